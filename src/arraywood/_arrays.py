@@ -1,0 +1,45 @@
+"""Small array tricks that several modules share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: A NumPy array or a SciPy sparse matrix.
+Matrix: TypeAlias = Any
+
+
+def bounds_of(sizes: Array) -> Array:
+    """Return the (runs + 1,) borders of consecutive runs with the given (runs,) sizes."""
+    bounds = np.zeros(len(sizes) + 1, dtype=np.intp)
+    sizes.cumsum(out=bounds[1:])
+    return bounds
+
+
+def run_openings(values: Array) -> Array:
+    """Flag, in (n + 1,), each of (n,) values that opens a run of equals, and the end."""
+    opens = np.empty(len(values) + 1, dtype=bool)
+    opens[0] = opens[-1] = True
+    np.not_equal(values[1:], values[:-1], out=opens[1:-1])
+    return opens
+
+
+def run_bounds(values: Array) -> Array:
+    """Return the (runs + 1,) borders of the runs of equal neighbours in (n,) values."""
+    return run_openings(values).nonzero()[0]
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """Concatenate ``arange(start, start + size)`` for (runs,) starts and sizes.
+
+    Within a run the result differs from its own position by a constant.
+    """
+    bounds = bounds_of(sizes)
+    return (starts - bounds[:-1]).repeat(sizes) + np.arange(bounds[-1])
+
+
+def find_sorted(haystack: Array, needles: Array) -> tuple[Array, Array]:
+    """Return where each of (n,) needles is in a sorted, non-empty array, and whether it is."""
+    position = np.minimum(haystack.searchsorted(needles), len(haystack) - 1)
+    return position, haystack.take(position) == needles

@@ -1,0 +1,77 @@
+"""What all three estimators share: safe fitting, and a versioned state for pickles and files."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from arraywood._sklearn_private import FIT_TIME_ATTRIBUTES, fit_context
+
+#: The version of what `Classifier.__getstate__` returns. See ``docs/model-format.md``.
+FORMAT_VERSION = 1
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Fit) -> Fit:
+    """Decorate ``fit`` to check the parameters, and to change nothing if it does not finish."""
+    checked_fit = fit_context(prefer_skip_nested_validation=True)(fit)
+
+    @wraps(fit)
+    def guarded_fit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return checked_fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Fit, guarded_fit)
+
+
+def check_format_version(version: Any) -> None:
+    """Refuse a stored state that this release cannot read."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"This is not an arraywood model: its format is {version!r}.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model has format {version}, which is newer than format {FORMAT_VERSION}, the "
+            "latest that this arraywood reads. Upgrade arraywood."
+        )
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Base of the estimators.
+
+    Their state is their public attributes as they are, plus a description of the private ones
+    in plain values and arrays. Private classes can then change without breaking what was stored.
+    """
+
+    #: Attributes that `_pack` describes instead of storing them as they are.
+    _packed_attributes: ClassVar[tuple[str, ...]] = ()
+
+    def _pack(self) -> dict[str, Any]:
+        """Describe those of `_packed_attributes` that are set."""
+        raise NotImplementedError
+
+    def _unpack(self, packed: dict[str, Any]) -> None:
+        """Rebuild what `_pack` described. The other attributes are already set."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        packed = self._pack()
+        left_out = self._packed_attributes + FIT_TIME_ATTRIBUTES
+        attributes = {name: value for name, value in vars(self).items() if name not in left_out}
+        return {"format": FORMAT_VERSION, "attributes": attributes, "packed": packed}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format_version(state.get("format"))
+        vars(self).update(state["attributes"])
+        if state["packed"]:
+            self._unpack(state["packed"])
+
+    def __copy__(self) -> Any:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin

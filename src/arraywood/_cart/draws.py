@@ -1,0 +1,71 @@
+"""Random draws as a pure function of a node's seed.
+
+A root's seed comes from its tree's, and a child's from its parent's. No stream is shared, so
+how trees are batched cannot change what any of them draws.
+"""
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._cart import tuning
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+# Feature draws use the counters from 0 up; other purposes count down from -1.
+_CHILDREN = np.array([-1, -2])
+RESCUE = -3
+_CUT = -4
+
+
+def random_bits(seed: Array, counter: Array | int) -> Array:
+    """Return output number `counter` of the SplitMix64 generators with these uint64 seeds.
+
+    The two arguments broadcast.
+    """
+    bits = seed + (np.atleast_1d(counter) + 1).astype(np.uint64) * _STRIDE
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def uniform(seed: Array, counter: Array | int) -> Array:
+    """Return floats in [0, 1), shaped like `random_bits`."""
+    return (random_bits(seed, counter) >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+
+def root_seeds(tree_seeds: Array) -> Array:
+    """Return the (trees,) uint64 seeds of the roots of trees with these integer seeds."""
+    return random_bits(tree_seeds.astype(np.uint64), 0)
+
+
+def child_seeds(seed: Array) -> Array:
+    """Return the (2 * nodes,) seeds of the children of nodes with (nodes,) seeds."""
+    return random_bits(seed, _CHILDREN[:, None]).T.ravel()
+
+
+def draw_features(seed: Array, n_drawn: int, n_features: int) -> Array:
+    """Draw (n_drawn, nodes) features without replacement, for (nodes,) seeds."""
+    if tuning.draws_by_sorting(n_drawn, n_features):
+        order = random_bits(seed[:, None], np.arange(n_features)).argsort(axis=1)
+        return np.ascontiguousarray(order[:, :n_drawn].T)
+    # Draw j picks a place among the features that are left. Undoing the removals from last
+    # to first turns each place into a feature.
+    turn = np.arange(n_drawn)[:, None]
+    drawn = (uniform(seed, turn) * (n_features - turn)).astype(np.min_scalar_type(n_features))
+    for removed in range(n_drawn - 2, -1, -1):
+        later = drawn[removed + 1 :]
+        later += later >= drawn[removed]
+    return drawn.astype(np.intp)
+
+
+def tree_features(tree_seeds: Array, n_drawn: int, n_features: int) -> Array:
+    """Draw (n_drawn, trees) features once for each tree, in column order."""
+    return np.sort(draw_features(root_seeds(tree_seeds), n_drawn, n_features), axis=0)
+
+
+def cut_seeds(node_seed: Array, feature: Array) -> Array:
+    """Return (n,) seeds for the random cuts of (n,) nodes in (n,) features."""
+    return random_bits(random_bits(node_seed, _CUT), feature)

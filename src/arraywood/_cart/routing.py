@@ -1,0 +1,99 @@
+"""The leaf that each row reaches in each tree."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from arraywood._arrays import Array, Matrix
+from arraywood._cart import tuning
+from arraywood._cart.categories import LEVEL_MASK
+from arraywood._cart.trees import Trees
+
+
+def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
+    """Route (rows, features) X in blocks of fixed size.
+
+    Yields
+    ------
+    rows, some_trees : slice
+        For any one row the trees come in order.
+    leaves : ndarray of shape (trees in the block, rows in the block)
+    """
+    feature = trees.feature
+    is_sparse = not isinstance(X, np.ndarray)
+    if is_sparse and X.shape[0] * X.shape[1] > tuning.ROUTE_CELLS:
+        # Blocks are made dense, so leave out the columns that no split reads.
+        is_read = np.bincount(feature, minlength=X.shape[1]) > 0
+        X, feature = sparse.csr_array(X)[:, is_read.nonzero()[0]], is_read.cumsum()[feature] - 1
+    n_rows, n_trees = tuning.route_shape(*X.shape, len(trees.counts))
+    roots = trees.offsets[:-1]
+    for first_row in range(0, X.shape[0], n_rows):
+        rows = slice(first_row, first_row + n_rows)
+        part = np.ascontiguousarray(X[rows].toarray() if is_sparse else X[rows], dtype=np.float64)
+        has_missing = bool(np.isnan(part).any())
+        for first_tree in range(0, len(roots), n_trees):
+            some_trees = slice(first_tree, first_tree + n_trees)
+            yield rows, some_trees, _route(trees, feature, part, roots[some_trees], has_missing)
+
+
+def leaves(trees: Trees, X: Matrix) -> Array:
+    """Return the (trees, rows) leaves that the rows of X reach."""
+    reached = np.empty((trees.n_trees, X.shape[0]), dtype=np.intp)
+    for rows, some_trees, leaf in leaf_blocks(trees, X):
+        reached[some_trees, rows] = leaf
+    return reached
+
+
+def _route(trees: Trees, feature: Array, X: Array, roots: Array, has_missing: bool) -> Array:
+    """Return the (trees, rows) leaves of a dense block, stepping all pairs down together."""
+    n_rows, n_features = X.shape
+    left, threshold, cells = trees.left, trees.threshold, X.ravel()
+    has_levels = len(trees.levels.keys) > 0
+    reached = node = roots.repeat(n_rows)
+    pair = None
+    row_start = np.arange(0, X.size, n_features)[None].repeat(len(roots), axis=0).ravel()
+    while True:
+        for _ in range(tuning.ROUTE_STEPS):
+            cell = feature.take(node, mode="wrap")
+            cell += row_start
+            value = cells.take(cell, mode="wrap")
+            cut = threshold.take(node, mode="wrap")
+            goes_right = value > cut
+            if has_missing:
+                goes_right |= np.isnan(value) > trees.missing_left.take(node)
+            if has_levels:
+                _follow_levels(trees, node, value, np.isnan(cut).nonzero()[0], goes_right)
+            node = left.take(node, mode="wrap")
+            node += goes_right
+        moving = trees.is_split.take(node, mode="wrap").nonzero()[0]
+        if len(moving) and not tuning.drops_finished(len(moving), len(node)):
+            continue
+        if pair is None:
+            reached, pair = node, moving
+        else:
+            reached[pair] = node
+            pair = pair.take(moving)
+        if not len(moving):
+            return reached.reshape(len(roots), n_rows)
+        node, row_start = node.take(moving), row_start.take(moving)
+
+
+def _follow_levels(trees: Trees, node: Array, value: Array, pair: Array, goes_right: Array) -> None:
+    """Set (pairs,) `goes_right` for the (n,) pairs that stand at a split on levels."""
+    node = node.take(pair)
+    level = np.fmin(value.take(pair), LEVEL_MASK).astype(np.int64)
+    goes_right[pair] = ~trees.levels.sends_left(node, level, trees.missing_left.take(node))
+
+
+def paths(parents: Array, leaf: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Walk up from (n,) leaves, yielding who is still under way, their nodes and parents."""
+    walker, node = np.arange(len(leaf)), leaf
+    while True:
+        parent = parents.take(node)
+        below_root = parent >= 0
+        if not below_root.any():
+            return
+        walker, node, parent = walker[below_root], node[below_root], parent[below_root]
+        yield walker, node, parent
+        node = parent

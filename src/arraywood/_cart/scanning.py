@@ -1,0 +1,169 @@
+"""The best cut for each node of one block: sort, group, score, choose."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywood._arrays import Array, bounds_of, ranges
+from arraywood._cart import cuts
+from arraywood._cart.categories import LevelSets, order_levels
+from arraywood._cart.columns import Columns
+from arraywood._cart.grouping import Groups, group_keys
+from arraywood._cart.keys import KeyFormat
+from arraywood._cart.level import Level
+from arraywood._cart.random_cuts import draw_cuts
+from arraywood._cart.rules import TIE_TOLERANCE, Rules
+from arraywood._cart.splits import Splits, midpoints
+
+
+class Winners(NamedTuple):
+    """The chosen candidate of each node that has one, as arrays of shape (n,)."""
+
+    node: Array
+    segment: Array
+    group: Array
+    in_second_family: Array
+    cost: Array
+
+
+def scan_block(columns: Columns, block: Level, features: Array, rules: Rules) -> Splits:
+    """Return each node's best split among its (slots, nodes or 1) features."""
+    splits = Splits.none(len(block))
+    form = KeyFormat.for_level(block, columns.rank_bits, rules.n_classes)
+    keys = columns.sorted_keys(block, features, form)
+    if not len(keys):
+        return splits
+    merge, count_rows = _may_merge(columns, rules), rules.min_samples_leaf > 1
+    groups = group_keys(keys, form, block, features, merge=merge, count_rows=count_rows)
+
+    has_missing = is_categorical = np.zeros(len(groups.node), dtype=bool)
+    if columns.is_categorical is not None:
+        is_categorical = columns.is_categorical.take(groups.feature)
+        order_levels(groups, is_categorical, block, rules)
+    if columns.has_missing:
+        has_missing = cuts.missing_segments(groups, columns) & ~is_categorical
+
+    sides = cuts.ordered_sides(groups, block, columns)
+    divides = cuts.dividing(groups, sides)
+    splits.varies[groups.node[(groups.sizes > 1) | divides.take(groups.bounds[:-1])]] = True
+    costs = [_allowed_costs(sides, divides, slice(None), groups, block, rules)]
+    # With two classes and no restriction, no lone level can beat the ordered cuts.
+    lone_levels = is_categorical & (rules.n_classes != (2,) or rules.restricts_cuts)
+    if has_missing.any() or lone_levels.any():
+        group, sides = cuts.second_family(groups, sides, has_missing, lone_levels)
+        both_sides = sides.left.any(axis=0) & sides.right.any(axis=0)
+        costs.append(np.full(len(divides), np.inf))
+        costs[1][group] = _allowed_costs(sides, both_sides, group, groups, block, rules)
+
+    if rules.random_cuts:
+        drawn = draw_cuts(groups, divides, has_missing, is_categorical, block, columns)
+        for family, cost in enumerate(costs):
+            is_drawn = np.zeros(len(cost), dtype=bool)
+            is_drawn[drawn.group] = drawn.in_second_family == family
+            cost[~is_drawn] = np.inf
+
+    winners = _choose(costs, groups, len(block))
+    _describe(splits, winners, groups, columns, has_missing.take(winners.segment))
+    if rules.random_cuts:
+        finite = np.isfinite(splits.threshold.take(winners.node))
+        splits.threshold[winners.node[finite]] = drawn.threshold.take(winners.segment[finite])
+    if columns.is_categorical is not None:
+        on_levels = is_categorical.take(winners.segment)
+        _describe_subsets(splits, Winners(*(part[on_levels] for part in winners)), groups, columns)
+    return splits
+
+
+def _may_merge(columns: Columns, rules: Rules) -> bool:
+    """Whether all cuts are allowed and move plain entries of one output, as merging needs."""
+    return (
+        not rules.restricts_cuts
+        and len(rules.n_classes) == 1
+        and columns.implied_is_lowest
+        and not columns.has_missing
+        and columns.is_categorical is None
+    )
+
+
+def _allowed_costs(
+    sides: cuts.Sides,
+    divides: Array,
+    group: Array | slice,
+    groups: Groups,
+    block: Level,
+    rules: Rules,
+) -> Array:
+    """Return the (n,) costs of the candidates at `group`; infinity where there is no cut."""
+    cost = cuts.cut_costs(sides, block, rules)
+    if rules.restricts_cuts:
+        node, feature = groups.spread(groups.node)[group], groups.spread(groups.feature)[group]
+        divides = divides & cuts.allowed_cuts(sides, node, feature, block, rules)
+    cost[(~divides).nonzero()[0]] = np.inf
+    return cost
+
+
+def _choose(costs: list[Array], groups: Groups, n_nodes: int) -> Winners:
+    """Pick each node's cheapest candidate from one (groups,) array of costs for each family.
+
+    Among ties the earliest slot wins, then the first family, then the lowest cut.
+    """
+    cheapest = costs[0] if len(costs) == 1 else np.minimum(*costs)
+    segment_best = np.minimum.reduceat(cheapest, groups.bounds[:-1])
+    limit = np.full(n_nodes, np.finfo(np.float64).max / 2)
+    np.minimum.at(limit, groups.node, segment_best)
+    limit *= 1 + TIE_TOLERANCE
+
+    tied = (segment_best <= limit.take(groups.node)).nonzero()[0]
+    earliest = np.full(n_nodes, len(segment_best))
+    np.minimum.at(earliest, groups.node.take(tied), tied)
+    node = (earliest < len(segment_best)).nonzero()[0]
+    segment = earliest.take(node)
+
+    # Only the winning segments are searched for the place of their best cut.
+    starts, sizes = groups.bounds.take(segment), groups.sizes.take(segment)
+    candidate = ranges(starts, sizes)
+    limit = limit.take(node).repeat(sizes)
+    firsts = []
+    for cost in costs:
+        hit = np.where(cost.take(candidate) <= limit, candidate, len(cost))
+        firsts.append(np.minimum.reduceat(hit, bounds_of(sizes)[:-1]))
+    in_second_family = firsts[0] == len(cheapest)
+    group = np.where(in_second_family, firsts[-1], firsts[0])
+    return Winners(node, segment, group, in_second_family, segment_best.take(segment))
+
+
+def _describe(
+    splits: Splits, winners: Winners, groups: Groups, columns: Columns, saw_missing: Array
+) -> None:
+    """Write the winners into `splits` as cuts between two values."""
+    feature = groups.feature.take(winners.segment)
+    below = np.where(
+        winners.group == groups.bounds.take(winners.segment),
+        columns.implied_rank.take(feature),
+        groups.rank_below(winners.group),
+    )
+    if columns.is_categorical is not None:
+        below[columns.is_categorical.take(feature)] = 0
+    splits.cost[winners.node] = winners.cost
+    splits.feature[winners.node] = feature
+    splits.rank[winners.node] = below
+    splits.threshold[winners.node] = midpoints(
+        columns.value_at(feature, below), columns.value_at(feature, groups.rank(winners.group))
+    )
+    splits.saw_missing[winners.node] = saw_missing
+    splits.missing_left[winners.node] = winners.in_second_family
+
+
+def _describe_subsets(splits: Splits, winners: Winners, groups: Groups, columns: Columns) -> None:
+    """Rewrite the winners on categorical features as sets of levels."""
+    sizes = groups.sizes.take(winners.segment)
+    group = ranges(groups.bounds.take(winners.segment), sizes)
+    node, cut = winners.node.repeat(sizes), winners.group.repeat(sizes)
+    goes_left = np.where(winners.in_second_family.repeat(sizes), group != cut, group < cut)
+    level = groups.rank(group)
+    missing = np.isnan(columns.value_at(splits.feature.take(node), level))
+    splits.threshold[winners.node] = np.nan
+    splits.saw_missing[node[missing]] = True
+    splits.missing_left[winners.node] = False
+    splits.missing_left[node[missing]] = goes_left[missing]
+    seen = LevelSets.of(node[~missing], level[~missing], goes_left[~missing])
+    splits.levels = LevelSets.join([seen])

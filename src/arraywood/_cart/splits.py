@@ -1,0 +1,85 @@
+"""The chosen split of each node of a level."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._cart.categories import NO_LEVELS, LevelSets
+
+
+@dataclass(slots=True)
+class Splits:
+    """One split for each node. All arrays have shape (nodes,).
+
+    Attributes
+    ----------
+    cost : ndarray
+        Summed cost of the children; infinite where no cut is allowed.
+    varies : ndarray
+        Whether any scanned feature was not constant.
+    rank : ndarray
+        The highest rank that goes left.
+    threshold : ndarray
+        Infinite where only missing values go right; NaN for a split on levels.
+    saw_missing, missing_left : ndarray
+        Whether the node holds missing values in `feature`, and if so whether they go left.
+    """
+
+    cost: Array
+    varies: Array
+    feature: Array
+    rank: Array
+    threshold: Array
+    saw_missing: Array
+    missing_left: Array
+    levels: LevelSets = field(default=NO_LEVELS)
+
+    @classmethod
+    def none(cls, n_nodes: int) -> Self:
+        """Return no split for each of `n_nodes` nodes."""
+        varies, saw_missing, missing_left = np.zeros((3, n_nodes), dtype=bool)
+        feature, rank = np.zeros((2, n_nodes), dtype=np.intp)
+        cost, threshold = np.full((2, n_nodes), np.inf)
+        return cls(cost, varies, feature, rank, threshold, saw_missing, missing_left)
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        """Join the splits of consecutive blocks."""
+        if len(parts) == 1:
+            return parts[0]
+        joined = cls(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))
+        first, sets = 0, []
+        for part in parts:
+            sets.append(part.levels.shift(first))
+            first += len(part.cost)
+        joined.levels = LevelSets.join(sets)
+        return joined
+
+    def fill(self, nodes: Array, other: Self) -> None:
+        """Give the (n,) `nodes`, which have no split yet, the n splits of `other`."""
+        for ours, theirs in zip(self._arrays(), other._arrays(), strict=True):
+            ours[nodes] = theirs
+        self.levels = LevelSets.join([self.levels, other.levels.renumber(nodes)])
+
+    def _arrays(self) -> tuple[Array, ...]:
+        return (
+            self.cost,
+            self.varies,
+            self.feature,
+            self.rank,
+            self.threshold,
+            self.saw_missing,
+            self.missing_left,
+        )
+
+
+def midpoints(low: Array, high: Array) -> Array:
+    """Return (n,) thresholds t with ``low <= t < high``; infinity where `high` is NaN.
+
+    Halving first cannot overflow. Between neighbouring floats the midpoint rounds to one of
+    them, and must then be the lower.
+    """
+    middle = low / 2 + high / 2
+    return np.where((middle >= high) | (middle < low), low, np.fmin(middle, np.inf))

@@ -1,0 +1,88 @@
+"""The best split for each node of a level: draw features, and scan them block by block."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from arraywood._arrays import Array, bounds_of
+from arraywood._cart import draws, tuning
+from arraywood._cart.columns import Columns
+from arraywood._cart.keys import KeyFormat
+from arraywood._cart.level import Level
+from arraywood._cart.rules import TIE_TOLERANCE, Rules
+from arraywood._cart.scanning import scan_block
+from arraywood._cart.splits import Splits
+
+
+def best_splits(columns: Columns, level: Level, rules: Rules, tree_features: Array | None) -> Splits:
+    """Return the best split of each node.
+
+    `tree_features` is (max_features, trees) when features are drawn once for each tree.
+    """
+    parts = []
+    for _, block in _blocks(columns, level, rules.max_features, rules):
+        if tree_features is not None:
+            features = tree_features.take(block.tree, axis=1)
+        elif rules.feature_draw == "node":
+            features = draws.draw_features(block.seed, rules.max_features, columns.n_features)
+        else:
+            features = np.arange(columns.n_features)[:, None]
+        parts.append(_scan(columns, block, features, rules))
+    splits = Splits.concatenate(parts)
+    if rules.feature_draw == "node" and rules.max_features < columns.n_features:
+        _keep_drawing(columns, level, rules, splits)
+    return splits
+
+
+def _blocks(
+    columns: Columns, level: Level, n_drawn: int, rules: Rules
+) -> Iterator[tuple[int, Level]]:
+    """Yield the first node and the view of each block of `level`."""
+    entry_bits = KeyFormat.for_level(level, columns.rank_bits, rules.n_classes).entry_bits
+    load = columns.scan_sizes(level.size, n_drawn) / tuning.block_entries(sum(rules.n_classes))
+    max_nodes = tuning.block_segments(entry_bits) // n_drawn
+    np.maximum(load, 1 / max(max_nodes - 1, 1), out=load)
+    for first, last in pairwise(tuning.block_bounds(load).tolist()):
+        yield first, level.block(first, last)
+
+
+def _scan(columns: Columns, block: Level, features: Array, rules: Rules) -> Splits:
+    """Scan (slots, nodes or 1) features; a node too large for a block takes them in turns."""
+    n_turns = 1
+    if len(block) == 1:
+        entries = columns.scan_sizes(block.size, len(features))[0]
+        n_turns += int(entries // tuning.block_entries(sum(rules.n_classes)))
+    width = -(-len(features) // n_turns)
+    best = scan_block(columns, block, features[:width], rules)
+    for first in range(width, len(features), width):
+        found = scan_block(columns, block, features[first : first + width], rules)
+        varies = best.varies | found.varies
+        if found.cost[0] * (1 + TIE_TOLERANCE) < best.cost[0]:
+            best = found
+        best.varies = varies
+    return best
+
+
+def _keep_drawing(columns: Columns, level: Level, rules: Rules, splits: Splits) -> None:
+    """Give each node whose drawn features were all constant one that is not.
+
+    Drawing on until a feature varies is the same as drawing once among those that do.
+    """
+    stuck = (~splits.varies).nonzero()[0]
+    if not len(stuck):
+        return
+    level = level.select(stuck)
+    features = np.zeros((1, len(level)), dtype=np.intp)
+    for first, block in _blocks(columns, level, columns.n_features, rules):
+        node, feature = columns.varying(block)
+        n_varying = np.bincount(node, minlength=len(block))
+        pick = (draws.uniform(block.seed, draws.RESCUE) * n_varying).astype(np.intp)
+        pick += bounds_of(n_varying)[:-1]
+        found = n_varying.nonzero()[0]
+        features[0, first + found] = feature.take(pick.take(found))
+    parts = [
+        scan_block(columns, block, features[:, first : first + len(block)], rules)
+        for first, block in _blocks(columns, level, 1, rules)
+    ]
+    splits.fill(stuck, Splits.concatenate(parts))

@@ -1,0 +1,108 @@
+"""Every rule that chooses between methods or sizes a block.
+
+None of them can change a model or a prediction, only the time and memory that it takes.
+"""
+
+import numpy as np
+
+from arraywood._arrays import Array, run_bounds
+
+#: (sample, feature) entries scanned at once. Smaller blocks stay in the cache; larger ones
+#: spread NumPy's cost per call and keep threads from queueing for the interpreter lock.
+BLOCK_ENTRIES = 1 << 17
+#: Ceiling on entries times classes in a block.
+BLOCK_CELLS = 1 << 21
+#: Samples in a batch of trees that grow together.
+BATCH_SAMPLES = 1 << 19
+#: Entries at the root that a batch must have to repay a thread of its own.
+WORKER_ENTRIES = 1 << 17
+#: (row, tree) pairs routed at once.
+ROUTE_PAIRS = 1 << 15
+#: Rows routed at once.
+ROUTE_ROWS = 1 << 13
+#: Rows that one thread predicts in one go.
+CHUNK_ROWS = 1 << 16
+#: Cells of X, or of class shares, that prediction holds at once.
+ROUTE_CELLS = 1 << 21
+#: Routing steps between two looks for pairs that have reached a leaf.
+ROUTE_STEPS = 4
+
+
+def skips_minimum(share_at_minimum: float) -> bool:
+    """Whether to leave each column's lowest value out of the sort.
+
+    Its class weights then come by subtraction. Filtering costs every entry about a quarter of
+    what sorting and counting it would.
+    """
+    return share_at_minimum > 0.3
+
+
+def ranks_by_counting(span: float, n_rows: int) -> bool:
+    """Whether whole numbers are ranked through a table over their span, not by sorting."""
+    return span <= 2 * n_rows
+
+
+def draws_by_sorting(n_drawn: int, n_features: int) -> bool:
+    """Whether to draw features by sorting all of them, or in n_drawn**2 / 2 cheap steps."""
+    return n_drawn * n_drawn > 16 * n_features
+
+
+def block_entries(n_classes: int) -> int:
+    """Return how many entries a block should hold."""
+    return max(1, min(BLOCK_ENTRIES, BLOCK_CELLS // n_classes))
+
+
+def block_segments(entry_bits: int) -> int:
+    """Return how many (node, feature) segments a block should hold.
+
+    32-bit keys sort twice as fast as 64-bit keys, so blocks shrink to fit them unless that
+    would leave too little work in a block.
+    """
+    spare = 32 - entry_bits
+    return 1 << (spare if spare >= 10 else max(0, min(22, 62 - entry_bits)))
+
+
+def block_bounds(load: Array) -> Array:
+    """Cut nodes with the given (nodes,) loads into blocks of load about 1, as (blocks + 1,).
+
+    A node with a load of 1 or more is always a block of its own.
+    """
+    before = load.cumsum() - load
+    return run_bounds(before.astype(np.intp) + (load >= 1).cumsum())
+
+
+def trees_per_batch(n_trees: int, n_samples: int, n_drawn: int, n_workers: int) -> int:
+    """Return how many trees to grow together, so that the workers get equal shares."""
+    n_workers = max(1, min(n_workers, n_trees * n_samples * n_drawn // WORKER_ENTRIES))
+    rounds = -(-n_trees * n_samples // (BATCH_SAMPLES * n_workers))
+    return -(-n_trees // (rounds * n_workers))
+
+
+def keep_freed_memory() -> None:
+    """Stop the C allocator from handing each freed temporary back to the system.
+
+    Fresh pages are faulted in one by one, which costs as much as the arithmetic on them. glibc
+    keeps freed blocks up to the size of the largest it has seen, so show it one. The block is
+    never touched, and other allocators ignore the hint.
+    """
+    np.empty(31 << 20, dtype=np.uint8)
+
+
+def route_shape(n_rows: int, n_features: int, n_classes: int) -> tuple[int, int]:
+    """Return how many rows, and how many trees, to route at once.
+
+    Many rows through few trees keep those trees' nodes in the cache.
+    """
+    pairs = max(1, min(ROUTE_PAIRS, ROUTE_CELLS // n_classes))
+    rows = max(1, min(n_rows, pairs, ROUTE_ROWS, ROUTE_CELLS // n_features))
+    return rows, pairs // rows
+
+
+def drops_finished(n_moving: int, n_pairs: int) -> bool:
+    """Whether enough pairs have reached a leaf to repay filtering them out."""
+    return n_pairs - n_moving > max(256, n_pairs // 4)
+
+
+def routing_threads(n_rows: int, n_trees: int) -> int:
+    """Return the most threads that a prediction of this size can keep busy."""
+    return max(1, n_rows * n_trees // (8 * ROUTE_PAIRS))

@@ -1,0 +1,33 @@
+"""Building scikit-learn's counterpart of one of our estimators."""
+
+from copy import deepcopy
+from typing import Any
+
+_ONLY_OURS = ("categories_", "is_categorical_", "loss_curve_", "separable_", "solver_")
+
+
+def shared_parameters(estimator: Any, their_class: type) -> dict[str, Any]:
+    """Return a copy of those parameters of `estimator` that `their_class` also has."""
+    ours = estimator.get_params(deep=False)
+    return {name: deepcopy(ours[name]) for name in their_class().get_params() if name in ours}
+
+
+def fitted_twin(estimator: Any, their_class: type, **parameters: Any) -> Any:
+    """Return an instance of `their_class` with our parameters and plain fitted attributes."""
+    twin = their_class(**shared_parameters(estimator, their_class) | parameters)
+    for name, value in vars(estimator).items():
+        if name.endswith("_") and not name.startswith("_") and name not in _ONLY_OURS:
+            setattr(twin, name, deepcopy(value))
+    return twin
+
+
+def refuse_categories(estimator: Any) -> None:
+    """Raise ValueError if a fitted tree or forest takes categorical columns."""
+    if estimator.categories_ is not None:
+        names = getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+        pairs = zip(names, estimator.categories_, strict=True)
+        columns = [name for name, levels in pairs if levels is not None]
+        raise ValueError(
+            f"scikit-learn's trees cannot represent splits on the categorical columns {columns}. "
+            "Encode them, for example with OneHotEncoder, and fit again."
+        )

@@ -1,0 +1,83 @@
+"""Targets: from labels of any ordinary type to class indices."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+
+from arraywood._arrays import Array
+
+
+class Labels(NamedTuple):
+    """The sorted classes of each output, and each row's (outputs, rows) index into them."""
+
+    classes: list[Array]
+    codes: Array
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """Number of classes of each output."""
+        return tuple(len(classes) for classes in self.classes)
+
+
+def target_array(y: Any, estimator: Any) -> Array:
+    """Return `y` as an array of shape (rows,) or (rows, outputs)."""
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"This {name} estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported; pass y.toarray().")
+    target = np.asarray(y)
+    if target.dtype.kind == "U" and isinstance(y, list | tuple):
+        # NumPy would have turned a NaN among strings into the label "nan".
+        _refuse_missing(np.asarray(y, dtype=object))
+    if target.ndim not in (1, 2) or 0 in target.shape[1:]:
+        raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {target.shape}.")
+    return target
+
+
+def encode_labels(y: Array, n_rows: int) -> Labels:
+    """Check a (rows,) or (rows, outputs) target against X's length, and encode it."""
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]. "
+            f"Number of labels={len(y)} does not match number of samples={n_rows}."
+        )
+    _refuse_missing(y)
+    classes, codes = zip(*map(_encode_output, y.reshape(n_rows, -1).T), strict=True)
+    return Labels(list(classes), np.stack(codes))
+
+
+def _refuse_missing(y: Array) -> None:
+    missing = pd.isna(y)
+    if missing.any():
+        raise ValueError(f"Input y contains NaN: row {missing.nonzero()[0][0]} has no label.")
+
+
+def _encode_output(y: Array) -> tuple[Array, Array]:
+    """Return the sorted classes of (rows,) labels, and each row's index into them."""
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold class labels.")
+    if y.dtype == object:
+        kind = pd.api.types.infer_dtype(y)
+        if kind in ("integer", "boolean", "floating", "mixed-integer-float"):
+            y = np.array(y.tolist())
+        elif kind.startswith("mixed"):
+            types = ", ".join(sorted({type(label).__name__ for label in y}))
+            raise ValueError(f"Unknown label type: y holds labels of type {types}; use one type.")
+    if y.dtype == object:
+        codes, classes = pd.factorize(y, sort=True)
+    else:
+        classes = np.unique(y)
+        codes = classes.searchsorted(y)
+    if y.dtype.kind == "f":
+        if np.isinf(classes).any():
+            raise ValueError("Input y contains infinity, which is not a class label.")
+        if (classes != np.rint(classes)).any():
+            check_classification_targets(y)
+    if 2 * len(classes) > len(y):
+        # scikit-learn warns here that the target may not be meant as classes.
+        check_classification_targets(codes)
+    return classes, codes

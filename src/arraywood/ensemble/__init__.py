@@ -1,0 +1,5 @@
+"""Random forests."""
+
+from arraywood.ensemble._forest import RandomForestClassifier
+
+__all__ = ["RandomForestClassifier"]

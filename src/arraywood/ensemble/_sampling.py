@@ -1,0 +1,75 @@
+"""The rows that each tree of a forest is grown on: the same as scikit-learn draws."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._inputs.weights import balancing_weights
+
+
+@dataclass(frozen=True, eq=False)
+class RowSampler:
+    """Draws rows from a tree's seed.
+
+    Attributes
+    ----------
+    n_draws : int or None
+        None without bootstrap: every tree then gets all rows, with their weights.
+    weight : ndarray of shape (rows,) or None
+        With bootstrap, the relative chance of drawing each row.
+    """
+
+    n_rows: int
+    n_draws: int | None
+    weight: Array | None
+
+    def rows(self, seeds: Array) -> Iterator[Array]:
+        """Yield the (draws,) rows of each of the (trees,) seeds, with repeats."""
+        # Seeding one generator again is far cheaper than making another.
+        generator = np.random.RandomState(0)
+        chance = None if self.weight is None else self.weight / self.weight.sum()
+        for seed in seeds.tolist():
+            generator.seed(seed)
+            if self.n_draws is None:
+                yield np.arange(self.n_rows)
+            elif chance is None:
+                yield generator.randint(0, self.n_rows, self.n_draws)
+            else:
+                yield generator.choice(self.n_rows, self.n_draws, p=chance)
+
+    def counts(self, seeds: Array) -> Array:
+        """Return the (trees, rows) weight of each row in each tree."""
+        if self.n_draws is None:
+            weight = np.ones(self.n_rows, dtype=np.uint8) if self.weight is None else self.weight
+            return np.tile(weight, (len(seeds), 1))
+        return np.array([np.bincount(rows, minlength=self.n_rows) for rows in self.rows(seeds)])
+
+
+def balanced(counts: Array, labels: Array) -> Array:
+    """Scale (trees, rows) counts so that each tree's (outputs, rows) classes weigh the same."""
+    weight = counts.astype(np.float64)
+    for tree_weight, tree_counts in zip(weight, counts, strict=True):
+        for codes in labels:
+            tree_weight *= balancing_weights(codes, tree_counts).take(codes)
+    return weight
+
+
+def draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
+    """Return the size of a bootstrap sample. A fraction is one of the total weight."""
+    if max_samples is None:
+        return n_rows
+    if isinstance(max_samples, Integral):
+        return int(max_samples)
+    n_draws = max(1, int(max_samples * (n_rows if weight is None else weight.sum())))
+    if n_draws < max(10, n_rows ** (1 / 3)):
+        warnings.warn(
+            f"Using the fractional value max_samples={max_samples!r} results in a low number "
+            f"({n_draws}) of bootstrap samples. Pass max_samples as an integer instead.",
+            stacklevel=2,
+        )
+    return n_draws

@@ -1,0 +1,110 @@
+"""One tree in the layout of scikit-learn's ``tree_``."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from arraywood._arrays import Array, Matrix
+from arraywood._cart.criteria import CRITERIA, output_slices
+from arraywood._cart.explaining import decision_paths
+from arraywood._cart.routing import leaves
+from arraywood._sklearn_private import preferred_sparse_type
+from arraywood.tree._model import TreeModel
+
+_NO_CHILD = -1
+_UNDEFINED = -2
+
+
+class TreeView:
+    """A read-only copy of one fitted tree, with the attributes of scikit-learn's ``Tree``.
+
+    Nodes are in preorder, or in best-first order when ``max_leaf_nodes`` was set.
+
+    Attributes
+    ----------
+    children_left, children_right : ndarray of shape (node_count,)
+        -1 for a leaf.
+    feature, threshold : ndarray of shape (node_count,)
+        -2 for a leaf.
+    impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
+    missing_go_to_left : ndarray of shape (node_count,)
+    value : ndarray of shape (node_count, n_outputs, max_n_classes)
+        Weighted class fractions.
+    """
+
+    def __init__(self, model: TreeModel, n_features: int) -> None:
+        self._model = model
+        trees, number = model.trees, model.node_numbers
+        node = number.argsort()
+        split, left = trees.is_split[node], trees.left[node]
+
+        self.n_features = n_features
+        self.n_classes = np.array(trees.n_classes, dtype=np.intp)
+        self.n_outputs, self.max_n_classes = len(trees.n_classes), max(trees.n_classes)
+        self.node_count = self.capacity = trees.n_nodes
+        self.n_leaves = int(np.count_nonzero(~split))
+        self.max_depth = len(trees.splits_by_depth)
+        self.children_left = np.where(split, number[left], _NO_CHILD)
+        self.children_right = np.where(split, number[left + split], _NO_CHILD)
+        self.feature = np.where(split, trees.feature[node], _UNDEFINED)
+        self._threshold = np.where(split, trees.threshold[node], _UNDEFINED)
+        self.missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
+        self.impurity = trees.impurities(CRITERIA[model.criterion])[node]
+        self.n_node_samples = trees.n_rows[node].astype(np.intp)
+        self.weighted_n_node_samples = trees.weights()[node]
+
+        self.value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
+        shares, predictions = trees.shares(node), trees.predictions(node)
+        for output, classes in enumerate(output_slices(trees.n_classes)):
+            value, predicted = self.value[:, output], predictions[output]
+            value[:, : trees.n_classes[output]] = shares[classes].T
+            # Other tools take the argmax, so a tie's winner gets the next float up.
+            tie = (value.argmax(axis=1) != predicted).nonzero()[0]
+            value[tie, predicted[tie]] = np.nextafter(value[tie, predicted[tie]], 2)
+
+        # Writing to a copy would leave the model unchanged without a word.
+        for array in vars(self).values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+
+    @property
+    def threshold(self) -> Array:
+        """The (node_count,) thresholds. A tree that splits on levels has none to give."""
+        if len(self._model.trees.levels.keys):
+            raise ValueError(
+                "This tree has categorical splits, which no threshold can represent. Use "
+                "arraywood.format_tree, plot_tree or tree_rules, or fit on encoded columns."
+            )
+        return self._threshold
+
+    def apply(self, X: Any) -> Array:
+        """Return the (rows,) leaves that the rows of a numeric (rows, features) X reach."""
+        return self._model.node_numbers.take(leaves(self._model.trees, self._checked(X))[0])
+
+    def predict(self, X: Any) -> Array:
+        """Return `value` at each row's leaf, without the output axis if there is one output."""
+        value = self.value.take(self.apply(X), axis=0)
+        return value[:, 0] if self.n_outputs == 1 else value
+
+    def decision_path(self, X: Any) -> Matrix:
+        """Return a sparse (rows, node_count) indicator of the nodes that each row passes."""
+        passed = decision_paths(self._model.trees, self._checked(X), self._model.node_numbers)
+        return preferred_sparse_type(passed)
+
+    def compute_node_depths(self) -> Array:
+        """Return the (node_count,) depths, counting the root as 1."""
+        return self._model.trees.depths()[self._model.node_numbers.argsort()] + 1
+
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """Return the (n_features,) impurity that each feature's splits remove."""
+        trees, criterion = self._model.trees, CRITERIA[self._model.criterion]
+        if normalize:
+            return trees.importances(criterion, self.n_features)
+        return np.bincount(trees.feature, trees.gains(criterion), self.n_features)
+
+    def _checked(self, X: Any) -> Matrix:
+        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+        if X.ndim != 2 or X.shape[1] != self.n_features:
+            raise ValueError(f"X must have shape (rows, {self.n_features}), not {X.shape}.")
+        return X
