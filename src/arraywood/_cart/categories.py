@@ -87,10 +87,10 @@ def order_levels(groups: Groups, is_categorical: Array, block: Level, rules: Rul
     segment = is_categorical.nonzero()[0]
     starts, sizes = groups.bounds.take(segment), groups.sizes.take(segment)
     group = ranges(starts, sizes)
-    counts = groups.counts.take(group + 1, axis=1)
+    counts = groups.counts(group)
     if rules.random_cuts:
         seed = draws.cut_seeds(block.seed.take(groups.node[segment]), groups.feature[segment])
-        share = draws.uniform(seed.repeat(sizes), 2 + groups.rank(group))
+        share = draws.uniform(seed.repeat(sizes), 2 + groups.rank(group, segment.repeat(sizes)))
     else:
         share = _telling_share(counts, sizes, rules.n_classes)
 
@@ -98,7 +98,10 @@ def order_levels(groups: Groups, is_categorical: Array, block: Level, rules: Rul
     keys = np.rint(share * 2.0**_SHARE_BITS).astype(np.int64)
     keys |= np.arange(len(segment)).repeat(sizes) << (_SHARE_BITS + 1)
     order = keys.argsort(kind="stable")
-    groups.counts[:, group + 1] = counts.take(order, axis=1)
+    # Each segment keeps its total, so the running sums change only inside it.
+    change = (counts.take(order, axis=1) - counts).cumsum(axis=1, dtype=counts.dtype)
+    for running, channel_change in zip(groups.running, change, strict=True):
+        running[1:][group] += channel_change
     groups.first[group] = groups.first.take(group.take(order))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart.keys import KeyFormat
+from arraywood._cart.keys import KeyFormat, SortedKeys
 from arraywood._cart.level import Level
 
 
@@ -20,6 +20,7 @@ class Columns(ABC):
         The distinct values of each column in turn, ascending, with NaN last.
     offsets : ndarray of shape (features + 1,)
         Where each column begins in `values`.
+    n_distinct : ndarray of shape (features,)
     implied_rank : ndarray of shape (features,)
         The rank of the samples that `sorted_keys` leaves out.
     implied_is_lowest : bool
@@ -31,7 +32,7 @@ class Columns(ABC):
     n_rows: int
     values: Array
     offsets: Array
-    rank_bits: int
+    n_distinct: Array
     implied_rank: Array
     implied_is_lowest: bool
     has_missing: bool
@@ -43,7 +44,7 @@ class Columns(ABC):
         return len(self.offsets) - 1
 
     def value_at(self, feature: Array, rank: Array) -> Array:
-        """Return the (n,) float64 values with the given (n,) features and ranks."""
+        """Return the float64 values with the given (n,) features and (..., n) ranks."""
         return self.values.take(self.offsets.take(feature) + rank).astype(np.float64, copy=False)
 
     @abstractmethod
@@ -51,8 +52,8 @@ class Columns(ABC):
         """Return about how many entries a scan of `n_drawn` features reads in (nodes,) nodes."""
 
     @abstractmethod
-    def sorted_keys(self, block: Level, features: Array, form: KeyFormat) -> Array:
-        """Return the (entries,) sorted keys of a block.
+    def sorted_keys(self, block: Level, features: Array, form: KeyFormat) -> SortedKeys:
+        """Return the sorted keys of a block.
 
         `features` is (slots, nodes), or (slots, 1) when all nodes scan the same ones.
         """

@@ -30,17 +30,15 @@ class Sides(NamedTuple):
 def ordered_sides(groups: Groups, block: Level, columns: Columns) -> Sides:
     """Return the sides of the cut before each group.
 
-    One running sum serves all segments: in integers, differences of it are exact even when it
-    overflows. What is not on the right is on the left, which takes in the implied samples.
+    What is not on the right is on the left, which takes in the implied samples.
     """
-    running = groups.counts.cumsum(axis=1, dtype=groups.counts.dtype)
-    right = groups.spread(running.take(groups.bounds[1:], axis=1))
-    right -= running[:, :-1]
+    right = groups.spread(groups.running.take(groups.bounds[1:], axis=1))
+    right -= groups.running[:, :-1]
     left = groups.spread(block.totals.take(groups.node, axis=1))
     left -= right
     if not columns.implied_is_lowest:
         implied = groups.spread(left.take(groups.bounds[:-1], axis=1))
-        implied *= groups.rank(slice(None)) <= groups.spread(columns.implied_rank[groups.feature])
+        implied *= groups.all_ranks() <= groups.spread(columns.implied_rank[groups.feature])
         left -= implied
         right += implied
     return Sides(left, right)
@@ -48,7 +46,8 @@ def ordered_sides(groups: Groups, block: Level, columns: Columns) -> Sides:
 
 def missing_segments(groups: Groups, columns: Columns) -> Array:
     """Flag the (segments,) segments whose last group holds missing values."""
-    return np.isnan(columns.value_at(groups.feature, groups.rank(groups.bounds[1:] - 1)))
+    highest = groups.rank(groups.bounds[1:] - 1, np.arange(len(groups.node)))
+    return np.isnan(columns.value_at(groups.feature, highest))
 
 
 def second_family(
@@ -59,10 +58,10 @@ def second_family(
     group = groups.spread(listed).nonzero()[0]
     sizes = groups.sizes[listed]
     left, right = sides.left.take(group, axis=1), sides.right.take(group, axis=1)
-    moved = groups.counts.take(groups.bounds[1:][listed], axis=1).repeat(sizes, axis=1)
+    moved = groups.counts(groups.bounds[1:][listed] - 1).repeat(sizes, axis=1)
     if is_categorical.any():
         alone = is_categorical[listed].repeat(sizes)
-        moved = np.where(alone, right - groups.counts.take(group + 1, axis=1), moved)
+        moved = np.where(alone, right - groups.counts(group), moved)
     return group, Sides(left + moved, right - moved)
 
 

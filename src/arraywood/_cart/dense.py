@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of
+from arraywood._arrays import Array, bounds_of, run_bounds
 from arraywood._cart import tuning
 from arraywood._cart.columns import Columns
-from arraywood._cart.keys import KeyFormat
+from arraywood._cart.keys import KeyFormat, SortedKeys
 from arraywood._cart.level import Level
 
 
@@ -22,21 +22,34 @@ class DenseColumns(Columns):
         """See `Columns.scan_sizes`."""
         return node_sizes * n_drawn
 
-    def sorted_keys(self, block: Level, features: Array, form: KeyFormat) -> Array:
+    def sorted_keys(self, block: Level, features: Array, form: KeyFormat) -> SortedKeys:
         """See `Columns.sorted_keys`."""
-        n_slots, n_nodes = len(features), len(block)
-        dtype = form.dtype(n_slots * n_nodes)
         ranks = self._gather(block, features)
-        sample_bits = (np.arange(n_nodes, dtype=dtype) << form.entry_bits).repeat(block.size)
-        sample_bits |= form.payloads(block, dtype)
+        n_slots, n_nodes = len(features), len(block)
+        feature = features.repeat(n_nodes // features.shape[1], axis=1).ravel()
+        first_code = bounds_of(self.n_distinct.take(feature))
+        dtype = form.dtype(first_code[-1])
+        first_key = first_code.astype(dtype) << form.payload_bits
+
         keys = ranks.astype(dtype)
         keys <<= form.payload_bits
-        keys |= sample_bits
-        keys += np.arange(0, n_slots * n_nodes, n_nodes, dtype=dtype)[:, None] << form.entry_bits
-        if self.skips_minimum:
-            keys = keys.ravel().compress(ranks.ravel() != 0)
+        keys += form.payloads(block, dtype)
+        keys += first_key[:-1].reshape(n_slots, n_nodes).repeat(block.size, axis=1)
+        if not self.skips_minimum:
+            keys.sort()
+            node = np.arange(n_nodes)[None].repeat(n_slots, axis=0).ravel()
+            bounds = bounds_of(block.size.take(node))
+            return SortedKeys(keys.ravel(), bounds, node, feature, first_code[:-1])
+        keys = keys.take((ranks.ravel() != 0).nonzero()[0], mode="wrap")
         keys.sort()
-        return keys.ravel()
+        bounds = keys.searchsorted(first_key)
+        # The last of each run of equal bounds begins a segment that has entries, or is the end.
+        kept = run_bounds(bounds)[1:] - 1
+        segment = kept[:-1]
+        node = segment - segment // n_nodes * n_nodes
+        return SortedKeys(
+            keys, bounds.take(kept), node, feature.take(segment), first_code.take(segment)
+        )
 
     def ranks_at(self, level: Level, feature: Array) -> Array:
         """See `Columns.ranks_at`."""
@@ -53,12 +66,12 @@ class DenseColumns(Columns):
 
     def _gather(self, block: Level, features: Array) -> Array:
         """Return the (slots, samples) ranks of each sample in its node's features."""
-        index = features * self.n_rows
-        if features.shape[1] == 1:
-            index = index + block.row
-        else:
-            index = index.repeat(block.size, axis=1)
-            index += block.row
+        if features.shape[1] == 1 and len(block.row) * 8 > self.n_rows:
+            # Copying the shared columns costs less than an index to each entry.
+            return self.ranks.take(features[:, 0], axis=0).take(block.row, axis=1, mode="wrap")
+        sizes = block.size if features.shape[1] > 1 else len(block.row)
+        index = (features * self.n_rows).repeat(sizes, axis=1)
+        index += block.row
         return self.ranks.take(index, mode="wrap")
 
 
@@ -76,14 +89,13 @@ def rank_dense(X: Array, is_categorical: Array | None = None) -> DenseColumns:
         n_distinct.append(ranked[2])
     sizes, all_values = np.concatenate(n_distinct), np.concatenate(values)
     offsets = bounds_of(sizes)
-    top_rank = int(sizes.max()) - 1
-    ranks = ranks.astype(np.min_scalar_type(top_rank), copy=False)
+    ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
     share_at_minimum = 1 - np.count_nonzero(ranks) / ranks.size
     return DenseColumns(
         n_rows=n_rows,
         values=all_values,
         offsets=offsets,
-        rank_bits=top_rank.bit_length(),
+        n_distinct=sizes,
         implied_rank=np.zeros(n_features, dtype=np.intp),
         implied_is_lowest=True,
         has_missing=bool(np.isnan(all_values.take(offsets[1:] - 1)).any()),

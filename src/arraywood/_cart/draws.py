@@ -9,10 +9,12 @@ import numpy as np
 from arraywood._arrays import Array
 from arraywood._cart import tuning
 
-_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_STRIDE, _FIRST_MIX, _SECOND_MIX = np.array(
+    [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64
+)
 
-# Feature draws use the counters from 0 up; other purposes count down from -1.
-_CHILDREN = np.array([-1, -2])
+# Feature draws use the counters from 1 up; other purposes count down from -1.
+_CHILDREN = np.array([[-1], [-2]])
 RESCUE = -3
 _CUT = -4
 
@@ -22,39 +24,39 @@ def random_bits(seed: Array, counter: Array | int) -> Array:
 
     The two arguments broadcast.
     """
-    bits = seed + (np.atleast_1d(counter) + 1).astype(np.uint64) * _STRIDE
-    bits ^= bits >> np.uint64(30)
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> np.uint64(27)
-    bits *= np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
+    bits = seed + np.array(counter, ndmin=1).astype(np.uint64) * _STRIDE
+    bits ^= bits >> 30
+    bits *= _FIRST_MIX
+    bits ^= bits >> 27
+    bits *= _SECOND_MIX
+    bits ^= bits >> 31
     return bits
 
 
 def uniform(seed: Array, counter: Array | int) -> Array:
     """Return floats in [0, 1), shaped like `random_bits`."""
-    return (random_bits(seed, counter) >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return (random_bits(seed, counter) >> 11).view(np.int64) * 2.0**-53
 
 
 def root_seeds(tree_seeds: Array) -> Array:
     """Return the (trees,) uint64 seeds of the roots of trees with these integer seeds."""
-    return random_bits(tree_seeds.astype(np.uint64), 0)
+    return random_bits(tree_seeds.astype(np.uint64), 1)
 
 
 def child_seeds(seed: Array) -> Array:
     """Return the (2 * nodes,) seeds of the children of nodes with (nodes,) seeds."""
-    return random_bits(seed, _CHILDREN[:, None]).T.ravel()
+    return random_bits(seed, _CHILDREN).T.ravel()
 
 
 def draw_features(seed: Array, n_drawn: int, n_features: int) -> Array:
     """Draw (n_drawn, nodes) features without replacement, for (nodes,) seeds."""
     if tuning.draws_by_sorting(n_drawn, n_features):
-        order = random_bits(seed[:, None], np.arange(n_features)).argsort(axis=1)
+        order = random_bits(seed[:, None], np.arange(1, n_features + 1)).argsort(axis=1)
         return np.ascontiguousarray(order[:, :n_drawn].T)
     # Draw j picks a place among the features that are left. Undoing the removals from last
     # to first turns each place into a feature.
     turn = np.arange(n_drawn)[:, None]
-    drawn = (uniform(seed, turn) * (n_features - turn)).astype(np.min_scalar_type(n_features))
+    drawn = (uniform(seed, turn + 1) * (n_features - turn)).astype(np.min_scalar_type(n_features))
     for removed in range(n_drawn - 2, -1, -1):
         later = drawn[removed + 1 :]
         later += later >= drawn[removed]

@@ -1,47 +1,52 @@
-"""From sorted keys to the class weights of each group of entries that no cut divides."""
+"""From sorted keys to running class weights at each place where a cut may fall."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from arraywood._arrays import Array, run_bounds, run_openings
-from arraywood._cart.keys import KeyFormat
+from arraywood._arrays import Array, run_openings
+from arraywood._cart import tuning
+from arraywood._cart.keys import KeyFormat, SortedKeys
 from arraywood._cart.level import Level
 
 
 @dataclass(slots=True)
 class Groups:
-    """The groups of a block, segment by segment and in order of value.
+    """The runs of entries that no cut divides, segment by segment and in order of value.
 
     Attributes
     ----------
-    counts : ndarray of shape (channels, 1 + groups)
-        Weights of each group, after a column of zeros from which running sums start.
+    running : ndarray of shape (channels, groups + 1)
+        Weight of all groups before each one. One running sum serves all segments: in integers,
+        its differences are exact even when it overflows.
     codes : ndarray of shape (entries,)
-        Segment and rank of each entry.
     first : ndarray of shape (groups,)
         Each group's first entry.
     bounds : ndarray of shape (segments + 1,)
-        Where each segment's groups begin. Segments without entries are left out.
-    sizes, node, feature : ndarray of shape (segments,)
+        Where each segment's groups begin.
+    sizes, node, feature, first_code : ndarray of shape (segments,)
     """
 
-    counts: Array
+    running: Array
     codes: Array
     first: Array
     bounds: Array
     sizes: Array
     node: Array
     feature: Array
-    rank_mask: int
+    first_code: Array
 
-    def rank(self, group: Array | slice) -> Array:
-        """Return the lowest rank in each of the given groups."""
-        return self.codes.take(self.first[group]) & self.rank_mask
+    def counts(self, group: Array) -> Array:
+        """Return the (channels, n) weights of (n,) groups."""
+        return self.running.take(group + 1, axis=1) - self.running.take(group, axis=1)
 
-    def rank_below(self, group: Array | slice) -> Array:
-        """Return the rank of the entry before each of the given groups."""
-        return self.codes.take(self.first[group] - 1) & self.rank_mask
+    def rank(self, group: Array, segment: Array, entry: int = 0) -> Array:
+        """Return the rank of the first entry of (n,) groups; with -1, of the entry before."""
+        return self.codes.take(self.first.take(group) + entry) - self.first_code.take(segment)
+
+    def all_ranks(self) -> Array:
+        """Return the (groups,) rank of each group's first entry."""
+        return self.codes.take(self.first) - self.spread(self.first_code)
 
     def spread(self, per_segment: Array) -> Array:
         """Repeat a (..., segments) array to (..., groups)."""
@@ -49,47 +54,47 @@ class Groups:
 
 
 def group_keys(
-    keys: Array, form: KeyFormat, block: Level, features: Array, *, merge: bool, count_rows: bool
+    entries: SortedKeys, form: KeyFormat, block: Level, *, merge: bool, count_rows: bool
 ) -> Groups:
-    """Group (entries,) sorted keys by value, and add up the class weights of each group.
+    """Group entries of equal value, and add up their class weights.
 
     With `merge`, neighbouring lone entries of one class form one group. The cost is concave
     along such a run, so the best cut is never inside it.
     """
-    codes = keys >> form.payload_bits
-    segment = codes >> form.rank_bits
-    label, weight = form.samples(keys, block)
+    codes = entries.keys >> form.payload_bits
+    label, weight = form.samples(entries.keys, block)
     opens = run_openings(codes)
     if merge:
         joins = opens[:-2] & opens[2:]
         joins &= label[0, 1:] == label[0, :-1]
-        joins &= segment[1:] == segment[:-1]
         opens[1:-1] &= ~joins
-    opens = opens[:-1]
+        opens[entries.bounds] = True
     first = opens.nonzero()[0]
 
-    group = opens.astype(np.intp).cumsum()
-    counts = np.zeros((len(block.totals), 1 + len(first)), dtype=block.totals.dtype)
-    weight = weight.astype(counts.dtype, copy=False)
-    for output in label:
-        cell = output.astype(np.intp)
-        cell *= counts.shape[1]
-        cell += group
-        np.add.at(counts.ravel(), cell, weight)
+    running = np.zeros((len(block.totals), len(first)), dtype=block.totals.dtype)
+    classes = running[: len(running) - count_rows]
+    if len(label) == 1 and tuning.sums_class_by_class(len(classes)):
+        for index, before in enumerate(classes):
+            _running_sum(weight * (label[0] == index), first, out=before)
+        bounds = first.searchsorted(entries.bounds)
+    else:
+        group = opens.astype(np.intp).cumsum()
+        bounds = group.take(entries.bounds) - 1
+        for output in label:
+            cell = output.astype(np.intp)
+            cell *= len(first)
+            cell += group[:-1]
+            np.add.at(classes.ravel(), cell, weight)
+        np.add.accumulate(classes, axis=1, out=classes)
     if count_rows:
-        np.add.at(counts[-1], group, np.sign(weight))
+        _running_sum(np.sign(weight), first, out=running[-1])
+    sizes = bounds[1:] - bounds[:-1]
+    segments = entries.node, entries.feature, entries.first_code
+    return Groups(running, codes, first[:-1], bounds, sizes, *segments)
 
-    segment = segment.take(first)
-    bounds = run_bounds(segment)
-    segment = segment.take(bounds[:-1]).astype(np.intp)
-    slot = segment // len(block)
-    return Groups(
-        counts=counts,
-        codes=codes,
-        first=first,
-        bounds=bounds,
-        sizes=bounds[1:] - bounds[:-1],
-        node=segment - slot * len(block),
-        feature=features.take(slot if features.shape[1] == 1 else segment),
-        rank_mask=(1 << form.rank_bits) - 1,
-    )
+
+def _running_sum(addend: Array, first: Array, out: Array) -> None:
+    """Write the sums of (entries,) addends before each of (groups + 1,) `first` to `out`."""
+    total = np.zeros(len(addend) + 1, dtype=addend.dtype)
+    np.add.accumulate(addend, out=total[1:])
+    total.take(first, out=out, mode="wrap")

@@ -263,7 +263,7 @@ def _goes_right(columns: Columns, level: Level, splits: Splits) -> Array:
     rank = columns.ranks_at(level, splits.feature)
     goes_right = rank > splits.rank.astype(rank.dtype).repeat(level.size)
     if columns.has_missing:
-        top_rank = np.diff(columns.offsets).take(splits.feature) - 1
+        top_rank = columns.n_distinct.take(splits.feature) - 1
         goes_right &= rank != np.where(splits.missing_left, top_rank, -1).repeat(level.size)
     if len(splits.levels.keys):
         on_levels = np.isnan(splits.threshold)

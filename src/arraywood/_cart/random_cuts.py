@@ -33,7 +33,7 @@ def draw_cuts(
     already shuffled, are cut at a random place.
     """
     first, last = groups.bounds[:-1], groups.bounds[1:] - 1
-    value = columns.value_at(groups.spread(groups.feature), groups.rank(slice(None)))
+    value = columns.value_at(groups.spread(groups.feature), groups.all_ranks())
     implied = columns.value_at(groups.feature, columns.implied_rank.take(groups.feature))
     low = np.where(divides.take(first), implied, value.take(first))
     high = np.fmax(np.fmax.reduceat(value, first), low)

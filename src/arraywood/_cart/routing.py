@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
 from arraywood._arrays import Array, Matrix
 from arraywood._cart import tuning
 from arraywood._cart.categories import LEVEL_MASK
-from arraywood._cart.trees import Trees
+from arraywood._cart.trees import FEATURE_BITS, Trees
+
+_FEATURE_MASK = (1 << FEATURE_BITS) - 1
 
 
 def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
@@ -20,12 +21,13 @@ def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]
         For any one row the trees come in order.
     leaves : ndarray of shape (trees in the block, rows in the block)
     """
-    feature = trees.feature
+    links = trees.links
     is_sparse = not isinstance(X, np.ndarray)
     if is_sparse and X.shape[0] * X.shape[1] > tuning.ROUTE_CELLS:
         # Blocks are made dense, so leave out the columns that no split reads.
-        is_read = np.bincount(feature, minlength=X.shape[1]) > 0
-        X, feature = sparse.csr_array(X)[:, is_read.nonzero()[0]], is_read.cumsum()[feature] - 1
+        is_read = np.bincount(trees.feature, minlength=X.shape[1]) > 0
+        X = X.tocsr()[:, is_read.nonzero()[0]]
+        links = links - (~is_read).cumsum().take(trees.feature)
     n_rows, n_trees = tuning.route_shape(*X.shape, len(trees.counts))
     roots = trees.offsets[:-1]
     for first_row in range(0, X.shape[0], n_rows):
@@ -34,7 +36,7 @@ def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]
         has_missing = bool(np.isnan(part).any())
         for first_tree in range(0, len(roots), n_trees):
             some_trees = slice(first_tree, first_tree + n_trees)
-            yield rows, some_trees, _route(trees, feature, part, roots[some_trees], has_missing)
+            yield rows, some_trees, _route(trees, links, part, roots[some_trees], has_missing)
 
 
 def leaves(trees: Trees, X: Matrix) -> Array:
@@ -45,17 +47,18 @@ def leaves(trees: Trees, X: Matrix) -> Array:
     return reached
 
 
-def _route(trees: Trees, feature: Array, X: Array, roots: Array, has_missing: bool) -> Array:
+def _route(trees: Trees, links: Array, X: Array, roots: Array, has_missing: bool) -> Array:
     """Return the (trees, rows) leaves of a dense block, stepping all pairs down together."""
     n_rows, n_features = X.shape
-    left, threshold, cells = trees.left, trees.threshold, X.ravel()
+    threshold, cells = trees.threshold, X.ravel()
     has_levels = len(trees.levels.keys) > 0
     reached = node = roots.repeat(n_rows)
     pair = None
     row_start = np.arange(0, X.size, n_features)[None].repeat(len(roots), axis=0).ravel()
     while True:
         for _ in range(tuning.ROUTE_STEPS):
-            cell = feature.take(node, mode="wrap")
+            link = links.take(node, mode="wrap")
+            cell = link & _FEATURE_MASK
             cell += row_start
             value = cells.take(cell, mode="wrap")
             cut = threshold.take(node, mode="wrap")
@@ -64,19 +67,21 @@ def _route(trees: Trees, feature: Array, X: Array, roots: Array, has_missing: bo
                 goes_right |= np.isnan(value) > trees.missing_left.take(node)
             if has_levels:
                 _follow_levels(trees, node, value, np.isnan(cut).nonzero()[0], goes_right)
-            node = left.take(node, mode="wrap")
+            node = link >> FEATURE_BITS
             node += goes_right
-        moving = trees.is_split.take(node, mode="wrap").nonzero()[0]
-        if len(moving) and not tuning.drops_finished(len(moving), len(node)):
+        is_moving = trees.is_split.take(node, mode="wrap")
+        n_moving = np.count_nonzero(is_moving)
+        if n_moving and not tuning.drops_finished(n_moving, len(node)):
             continue
+        moving = is_moving.nonzero()[0]
         if pair is None:
             reached, pair = node, moving
         else:
             reached[pair] = node
-            pair = pair.take(moving)
-        if not len(moving):
+            pair = pair.take(moving, mode="wrap")
+        if not n_moving:
             return reached.reshape(len(roots), n_rows)
-        node, row_start = node.take(moving), row_start.take(moving)
+        node, row_start = node.take(moving, mode="wrap"), row_start.take(moving, mode="wrap")
 
 
 def _follow_levels(trees: Trees, node: Array, value: Array, pair: Array, goes_right: Array) -> None:

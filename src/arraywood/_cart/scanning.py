@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of, ranges
+from arraywood._arrays import Array, ranges
 from arraywood._cart import cuts
 from arraywood._cart.categories import LevelSets, order_levels
 from arraywood._cart.columns import Columns
@@ -14,6 +14,9 @@ from arraywood._cart.level import Level
 from arraywood._cart.random_cuts import draw_cuts
 from arraywood._cart.rules import TIE_TOLERANCE, Rules
 from arraywood._cart.splits import Splits, midpoints
+
+_HIGHEST_COST = 1e300
+_NO_CANDIDATE = 2**62
 
 
 class Winners(NamedTuple):
@@ -29,12 +32,12 @@ class Winners(NamedTuple):
 def scan_block(columns: Columns, block: Level, features: Array, rules: Rules) -> Splits:
     """Return each node's best split among its (slots, nodes or 1) features."""
     splits = Splits.none(len(block))
-    form = KeyFormat.for_level(block, columns.rank_bits, rules.n_classes)
-    keys = columns.sorted_keys(block, features, form)
-    if not len(keys):
+    form = KeyFormat.for_level(block, rules.n_classes)
+    entries = columns.sorted_keys(block, features, form)
+    if not len(entries.keys):
         return splits
     merge, count_rows = _may_merge(columns, rules), rules.min_samples_leaf > 1
-    groups = group_keys(keys, form, block, features, merge=merge, count_rows=count_rows)
+    groups = group_keys(entries, form, block, merge=merge, count_rows=count_rows)
 
     has_missing = is_categorical = np.zeros(len(groups.node), dtype=bool)
     if columns.is_categorical is not None:
@@ -107,28 +110,24 @@ def _choose(costs: list[Array], groups: Groups, n_nodes: int) -> Winners:
     Among ties the earliest slot wins, then the first family, then the lowest cut.
     """
     cheapest = costs[0] if len(costs) == 1 else np.minimum(*costs)
-    segment_best = np.minimum.reduceat(cheapest, groups.bounds[:-1])
-    limit = np.full(n_nodes, np.finfo(np.float64).max / 2)
-    np.minimum.at(limit, groups.node, segment_best)
+    limit = np.full(n_nodes, _HIGHEST_COST)
+    np.minimum.at(limit, groups.node, np.minimum.reduceat(cheapest, groups.bounds[:-1]))
     limit *= 1 + TIE_TOLERANCE
+    limit = groups.spread(limit.take(groups.node))
 
-    tied = (segment_best <= limit.take(groups.node)).nonzero()[0]
-    earliest = np.full(n_nodes, len(segment_best))
-    np.minimum.at(earliest, groups.node.take(tied), tied)
-    node = (earliest < len(segment_best)).nonzero()[0]
-    segment = earliest.take(node)
-
-    # Only the winning segments are searched for the place of their best cut.
-    starts, sizes = groups.bounds.take(segment), groups.sizes.take(segment)
-    candidate = ranges(starts, sizes)
-    limit = limit.take(node).repeat(sizes)
-    firsts = []
-    for cost in costs:
-        hit = np.where(cost.take(candidate) <= limit, candidate, len(cost))
-        firsts.append(np.minimum.reduceat(hit, bounds_of(sizes)[:-1]))
-    in_second_family = firsts[0] == len(cheapest)
-    group = np.where(in_second_family, firsts[-1], firsts[0])
-    return Winners(node, segment, group, in_second_family, segment_best.take(segment))
+    # The ties are numbered by (segment, family, group), and each node takes its lowest number.
+    group_bits = len(cheapest).bit_length()
+    earliest = np.full(n_nodes, _NO_CANDIDATE)
+    for family, cost in enumerate(costs):
+        group = (cost <= limit).nonzero()[0]
+        segment = groups.bounds[1:].searchsorted(group, "right")
+        number = (2 * segment + family) << group_bits | group
+        np.minimum.at(earliest, groups.node.take(segment), number)
+    node = (earliest < _NO_CANDIDATE).nonzero()[0]
+    number = earliest.take(node)
+    group = number & ((1 << group_bits) - 1)
+    number >>= group_bits
+    return Winners(node, number >> 1, group, (number & 1).astype(bool), cheapest.take(group))
 
 
 def _describe(
@@ -139,16 +138,15 @@ def _describe(
     below = np.where(
         winners.group == groups.bounds.take(winners.segment),
         columns.implied_rank.take(feature),
-        groups.rank_below(winners.group),
+        groups.rank(winners.group, winners.segment, -1),
     )
     if columns.is_categorical is not None:
         below[columns.is_categorical.take(feature)] = 0
     splits.cost[winners.node] = winners.cost
     splits.feature[winners.node] = feature
     splits.rank[winners.node] = below
-    splits.threshold[winners.node] = midpoints(
-        columns.value_at(feature, below), columns.value_at(feature, groups.rank(winners.group))
-    )
+    above = groups.rank(winners.group, winners.segment)
+    splits.threshold[winners.node] = midpoints(*columns.value_at(feature, np.array([below, above])))
     splits.saw_missing[winners.node] = saw_missing
     splits.missing_left[winners.node] = winners.in_second_family
 
@@ -159,7 +157,7 @@ def _describe_subsets(splits: Splits, winners: Winners, groups: Groups, columns:
     group = ranges(groups.bounds.take(winners.segment), sizes)
     node, cut = winners.node.repeat(sizes), winners.group.repeat(sizes)
     goes_left = np.where(winners.in_second_family.repeat(sizes), group != cut, group < cut)
-    level = groups.rank(group)
+    level = groups.rank(group, winners.segment.repeat(sizes))
     missing = np.isnan(columns.value_at(splits.feature.take(node), level))
     splits.threshold[winners.node] = np.nan
     splits.saw_missing[node[missing]] = True

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from arraywood._arrays import Array, Matrix, bounds_of, ranges, run_bounds, run_openings
 from arraywood._cart.columns import Columns
-from arraywood._cart.keys import KeyFormat
+from arraywood._cart.keys import KeyFormat, SortedKeys
 from arraywood._cart.level import Level
 
 
@@ -37,6 +37,7 @@ class Entries(NamedTuple):
 class SparseColumns(Columns):
     """Columns stored both ways: large nodes read their columns, small ones their rows."""
 
+    rank_bits: int
     by_column: Compressed
     by_row: Compressed
 
@@ -46,26 +47,31 @@ class SparseColumns(Columns):
         # Reading by row clears a table of about a byte for each feature.
         return share_read * len(self.by_row.rank) + node_sizes / 8 + self.n_features / 64
 
-    def sorted_keys(self, block: Level, features: Array, form: KeyFormat) -> Array:
+    def sorted_keys(self, block: Level, features: Array, form: KeyFormat) -> SortedKeys:
         """See `Columns.sorted_keys`."""
         entries = self._entries(block, features)
-        dtype = form.dtype(len(features) * len(block))
-        keys = (entries.slot * len(block) + entries.node) << form.rank_bits | entries.rank
+        # Most segments are empty, so give all the same number of codes instead of listing them.
+        dtype = form.dtype(len(features) * len(block) << self.rank_bits)
+        keys = (entries.slot * len(block) + entries.node) << self.rank_bits | entries.rank
         keys = keys.astype(dtype) << form.payload_bits
         keys |= form.payloads(block, dtype).take(entries.sample)
         keys.sort()
-        if self.implied_is_lowest or not len(keys):
-            return keys
-        # A blank stands for the zeros of each segment where they are not the lowest value.
-        bounds = run_bounds(keys >> form.entry_bits)
-        lowest = (keys.take(bounds[:-1]) >> form.payload_bits).astype(np.intp)
-        segment = lowest >> form.rank_bits
-        slot, node = np.divmod(segment, len(block))
-        feature = np.broadcast_to(features, (len(features), len(block)))[slot, node]
-        zero = segment << form.rank_bits | self.implied_rank.take(feature)
-        needed = (lowest < zero) & (np.diff(bounds) < block.size.take(node))
-        blanks = zero[needed].astype(dtype) << form.payload_bits
-        return np.insert(keys, keys.searchsorted(blanks), blanks)
+
+        bounds = run_bounds(keys >> (self.rank_bits + form.payload_bits))
+        lowest_code = (keys.take(bounds[:-1]) >> form.payload_bits).astype(np.intp)
+        segment = lowest_code >> self.rank_bits
+        slot = segment // len(block)
+        node = segment - slot * len(block)
+        feature = features.take(slot if features.shape[1] == 1 else segment)
+        first_code = segment << self.rank_bits
+        if not self.implied_is_lowest:
+            # A blank stands for the zeros of each segment where they are not the lowest value.
+            zero_code = first_code + self.implied_rank.take(feature)
+            needed = (lowest_code < zero_code) & (np.diff(bounds) < block.size.take(node))
+            blanks = zero_code[needed].astype(dtype) << form.payload_bits
+            keys = np.insert(keys, keys.searchsorted(blanks), blanks)
+            bounds += bounds_of(needed)
+        return SortedKeys(keys, bounds, node, feature, first_code)
 
     def ranks_at(self, level: Level, feature: Array) -> Array:
         """See `Columns.ranks_at`."""
@@ -142,7 +148,7 @@ class SparseColumns(Columns):
 
 def rank_sparse(X: Matrix) -> SparseColumns:
     """Rank the columns of a (rows, features) sparse float matrix."""
-    X = sparse.csc_array(X, copy=True)
+    X = scipy.sparse.csc_array(X, copy=True)
     X.sum_duplicates()
     X.eliminate_zeros()
     n_rows, n_features = X.shape
@@ -157,12 +163,13 @@ def rank_sparse(X: Matrix) -> SparseColumns:
     offsets = bounds_of(n_distinct)
     rank = np.empty(len(order), dtype=np.intp)
     rank[order] = opens.cumsum() - 1 - offsets.take(feature)
-    ranks = sparse.csc_array((rank[: X.nnz], X.indices, X.indptr), shape=X.shape)
+    ranks = scipy.sparse.csc_array((rank[: X.nnz], X.indices, X.indptr), shape=X.shape)
     implied_rank = rank[X.nnz :]
     return SparseColumns(
         n_rows=n_rows,
         values=value[opens],
         offsets=offsets,
+        n_distinct=n_distinct,
         rank_bits=int(n_distinct.max() - 1).bit_length(),
         implied_rank=implied_rank,
         implied_is_lowest=not implied_rank.any(),

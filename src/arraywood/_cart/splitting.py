@@ -39,10 +39,13 @@ def _blocks(
     columns: Columns, level: Level, n_drawn: int, rules: Rules
 ) -> Iterator[tuple[int, Level]]:
     """Yield the first node and the view of each block of `level`."""
-    entry_bits = KeyFormat.for_level(level, columns.rank_bits, rules.n_classes).entry_bits
     load = columns.scan_sizes(level.size, n_drawn) / tuning.block_entries(sum(rules.n_classes))
-    max_nodes = tuning.block_segments(entry_bits) // n_drawn
-    np.maximum(load, 1 / max(max_nodes - 1, 1), out=load)
+    if load.sum() <= 1:
+        yield 0, level
+        return
+    payload_bits = KeyFormat.for_level(level, rules.n_classes).payload_bits
+    codes_per_node = n_drawn * len(columns.values) / columns.n_features
+    np.maximum(load, 1 / tuning.block_nodes(codes_per_node, payload_bits, n_drawn), out=load)
     for first, last in pairwise(tuning.block_bounds(load).tolist()):
         yield first, level.block(first, last)
 

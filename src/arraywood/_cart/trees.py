@@ -12,6 +12,7 @@ from arraywood._cart.criteria import Criterion, mean_cost, output_slices
 from arraywood._cart.rules import TIE_TOLERANCE
 from arraywood._cart.weighing import heaviest
 
+FEATURE_BITS = 31
 _NODE_FIELDS = (
     "is_split",
     "feature",
@@ -70,7 +71,7 @@ class Trees:
             offsets=offsets,
             n_classes=n_classes,
             is_split=np.zeros(n_nodes, dtype=bool),
-            feature=np.zeros(n_nodes, dtype=np.intp),
+            feature=np.zeros(n_nodes, dtype=np.int32),
             threshold=np.full(n_nodes, np.inf),
             saw_missing=np.zeros(n_nodes, dtype=bool),
             missing_left=np.ones(n_nodes, dtype=bool),
@@ -156,15 +157,21 @@ class Trees:
         return np.arange(self.n_trees).repeat(np.diff(self.offsets))
 
     @cached_property
-    def left(self) -> Array:
-        """The (nodes,) left children. The right one follows it; a leaf points at itself."""
-        left = np.arange(self.n_nodes)
+    def links(self) -> Array:
+        """The (nodes,) ``left << FEATURE_BITS | feature``, so that routing reads both at once."""
+        links = np.arange(self.n_nodes, dtype=np.int64)
         split = self.is_split.nonzero()[0]
         # Before the children of split k lie 2k other children and the roots up to its own.
-        n_splits = np.diff(self.offsets) // 2
-        n_roots = np.arange(1, self.n_trees + 1).repeat(n_splits)
-        left[split] = np.arange(0, 2 * len(split), 2) + n_roots
-        return left
+        n_roots = np.arange(1, self.n_trees + 1).repeat(np.diff(self.offsets) // 2)
+        links[split] = np.arange(0, 2 * len(split), 2) + n_roots
+        links <<= FEATURE_BITS
+        links |= self.feature
+        return links
+
+    @cached_property
+    def left(self) -> Array:
+        """The (nodes,) left children. The right one follows it; a leaf points at itself."""
+        return self.links >> FEATURE_BITS
 
     @property
     def splits_by_depth(self) -> list[Array]:

@@ -9,17 +9,19 @@ from arraywood._arrays import Array, run_bounds
 
 #: (sample, feature) entries scanned at once. Smaller blocks stay in the cache; larger ones
 #: spread NumPy's cost per call and keep threads from queueing for the interpreter lock.
-BLOCK_ENTRIES = 1 << 17
+BLOCK_ENTRIES = 1 << 18
 #: Ceiling on entries times classes in a block.
-BLOCK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 22
+#: Fewest segments in a block that has been shrunk to fit 32-bit keys.
+NARROW_SEGMENTS = 1 << 9
 #: Samples in a batch of trees that grow together.
 BATCH_SAMPLES = 1 << 19
 #: Entries at the root that a batch must have to repay a thread of its own.
 WORKER_ENTRIES = 1 << 17
 #: (row, tree) pairs routed at once.
-ROUTE_PAIRS = 1 << 15
+ROUTE_PAIRS = 1 << 16
 #: Rows routed at once.
-ROUTE_ROWS = 1 << 13
+ROUTE_ROWS = 1 << 14
 #: Rows that one thread predicts in one go.
 CHUNK_ROWS = 1 << 16
 #: Cells of X, or of class shares, that prediction holds at once.
@@ -52,14 +54,19 @@ def block_entries(n_classes: int) -> int:
     return max(1, min(BLOCK_ENTRIES, BLOCK_CELLS // n_classes))
 
 
-def block_segments(entry_bits: int) -> int:
-    """Return how many (node, feature) segments a block should hold.
+def block_nodes(codes_per_node: float, payload_bits: int, n_drawn: int) -> float:
+    """Return how many nodes a block should hold.
 
     32-bit keys sort twice as fast as 64-bit keys, so blocks shrink to fit them unless that
-    would leave too little work in a block.
+    would leave too few segments in a block.
     """
-    spare = 32 - entry_bits
-    return 1 << (spare if spare >= 10 else max(0, min(22, 62 - entry_bits)))
+    fitting = 0.8 * 2.0 ** (31 - payload_bits) / codes_per_node
+    return fitting if fitting * n_drawn >= NARROW_SEGMENTS else np.inf
+
+
+def sums_class_by_class(n_classes: int) -> bool:
+    """Whether a running sum for each class is cheaper than one scatter into all classes."""
+    return n_classes <= 3
 
 
 def block_bounds(load: Array) -> Array:

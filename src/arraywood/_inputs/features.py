@@ -32,7 +32,7 @@ def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
         ]
         X = _checked_encoding(estimator, columns, levels)
         categories = levels if mask.any() else None
-    else:
+    elif extend or not accept_plain_array(estimator, X, reset=True):
         X = _checked_numbers(estimator, X, "csc", reset=not extend)
     if extend and not np.array_equal(_mask(categories), _mask(known)):
         raise ValueError("warm_start needs the same categorical columns as the last fit.")
@@ -43,7 +43,7 @@ def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
 def prediction_matrix(estimator: Any, X: Any) -> Matrix:
     """Check X against the columns that `estimator` was fitted on, and encode it."""
     if estimator.categories_ is None:
-        if is_plainly_valid(estimator, X):
+        if accept_plain_array(estimator, X, reset=False):
             return X
         if not frames.has_mixed_columns(X):
             return _checked_numbers(estimator, X, "csr", reset=False)
@@ -54,16 +54,24 @@ def prediction_matrix(estimator: Any, X: Any) -> Matrix:
     return _checked_encoding(estimator, columns, estimator.categories_ or [None] * len(columns))
 
 
-def is_plainly_valid(estimator: Any, X: Any) -> bool:
-    """Whether X is a finite array that passes every check, which would outlast predicting it."""
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "fiub":
-        return False
-    if X.shape[1] != estimator.n_features_in_ or not len(X):
+def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
+    """Accept X, as ``validate_data`` would, if it is a finite array that needs no conversion.
+
+    The full checks take longer than predicting a row. For a fit, X must hold floats.
+    """
+    if type(X) is not np.ndarray or X.ndim != 2 or not X.size:
         return False
     if "feature_names_in_" in vars(estimator):
         return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        return X.dtype.kind != "f" or bool(np.isfinite(X.sum()))
+    if X.dtype in (np.float64, np.float32):
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not np.isfinite(X.sum()):
+                return False
+    elif reset or X.dtype.kind not in "iub":
+        return False
+    if reset:
+        estimator.n_features_in_ = X.shape[1]
+    return bool(X.shape[1] == estimator.n_features_in_)
 
 
 def _mask(categories: list[Array | None] | None) -> Any:

@@ -98,7 +98,7 @@ def permutation_losses(
 
 def _readers(tree: Trees, leaf: Array) -> Iterator[tuple[int, Array]]:
     """Yield each feature on the paths to (rows,) leaves, with the rows whose path reads it."""
-    steps = [tree.feature[parent] * len(leaf) + row for row, _, parent in paths(tree.parents(), leaf)]
+    steps = [tree.feature[parent] * np.int64(len(leaf)) + row for row, _, parent in paths(tree.parents(), leaf)]
     if steps:
         feature, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))
         features, starts = np.unique(feature, return_index=True)

@@ -29,7 +29,7 @@ class TreeModel:
     def __post_init__(self) -> None:
         # Build now what prediction reads, so that predicting needs only a fixed memory.
         self.ballots = Ballots.of(self.trees)
-        _ = self.trees.left
+        _ = self.trees.links
 
     @cached_property
     def votes(self) -> Ballots:
