@@ -13,6 +13,7 @@ class Progress:
         self._estimator, self._step_name = estimator, step_name
         weight = data.pop("sample_weight")
         self._data = {**data, "metadata": None if weight is None else {"sample_weight": weight}}
+        self.n_steps = 0
         self._context = None
         if has_callbacks(estimator):
             self._context = start_callbacks(estimator, max_steps)
@@ -28,6 +29,7 @@ class Progress:
 
         `attributes` makes the estimator a model as of this step, for callbacks that score it.
         """
+        self.n_steps += 1
         if self._context is None:
             return False
         task = self._context.subcontext(task_name=self._step_name)

@@ -8,7 +8,7 @@ import numpy as np
 from arraywood._arrays import Array, run_bounds
 
 #: (sample, feature) entries scanned at once. Smaller blocks stay in the cache; larger ones
-#: spread NumPy's cost per call and keep threads from queueing for the interpreter lock.
+#: spread NumPy's cost per call.
 BLOCK_ENTRIES = 1 << 18
 #: Ceiling on entries times classes in a block.
 BLOCK_CELLS = 1 << 22
@@ -16,8 +16,8 @@ BLOCK_CELLS = 1 << 22
 NARROW_SEGMENTS = 1 << 9
 #: Samples in a batch of trees that grow together.
 BATCH_SAMPLES = 1 << 19
-#: Entries at the root that a batch must have to repay a thread of its own.
-WORKER_ENTRIES = 1 << 17
+#: Least work, in entries, that repays starting worker processes.
+WORKER_ENTRIES = 1 << 26
 #: (row, tree) pairs routed at once.
 ROUTE_PAIRS = 1 << 16
 #: Rows routed at once.
@@ -78,10 +78,19 @@ def block_bounds(load: Array) -> Array:
     return run_bounds(before.astype(np.intp) + (load >= 1).cumsum())
 
 
-def trees_per_batch(n_trees: int, n_samples: int, n_drawn: int, n_workers: int) -> int:
+def repays_workers(n_trees: int, n_rows: int, n_drawn: int, max_depth: int | None) -> bool:
+    """Whether a forest is enough work to share among worker processes.
+
+    The work is counted in entries: at each depth a sample is scanned in every drawn feature,
+    and moving it to its child costs about three more.
+    """
+    depth = min(n_rows.bit_length(), max_depth or n_rows)
+    return n_trees * n_rows * (n_drawn + 3) * depth >= WORKER_ENTRIES
+
+
+def trees_per_batch(n_trees: int, n_rows: int, n_workers: int) -> int:
     """Return how many trees to grow together, so that the workers get equal shares."""
-    n_workers = max(1, min(n_workers, n_trees * n_samples * n_drawn // WORKER_ENTRIES))
-    rounds = -(-n_trees * n_samples // (BATCH_SAMPLES * n_workers))
+    rounds = -(-n_trees * n_rows // (BATCH_SAMPLES * n_workers))
     return -(-n_trees // (rounds * n_workers))
 
 

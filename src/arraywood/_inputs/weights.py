@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array, Matrix
+from arraywood._cart.sampling import balancing_weights
 from arraywood._inputs.labels import Labels
 from arraywood._sklearn_private import check_sample_weight
 
@@ -42,13 +43,6 @@ def class_weights(class_weight: Any, labels: Labels, counted: Array | None = Non
             )
         tables = list(map(_looked_up, given, labels.classes))
     return np.prod(list(map(np.take, tables, labels.codes)), axis=0)
-
-
-def balancing_weights(codes: Array, counted: Array | None) -> Array:
-    """Return the (classes,) weights that give every class in (rows,) codes the same total."""
-    total = np.bincount(codes, counted)
-    present = total > 0
-    return np.divide(total.sum(), present.sum() * total, out=np.zeros(len(total)), where=present)
 
 
 def _looked_up(weight_of: Any, classes: Array) -> Array:

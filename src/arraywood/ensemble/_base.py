@@ -18,7 +18,7 @@ from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._names import feature_names
 from arraywood._sklearn_private import preferred_sparse_type, set_bootstrap_state
 from arraywood.ensemble import _out_of_bag, _voting
-from arraywood.ensemble._sampling import RowSampler
+from arraywood._cart.sampling import RowSampler
 from arraywood.tree._base import Contributions, TreeBasedClassifier
 from arraywood.tree._classifier import DecisionTreeClassifier
 from arraywood.tree._model import TreeModel

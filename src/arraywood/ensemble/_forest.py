@@ -21,9 +21,10 @@ from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._progress import Progress
 from arraywood._sklearn_private import Interval, RealNotInt, StrOptions
 from arraywood.ensemble._base import FittedForest
-from arraywood.ensemble._batches import Training, grow_batches
+from arraywood._cart.batches import Training
+from arraywood.ensemble._workers import grow_batches
 from arraywood.ensemble._out_of_bag import out_of_bag_votes
-from arraywood.ensemble._sampling import RowSampler, draw_count
+from arraywood._cart.sampling import RowSampler
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import TREE_CONSTRAINTS, growth_rules
 
@@ -248,7 +249,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         class_weight = None if balance_each_tree else self.class_weight
         by_class = weights.class_weights(class_weight, labels, sample_weight)
         weight = weights.combined(sample_weight, by_class)
-        n_draws = draw_count(self.max_samples, n_rows, weight) if self.bootstrap else None
+        n_draws = _draw_count(self.max_samples, n_rows, weight) if self.bootstrap else None
         sampler = RowSampler(n_rows, n_draws, None if weight is None else weight.copy())
         return Training(self._ranked(X), labels.codes, sampler, balance_each_tree, rules)
 
@@ -308,6 +309,22 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
             self.oob_decision_function_[~scored] = np.nan
         score = self.oob_score if callable(self.oob_score) else accuracy_score
         self.oob_score_ = score(truth, predicted) if scored.any() else np.nan
+
+
+def _draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
+    """Return the size of a bootstrap sample. A fraction is one of the total weight."""
+    if max_samples is None:
+        return n_rows
+    if isinstance(max_samples, Integral):
+        return int(max_samples)
+    n_draws = max(1, int(max_samples * (n_rows if weight is None else weight.sum())))
+    if n_draws < max(10, n_rows ** (1 / 3)):
+        warnings.warn(
+            f"Using the fractional value max_samples={max_samples!r} results in a low number "
+            f"({n_draws}) of bootstrap samples. Pass max_samples as an integer instead.",
+            stacklevel=6,
+        )
+    return n_draws
 
 
 # Pickles then name the public class.

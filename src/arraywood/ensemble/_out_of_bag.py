@@ -10,7 +10,7 @@ from arraywood._cart.criteria import output_slices
 from arraywood._cart.routing import leaves, paths
 from arraywood._cart.trees import Trees
 from arraywood._cart.voting import Ballots
-from arraywood.ensemble._sampling import RowSampler
+from arraywood._cart.sampling import RowSampler
 
 
 def _left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:

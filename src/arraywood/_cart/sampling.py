@@ -1,15 +1,11 @@
 """The rows that each tree of a forest is grown on: the same as scikit-learn draws."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._inputs.weights import balancing_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +46,13 @@ class RowSampler:
         return np.array([np.bincount(rows, minlength=self.n_rows) for rows in self.rows(seeds)])
 
 
+def balancing_weights(codes: Array, counted: Array | None) -> Array:
+    """Return the (classes,) weights that give every class in (rows,) codes the same total."""
+    total = np.bincount(codes, counted)
+    present = total > 0
+    return np.divide(total.sum(), present.sum() * total, out=np.zeros(len(total)), where=present)
+
+
 def balanced(counts: Array, labels: Array) -> Array:
     """Scale (trees, rows) counts so that each tree's (outputs, rows) classes weigh the same."""
     weight = counts.astype(np.float64)
@@ -57,19 +60,3 @@ def balanced(counts: Array, labels: Array) -> Array:
         for codes in labels:
             tree_weight *= balancing_weights(codes, tree_counts).take(codes)
     return weight
-
-
-def draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
-    """Return the size of a bootstrap sample. A fraction is one of the total weight."""
-    if max_samples is None:
-        return n_rows
-    if isinstance(max_samples, Integral):
-        return int(max_samples)
-    n_draws = max(1, int(max_samples * (n_rows if weight is None else weight.sum())))
-    if n_draws < max(10, n_rows ** (1 / 3)):
-        warnings.warn(
-            f"Using the fractional value max_samples={max_samples!r} results in a low number "
-            f"({n_draws}) of bootstrap samples. Pass max_samples as an integer instead.",
-            stacklevel=2,
-        )
-    return n_draws

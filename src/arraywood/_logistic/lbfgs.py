@@ -1,0 +1,65 @@
+"""L-BFGS that starts from a factored Hessian: for smooth objectives with few weights.
+
+The Hessian comes from a sample of the rows and is renewed every few steps. In between, the
+steps' own history corrects it.
+"""
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._logistic.curvature import Curvature, Factored, factored_hessian
+from arraywood._logistic.descent import Run, Solution, line_search
+from arraywood._logistic.objective import Objective
+
+#: Most steps on one Hessian.
+_PATIENCE = 8
+
+
+def minimise(objective: Objective, W: Array, run: Run) -> Solution:
+    """Minimise from (scores, columns) weights."""
+    point = objective.at(W)
+    n_sampled = max(3000, 30 * W.size)
+    # A pass over the rows costs about as much as this many rows of the Hessian.
+    rows_per_pass = len(objective.weight) * 60 / W.size + 3e6 / W.size**2
+    history: list[tuple[Array, Array, float]] = []
+    age, value_at_renewal, hessian = _PATIENCE, np.inf, None
+    for iteration in range(run.max_iter):
+        has_paid_off = age * rows_per_pass >= min(n_sampled, len(objective.weight))
+        is_outdated = point.value < 0.99 * value_at_renewal
+        if hessian is None or age >= _PATIENCE or (is_outdated and (has_paid_off or age >= 3)):
+            hessian = factored_hessian(Curvature.at(objective, point, n_sampled))
+            age, value_at_renewal, history = 0, point.value, []
+
+        step = _direction(hessian, history, point.gradient)
+        slope = float(np.vdot(step, point.gradient))
+        if run.is_over(objective, point, -slope / 2):
+            run.report(point.value, point.W + step)
+            return Solution(point.W + step, iteration + 1, "converged")
+        better, length = line_search(objective, point, step, slope, may_extend=True)
+        is_exact = age == 0 and n_sampled >= len(objective.weight)
+        if better is None and is_exact:
+            return Solution(point.W, iteration + 1, "stalled")
+        age += 1
+        if length < 0.3 or age == _PATIENCE:
+            # The sample has missed some direction, such as a rare category's.
+            n_sampled, age = 4 * n_sampled, _PATIENCE
+        if better is not None:
+            moved, change = better.W - point.W, better.gradient - point.gradient
+            if (bend := float(np.vdot(moved, change))) > 0:
+                history.append((moved, change, bend))
+            point = better
+        if run.report(point.value, point.W):
+            return Solution(point.W, iteration + 1, "interrupted")
+    return Solution(point.W, run.max_iter, "max_iter")
+
+
+def _direction(hessian: Factored, history: list[tuple[Array, Array, float]], gradient: Array) -> Array:
+    """Return the step for a (scores, columns) gradient, by the two-loop recursion."""
+    step, shares = -gradient, []
+    for moved, change, bend in reversed(history):
+        shares.append(np.vdot(moved, step) / bend)
+        step -= shares[-1] * change
+    step = hessian.solve(step)
+    for (moved, change, bend), share in zip(history, reversed(shares), strict=True):
+        step += (share - np.vdot(change, step) / bend) * moved
+    return step

@@ -1,0 +1,137 @@
+"""The one objective that every solver minimises.
+
+With weights W of shape (scores, columns) and scores ``W @ Z`` of shape (scores, rows)::
+
+    sum(weight * cross_entropy) + sum(ridge * W**2) / 2 + sum(lasso * abs(W))
+
+This is scikit-learn's objective divided by the total sample weight. Two classes have one row of
+scores, for the second class; more classes have one row each.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywood._arrays import Array, Matrix
+
+#: exp overflows a little above this.
+_LARGEST_EXPONENT = 700.0
+
+
+class Point(NamedTuple):
+    """The objective at some weights.
+
+    Attributes
+    ----------
+    W, gradient : ndarray of shape (scores, columns)
+        The gradient leaves out the lasso term.
+    proba : ndarray of shape (scores, rows)
+        With one row of scores, the probability of the wrong class, which keeps more digits and
+        gives the same curvature.
+    """
+
+    W: Array
+    value: float
+    gradient: Array
+    proba: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """Data and penalties.
+
+    Attributes
+    ----------
+    Z : ndarray or CSR matrix of shape (columns, rows)
+    target, weight : ndarray of shape (rows,)
+        Class indices, and positive weights that sum to 1.
+    ridge, lasso : ndarray of shape (columns,)
+    """
+
+    Z: Matrix
+    target: Array
+    weight: Array
+    n_scores: int
+    ridge: Array
+    lasso: Array
+
+    @cached_property
+    def has_lasso(self) -> bool:
+        """Whether the objective has corners."""
+        return bool(self.lasso.any())
+
+    @cached_property
+    def is_penalised(self) -> bool:
+        """Whether there is any penalty."""
+        return self.has_lasso or bool(self.ridge.any())
+
+    @cached_property
+    def _own_cell(self) -> Array:
+        return self.target * len(self.target) + np.arange(len(self.target))
+
+    @cached_property
+    def _wrong_sign(self) -> Array:
+        return 1.0 - 2.0 * self.target
+
+    def at(self, W: Array) -> Point:
+        """Evaluate the objective and its gradient."""
+        scores = np.ascontiguousarray(W @ self.Z)
+        loss, proba, residual = (self._sigmoid if self.n_scores == 1 else self._softmax)(scores)
+        shrinkage = self.ridge * W
+        value = loss + np.vdot(shrinkage, W) / 2
+        if self.has_lasso:
+            value += (np.abs(W) @ self.lasso).sum()
+        return Point(W, float(value), residual @ self.Z.T + shrinkage, proba)
+
+    def _sigmoid(self, scores: Array) -> tuple[float, Array, Array]:
+        """Return the loss, and the (1, rows) probabilities and weighted residuals."""
+        scores *= self._wrong_sign
+        loss = 0.0
+        if scores.max() > _LARGEST_EXPONENT:
+            loss = np.maximum(scores[0] - _LARGEST_EXPONENT, 0) @ self.weight
+            np.minimum(scores, _LARGEST_EXPONENT, out=scores)
+        wrong = np.exp(scores, out=scores)
+        loss += np.log1p(wrong[0]) @ self.weight
+        wrong /= wrong + 1
+        residual = wrong * self.weight
+        residual *= self._wrong_sign
+        return loss, wrong, residual
+
+    def _softmax(self, scores: Array) -> tuple[float, Array, Array]:
+        """Return the loss, and the (classes, rows) probabilities and weighted residuals."""
+        scores -= scores.max(axis=0)
+        own = scores.take(self._own_cell)
+        proba = np.exp(scores, out=scores)
+        # Summing the other classes apart keeps the digits of a row that is almost certain.
+        own_exp = proba.take(self._own_cell)
+        proba.ravel()[self._own_cell] = 0
+        others = proba.sum(axis=0)
+        loss = (np.log1p(others + (own_exp - 1)) - own) @ self.weight
+        inverse = 1 / (others + own_exp)
+        proba *= inverse
+        residual = proba * self.weight
+        residual.ravel()[self._own_cell] = -others * inverse * self.weight
+        proba.ravel()[self._own_cell] = own_exp * inverse
+        return loss, proba, residual
+
+    def margins(self, W: Array) -> Array:
+        """Return how far each row's own score is above each other class's: (others, rows)."""
+        scores = np.ascontiguousarray(W @ self.Z)
+        if self.n_scores == 1:
+            return -scores * self._wrong_sign
+        other = (self.target + np.arange(1, self.n_scores)[:, None]) % self.n_scores
+        return scores.take(self._own_cell) - np.take_along_axis(scores, other, axis=0)
+
+    def steepest(self, point: Point) -> Array:
+        """Return the shortest (scores, columns) subgradient: zero exactly at the optimum."""
+        if not self.has_lasso:
+            return point.gradient
+        at_zero = soft_threshold(point.gradient, self.lasso)
+        return np.where(point.W == 0, at_zero, point.gradient + self.lasso * np.sign(point.W))
+
+
+def soft_threshold(values: Array, amount: Array) -> Array:
+    """Move values toward zero by `amount`, and no further."""
+    return values - np.clip(values, -amount, amount)

@@ -1,0 +1,32 @@
+"""Handing batches of trees to joblib, which runs them in processes or on a cluster.
+
+Threads would gain little: ``repeat`` and ``ufunc.at`` hold the interpreter lock, and so does
+the Python between NumPy's calls.
+"""
+
+from collections.abc import Iterator
+
+import joblib
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._cart import tuning
+from arraywood._cart.batches import Training, grow_batch
+from arraywood._cart.trees import Trees
+
+
+def grow_batches(training: Training, seeds: Array, n_jobs: int | None) -> Iterator[Trees]:
+    """Yield the trees with these (trees,) seeds, in order, a batch at a time."""
+    n_rows, rules = training.columns.n_rows, training.rules
+    n_workers = 1
+    if tuning.repays_workers(len(seeds), n_rows, rules.max_features, rules.max_depth):
+        n_workers = joblib.effective_n_jobs(n_jobs)
+    size = tuning.trees_per_batch(len(seeds), n_rows, n_workers)
+    batches = np.split(seeds, range(size, len(seeds), size))
+    if n_workers == 1 or len(batches) == 1:
+        yield from (grow_batch(training, batch) for batch in batches)
+        return
+    backend, _ = joblib.parallel.get_active_backend()
+    return_as = "generator" if backend.supports_return_generator else "list"
+    parallel = joblib.Parallel(n_jobs, batch_size=1, return_as=return_as)
+    yield from parallel(joblib.delayed(grow_batch)(training, batch) for batch in batches)

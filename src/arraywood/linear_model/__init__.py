@@ -1,0 +1,5 @@
+"""Logistic regression."""
+
+from arraywood.linear_model._classifier import LogisticRegression
+
+__all__ = ["LogisticRegression"]

@@ -1,0 +1,343 @@
+"""The logistic regression estimator."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import sklearn.linear_model
+from scipy import sparse, special
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils.validation import check_is_fitted
+
+from arraywood._arrays import Array, Matrix
+from arraywood._base import Classifier, all_or_nothing
+from arraywood._conversion import fitted_twin
+from arraywood._logistic.descent import Run
+from arraywood._logistic.separation import is_separable
+from arraywood._progress import Progress
+from arraywood._sklearn_private import Interval, StrOptions, preferred_sparse_type
+from arraywood.linear_model import _problem, _solving
+from arraywood.linear_model._summary import coefficient_table
+
+_THEIR_SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+
+
+class LogisticRegression(CallbackSupportMixin, Classifier):
+    """Logistic regression that reaches its optimum, with the interface of scikit-learn's.
+
+    It minimises ``sum(weight * loss) + ((1 - l1_ratio) / 2 * ||W||**2 + l1_ratio * ||W||_1) / C``
+    with a sigmoid for two classes and a softmax for more. X need not be scaled.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        If given, it decides the kind of penalty instead of `l1_ratio` and `C`.
+    C : float, default=1.0
+        Inverse strength of the penalty; ``np.inf`` for none.
+    l1_ratio : float, default=0.0
+        0 for ridge, 1 for lasso, between for the elastic net.
+    dual : bool, default=False
+        Only with ``solver="liblinear"``. It has no bearing on the optimum.
+    tol : float, default=1e-4
+        The fit ends within about ``tol**2`` of the optimum, relative to the objective. With a
+        numeric `learning_rate` it ends when no gradient exceeds `tol`.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        Under ``solver="liblinear"``, the intercept is penalised as the weight of a column of
+        this value. Otherwise it is free, and this has no bearing.
+    class_weight : dict or "balanced", default=None
+        Multiplies the sample weights.
+    random_state : int, RandomState or None, default=None
+        Has no bearing: no solver is random.
+    solver : str, default="auto"
+        "auto" picks one of our second-order solvers. So does each of scikit-learn's names, which
+        accepts the penalties that it accepts there. "gd" is full-batch gradient descent.
+    max_iter : int, default=100
+        Most iterations, or epochs.
+    verbose : int, default=0
+        Print the objective after each iteration.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+    n_jobs : int, default=None
+        Has no bearing: BLAS chooses its own threads.
+    learning_rate : "auto" or float, default="auto"
+        For ``solver="gd"``: the step on the mean loss and the data as given, or with "auto" a
+        preconditioned step that never raises the loss.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X has column names that are all strings.
+    solver_ : {"lbfgs", "newton", "gd"}
+        The solver that ran.
+    separable_ : bool
+        Whether an unpenalised fit found that the data gives it no finite optimum.
+    loss_curve_ : list of float
+        For ``solver="gd"``: the mean loss, with any penalty, before each step.
+
+    Examples
+    --------
+    >>> model = LogisticRegression().fit([[1], [2], [8], [9]], ["a", "a", "b", "b"])
+    >>> model.predict([[3], [7]]).tolist()
+    ['a', 'b']
+    """
+
+    _packed_attributes: ClassVar = ("coef_",)
+    _parameter_constraints: ClassVar = {
+        "penalty": [StrOptions({"l1", "l2", "elasticnet", "deprecated"}), None],
+        "C": [Interval(Real, 0, None, closed="right")],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "dual": ["boolean"],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "fit_intercept": ["boolean"],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "random_state": ["random_state"],
+        "solver": [StrOptions({"auto", "gd", *_THEIR_SOLVERS})],
+        "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "n_jobs": [Integral, None],
+        "learning_rate": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
+    }
+    coef_: Matrix
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        learning_rate: float | str = "auto",
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.learning_rate = learning_rate
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the coefficients.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative.
+
+        Returns
+        -------
+        self
+        """
+        _problem.check_settings(self)
+        matrix = _problem.checked_matrix(self, X, reset=True)
+        labels, weight = _problem.checked_targets(self, matrix, y, sample_weight)
+        self.classes_ = labels.classes[0]
+        self._check_classes()
+        problem = _problem.pose(
+            matrix,
+            labels,
+            weight,
+            _problem.penalty_of(self),
+            has_intercept=bool(self.fit_intercept),
+            rescale=self.learning_rate == "auto",
+        )
+        start = _solving.starting_weights(self, problem)
+        progress = Progress(self, "iteration", self.max_iter, X=X, y=y, sample_weight=sample_weight)
+
+        def coefficients(W: Array) -> dict[str, Array]:
+            coef, intercept = _solving.user_coefficients(problem, W, matrix)
+            return {"coef_": coef, "intercept_": intercept}
+
+        def report(value: float, W: Array) -> bool:
+            progress.say(f"step {progress.n_steps + 1}: objective {value:.10g}")
+            return progress.step(lambda: coefficients(W))
+
+        run = Run(self.tol, self.max_iter, report)
+        self.solver_, solution = _solving.solve(self, problem, start, run)
+        vars(self).update(coefficients(solution.W))
+        self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
+        objective = problem.objective
+        self.separable_ = not objective.is_penalised and is_separable(
+            objective, solution.W, is_settled=solution.outcome in ("converged", "stalled")
+        )
+        vars(self).pop("loss_curve_", None)
+        if solution.losses is not None:
+            self.loss_curve_ = solution.losses
+        _solving.warn_of_outcome(self, solution)
+        progress.finish()
+        return self
+
+    def _check_classes(self) -> None:
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "This solver needs samples of at least 2 classes in the data, but the data "
+                f"contains only one class: {self.classes_.tolist()[0]!r}"
+            )
+        if len(self.classes_) > 2 and self.solver == "liblinear":
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification "
+                "(n_classes >= 3). Only binary classification is supported. Use solver='auto', "
+                "or OneVsRestClassifier."
+            )
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the scores ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
+        """
+        check_is_fitted(self)
+        scores = _problem.checked_matrix(self, X, reset=False) @ self.coef_.T
+        scores = (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        scores = self.decision_function(X)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.expit(np.column_stack([-scores, scores]))
+        return special.softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`, finite even where that underflows to 0.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.log_expit(np.column_stack([-scores, scores]))
+        return special.log_softmax(scores, axis=1)
+
+    def summary(
+        self, X: Any, y: Any, sample_weight: Any = None, *, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Return standard errors, Wald tests and odds ratios for an unpenalised fit.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The training data. Weights are taken as counts of rows.
+        alpha : float, default=0.05
+            The confidence intervals cover ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            ``coef``, ``std_err``, ``z``, ``p_value``, ``ci_lower``, ``ci_upper`` and
+            ``odds_ratio`` for each term. With more than two classes the index is (class, term),
+            and each class is compared with the first of `classes_`.
+
+        Raises
+        ------
+        ValueError
+            If the fit is penalised, class-weighted, separated or rank-deficient, or is not the
+            optimum for this data.
+        """
+        check_is_fitted(self)
+        return coefficient_table(self, X, y, sample_weight, alpha)
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, and return the estimator."""
+        check_is_fitted(self)
+        self.coef_ = preferred_sparse_type(sparse.csr_array(self.coef_))
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array, and return the estimator."""
+        check_is_fitted(self)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+    def to_sklearn(self) -> Any:
+        """Return this model as a fitted ``sklearn.linear_model.LogisticRegression``."""
+        check_is_fitted(self)
+        solver = self.solver
+        if solver not in _THEIR_SOLVERS:
+            solver = "saga" if _problem.penalty_of(self).lasso else "lbfgs"
+        return fitted_twin(self, sklearn.linear_model.LogisticRegression, solver=solver)
+
+    def _pack(self) -> dict[str, Any]:
+        if not hasattr(self, "coef_"):
+            return {}
+        is_sparse = sparse.issparse(self.coef_)
+        return {"coef": self.coef_.toarray() if is_sparse else self.coef_, "sparse": is_sparse}
+
+    def _unpack(self, packed: dict[str, Any]) -> None:
+        self.coef_ = packed["coef"]
+        if packed["sparse"]:
+            self.sparsify()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags
+
+
+# Pickles then name the public class.
+LogisticRegression.__module__ = "arraywood.linear_model"
