@@ -69,6 +69,9 @@ def _encode_output(y: Array) -> tuple[Array, Array]:
             raise ValueError(f"Unknown label type: y holds labels of type {types}; use one type.")
     if y.dtype == object:
         codes, classes = pd.factorize(y, sort=True)
+    elif y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y):
+        is_class = np.bincount(y) > 0
+        classes, codes = is_class.nonzero()[0].astype(y.dtype), (is_class.cumsum() - 1).take(y)
     else:
         classes = np.unique(y)
         codes = classes.searchsorted(y)

@@ -31,24 +31,32 @@ class Curvature:
 
     @classmethod
     def at(cls, objective: Objective, point: Point, n_sampled: int | None = None) -> Self:
-        """Return the curvature of all rows, or an unbiased estimate from about `n_sampled`.
+        """Return the curvature of all rows, or an unbiased estimate from up to `n_sampled`.
 
         Rows are taken at even steps along their running curvature, so that those which matter
         are always in, and no seed is needed.
         """
         proba, weight = point.proba, objective.weight
-        if n_sampled is None or n_sampled >= len(weight):
+        if n_sampled is None:
             return cls(objective.Z, proba, weight, objective.ridge)
         importance = (proba * (1 - proba)).sum(axis=0)
         importance *= weight
         importance += 1e-3 * importance.mean() + 1e-300
-        importance *= n_sampled / importance.sum()
+        chance = np.minimum(importance / importance.sum() * n_sampled, 1)
         # An integer running sum is several times faster than a float one.
-        passed = (importance * 2.0**30).astype(np.int64).cumsum() >> 30
+        passed = (chance * 2.0**30).astype(np.int64).cumsum() >> 30
         row = (passed[1:] != passed[:-1]).nonzero()[0] + 1
         row = np.append(0, row) if passed[0] else row
-        chance = np.minimum(importance.take(row), 1)
-        return cls(objective.Z[:, row], proba[:, row], weight.take(row) / chance, objective.ridge)
+        Z = objective.Z[:, row] if sparse.issparse(objective.Z) else objective.Z.take(row, axis=1)
+        return cls(Z, proba.take(row, axis=1), weight[row] / chance[row], objective.ridge)
+
+    def without_flat_rows(self) -> Self:
+        """Drop the rows that add next to nothing beside the ridge, if they are many."""
+        importance = self.row_curvature().sum(axis=0)
+        row = (importance > 1e-4 * importance.mean()).nonzero()[0]
+        if not self.ridge.any() or not 0 < len(row) < 0.8 * len(importance):
+            return self
+        return type(self)(self.Z[:, row], self.proba[:, row], self.weight[row], self.ridge)
 
     def on_columns(self, columns: Array) -> Self:
         """Return the curvature in only the (n,) given columns."""

@@ -43,13 +43,13 @@ class Run:
         """Whether the estimated `gap` to the optimum is small enough to stop.
 
         The test is relative to the objective, so it ignores units. It allows for an estimate
-        a hundred times too low: the gap ends below ``tol**2`` of the objective.
+        ten times too low: the gap ends below ``tol**2`` of the objective.
         """
         if not objective.is_penalised and point.value < _VANISHING_LOSS:
             return True
         stuck_in_rounding = self._last_gap / 2 < gap < _ROUNDING * point.value
         self._last_gap = gap
-        return stuck_in_rounding or gap <= 0.01 * self.tol**2 * point.value + 1e-24
+        return stuck_in_rounding or gap <= 0.1 * self.tol**2 * point.value + 1e-24
 
 
 def line_search(

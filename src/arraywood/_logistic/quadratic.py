@@ -1,5 +1,7 @@
 """The damped quadratic model of one Newton step, solved directly or by conjugate gradients."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from arraywood._arrays import Array
@@ -17,24 +19,15 @@ class Quadratic:
     """
 
     def __init__(self, curvature: Curvature, free: Array, damping: float) -> None:
-        self._curvature, self._free = curvature, free
+        self._free = free
         self._matrix = curvature.matrix(free) if free.sum() <= MAX_FACTORED else None
-        self._blocks: list[Factored] | None = None
         if self._matrix is not None:
             self._matrix[np.diag_indices(len(self._matrix))] *= 1 + damping
             return
-        self._diagonal = np.maximum(curvature.diagonal(), 1e-290)
-        self._raised = damping * self._diagonal
-        if free.sum(axis=1).max() <= MAX_FACTORED:
-            pairs = zip(free, curvature.row_curvature(), strict=True)
-            self._blocks = [self._class_block(mask, rows, damping) for mask, rows in pairs]
-
-    def _class_block(self, free: Array, row_curvature: Array, damping: float) -> Factored:
-        """Factor one class's own part of the Hessian, from the rows that bend it."""
-        column = free.nonzero()[0]
-        row = (row_curvature > 1e-4 * row_curvature.mean()).nonzero()[0]
-        block = gram(self._curvature.Z[:, row][column], row_curvature[row])
-        return Factored(block + np.diag(self._curvature.ridge[column]), max(damping, 1e-6))
+        self._curvature = curvature = curvature.without_flat_rows()
+        diagonal = curvature.diagonal()
+        self._raised = damping * diagonal
+        self._precondition = _preconditioner(curvature, diagonal.mean(axis=0), int(free.sum()))
 
     def times(self, vector: Array) -> Array:
         """Return the product with a vector."""
@@ -69,11 +62,19 @@ class Quadratic:
             direction = guess + size / previous * direction
         return solution
 
-    def _precondition(self, vector: Array) -> Array:
-        if self._blocks is None:
-            return vector / self._diagonal
-        guess = np.zeros_like(vector)
-        for score, (block, free) in enumerate(zip(self._blocks, self._free, strict=True)):
-            if free.any():
-                guess[score, free] = block.solve(vector[score, free])
-        return guess
+
+def _preconditioner(curvature: Curvature, diagonal: Array, n_free: int) -> Callable[[Array], Array]:
+    """Return a cheap stand-in for the inverse Hessian, the same for all classes.
+
+    `diagonal` is (columns,). With fewer rows than weights, evening out the curvature would
+    favour rare columns, and early steps would fit single rows with them and then take long to
+    undo. So there the columns, which all span the same range, are treated nearly alike.
+    """
+    if len(curvature.weight) < n_free:
+        diagonal = curvature.ridge + 0.1 * diagonal + (diagonal - curvature.ridge).mean()
+    elif len(diagonal) <= MAX_FACTORED:
+        shared = gram(curvature.Z, curvature.row_curvature().mean(axis=0))
+        factored = Factored(shared + np.diag(curvature.ridge))
+        return lambda vector: np.array([factored.solve(row) for row in vector])
+    inverse = 1 / np.where(diagonal > 1e-290, diagonal, np.inf)
+    return lambda vector: vector * inverse
