@@ -56,6 +56,8 @@ def compiled_tree(view: Any) -> Any:
     return tree
 
 
-def set_bootstrap_state(forest: Any, n_rows: int, n_draws: int | None, weight: Array | None) -> None:
+def set_bootstrap_state(
+    forest: Any, n_rows: int, n_draws: int | None, weight: Array | None
+) -> None:
     """Give one of scikit-learn's forests what its ``estimators_samples_`` needs."""
     forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weight

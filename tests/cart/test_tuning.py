@@ -11,7 +11,12 @@ from tests.helpers import assert_same_forest, awkward_data
 CHANGES = {
     "tiny blocks": {"BLOCK_ENTRIES": 50},
     "one tree a batch": {"BATCH_SAMPLES": 1},
-    "tiny routing blocks": {"ROUTE_PAIRS": 64, "ROUTE_ROWS": 16, "ROUTE_CELLS": 64, "CHUNK_ROWS": 50},
+    "tiny routing blocks": {
+        "ROUTE_PAIRS": 64,
+        "ROUTE_ROWS": 16,
+        "ROUTE_CELLS": 64,
+        "CHUNK_ROWS": 50,
+    },
     "always drop finished pairs": {"drops_finished": lambda *_: True},
     "always skip the minimum": {"skips_minimum": lambda _: True},
     "never skip the minimum": {"skips_minimum": lambda _: False},

@@ -53,9 +53,10 @@ class LevelSets(NamedTuple):
         """The (n,) level of each key."""
         return self.keys & LEVEL_MASK
 
-    def span(self, first: int, last: int) -> Array:
-        """Return the (2,) borders of the keys of the nodes from `first` up to `last`."""
-        return self.keys.searchsorted(np.array([first, last], dtype=np.int64) << LEVEL_BITS)
+    def at_nodes(self, first: int, last: int) -> "LevelSets":
+        """Return the sets of the nodes from `first` up to `last`."""
+        keys = slice(*self.keys.searchsorted(np.array([first, last], np.int64) << LEVEL_BITS))
+        return LevelSets(self.keys[keys], self.goes_left[keys])
 
     def shift(self, n_nodes: int) -> "LevelSets":
         """Add `n_nodes` to every node number."""

@@ -11,7 +11,7 @@ from arraywood._cart.columns import Columns
 from arraywood._cart.criteria import mean_cost, output_slices
 from arraywood._cart.level import Level
 from arraywood._cart.rules import TIE_TOLERANCE, Rules
-from arraywood._cart.splits import Splits
+from arraywood._cart.splits import Splits, margin_powers
 from arraywood._cart.splitting import best_splits
 from arraywood._cart.trees import Trees
 
@@ -49,7 +49,7 @@ class _Generation:
     counts: Array
     limits: Array | None
     first_seen: Array | None
-    #: The places of the nodes that split, and their feature, threshold and two missing flags.
+    #: The places of the nodes that split, and the rest of what `Trees.set_splits` takes.
     split_at: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     split_fields: tuple[Array, ...] = ()
     levels: LevelSets = NO_LEVELS
@@ -140,7 +140,8 @@ class _Grower:
         more_left = n_rows[0::2] > n_rows[1::2]
         missing_left = np.where(saw_missing, splits.missing_left.take(node), more_left)
         feature = splits.feature.take(node)
-        parents.split_fields = (feature, splits.threshold.take(node), saw_missing, missing_left)
+        threshold, margin = splits.threshold.take(node), margin_powers(splits.margin.take(node))
+        parents.split_fields = (feature, threshold, margin, saw_missing, missing_left)
         parents.levels = splits.levels.renumber(np.where(splitting, self.place, -1))
 
         weight = level.weight
@@ -189,7 +190,9 @@ class _Grower:
         """Flag the (nodes,) nodes of the latest generation that are impure, and large enough."""
         rules = self.rules
         n_present = (generation.counts > 0).sum(axis=0, dtype=np.int32)
-        is_open = (n_present > len(rules.n_classes)) & (generation.n_rows >= rules.min_samples_split)
+        is_open = (n_present > len(rules.n_classes)) & (
+            generation.n_rows >= rules.min_samples_split
+        )
         for limit in (rules.max_depth, rules.max_leaf_nodes and rules.max_leaf_nodes - 1):
             if limit is not None and len(self.generations) > limit:
                 is_open[:] = False

@@ -19,6 +19,7 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
         "is_split": split,
         "feature": _narrow(trees.feature[split]),
         "threshold": trees.threshold[split],
+        "margin_power": trees.margin_power[split],
         "saw_missing": trees.saw_missing[split],
         "missing_left": trees.missing_left[split],
         "leaf_rows": _narrow(trees.n_rows[leaf]),
@@ -70,7 +71,9 @@ def unpack_trees(packed: dict[str, Any], n_classes: tuple[int, ...], n_levels: A
     on_levels = np.isnan(threshold)
     _require((on_levels == (n_levels[feature] >= 0)).all(), "a split does not suit its column")
     flags = (_field(packed, name, "b", split.shape) for name in ("saw_missing", "missing_left"))
-    trees.set_splits(split, feature, threshold, *flags)
+    margin_power = _field(packed, "margin_power", "i", split.shape)
+    _require(((margin_power > -1100) & (margin_power < 1024)).all(), "a margin is impossible")
+    trees.set_splits(split, feature, threshold, margin_power, *flags)
     trees.add_up(trees.n_rows, trees.counts)
     trees.levels = _level_sets(packed, split[on_levels], n_levels[feature[on_levels]])
 

@@ -66,10 +66,9 @@ def scan_block(columns: Columns, block: Level, features: Array, rules: Rules) ->
             cost[~is_drawn] = np.inf
 
     winners = _choose(costs, groups, len(block))
-    _describe(splits, winners, groups, columns, has_missing.take(winners.segment))
-    if rules.random_cuts:
-        finite = np.isfinite(splits.threshold.take(winners.node))
-        splits.threshold[winners.node[finite]] = drawn.threshold.take(winners.segment[finite])
+    thresholds = drawn.threshold.take(winners.segment) if rules.random_cuts else None
+    _describe(splits, winners, groups, columns, thresholds)
+    splits.saw_missing[winners.node] = has_missing.take(winners.segment)
     if columns.is_categorical is not None:
         on_levels = is_categorical.take(winners.segment)
         _describe_subsets(splits, Winners(*(part[on_levels] for part in winners)), groups, columns)
@@ -131,9 +130,9 @@ def _choose(costs: list[Array], groups: Groups, n_nodes: int) -> Winners:
 
 
 def _describe(
-    splits: Splits, winners: Winners, groups: Groups, columns: Columns, saw_missing: Array
+    splits: Splits, winners: Winners, groups: Groups, columns: Columns, drawn: Array | None
 ) -> None:
-    """Write the winners into `splits` as cuts between two values."""
+    """Write the winners into `splits` as cuts between two values, or at (n,) `drawn` ones."""
     feature = groups.feature.take(winners.segment)
     below = np.where(
         winners.group == groups.bounds.take(winners.segment),
@@ -146,8 +145,12 @@ def _describe(
     splits.feature[winners.node] = feature
     splits.rank[winners.node] = below
     above = groups.rank(winners.group, winners.segment)
-    splits.threshold[winners.node] = midpoints(*columns.value_at(feature, np.array([below, above])))
-    splits.saw_missing[winners.node] = saw_missing
+    low, high = columns.value_at(feature, np.array([below, above]))
+    threshold = midpoints(low, high)
+    if drawn is not None:
+        threshold = np.where(threshold < np.inf, drawn, threshold)
+    splits.threshold[winners.node] = threshold
+    splits.margin[winners.node] = 2 * np.minimum(threshold / 2 - low / 2, high / 2 - threshold / 2)
     splits.missing_left[winners.node] = winners.in_second_family
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from arraywood._arrays import Array
 from arraywood._cart.categories import NO_LEVELS, LevelSets
 
+_BELOW_ALL_FLOATS = -1075
+
 
 @dataclass(slots=True)
 class Splits:
@@ -23,6 +25,8 @@ class Splits:
         The highest rank that goes left.
     threshold : ndarray
         Infinite where only missing values go right; NaN for a split on levels.
+    margin : ndarray
+        Distance from the threshold to the nearest value in the node.
     saw_missing, missing_left : ndarray
         Whether the node holds missing values in `feature`, and if so whether they go left.
     """
@@ -32,6 +36,7 @@ class Splits:
     feature: Array
     rank: Array
     threshold: Array
+    margin: Array
     saw_missing: Array
     missing_left: Array
     levels: LevelSets = field(default=NO_LEVELS)
@@ -41,8 +46,8 @@ class Splits:
         """Return no split for each of `n_nodes` nodes."""
         varies, saw_missing, missing_left = np.zeros((3, n_nodes), dtype=bool)
         feature, rank = np.zeros((2, n_nodes), dtype=np.intp)
-        cost, threshold = np.full((2, n_nodes), np.inf)
-        return cls(cost, varies, feature, rank, threshold, saw_missing, missing_left)
+        cost, threshold, margin = np.full((3, n_nodes), np.inf)
+        return cls(cost, varies, feature, rank, threshold, margin, saw_missing, missing_left)
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
@@ -70,6 +75,7 @@ class Splits:
             self.feature,
             self.rank,
             self.threshold,
+            self.margin,
             self.saw_missing,
             self.missing_left,
         )
@@ -83,3 +89,9 @@ def midpoints(low: Array, high: Array) -> Array:
     """
     middle = low / 2 + high / 2
     return np.where((middle >= high) | (middle < low), low, np.fmin(middle, np.inf))
+
+
+def margin_powers(margin: Array) -> Array:
+    """Return (n,) int16 powers p with ``2**p <= margin``, which is all that printing needs."""
+    power = np.frexp(margin)[1] - 1
+    return np.where(margin > 0, power, _BELOW_ALL_FLOATS).astype(np.int16)

@@ -15,7 +15,9 @@ from arraywood._cart.scanning import scan_block
 from arraywood._cart.splits import Splits
 
 
-def best_splits(columns: Columns, level: Level, rules: Rules, tree_features: Array | None) -> Splits:
+def best_splits(
+    columns: Columns, level: Level, rules: Rules, tree_features: Array | None
+) -> Splits:
     """Return the best split of each node.
 
     `tree_features` is (max_features, trees) when features are drawn once for each tree.

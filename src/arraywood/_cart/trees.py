@@ -17,6 +17,7 @@ _NODE_FIELDS = (
     "is_split",
     "feature",
     "threshold",
+    "margin_power",
     "saw_missing",
     "missing_left",
     "n_rows",
@@ -40,6 +41,8 @@ class Trees:
         Each tree's root, and the number of nodes.
     is_split, feature, threshold, saw_missing, missing_left, n_rows : ndarray of shape (nodes,)
         As in `Splits`, except that `missing_left` also holds where no value was missing.
+    margin_power : ndarray of shape (nodes,)
+        No training value of the node lies within ``2**margin_power`` of its threshold.
     counts : ndarray of shape (stacked classes, nodes)
         Class weights.
     clipped : ndarray of shape (nodes,) or None
@@ -53,6 +56,7 @@ class Trees:
     is_split: Array
     feature: Array
     threshold: Array
+    margin_power: Array
     saw_missing: Array
     missing_left: Array
     n_rows: Array
@@ -73,6 +77,7 @@ class Trees:
             is_split=np.zeros(n_nodes, dtype=bool),
             feature=np.zeros(n_nodes, dtype=np.int32),
             threshold=np.full(n_nodes, np.inf),
+            margin_power=np.zeros(n_nodes, dtype=np.int16),
             saw_missing=np.zeros(n_nodes, dtype=bool),
             missing_left=np.ones(n_nodes, dtype=bool),
             n_rows=n_rows,
@@ -80,12 +85,19 @@ class Trees:
         )
 
     def set_splits(
-        self, node: Array, feature: Array, threshold: Array, saw_missing: Array, missing_left: Array
+        self,
+        node: Array,
+        feature: Array,
+        threshold: Array,
+        margin_power: Array,
+        saw_missing: Array,
+        missing_left: Array,
     ) -> None:
         """Make the (n,) given nodes splits. Only for trees that are still being built."""
         self.is_split[node] = True
         self.feature[node] = feature
         self.threshold[node] = threshold
+        self.margin_power[node] = margin_power
         self.saw_missing[node] = saw_missing
         self.missing_left[node] = missing_left
 
@@ -115,8 +127,7 @@ class Trees:
         """Return a view of the trees from `first_tree` up to `last_tree`."""
         offsets = self.offsets[first_tree : last_tree + 1]
         first, last = offsets[0], offsets[-1]
-        keys = slice(*self.levels.span(first, last))
-        levels = LevelSets(self.levels.keys[keys], self.levels.goes_left[keys]).shift(-first)
+        levels = self.levels.at_nodes(first, last).shift(-first)
         return self._subset(slice(first, last), offsets - first, levels)
 
     def cut_back(self, stays_split: Array) -> Self:

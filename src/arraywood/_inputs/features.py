@@ -18,7 +18,11 @@ def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
     """
     setting = estimator.categorical_features
     names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
-    if sparse.issparse(X) and names_columns and np.asarray(setting).tolist() != [False] * X.shape[1]:
+    if (
+        sparse.issparse(X)
+        and names_columns
+        and np.asarray(setting).tolist() != [False] * X.shape[1]
+    ):
         raise ValueError("categorical_features needs a dense X, but X is sparse.")
     known = estimator.categories_ if extend else None
     categories = None

@@ -26,7 +26,9 @@ def target_array(y: Any, estimator: Any) -> Array:
     """Return `y` as an array of shape (rows,) or (rows, outputs)."""
     if y is None:
         name = type(estimator).__name__
-        raise ValueError(f"This {name} estimator requires y to be passed, but the target y is None.")
+        raise ValueError(
+            f"This {name} estimator requires y to be passed, but the target y is None."
+        )
     if sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported; pass y.toarray().")
     target = np.asarray(y)

@@ -71,7 +71,9 @@ def combined(by_sample: Array | None, by_class: Array | None) -> Array | None:
             weight = by_sample * by_class
         total = 1 if weight is None else weight.sum()
     if total == 0:
-        raise ValueError("All weights are zero: sample_weight and class_weight leave no row to fit.")
+        raise ValueError(
+            "All weights are zero: sample_weight and class_weight leave no row to fit."
+        )
     if not np.isfinite(total):
         raise ValueError("The weights add up to infinity; divide them by a common factor.")
     return weight

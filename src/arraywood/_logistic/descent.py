@@ -52,6 +52,18 @@ class Run:
         return stuck_in_rounding or gap <= 0.1 * self.tol**2 * point.value + 1e-24
 
 
+def finish(objective: Objective, point: Point, step: Array, run: Run, n_iter: int) -> Solution:
+    """End a converged run, taking its last (scores, columns) step unless that would do harm.
+
+    The columns lie within [-1, 1], so a short step moves no score far and needs no checking.
+    """
+    W = point.W + step
+    if np.abs(step).sum(axis=1).max() > 0.1 and not objective.at(W).value <= point.value:
+        W = point.W
+    run.report(point.value, W)
+    return Solution(W, n_iter, "converged")
+
+
 def line_search(
     objective: Objective, point: Point, step: Array, slope: float, *, may_extend: bool
 ) -> tuple[Point | None, float]:

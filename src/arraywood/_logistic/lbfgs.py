@@ -10,7 +10,7 @@ import numpy as np
 
 from arraywood._arrays import Array
 from arraywood._logistic.curvature import Curvature, Factored, factored_hessian
-from arraywood._logistic.descent import Run, Solution, line_search
+from arraywood._logistic.descent import Run, Solution, finish, line_search
 from arraywood._logistic.objective import Objective, Point
 
 #: Most steps on one Hessian.
@@ -31,14 +31,15 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         if hessian is None or age >= _PATIENCE or (is_outdated and (has_paid_off or age >= 3)):
             # Even a sample as large as the data leaves out the rows that hardly bend.
             uses_all = n_sampled > 16 * n_rows or n_rows * W.size**2 < 1e7
-            hessian = factored_hessian(Curvature.at(objective, point, None if uses_all else n_sampled))
+            hessian = factored_hessian(
+                Curvature.at(objective, point, None if uses_all else n_sampled)
+            )
             age, value_at_renewal, history = 0, point.value, []
 
         step = _direction(hessian, history, point.gradient)
         slope = float(np.vdot(step, point.gradient))
         if run.is_over(objective, point, -slope / 2):
-            run.report(point.value, point.W + step)
-            return Solution(point.W + step, iteration + 1, "converged")
+            return finish(objective, point, step, run, iteration + 1)
         better, length = line_search(objective, point, step, slope, may_extend=True)
         if better is None and age == 0 and uses_all:
             return Solution(point.W, iteration + 1, "stalled")
@@ -64,14 +65,18 @@ def _head_start(objective: Objective, W: Array, n_sampled: int) -> Point:
         return objective.at(W)
     weight = objective.weight[::stride]
     Z = objective.Z[:, ::stride].copy()
-    sample = replace(objective, Z=Z, target=objective.target[::stride], weight=weight / weight.sum())
+    sample = replace(
+        objective, Z=Z, target=objective.target[::stride], weight=weight / weight.sum()
+    )
     # A little ridge keeps a column that the sample hardly sees from running away.
     sample = replace(sample, ridge=sample.ridge + 1e-3 * (Z * Z) @ sample.weight / len(weight))
     point = objective.at(minimise(sample, W, Run(tol=0.3, max_iter=10)).W)
     return point if point.value < sample.at(W).value else objective.at(W)
 
 
-def _direction(hessian: Factored, history: list[tuple[Array, Array, float]], gradient: Array) -> Array:
+def _direction(
+    hessian: Factored, history: list[tuple[Array, Array, float]], gradient: Array
+) -> Array:
     """Return the step for a (scores, columns) gradient, by the two-loop recursion."""
     step, shares = -gradient, []
     for moved, change, bend in reversed(history):

@@ -8,12 +8,12 @@ import numpy as np
 
 from arraywood._arrays import Array
 from arraywood._logistic.curvature import JITTER, Curvature
-from arraywood._logistic.descent import Run, Solution, line_search
+from arraywood._logistic.descent import Run, Solution, finish, line_search
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.quadratic import Quadratic
 
 #: Most times that one step's quadratic is solved again after weights have reached zero.
-_MAX_FACES = 20
+_MAX_FACES = 10
 #: Above this damping, a step says too little about the gap that is left.
 _TRUSTED_DAMPING = 1e-8
 
@@ -27,7 +27,9 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         free, has_all = _working_set(objective, point.W, steepest)
         side = np.sign(np.where(point.W == 0, -steepest, point.W)) * (objective.lasso > 0)
         column = free.any(axis=0).nonzero()[0]
-        model = Quadratic(Curvature.at(objective, point).on_columns(column), free[:, column], damping)
+        model = Quadratic(
+            Curvature.at(objective, point).on_columns(column), free[:, column], damping
+        )
         step = np.zeros_like(W)
         step[:, column] = _bounded_step(
             model, *(each[:, column] for each in (point.W, steepest, side, free)), accuracy
@@ -36,15 +38,18 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         slope = float(np.vdot(step, steepest))
         if run.is_over(objective, point, -slope):
             if has_all and damping <= _TRUSTED_DAMPING:
-                run.report(point.value, point.W + step)
-                return Solution(point.W + step, iteration + 1, "converged")
+                return finish(objective, point, step, run, iteration + 1)
             damping = JITTER
         better, length = line_search(objective, point, step, slope, may_extend=not side.any())
         if better is None:
             return Solution(point.W, iteration + 1, "stalled")
         point = better
-        damping = max(JITTER, damping / 10) if length >= 1 else min(1.0, max(damping * 10, 1e-6))
-        accuracy = float(np.clip((max(-slope, 0) / max(point.value, 1e-300)) ** 0.25, 0.01, 0.3))
+        gap = min(1.0, max(-slope, 0) / max(point.value, 1e-300))
+        accuracy = float(np.clip(gap**0.25, 0.01, 0.3))
+        # Far from the optimum the working set is often singular, and an undamped step would
+        # throw its weights across zero.
+        least = max(JITTER, 0.1 * gap if objective.has_lasso else 0)
+        damping = max(least, damping / 10) if length >= 1 else min(1.0, max(damping * 10, 1e-6))
         if run.report(point.value, point.W):
             return Solution(point.W, iteration + 1, "interrupted")
     return Solution(point.W, run.max_iter, "max_iter")
@@ -81,7 +86,10 @@ def _bounded_step(
         # zero always lowers the model.
         reach = np.full(W.shape, np.inf)
         reach[crossing] = -here[crossing] / move[crossing]
-        for length in (*(each for each in (1, 1 / 2, 1 / 4, 1 / 16) if each > reach.min()), reach.min()):
+        for length in (
+            *(each for each in (1, 1 / 2, 1 / 4, 1 / 16) if each > reach.min()),
+            reach.min(),
+        ):
             stopped = reach <= length
             change = np.where(stopped, -here, length * move)
             product = model.times(change)

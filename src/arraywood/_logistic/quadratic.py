@@ -9,7 +9,7 @@ from arraywood._logistic.curvature import Curvature, Factored, gram
 
 #: Most weights whose Hessian is worth factoring.
 MAX_FACTORED = 1200
-_MAX_PRODUCTS = 1000
+_MAX_PRODUCTS = 300
 
 
 class Quadratic:

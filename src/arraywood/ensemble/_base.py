@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from arraywood._arrays import Array, Matrix
 from arraywood._cart.explaining import decision_paths
 from arraywood._cart.routing import leaves
+from arraywood._cart.sampling import RowSampler
 from arraywood._cart.trees import Trees
 from arraywood._cart.voting import Ballots
 from arraywood._conversion import fitted_twin, refuse_categories
@@ -18,7 +19,6 @@ from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._names import feature_names
 from arraywood._sklearn_private import preferred_sparse_type, set_bootstrap_state
 from arraywood.ensemble import _out_of_bag, _voting
-from arraywood._cart.sampling import RowSampler
 from arraywood.tree._base import Contributions, TreeBasedClassifier
 from arraywood.tree._classifier import DecisionTreeClassifier
 from arraywood.tree._model import TreeModel
@@ -222,7 +222,9 @@ class FittedForest(TreeBasedClassifier):
     def estimators_features_(self) -> list[Array]:
         """The columns that each tree could split on, in column order."""
         n_trees = self._fitted().trees.n_trees
-        return [each.copy() for each in self._features or [np.arange(self.n_features_in_)] * n_trees]
+        return [
+            each.copy() for each in self._features or [np.arange(self.n_features_in_)] * n_trees
+        ]
 
     def __len__(self) -> int:
         return self._fitted().trees.n_trees

@@ -13,7 +13,9 @@ from sklearn.utils import check_random_state
 
 from arraywood._arrays import Array, Matrix
 from arraywood._base import all_or_nothing
+from arraywood._cart.batches import Training
 from arraywood._cart.draws import tree_features
+from arraywood._cart.sampling import RowSampler
 from arraywood._cart.trees import Trees
 from arraywood._inputs import weights
 from arraywood._inputs.features import training_matrix
@@ -21,10 +23,8 @@ from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._progress import Progress
 from arraywood._sklearn_private import Interval, RealNotInt, StrOptions
 from arraywood.ensemble._base import FittedForest
-from arraywood._cart.batches import Training
-from arraywood.ensemble._workers import grow_batches
 from arraywood.ensemble._out_of_bag import out_of_bag_votes
-from arraywood._cart.sampling import RowSampler
+from arraywood.ensemble._workers import grow_batches
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import TREE_CONSTRAINTS, growth_rules
 
@@ -259,7 +259,9 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         seeds = all_seeds[n_kept:]
         features = None
         if self.feature_sampling == "tree":
-            features = list(tree_features(seeds, training.rules.max_features, self.n_features_in_).T)
+            features = list(
+                tree_features(seeds, training.rules.max_features, self.n_features_in_).T
+            )
         parts = []
         if n_kept:
             parts.append(self._model.trees)

@@ -8,9 +8,9 @@ from scipy import sparse
 from arraywood._arrays import Array, Matrix
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.routing import leaves, paths
+from arraywood._cart.sampling import RowSampler
 from arraywood._cart.trees import Trees
 from arraywood._cart.voting import Ballots
-from arraywood._cart.sampling import RowSampler
 
 
 def _left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:
@@ -98,7 +98,10 @@ def permutation_losses(
 
 def _readers(tree: Trees, leaf: Array) -> Iterator[tuple[int, Array]]:
     """Yield each feature on the paths to (rows,) leaves, with the rows whose path reads it."""
-    steps = [tree.feature[parent] * np.int64(len(leaf)) + row for row, _, parent in paths(tree.parents(), leaf)]
+    steps = [
+        tree.feature[parent] * np.int64(len(leaf)) + row
+        for row, _, parent in paths(tree.parents(), leaf)
+    ]
     if steps:
         feature, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))
         features, starts = np.unique(feature, return_index=True)

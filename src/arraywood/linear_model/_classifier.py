@@ -20,8 +20,6 @@ from arraywood._sklearn_private import Interval, StrOptions, preferred_sparse_ty
 from arraywood.linear_model import _problem, _solving
 from arraywood.linear_model._summary import coefficient_table
 
-_THEIR_SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
-
 
 class LogisticRegression(CallbackSupportMixin, Classifier):
     """Logistic regression that reaches its optimum, with the interface of scikit-learn's.
@@ -99,7 +97,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
         "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "random_state": ["random_state"],
-        "solver": [StrOptions({"auto", "gd", *_THEIR_SOLVERS})],
+        "solver": [StrOptions({"auto", "gd", *_problem.THEIR_SOLVERS})],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
@@ -316,9 +314,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
     def to_sklearn(self) -> Any:
         """Return this model as a fitted ``sklearn.linear_model.LogisticRegression``."""
         check_is_fitted(self)
-        solver = self.solver
-        if solver not in _THEIR_SOLVERS:
-            solver = "saga" if _problem.penalty_of(self).lasso else "lbfgs"
+        solver = _problem.their_solver(self)
         return fitted_twin(self, sklearn.linear_model.LogisticRegression, solver=solver)
 
     def _pack(self) -> dict[str, Any]:

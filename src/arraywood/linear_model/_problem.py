@@ -14,6 +14,8 @@ from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._logistic.design import Design, as_given, standardised
 from arraywood._logistic.objective import Objective
 
+THEIR_SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+
 
 class Penalty(NamedTuple):
     """The factors of ``||W||**2 / 2`` and of ``||W||_1`` beside the summed loss.
@@ -46,6 +48,13 @@ def penalty_of(estimator: Any) -> Penalty:
     return Penalty((1 - ratio) * strength, ratio * strength, scaling)
 
 
+def their_solver(estimator: Any) -> str:
+    """Return the solver with which scikit-learn fits the same objective."""
+    if estimator.solver in THEIR_SOLVERS:
+        return str(estimator.solver)
+    return "saga" if penalty_of(estimator).lasso else "lbfgs"
+
+
 def check_settings(estimator: Any) -> None:
     """Refuse combinations that the named solver does not stand for, and warn of unused values."""
     name, solver, ratio = estimator.penalty, estimator.solver, estimator.l1_ratio
@@ -67,10 +76,14 @@ def check_settings(estimator: Any) -> None:
     if estimator.learning_rate != "auto" and solver != "gd":
         raise ValueError(f"learning_rate is for solver='gd', but solver={solver!r}.")
     if name in ("l1", "l2", None) and ratio and (name, ratio) != ("l1", 1):
-        message = f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={name})"
+        message = (
+            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={name})"
+        )
         warnings.warn(message, stacklevel=5)
     if name is None and estimator.C not in (1, np.inf):
-        warnings.warn("Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=5)
+        warnings.warn(
+            "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=5
+        )
 
 
 def checked_matrix(estimator: Any, X: Any, *, reset: bool) -> Matrix:

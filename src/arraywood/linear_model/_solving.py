@@ -68,7 +68,9 @@ def user_coefficients(problem: Problem, W: Array, X: Matrix) -> tuple[Array, Arr
     coef, intercept = design.to_user(W)
     if len(W) > 1:
         intercept -= intercept.mean()
-    largest_score = (np.abs(coef) @ (np.abs(design.centre) + design.scale) + np.abs(intercept)).max()
+    largest_score = (
+        np.abs(coef) @ (np.abs(design.centre) + design.scale) + np.abs(intercept)
+    ).max()
     if X.dtype == np.float32 and largest_score < 1000 and np.abs(coef).max() < 1e30:
         return coef.astype(np.float32), intercept.astype(np.float32)
     return coef, intercept

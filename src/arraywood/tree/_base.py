@@ -129,9 +129,9 @@ class TreeBasedClassifier(MultiOutputMixin, Classifier):
         return self._fitted().pack() if self.__sklearn_is_fitted__() else {}
 
     def _unpack(self, packed: dict[str, Any]) -> None:
-        n_levels = np.full(self.n_features_in_, -1)
-        for feature, levels in enumerate(self.categories_ or []):
-            n_levels[feature] = -1 if levels is None else len(levels)
+        n_levels = np.broadcast_to(-1, self.n_features_in_)
+        if self.categories_ is not None:
+            n_levels = np.array([-1 if each is None else len(each) for each in self.categories_])
         self._model = TreeModel.unpack(packed, tuple(map(len, self._class_lists())), n_levels)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -103,7 +103,9 @@ def _directions(estimator: Any, n_classes: tuple[int, ...]) -> Array | None:
             f"but got {np.unique(direction)}"
         )
     if n_classes[0] > 2:
-        raise ValueError("Monotonicity constraints are not supported with multiclass classification")
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification"
+        )
     if estimator.is_categorical_ is not None and direction[estimator.is_categorical_].any():
         raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
     return direction.astype(np.int8) if direction.any() and n_classes[0] == 2 else None

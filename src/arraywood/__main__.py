@@ -1,0 +1,5 @@
+"""``python -m arraywood``."""
+
+from arraywood.cli import main
+
+raise SystemExit(main())

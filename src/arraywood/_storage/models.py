@@ -1,0 +1,98 @@
+"""Saving and loading fitted estimators."""
+
+import os
+import zlib
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from arraywood._arrays import Array
+from arraywood._base import FORMAT_VERSION
+from arraywood._files import write_atomically
+from arraywood._sklearn_private import validate_parameters
+from arraywood._storage import container, schema
+from arraywood._storage.values import UnstorableError, from_json, to_json
+
+_CLASSES = {kind.__name__: kind for kind in schema.FITTED}
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to a file that holds no code and opens in every later release.
+
+    An existing file is replaced only once the new one is complete. Callbacks and metadata
+    requests, which concern fitting, are not stored.
+
+    Parameters
+    ----------
+    model : DecisionTreeClassifier, RandomForestClassifier or LogisticRegression
+    path : str or path-like
+
+    Raises
+    ------
+    TypeError, ValueError
+        For another kind of model, or a value that cannot be stored, such as a callable.
+    """
+    if type(model) not in schema.FITTED:
+        raise UnstorableError(
+            f"save takes one of arraywood's {', '.join(_CLASSES)}, not {type(model).__module__}."
+            f"{type(model).__name__}. Pickle a pipeline or a subclass instead."
+        )
+    check_is_fitted(model)
+    validate_parameters(model)
+    state = model.__getstate__()
+    attributes = {name: each for name, each in state["attributes"].items() if name[0] != "_"}
+    arrays: list[Array] = []
+    stored: dict[str, Any] = {}
+    for name, value in attributes.items():
+        try:
+            stored[name] = to_json(value, arrays)
+        except UnstorableError as error:
+            raise UnstorableError(f"Cannot save {name}: it holds {error}.") from None
+    try:
+        schema.check_state(type(model), attributes, state["packed"])
+    except ValueError as error:
+        raise ValueError(f"Cannot save this model: {error}.") from None
+    packed = to_json(state["packed"], arrays)
+    content = {"class": type(model).__name__, "attributes": stored, "packed": packed}
+    write_atomically(path, container.encode(content, arrays))
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote, checking all of it first.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    DecisionTreeClassifier, RandomForestClassifier or LogisticRegression
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, altered, not a model file, too large, or of a newer format.
+    """
+    with open(path, "rb") as file:
+        header, blobs = container.read_checked(file)
+    try:
+        content, arrays = container.decode(header, blobs)
+        kind = _CLASSES[content["class"]]
+        attributes = {name: from_json(each, arrays) for name, each in content["attributes"].items()}
+        packed = from_json(content["packed"], arrays)
+        schema.check_state(kind, attributes, packed)
+        model = kind()
+        model.__setstate__({"format": FORMAT_VERSION, "attributes": attributes, "packed": packed})
+        validate_parameters(model)
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+        zlib.error,
+    ) as error:
+        reason = f"{error} is absent or unknown" if isinstance(error, KeyError) else error
+        raise ValueError(f"The model file is altered or invalid: {reason}") from error
+    return model

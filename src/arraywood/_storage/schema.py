@@ -1,0 +1,110 @@
+"""What the state of each estimator must hold. The trees are checked as they are unpacked."""
+
+from typing import Any
+
+import numpy as np
+
+from arraywood._cart.categories import MAX_LEVELS
+from arraywood.ensemble import RandomForestClassifier
+from arraywood.linear_model import LogisticRegression
+from arraywood.tree import DecisionTreeClassifier
+
+MAX_FEATURES = 1 << 28
+MAX_ROWS = (1 << 31) - 1
+
+_COMMON = {"classes_", "n_features_in_"}
+_TREES = _COMMON | {"n_classes_", "n_outputs_", "categories_", "is_categorical_"}
+#: For each estimator: the fitted attributes that it always has, and those that it may have.
+FITTED: dict[type, tuple[set[str], set[str]]] = {
+    DecisionTreeClassifier: (_TREES | {"max_features_"}, {"feature_names_in_"}),
+    RandomForestClassifier: (_TREES, {"feature_names_in_", "oob_score_", "oob_decision_function_"}),
+    LogisticRegression: (
+        _COMMON | {"intercept_", "n_iter_", "separable_", "solver_"},
+        {"feature_names_in_", "loss_curve_"},
+    ),
+}
+
+
+def check_state(kind: Any, attributes: dict[str, Any], packed: dict[str, Any]) -> None:
+    """Raise ValueError unless this is the state of a fitted estimator of class `kind`."""
+    always, sometimes = FITTED[kind]
+    required = always | set(kind().get_params())
+    if odd := (required - set(attributes)) | (set(attributes) - required - sometimes):
+        raise ValueError(f"the attributes {sorted(odd)} are absent or unknown")
+    n_features = attributes["n_features_in_"]
+    _require(_is_count(n_features, MAX_FEATURES), "n_features_in_")
+    if "feature_names_in_" in attributes:
+        names = attributes["feature_names_in_"]
+        is_valid = _is_array(names, "O", (n_features,)) and all(isinstance(n, str) for n in names)
+        _require(is_valid, "feature_names_in_")
+    if kind is LogisticRegression:
+        _check_logistic(attributes, packed)
+        return
+    _check_tree_attributes(attributes)
+    if kind is RandomForestClassifier:
+        _check_forest(packed, n_features)
+
+
+def _require(condition: Any, name: str) -> None:
+    if not condition:
+        raise ValueError(f"{name} has an impossible type, shape or value")
+
+
+def _is_count(value: Any, limit: int) -> bool:
+    return type(value) is int and 1 <= value <= limit
+
+
+def _is_array(value: Any, kinds: str, shape: tuple[int, ...]) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.shape == shape
+
+
+def _is_distinct(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.shape == (len(set(values.tolist())),)
+
+
+def _check_logistic(attributes: dict[str, Any], packed: dict[str, Any]) -> None:
+    classes = attributes["classes_"]
+    _require(_is_distinct(classes) and len(classes) >= 2, "classes_")
+    n_scores = 1 if len(classes) == 2 else len(classes)
+    for name, value, shape in (
+        ("coef_", packed["coef"], (n_scores, attributes["n_features_in_"])),
+        ("intercept_", attributes["intercept_"], (n_scores,)),
+    ):
+        _require(_is_array(value, "f", shape) and np.isfinite(value).all(), name)
+    _require(_is_array(attributes["n_iter_"], "i", (1,)), "n_iter_")
+    _require(type(packed["sparse"]) is type(attributes["separable_"]) is bool, "a flag")
+
+
+def _check_tree_attributes(attributes: dict[str, Any]) -> None:
+    n_outputs, classes = attributes["n_outputs_"], attributes["classes_"]
+    _require(_is_count(n_outputs, MAX_FEATURES), "n_outputs_")
+    classes = [classes] if n_outputs == 1 else classes
+    is_valid = isinstance(classes, list) and len(classes) == n_outputs
+    _require(is_valid and all(_is_distinct(each) and len(each) for each in classes), "classes_")
+    _require(np.ravel(attributes["n_classes_"]).tolist() == list(map(len, classes)), "n_classes_")
+
+    categories, mask = attributes["categories_"], attributes["is_categorical_"]
+    if categories is None:
+        _require(mask is None, "is_categorical_")
+        return
+    _require(isinstance(categories, list), "categories_")
+    _require(_is_array(mask, "b", (attributes["n_features_in_"],)), "is_categorical_")
+    _require(mask.tolist() == [levels is not None for levels in categories], "is_categorical_")
+    for levels in categories:
+        _require(levels is None or (_is_distinct(levels) and len(levels) <= MAX_LEVELS), "a level")
+
+
+def _check_forest(packed: dict[str, Any], n_features: int) -> None:
+    n_trees, n_rows = len(packed["trees"]["tree_sizes"]), packed["n_rows"]
+    seeds, weight, features = packed["seeds"], packed["row_weight"], packed["features"]
+    _require(_is_array(seeds, "i", (n_trees,)) and ((seeds >= 0) & (seeds < 2**32)).all(), "seeds")
+    _require(_is_count(n_rows, MAX_ROWS), "n_rows")
+    _require(packed["n_draws"] is None or _is_count(packed["n_draws"], MAX_ROWS), "n_draws")
+    if weight is not None:
+        is_valid = _is_array(weight, "f", (n_rows,)) and ((weight >= 0) & (weight < np.inf)).all()
+        _require(is_valid and weight.any(), "row_weight")
+    if features is not None:
+        _require(isinstance(features, list) and len(features) == n_trees, "features")
+        for drawn in features:
+            is_valid = _is_array(drawn, "i", (len(drawn),))
+            _require(is_valid and ((drawn >= 0) & (drawn < n_features)).all(), "features")

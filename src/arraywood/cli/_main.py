@@ -1,0 +1,132 @@
+"""Arguments, output and exit status."""
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import monotonic
+
+from arraywood import __version__
+from arraywood._names import printable
+from arraywood.cli._errors import InputError
+
+#: Progress is shown from the start for tables this long, and for others after this many seconds.
+_LONG_TABLE, _PATIENCE = 10_000, 5
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command.
+
+    Parameters
+    ----------
+    argv : sequence of str, optional
+        The arguments; by default those of the process.
+
+    Returns
+    -------
+    int
+        0 if all differences are explained, 1 if one is not, 2 for bad input.
+    """
+    options = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _compare(options)
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Keep the final flush from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError, MemoryError) as error:
+        print(f"arraywood: error: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("arraywood: interrupted", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="arraywood", description="Trees, forests and logistic regression in NumPy."
+    )
+    parser.add_argument("--version", action="version", version=f"arraywood {__version__}")
+    compare = parser.add_subparsers(dest="command", required=True).add_parser(
+        "compare",
+        help="fit our models beside scikit-learn's, and explain every differing prediction",
+        description="Split a table 70/30, fit our models beside scikit-learn's, and explain "
+        "every test prediction that differs.",
+        epilog="Exit status: 0 all differences explained, 1 one is not, 2 bad input.",
+    )
+    add = compare.add_argument
+    add(
+        "file",
+        nargs="?",
+        type=Path,
+        help="a delimited text table, maybe compressed (default: iris)",
+    )
+    add("--target", metavar="COLUMN", help="the column to predict")
+    columns = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+    add("--drop", help="columns to leave out", **columns)  # type: ignore[arg-type]
+    add("--text", help="columns to read as text although they hold numbers", **columns)  # type: ignore[arg-type]
+    add("--encoding", default="utf-8", help="the file's text encoding (default: utf-8)")
+    add(
+        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if the file is ambiguous"
+    )
+    add("--seed", type=_seed, default=0, help="seeds the split and the forests (default: 0)")
+    add("--json", action="store_true", help="print the results as JSON")
+    add("--report", type=Path, metavar="OUT.html", help="also write a page with charts")
+    return parser
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**32):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}")
+    return int(text)
+
+
+def _compare(options: argparse.Namespace) -> int:
+    # Imported here, so that --help need not wait for scikit-learn.
+    from arraywood._files import write_atomically
+    from arraywood.cli import _comparison, _html, _table, _terminal
+
+    if options.report:
+        _check_report(options.report, options.file)
+    table = _table.load_table(options)
+    comparison = _comparison.compare(table, options.seed, _progress(len(table.labels)))
+    if options.report:
+        write_atomically(options.report, [_html.page(comparison).encode()])
+    if options.json:
+        print(json.dumps(_comparison.as_json(comparison), indent=2), flush=True)
+    else:
+        print(_terminal.text(comparison), flush=True)
+    if options.report:
+        print(f"Wrote {printable(options.report)}", file=sys.stderr)
+    return 0 if comparison.ok else 1
+
+
+def _check_report(report: Path, table: Path | None) -> None:
+    """Refuse, before any long work, a report that could not or should not be written."""
+    from arraywood._drawing import require_matplotlib
+
+    try:
+        require_matplotlib()
+    except ImportError as error:
+        raise InputError(f"--report: {error}") from None
+    if not report.parent.is_dir() or report.is_dir():
+        raise InputError(f"--report: {report} is not a file in an existing folder.")
+    is_page = report.suffix.lower() in (".html", ".htm")
+    if report.exists() and (not is_page or (table and report.samefile(table))):
+        raise InputError(f"--report would overwrite {report}. Give it a name that ends in .html.")
+
+
+def _progress(n_rows: int) -> Callable[[str], None]:
+    start = monotonic()
+
+    def show(step: str) -> None:
+        elapsed = monotonic() - start
+        if n_rows >= _LONG_TABLE or elapsed > _PATIENCE:
+            print(f"[{elapsed:4.0f} s] {step}", file=sys.stderr, flush=True)
+
+    return show

@@ -1,0 +1,91 @@
+"""Why two logistic fits of one objective differ: by the objective that each has reached."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from arraywood._arrays import Array, Matrix
+from arraywood.linear_model import LogisticRegression
+from arraywood.linear_model._problem import penalty_of
+from arraywood.parity._data import Data
+from arraywood.parity._report import Evidence, Verdict
+from arraywood.parity._twins import their_class
+
+#: Objectives this close, relative to their size, differ only by rounding.
+_ROUNDING = 1e-12
+
+
+def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
+    """Give all differing rows the cause that the objectives show."""
+    our_value, their_value = objective_value(ours, data), objective_value(theirs, data)
+    tight = LogisticRegression(**ours.get_params()).set_params(
+        solver="liblinear" if ours.solver == "liblinear" else "auto",
+        learning_rate="auto",
+        tol=1e-6,
+        max_iter=500,
+        verbose=0,
+    )
+    best = min(our_value, their_value, objective_value(data.fit(tight), data))
+    values = f"objective: ours {our_value:.10g}, scikit-learn {their_value:.10g}, best {best:.10g}"
+
+    evidence = Evidence()
+    # Separable data has no optimum to be relatively near, so allow a sliver of the mean loss.
+    allowed = max(1e-8, ours.tol**2) * 10 * best + 1e-8 * tight.separable_ * data.train.shape[0]
+    may_stop_short = ours.n_iter_.max() >= ours.max_iter or ours.solver == "gd"
+    if our_value - best > allowed and not (
+        may_stop_short and _is_repeatable(ours, LogisticRegression, data)
+    ):
+        evidence.faults.append(f"Our coefficients are not where the solver stops ({values}).")
+    if not _is_repeatable(theirs, their_class(ours), data):
+        evidence.faults.append(f"The reference's coefficients are not scikit-learn's ({values}).")
+    follows = [data.predicts_its_best(each, [_proba(each, data.test)]) for each in (ours, theirs)]
+
+    if evidence.faults:
+        verdict = Verdict("unexplained", evidence.faults[0])
+    elif abs(our_value - their_value) <= _ROUNDING * best:
+        verdict = Verdict("tie", f"The two sets of coefficients are equally good ({values}).")
+    else:
+        side = "arraywood" if our_value > their_value else "scikit-learn"
+        if min(our_value, their_value) - best > 1e-8 * best:
+            side = f"Both sides, {side} more so,"
+        no_optimum = " The classes are separable, so there is no optimum." * tight.separable_
+        verdict = Verdict("not converged", f"{side} stopped short ({values}).{no_optimum}")
+    contradiction = Verdict("unexplained", "A prediction does not follow from the coefficients.")
+    for row in data.differing_rows(ours, theirs).tolist():
+        evidence.verdicts[row] = verdict if follows[0][row] and follows[1][row] else contradiction
+    return evidence
+
+
+def objective_value(model: Any, data: Data) -> float:
+    """Return the documented objective at a fitted model's coefficients, ours or theirs."""
+    log_proba = special.log_softmax(_scores(model, data.train), axis=1)
+    loss = -np.take_along_axis(log_proba, data.labels.codes.T, axis=1)[:, 0]
+    ridge, lasso, intercept_scaling = penalty_of(model)
+    W = _coefficients(model).ravel()
+    if intercept_scaling is not None:
+        W = np.append(W, model.intercept_ / intercept_scaling)
+    weight = data.weight(model.class_weight, balance_by_weight=True)
+    return float(loss @ weight + ridge / 2 * (W @ W) + lasso * np.abs(W).sum())
+
+
+def _is_repeatable(model: Any, stock_class: type, data: Data) -> bool:
+    """Whether a plain `stock_class` with the model's parameters finds the same coefficients."""
+    if type(model) is stock_class:
+        return True
+    stock = data.fit(stock_class(**model.get_params()))
+    return bool(np.allclose(_scores(stock, data.train), _scores(model, data.train), atol=1e-6))
+
+
+def _coefficients(model: Any) -> Array:
+    return (model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_).astype(float)
+
+
+def _scores(model: Any, X: Matrix) -> Array:
+    """Return (rows, classes) scores, also for two classes."""
+    scores = X @ _coefficients(model).T + model.intercept_
+    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+
+
+def _proba(model: Any, X: Matrix) -> Array:
+    return special.softmax(_scores(model, X), axis=1)

@@ -1,0 +1,117 @@
+"""Judging single nodes of a ``tree_``, ours or scikit-learn's, from the rows that reach them.
+
+Nothing here uses the engine: splits are scored from the textbook formulas.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from arraywood._arrays import Array, Matrix
+from arraywood._names import feature_names
+from arraywood.parity._data import Data
+
+#: Costs this close, relative to the node's weight, are equal up to rounding.
+ROUNDING = 1e-10
+#: scikit-learn takes float32 values this close for equal.
+_MERGE_DISTANCE = 1e-7
+
+
+class ColumnReader:
+    """Reads some rows of one column of a dense or sparse matrix."""
+
+    def __init__(self, X: Matrix) -> None:
+        if sparse.issparse(X):
+            by_column = sparse.csc_array(X)
+            self._column = lru_cache(256)(lambda feature: by_column[:, [feature]].toarray()[:, 0])
+        else:
+            self._column = lru_cache(256)(lambda feature: X[:, feature])
+
+    def __call__(self, rows: Array, feature: int) -> Array:
+        """Return the (n,) values of (n,) rows."""
+        return self._column(int(feature))[rows]
+
+
+class Side:
+    """One of the two fitted trees. With `rounds`, it reads values as float32."""
+
+    def __init__(self, model: Any, *, rounds: bool) -> None:
+        tree = model.tree_
+        self.model, self._rounds, self._names = model, rounds, feature_names(model)
+        self.left, self.right = tree.children_left, tree.children_right
+        self.feature, self.threshold, self.value = tree.feature, tree.threshold, tree.value
+        self._missing_left = tree.missing_go_to_left.astype(bool)
+        self._cost = tree.impurity * tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
+
+    def splits(self, node: int) -> bool:
+        """Whether a node has children."""
+        return bool(self.left[node] >= 0)
+
+    def sends_left(self, node: int, read: ColumnReader, rows: Array) -> Array:
+        """Flag the (n,) rows that a split sends left."""
+        x = read(rows, self.feature[node])
+        x = x.astype(np.float32).astype(np.float64) if self._rounds else x
+        return np.where(np.isnan(x), self._missing_left[node], x <= self.threshold[node])
+
+    def rule(self, node: int) -> str:
+        """Describe a node."""
+        if not self.splits(node):
+            return "a leaf"
+        name, threshold = self._names[self.feature[node]], self.threshold[node]
+        return f"{name} is not missing" if threshold == np.inf else f"{name} <= {threshold:.10g}"
+
+    def gain(self, node: int) -> float:
+        """Return the share-weighted impurity that one split removes."""
+        return float(self._cost[node] - self._cost[self.left[node]] - self._cost[self.right[node]])
+
+    def link_strength(self, node: int) -> float:
+        """Return the ``ccp_alpha`` at which a branch is worth exactly its leaves."""
+        gains, waiting = [], [node]
+        while waiting:
+            if self.splits(node := waiting.pop()):
+                gains.append(self.gain(node))
+                waiting += [self.left[node], self.right[node]]
+        return float(np.mean(gains))
+
+
+class Judge:
+    """The training data, with the weights and the criterion that both trees were given."""
+
+    def __init__(self, data: Data, model: Any) -> None:
+        self.data, self._is_gini = data, model.criterion == "gini"
+        self.weight = data.weight(model.class_weight, balance_by_weight=False)
+        self.train, self.test = ColumnReader(data.train), ColumnReader(data.test)
+
+    def shares(self, rows: Array) -> list[Array]:
+        """Return the (classes,) weighted class shares of (n,) rows, for each output."""
+        labels, weight = self.data.labels, self.weight[rows]
+        outputs = zip(labels.codes, labels.n_classes, strict=True)
+        return [np.bincount(codes[rows], weight, size) / weight.sum() for codes, size in outputs]
+
+    def impurity(self, rows: Array) -> float:
+        """Return the impurity of (n,) rows, averaged over the outputs."""
+        if not len(rows):
+            return 0.0
+        shares = self.shares(rows)
+        each = [1 - p @ p if self._is_gini else special.entr(p).sum() / np.log(2) for p in shares]
+        return float(sum(each) / len(each))
+
+    def cost(self, rows: Array, goes_left: Array) -> float:
+        """Return the weighted mean impurity of the two sides of (n,) rows."""
+        sides = rows[goes_left], rows[~goes_left]
+        total = sum(self.weight[side].sum() * self.impurity(side) for side in sides)
+        return float(total / self.weight[rows].sum())
+
+    def neighbours(self, rows: Array, feature: int, goes_left: Array) -> tuple[float, float]:
+        """Return the largest value on the left of a split, and the smallest on its right."""
+        x = self.train(rows, feature)
+        present = ~np.isnan(x)
+        low, high = x[goes_left & present], x[~goes_left & present]
+        return float(low.max(initial=-np.inf)), float(high.min(initial=np.inf))
+
+
+def are_merged(low: float, high: float) -> bool:
+    """Whether scikit-learn cannot cut between two values."""
+    return bool(np.float32(high) <= np.float32(low) + np.float32(_MERGE_DISTANCE))

@@ -1,0 +1,135 @@
+"""Why two randomised models differ: by how much scikit-learn differs from itself over seeds."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from arraywood._arrays import Array, Matrix
+from arraywood.parity._data import Data
+from arraywood.parity._report import Evidence, Verdict
+from arraywood.parity._twins import their_class
+
+CONTRADICTION = "A model predicts a class that is not its own most probable."
+#: More seeds are tried only while ours looks too far away.
+_SEED_COUNTS = (2, 5, 20)
+_FEWEST_ROWS = 200
+
+
+class Spread(NamedTuple):
+    """Root-mean-square distances between probabilities, over a number of seeds."""
+
+    ours: float
+    theirs: float
+    n_seeds: int
+    is_within: bool
+
+    def __str__(self) -> str:
+        return (
+            f"Probabilities differ from scikit-learn's by {self.ours:.4f} (root mean square), "
+            f"and its own differ by {self.theirs:.4f} over {self.n_seeds} seeds."
+        )
+
+
+def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
+    """Put the differing rows down to sampling if ours is no further away than another seed."""
+    evidence = Evidence()
+    spread = _spread(ours, theirs, data)
+    verdict = Verdict("sampling", str(spread))
+    if not spread.is_within:
+        verdict = _float32_verdict(ours, theirs, data) or Verdict("unexplained", str(spread))
+    if verdict.cause == "unexplained":
+        evidence.faults.append(verdict.detail)
+
+    gap = _gaps(ours, theirs, data)
+    # A tree's share has a standard deviation of at most 1/2; this is six of a difference.
+    largest_gap = 6 * np.sqrt(0.5 / getattr(ours, "n_estimators", 1))
+    is_far = (gap > largest_gap) & (verdict.cause == "sampling")
+    rounded_gap = _gaps_in_float32(ours, theirs, data) if is_far.any() else gap
+    is_consistent = data.predicts_its_best(ours) & data.predicts_its_best(theirs)
+    for row in data.differing_rows(ours, theirs).tolist():
+        evidence.verdicts[row] = verdict
+        if not is_consistent[row]:
+            evidence.verdicts[row] = Verdict("unexplained", CONTRADICTION)
+        elif gap[row] < 1e-12:
+            evidence.verdicts[row] = Verdict("tie", "The classes tied in both models.")
+        elif is_far[row] and rounded_gap[row] <= largest_gap:
+            detail = "On data rounded to float32, ours predicts much as scikit-learn does."
+            evidence.verdicts[row] = Verdict("float32", detail)
+        elif is_far[row]:
+            detail = f"A probability differs by {gap[row]:.2f}, more than sampling can cause."
+            evidence.verdicts[row] = Verdict("unexplained", detail)
+    return evidence
+
+
+def _spread(ours: Any, theirs: Any, data: Data) -> Spread:
+    """Compare our distance from scikit-learn's other seeds with theirs from each other."""
+
+    def probabilities(model: Any) -> Array:
+        parts = data.probabilities(model)
+        if len(parts[0]) < _FEWEST_ROWS:
+            # A few rows say too little, so the training rows join in.
+            parts += Data(None, None, None, data.X_train).probabilities(model)
+        return np.concatenate([part.ravel() for part in parts])
+
+    mine, seeds = probabilities(ours), [probabilities(theirs)]
+    for n_seeds in _SEED_COUNTS:
+        while len(seeds) < n_seeds:
+            another = their_class(ours)(**theirs.get_params())
+            another.set_params(random_state=2**31 + len(seeds))
+            seeds.append(probabilities(data.fit(another)))
+        among = np.zeros((n_seeds, n_seeds))
+        for i, j in combinations(range(n_seeds), 2):
+            among[i, j] = among[j, i] = np.mean((seeds[i] - seeds[j]) ** 2)
+        each = among.sum(axis=1) / (n_seeds - 1)
+        # The first shares our bootstrap rows, so it is closer than an independent forest.
+        distance = np.mean([np.mean((mine - other) ** 2) for other in seeds[1:]])
+        to_first = np.mean((mine - seeds[0]) ** 2)
+        limit = 1.1 * each.max()
+        if n_seeds == _SEED_COUNTS[-1]:
+            limit = max(1.3 * each.max(), each.mean() + 6 * each.std())
+        # One pair's distance varies more than a mean of several.
+        if is_within := bool(max(distance, to_first / 1.5) <= limit + 1e-20):
+            break
+    return Spread(float(distance) ** 0.5, float(each.mean()) ** 0.5, n_seeds, is_within)
+
+
+def _float32_verdict(ours: Any, theirs: Any, data: Data) -> Verdict | None:
+    """Blame float32 if the models do match on data with the same order and no rounding."""
+    stack = sparse.vstack if sparse.issparse(data.train) else np.vstack
+    X = stack([data.train, data.test])
+    values = np.unique(X.data if sparse.issparse(X) else X[~np.isnan(X)])
+    if (values == values.astype(np.float32)).all() and np.diff(values).min(initial=1) > 1e-7:
+        return None
+    ranks, n_train = _ranks(X), data.train.shape[0]
+    ranked = Data(ranks[:n_train], data.y, data.sample_weight, ranks[n_train:])
+    spread = _spread(ranked.fit(clone(ours)), ranked.fit(clone(theirs)), ranked)
+    if not spread.is_within:
+        return None
+    return Verdict("float32", f"With values replaced by their ranks, the models match. {spread}")
+
+
+def _gaps(one: Any, other: Any, data: Data) -> Array:
+    """Return the (test rows,) largest difference between two models' probabilities."""
+    both = [np.hstack(data.probabilities(each)) for each in (one, other)]
+    return np.abs(both[0] - both[1]).max(axis=1)
+
+
+def _gaps_in_float32(ours: Any, theirs: Any, data: Data) -> Array:
+    """Return `_gaps` once ours is fitted on, and asked about, values rounded as theirs are."""
+    train, test = data.train.astype(np.float32), data.test.astype(np.float32)
+    rounded = Data(train, data.y, data.sample_weight, test)
+    return _gaps(rounded.fit(clone(ours)), theirs, rounded)
+
+
+def _ranks(X: Matrix) -> Matrix:
+    """Replace values by small whole numbers in the same order, keeping NaN and sparse zeros."""
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
+        values = np.unique(np.append(X.data, 0))
+        X.data = (values.searchsorted(X.data) - values.searchsorted(0)).astype(np.float64)
+        return X
+    ranks = np.column_stack([np.unique(x, return_inverse=True)[1] for x in X.T])
+    return np.where(np.isnan(X), np.nan, ranks)

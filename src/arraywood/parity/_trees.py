@@ -1,0 +1,166 @@
+"""Why two exhaustive trees differ: by where they part, and whether ours is right below that."""
+
+from math import ceil
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import sklearn.tree
+from sklearn.base import clone
+
+from arraywood._arrays import Array
+from arraywood.parity._data import Data
+from arraywood.parity._nodes import ROUNDING, Judge, Side
+from arraywood.parity._report import Evidence, Verdict
+from arraywood.parity._walk import Parting, partings
+
+
+def explain(our_model: Any, their_model: Any, data: Data) -> Evidence:
+    """Give each differing row the verdict of the first node at which it parts."""
+    ours, theirs = Side(our_model, rounds=False), Side(their_model, rounds=True)
+    judge, rows = Judge(data, our_model), data.differing_rows(our_model, their_model)
+    found = list(partings(ours, theirs, judge, rows))
+    stops = _Stops(ours, theirs, judge, found)
+    evidence = Evidence()
+    for parting in found:
+        verdict = parting.verdict or stops.judge(parting)
+        evidence.verdicts |= dict.fromkeys(parting.test.tolist(), verdict)
+        if verdict.cause == "unexplained":
+            evidence.faults.append(verdict.detail)
+        elif len(parting.test) and parting.ends_walk:
+            _audit(ours, judge, parting, evidence)
+
+    follows = np.ones(data.test.shape[0], dtype=bool)
+    for model in our_model, their_model:
+        value = model.tree_.value[model.apply(data.X_test)]
+        proba = [value[:, output, :size] for output, size in enumerate(data.labels.n_classes)]
+        follows &= data.predicts_its_best(model, proba)
+    for row in rows[~follows[rows]].tolist():
+        evidence.verdicts[row] = Verdict("unexplained", "A prediction is not its leaf's class.")
+    return evidence
+
+
+class _Stops:
+    """Explains nodes where one tree stops and the other splits, by the rules on a tree's size."""
+
+    def __init__(self, ours: Side, theirs: Side, judge: Judge, found: list[Parting]) -> None:
+        self._ours, self._theirs, self._judge, self._found = ours, theirs, judge, found
+        self._unpruned: list[Parting] | None = None
+
+    def _longer(self, parting: Parting) -> tuple[Side, int]:
+        if self._ours.splits(parting.ours):
+            return self._ours, parting.ours
+        return self._theirs, parting.theirs
+
+    def judge(self, parting: Parting) -> Verdict:
+        """Return the verdict on one such node."""
+        model, (side, node) = self._ours.model, self._longer(parting)
+        who = "ours" if side is self._ours else "scikit-learn"
+        fact = f"At node {parting.ours} only {who} splits, on {side.rule(node)}"
+        if (
+            abs(side.gain(node) - model.min_impurity_decrease)
+            <= 1e-14
+            < model.min_impurity_decrease
+        ):
+            return Verdict("tie", f"{fact}, which gains exactly min_impurity_decrease.")
+        if model.ccp_alpha and np.isclose(side.link_strength(node), model.ccp_alpha, 1e-9, 0):
+            return Verdict("tie", f"{fact}; at this ccp_alpha the branch and a leaf cost the same.")
+        if model.ccp_alpha:
+            for below in self._unpruned_partings():
+                if (
+                    below.verdict
+                    and below.verdict.cause != "unexplained"
+                    and below.train[0] in parting.train
+                ):
+                    detail = f"{fact}. Before pruning they parted below it: {below.verdict.detail}"
+                    return Verdict(below.verdict.cause, detail)
+        if model.max_leaf_nodes and (verdict := self._spent_elsewhere(parting, fact)):
+            return verdict
+        return Verdict("unexplained", f"{fact}.")
+
+    def _unpruned_partings(self) -> list[Parting]:
+        if self._unpruned is None:
+            ours, theirs = (
+                Side(self._judge.data.fit(clone(side.model).set_params(ccp_alpha=0)), rounds=rounds)
+                for side, rounds in ((self._ours, False), (self._theirs, True))
+            )
+            self._unpruned = list(partings(ours, theirs, self._judge, np.empty(0, dtype=np.intp)))
+        return self._unpruned
+
+    def _spent_elsewhere(self, parting: Parting, fact: str) -> Verdict | None:
+        """Look for the tie on which the other tree spent its share of ``max_leaf_nodes``."""
+        stops = [self._longer(other) for other in self._found if other.verdict is None]
+        our_gains, their_gains = (
+            np.array([side.gain(node) for side, node in stops if side is each])
+            for each in (self._ours, self._theirs)
+        )
+        if np.isclose(our_gains[:, None], their_gains, rtol=1e-6, atol=1e-15).any():
+            return Verdict("tie", f"{fact}; equal gains competed for the last of max_leaf_nodes.")
+        for other in self._found:
+            splits = self._ours.splits(other.ours) or self._theirs.splits(other.theirs)
+            if (
+                other.verdict
+                and other.verdict.cause != "unexplained"
+                and other.ends_walk
+                and splits
+            ):
+                detail = f"{fact}; max_leaf_nodes was spent differently. {other.verdict.detail}"
+                return Verdict(other.verdict.cause, detail)
+        return None
+
+
+def _audit(ours: Side, judge: Judge, parting: Parting, evidence: Evidence) -> None:
+    """Check our nodes on the differing rows' paths below a parting.
+
+    The other tree has other rows there, so each split is compared with the best one that
+    scikit-learn finds on our node's rows.
+    """
+    if ours.model.monotonic_cst is not None:
+        # The limits that a node inherits cannot be given to a lone split.
+        return
+    stack = [(parting.ours, parting.train, parting.test)]
+    while stack:
+        node, train, test = stack.pop()
+        fault = None
+        if ours.splits(node):
+            goes_left = ours.sends_left(node, judge.train, train)
+            cost = judge.cost(train, goes_left)
+            is_checked = node == parting.ours or cost == 0
+            if not is_checked and (best := _best_cost(ours.model, judge, train)) < cost - ROUNDING:
+                fault = (
+                    f"Node {node} ({ours.rule(node)}) leaves {cost:.6g}; {best:.6g} is possible."
+                )
+            test_left = ours.sends_left(node, judge.test, test)
+            children = (
+                (ours.left[node], goes_left, test_left),
+                (ours.right[node], ~goes_left, ~test_left),
+            )
+            stack += [
+                (child, train[a], test[b]) for child, a, b in children if b.any() and not fault
+            ]
+        elif not all(
+            np.allclose(p, v[: len(p)])
+            for p, v in zip(judge.shares(train), ours.value[node], strict=True)
+        ):
+            fault = f"Leaf {node} does not hold the class shares of its rows."
+        if fault:
+            evidence.faults.append(fault)
+            evidence.verdicts |= dict.fromkeys(test.tolist(), Verdict("unexplained", fault))
+
+
+def _best_cost(model: Any, judge: Judge, train: Array) -> float:
+    """Return the cost of scikit-learn's best allowed split of the (n,) training rows."""
+    data, weight, rows_in_leaf = judge.data, judge.weight[train], model.min_samples_leaf
+    if not isinstance(rows_in_leaf, Integral):
+        rows_in_leaf = ceil(rows_in_leaf * len(judge.weight))
+    weight_in_leaf = model.min_weight_fraction_leaf * judge.weight.sum() / weight.sum()
+    stump = sklearn.tree.DecisionTreeClassifier(
+        criterion=model.criterion,
+        max_depth=1,
+        min_samples_leaf=rows_in_leaf,
+        min_weight_fraction_leaf=min(0.5, weight_in_leaf),
+        random_state=0,
+    ).fit(data.train[train], data.labels.codes.T[train], weight)
+    if stump.tree_.node_count == 1:
+        return np.inf
+    return judge.cost(train, Side(stump, rounds=True).sends_left(0, judge.train, train))

@@ -1,0 +1,89 @@
+"""scikit-learn's counterpart of one of our estimators, and how their settings differ."""
+
+from typing import Any
+
+import numpy as np
+import sklearn.ensemble
+import sklearn.linear_model
+import sklearn.tree
+
+from arraywood._conversion import shared_parameters
+from arraywood.ensemble import RandomForestClassifier
+from arraywood.linear_model import LogisticRegression
+from arraywood.linear_model._problem import penalty_of, their_solver
+from arraywood.tree import DecisionTreeClassifier
+
+_THEIR_CLASSES = {
+    DecisionTreeClassifier: sklearn.tree.DecisionTreeClassifier,
+    RandomForestClassifier: sklearn.ensemble.RandomForestClassifier,
+    LogisticRegression: sklearn.linear_model.LogisticRegression,
+}
+#: Our own parameters, with the values under which they match scikit-learn.
+MATCHING = {
+    "feature_sampling": "node",
+    "voting": "soft",
+    "tie_break": "lowest",
+    "learning_rate": "auto",
+}
+#: Parameters that say how to search or what to report, not which model is wanted.
+_INCIDENTAL = {
+    *("dual", "learning_rate", "max_iter", "n_jobs", "oob_score", "random_state"),
+    *("solver", "tie_break", "tol", "verbose", "warm_start"),
+}
+_PENALTY = {"C", "intercept_scaling", "l1_ratio", "penalty", "solver"}
+
+
+class NoTwinError(ValueError):
+    """scikit-learn has no model to compare with."""
+
+
+def their_class(estimator: Any) -> type:
+    """Return the scikit-learn class that `estimator` stands in for."""
+    for ours, theirs in _THEIR_CLASSES.items():
+        if isinstance(estimator, ours):
+            return theirs
+    raise TypeError(
+        "cross_check takes an arraywood estimator, or a Pipeline that ends in one, "
+        f"not {type(estimator).__module__}.{type(estimator).__name__}."
+    )
+
+
+def twin_of(estimator: Any) -> Any:
+    """Return the unfitted scikit-learn estimator with the same settings."""
+    kind = their_class(estimator)
+    parameters = shared_parameters(estimator, kind)
+    if isinstance(estimator, LogisticRegression):
+        parameters["solver"] = their_solver(estimator)
+    return kind(**parameters)
+
+
+def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
+    """Return ``{parameter: (ours, theirs)}`` where two estimators differ."""
+    ours, theirs = estimator.get_params(), MATCHING | reference.get_params()
+    if ours.get("solver") == "auto" and theirs["solver"] == their_solver(estimator):
+        del ours["solver"]
+    shared = (name for name in ours if name in theirs)
+    return {
+        name: (ours[name], theirs[name]) for name in shared if not _same(ours[name], theirs[name])
+    }
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, np.random.RandomState) and isinstance(theirs, np.random.RandomState):
+        return all(map(np.array_equal, ours.get_state(), theirs.get_state()))
+    if {type(ours), type(theirs)} == {int, float}:
+        # As a size, 1 is one row or feature and 1.0 is all of them.
+        return bool(ours == theirs != 1)
+    return bool(np.array_equal(ours, theirs))
+
+
+def model_settings(estimator: Any, reference: Any) -> list[str]:
+    """Return the differing parameters that ask for a different model."""
+    names = list(differing_settings(estimator, reference))
+    if not isinstance(estimator, LogisticRegression):
+        return [name for name in names if name not in _INCIDENTAL]
+    ours, theirs = penalty_of(estimator), penalty_of(reference)
+    relevant = set() if ours == theirs else set(_PENALTY)
+    if (ours.intercept_scaling is None) == (theirs.intercept_scaling is None):
+        relevant.discard("solver")
+    return [name for name in names if name in relevant or name not in _INCIDENTAL | _PENALTY]

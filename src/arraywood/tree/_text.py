@@ -1,0 +1,96 @@
+"""A tree as indented rules, or as a table of its leaves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from arraywood.tree._conditions import Condition, NamedTree
+
+
+def format_tree(
+    model: Any,
+    *,
+    feature_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | None = None,
+) -> str:
+    """Return a fitted tree's rules as indented text.
+
+    Thresholds have four decimals, or more where four would send a training row the wrong way.
+    A side that training rows with missing values took says "or missing".
+
+    Parameters
+    ----------
+    model : DecisionTreeClassifier
+    feature_names, class_names : sequence, optional
+        By default the model's own.
+
+    Returns
+    -------
+    str
+        One line for each side of a split and for each leaf, indented two spaces a level.
+
+    Examples
+    --------
+    >>> from arraywood import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2]], ["a", "b"])
+    >>> print(format_tree(tree, feature_names=["size"]), end="")
+    size <= 1.5000
+      a
+    size > 1.5000
+      b
+    """
+    tree = NamedTree(model, feature_names, class_names)
+    lines = []
+    for node, parent, depth in tree.walk():
+        if parent >= 0:
+            lines.append(f"{'  ' * (depth - 1)}{tree.condition(parent, node)}\n")
+        if not tree.trees.is_split[node]:
+            lines.append(f"{'  ' * depth}{tree.label(node)}\n")
+    return "".join(lines)
+
+
+def tree_rules(
+    model: Any,
+    *,
+    feature_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | None = None,
+) -> pd.DataFrame:
+    """Return one row for each leaf of a fitted tree, from left to right.
+
+    Parameters
+    ----------
+    model : DecisionTreeClassifier
+    feature_names, class_names : sequence, optional
+        By default the model's own.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the leaf numbers that ``apply`` returns. ``conditions`` has one clause for each
+        column on the path; ``class`` and ``probability`` are tuples if there are several
+        outputs; ``rows`` counts training rows.
+    """
+    tree = NamedTree(model, feature_names, class_names)
+    on_path: list[dict[int, Condition]] = []
+    records = {}
+    for node, parent, depth in tree.walk():
+        del on_path[depth:]
+        merged = dict(on_path[-1]) if on_path else {}
+        if parent >= 0:
+            feature, condition = tree.trees.feature[parent], tree.condition(parent, node)
+            merged[feature] = (
+                merged[feature].narrowed(condition) if feature in merged else condition
+            )
+        on_path.append(merged)
+        if not tree.trees.is_split[node]:
+            clauses = (
+                f"({each})" if each.has_alternative and len(merged) > 1 else str(each)
+                for each in merged.values()
+            )
+            outputs = tree.prediction(node)
+            label, probability = outputs[0] if len(outputs) == 1 else zip(*outputs, strict=True)
+            n_rows = int(tree.trees.n_rows[node])
+            records[int(tree.numbers[node])] = (" and ".join(clauses), label, probability, n_rows)
+    columns = ["conditions", "class", "probability", "rows"]
+    return pd.DataFrame(records.values(), pd.Index(records, name="leaf"), columns)
