@@ -67,11 +67,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format_version(state.get("format"))
-        vars(self).update(state["attributes"])
+        self.__dict__.update(state["attributes"])
         if state["packed"]:
             self._unpack(state["packed"])
 
     def __copy__(self) -> Any:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin

@@ -28,7 +28,7 @@ def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]
         is_read = np.bincount(trees.feature, minlength=X.shape[1]) > 0
         X = X.tocsr()[:, is_read.nonzero()[0]]
         links = links - (~is_read).cumsum().take(trees.feature)
-    n_rows, n_trees = tuning.route_shape(*X.shape, len(trees.counts))
+    n_rows, n_trees = tuning.route_shape(X.shape[0], X.shape[1], len(trees.counts))
     roots = trees.offsets[:-1]
     for first_row in range(0, X.shape[0], n_rows):
         rows = slice(first_row, first_row + n_rows)
@@ -70,7 +70,7 @@ def _route(trees: Trees, links: Array, X: Array, roots: Array, has_missing: bool
             node = link >> FEATURE_BITS
             node += goes_right
         is_moving = trees.is_split.take(node, mode="wrap")
-        n_moving = np.count_nonzero(is_moving)
+        n_moving = int(np.count_nonzero(is_moving))
         if n_moving and not tuning.drops_finished(n_moving, len(node)):
             continue
         moving = is_moving.nonzero()[0]

@@ -55,6 +55,8 @@ def scan_block(columns: Columns, block: Level, features: Array, rules: Rules) ->
     if has_missing.any() or lone_levels.any():
         group, sides = cuts.second_family(groups, sides, has_missing, lone_levels)
         both_sides = sides.left.any(axis=0) & sides.right.any(axis=0)
+        # Missing values alone on the left would have no threshold; they go alone to the right.
+        both_sides &= (divides | groups.spread(lone_levels)).take(group)
         costs.append(np.full(len(divides), np.inf))
         costs[1][group] = _allowed_costs(sides, both_sides, group, groups, block, rules)
 

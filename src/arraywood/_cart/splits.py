@@ -1,7 +1,7 @@
 """The chosen split of each node of a level."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,7 +54,8 @@ class Splits:
         """Join the splits of consecutive blocks."""
         if len(parts) == 1:
             return parts[0]
-        joined = cls(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))
+        fields: Any = map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True))
+        joined = cls(*fields)
         first, sets = 0, []
         for part in parts:
             sets.append(part.levels.shift(first))

@@ -10,7 +10,7 @@ from arraywood._arrays import Array
 from arraywood._logistic.objective import Objective, Point
 
 #: Relative rounding error of the objective.
-_ROUNDING = 8 * np.finfo(np.float64).eps
+_ROUNDING = 8 * 2.0**-52
 #: A mean loss this small, without a penalty, would only go on to zero.
 _VANISHING_LOSS = 1e-9
 

@@ -26,13 +26,14 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         steepest = objective.steepest(point)
         free, has_all = _working_set(objective, point.W, steepest)
         side = np.sign(np.where(point.W == 0, -steepest, point.W)) * (objective.lasso > 0)
-        column = free.any(axis=0).nonzero()[0]
+        column = np.flatnonzero(free.any(axis=0))
         model = Quadratic(
             Curvature.at(objective, point).on_columns(column), free[:, column], damping
         )
         step = np.zeros_like(W)
-        step[:, column] = _bounded_step(
-            model, *(each[:, column] for each in (point.W, steepest, side, free)), accuracy
+        used = np.s_[:, column]
+        step[used] = _bounded_step(
+            model, point.W[used], steepest[used], side[used], free[used], accuracy
         )
 
         slope = float(np.vdot(step, steepest))

@@ -59,7 +59,9 @@ def page(comparison: Comparison) -> str:
 </head>
 <body>
 <h1>{title}</h1>
-<div class="verdict{" failed" * (not comparison.ok)}"><strong>{verdict}</strong>{_list(meanings)}</div>
+<div class="verdict{" failed" * (not comparison.ok)}">
+<strong>{verdict}</strong>{_list(meanings)}
+</div>
 <h2>Data</h2>
 {_list(_wording.reading(comparison))}
 <div class="grid">

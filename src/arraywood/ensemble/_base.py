@@ -251,7 +251,8 @@ class FittedForest(TreeBasedClassifier):
     def _member(self, index: int) -> DecisionTreeClassifier:
         """Return one of the trees as an estimator."""
         parameters = {name: getattr(self, name) for name in self.estimator_params}
-        tree = DecisionTreeClassifier(**parameters | {"random_state": int(self._seeds[index])})
+        parameters["random_state"] = int(self._seeds[index])
+        tree = DecisionTreeClassifier(**parameters)
         tree._model = self._model.select(index, index + 1)
         indices = [np.arange(n, dtype=np.float64) for n in self._model.trees.n_classes]
         tree._set_classes(Labels(indices, np.empty(0)))

@@ -212,7 +212,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         if n_new:
             self._grow(training, n_kept, progress)
         for stale in ("oob_score_", "oob_decision_function_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if self.oob_score:
             self._score_out_of_bag(matrix, labels)
         progress.finish()
@@ -288,7 +288,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
             progress.say(f"{n_trees} of {self.n_estimators} trees")
             if stopped:
                 break
-        vars(self).update(first_trees(n_trees))
+        self.__dict__.update(first_trees(n_trees))
 
     def _score_out_of_bag(self, X: Matrix, labels: Labels) -> None:
         trees = self._model.trees

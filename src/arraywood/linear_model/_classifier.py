@@ -182,13 +182,13 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
 
         run = Run(self.tol, self.max_iter, report)
         self.solver_, solution = _solving.solve(self, problem, start, run)
-        vars(self).update(coefficients(solution.W))
+        self.__dict__.update(coefficients(solution.W))
         self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
         objective = problem.objective
         self.separable_ = not objective.is_penalised and is_separable(
             objective, solution.W, is_settled=solution.outcome in ("converged", "stalled")
         )
-        vars(self).pop("loss_curve_", None)
+        self.__dict__.pop("loss_curve_", None)
         if solution.losses is not None:
             self.loss_curve_ = solution.losses
         _solving.warn_of_outcome(self, solution)

@@ -145,7 +145,7 @@ def _seeded(estimator: Any) -> Any:
 
 def _prepare(estimator: Any, raw: Data) -> tuple[list[Any], Any, Data]:
     """Return a pipeline's fitted first steps, a clone of its last, and the data that this gets."""
-    steps = []
+    steps: list[Any] = []
     while isinstance(estimator, Pipeline):
         steps, estimator = steps + estimator.steps[:-1], estimator.steps[-1][1]
     if not steps:

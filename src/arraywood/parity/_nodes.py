@@ -62,6 +62,18 @@ class Side:
         name, threshold = self._names[self.feature[node]], self.threshold[node]
         return f"{name} is not missing" if threshold == np.inf else f"{name} <= {threshold:.10g}"
 
+    def is_at_monotonic_limit(self, node: int) -> bool:
+        """Whether a constrained split's sides tie with each other, or with a limit from above."""
+        direction = self.model.monotonic_cst
+        if direction is None or not np.asarray(direction)[self.feature[node]]:
+            return False
+        share, own = self.value[:, 0, 0], [self.left[node], self.right[node]]
+        limits = [share[own[::-1]]]
+        while len(above := ((self.left == node) | (self.right == node)).nonzero()[0]):
+            node = above[0]
+            limits.append(np.full(2, share[[self.left[node], self.right[node]]].mean()))
+        return bool((np.abs(np.array(limits) - share[own]) <= ROUNDING).any())
+
     def gain(self, node: int) -> float:
         """Return the share-weighted impurity that one split removes."""
         return float(self._cost[node] - self._cost[self.left[node]] - self._cost[self.right[node]])

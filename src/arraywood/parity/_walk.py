@@ -69,11 +69,19 @@ def _both_rules(ours: Side, theirs: Side, mine: int, other: int, n_rows: int) ->
     )
 
 
-def _merged(ours: Side, mine: int, train: Array, judge: Judge) -> str | None:
-    """Say which two values our split lies between, if scikit-learn cannot tell them apart."""
+def _out_of_reach(ours: Side, mine: int, train: Array, judge: Judge, rules: str) -> Verdict | None:
+    """Say why rounding keeps scikit-learn from making our split, if it does."""
     goes_left = ours.sends_left(mine, judge.train, train)
     low, high = judge.neighbours(train, ours.feature[mine], goes_left)
-    return f"it takes {low!r} and {high!r} for the same value" if are_merged(low, high) else None
+    if are_merged(low, high):
+        return Verdict("float32", f"{rules}, which takes {low!r} and {high!r} for one value.")
+    lighter = min(judge.weight[side].sum() for side in (train[goes_left], train[~goes_left]))
+    limit = ours.model.min_weight_fraction_leaf * judge.weight.sum()
+    if abs(lighter - limit) <= ROUNDING * limit:
+        return Verdict("tie", f"{rules}; a side of ours weighs exactly min_weight_fraction_leaf.")
+    if ours.is_at_monotonic_limit(mine):
+        return Verdict("tie", f"{rules}; a side of ours lies exactly at a monotonic limit.")
+    return None
 
 
 def _judge_splits(
@@ -85,8 +93,8 @@ def _judge_splits(
     their_cost = judge.cost(train, theirs.sends_left(other, judge.train, train))
     if abs(our_cost - their_cost) <= ROUNDING:
         return Verdict("tie", f"{rules}; both leave an impurity of {our_cost:.6g}.")
-    if our_cost < their_cost and (merged := _merged(ours, mine, train, judge)):
-        return Verdict("float32", f"{rules}, because {merged}.")
+    if our_cost < their_cost and (verdict := _out_of_reach(ours, mine, train, judge, rules)):
+        return verdict
     return Verdict("unexplained", f"{rules}, leaving {our_cost:.6g} against {their_cost:.6g}.")
 
 
@@ -116,8 +124,8 @@ def _judge_stop(
         if np.allclose(ours.value[mine], theirs.value[other], rtol=0, atol=ROUNDING):
             return Verdict("tie", f"The classes tied in leaf {mine} ({len(train):,} rows).")
         return Verdict("unexplained", f"Leaf {mine} has the same rows but other probabilities.")
-    if ours.splits(mine) and (merged := _merged(ours, mine, train, judge)):
-        return Verdict("float32", f"{rules}, because {merged}.")
+    if ours.splits(mine) and (verdict := _out_of_reach(ours, mine, train, judge, rules)):
+        return verdict
     if judge.impurity(train) <= ROUNDING:
         return Verdict("tie", f"{rules}; the node is pure up to rounding.")
     return None

@@ -194,7 +194,7 @@ def _draw(tree: NamedTree, ax: Any, width: float, height: float, boxes: list[_Bo
             answer = "yes" if box.x < above.x else "no"
             ax.text(box.x + 3, box.y - 5, answer, fontsize=size * 0.9, color="#555")
     x = float(_GAP_ACROSS)
-    for colour, (name, entry_width) in zip(PALETTE, _key_entries(tree), strict=False):
-        ax.add_patch(Rectangle((x, 8), 9, 9, fc=colour, lw=0))
+    for class_colour, (name, entry_width) in zip(PALETTE, _key_entries(tree), strict=False):
+        ax.add_patch(Rectangle((x, 8), 9, 9, fc=class_colour, lw=0))
         ax.text(x + 13, 13, name, va="center", fontsize=size, **literal_text())
         x += entry_width

@@ -1,0 +1,15 @@
+import os
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+os.environ.setdefault("MPLBACKEND", "agg")
+# scikit-learn's array API check needs this set before SciPy is imported.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Keep parallel test processes from fighting over the cores."""
+    with threadpool_limits(1):
+        yield
