@@ -163,8 +163,9 @@ def test_conversion_refuses_what_it_cannot_represent(settings):
 
 
 def test_exporters_take_our_tree():
-    ours = DecisionTreeClassifier(max_depth=2).fit(X, y)
-    theirs = tree.DecisionTreeClassifier(max_depth=2, random_state=0).fit(X, y)
+    data = X.astype(np.float32)
+    ours = DecisionTreeClassifier(max_depth=2).fit(data, y)
+    theirs = tree.DecisionTreeClassifier(max_depth=2, random_state=0).fit(data, y)
     assert tree.export_text(ours, show_weights=True) == tree.export_text(theirs, show_weights=True)
     assert tree.export_graphviz(ours, filled=True) == tree.export_graphviz(theirs, filled=True)
     drawn = [[box.get_text() for box in tree.plot_tree(each)] for each in (ours, theirs)]

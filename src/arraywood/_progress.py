@@ -14,6 +14,8 @@ class Progress:
         weight = data.pop("sample_weight")
         self._data = {**data, "metadata": None if weight is None else {"sample_weight": weight}}
         self.n_steps = 0
+        #: Makes the estimator a model as of the last step, if it is one yet.
+        self.latest: Callable[[], dict[str, Any]] | None = None
         self._context = None
         if has_callbacks(estimator):
             self._context = start_callbacks(estimator, max_steps)
@@ -33,10 +35,10 @@ class Progress:
         if self._context is None:
             return False
         task = self._context.subcontext(task_name=self._step_name)
-        task.call_on_fit_task_begin(estimator=self._estimator, **self._data)
-        return task.call_on_fit_task_end(
-            estimator=self._estimator, reconstruction_attributes=attributes, **self._data
-        )
+        hook = {"estimator": self._estimator, **self._data}
+        task.call_on_fit_task_begin(reconstruction_attributes=self.latest, **hook)
+        self.latest = attributes
+        return task.call_on_fit_task_end(reconstruction_attributes=attributes, **hook)
 
     def finish(self) -> None:
         """Report that the estimator is fitted."""

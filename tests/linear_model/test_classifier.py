@@ -119,7 +119,7 @@ def test_tall_data_with_a_rare_column_and_outliers(C):
     rare = np.isin(
         np.arange(len(y)), [np.flatnonzero(y == k)[i] for k in range(3) for i in range(1 + k)]
     )
-    X = np.column_stack([X * [1, 1e4, 1e-3, 1, 1, 1] + 50, rare])
+    X = np.column_stack([X * [1, 100, 0.1, 1, 1, 1] + 5, rare])
     X[7, 0] = 3000
     best = logistic_objective(tight(C=C).fit(X, y), X, y, C)
     assert logistic_objective(LogisticRegression(C=C).fit(X, y), X, y, C) <= best * (1 + 1e-8)

@@ -89,11 +89,10 @@ def test_settings_are_named(ours, theirs, name):
 
 
 def test_not_converged_says_which_side():
-    assert only_detail(cross_check(LogisticRegression(), *CANCER), "not converged").startswith(
-        "scikit-learn stopped"
-    )
+    report = cross_check(LogisticRegression(), X_train, y_train)
+    assert only_detail(report, "not converged").startswith("scikit-learn stopped")
     tight = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10)
-    report = cross_check(LogisticRegression(max_iter=1), *CANCER, reference=tight)
+    report = cross_check(LogisticRegression(max_iter=1), X_train, y_train, reference=tight)
     assert only_detail(report, "not converged").startswith("arraywood stopped")
 
 
@@ -153,11 +152,12 @@ def test_a_fault_hides_neither_behind_settings_nor_below_a_tie():
             return super().fit(X * [1, 1, 0, 1], y)
 
     # The roots tie between the first two columns; below them the third is best.
-    grid = np.array([[a, b, c] for a in (0, 1) for b in (0, 1) for c in range(8)], dtype=float)
-    y = np.where(grid[:, 0] == grid[:, 1], grid[:, 0], grid[:, 2] > 3).astype(int)
-    X = np.column_stack([grid, np.arange(32) * 7 % 32])
-    for seed in range(4):
-        assert not cross_check(WrongBelowTheRoot(random_state=seed), X, y, X + [0, 0, 0, 1]).ok  # noqa: RUF005
+    a, b, c = np.indices((2, 2, 8)).reshape(3, -1)
+    y = np.where(a == b, a, 2 + (c > 3))
+    X = np.column_stack([a, b, c, c * 3 % 8])
+    reports = [cross_check(WrongBelowTheRoot(max_depth=3, random_state=s), X, y) for s in range(6)]
+    assert not any(report.ok for report in reports)
+    assert any(report.reference.tree_.feature[0] == 1 for report in reports)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -108,7 +108,7 @@ def test_gradient_descent_differs_from_the_default_by_the_penalty_alone():
 def test_forests_lie_within_scikit_learns_spread_over_seeds(split):
     X_train, X_test, y_train, y_test = split
     ours, theirs = (
-        [kind(15, random_state=seed).fit(X_train, y_train) for seed in range(10)]
+        [kind(10, random_state=seed).fit(X_train, y_train) for seed in range(30)]
         for kind in (RandomForestClassifier, sklearn.ensemble.RandomForestClassifier)
     )
     assert_array_equal(ours[3].estimators_samples_, theirs[3].estimators_samples_)

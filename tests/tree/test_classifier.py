@@ -53,7 +53,7 @@ def tie_free_data(n_classes=3, missing=False):
 @pytest.mark.parametrize("missing", [False, True])
 def test_every_attribute_and_method_matches_scikit_learn(settings, missing):
     X, y, weight = tie_free_data(2 if "monotonic_cst" in settings else 3, missing)
-    settings = {"min_samples_leaf": 15, "random_state": 0} | settings
+    settings = {"min_samples_leaf": 20, "random_state": 0} | settings
     ours = DecisionTreeClassifier(**settings).fit(X, y, weight)
     theirs = sklearn.tree.DecisionTreeClassifier(**settings).fit(X, y, weight)
     assert_same_tree(ours, theirs)

@@ -30,7 +30,9 @@ def target_array(y: Any, estimator: Any) -> Array:
             f"This {name} estimator requires y to be passed, but the target y is None."
         )
     if sparse.issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported; pass y.toarray().")
+        raise TypeError(
+            "Sparse data was passed for y, but dense data is required: use y.toarray()."
+        )
     target = np.asarray(y)
     if target.dtype.kind == "U" and isinstance(y, list | tuple):
         # NumPy would have turned a NaN among strings into the label "nan".

@@ -13,6 +13,8 @@ from arraywood._logistic.objective import Objective, Point
 _ROUNDING = 8 * 2.0**-52
 #: A mean loss this small, without a penalty, would only go on to zero.
 _VANISHING_LOSS = 1e-9
+#: A penalised objective gets this low only when all the weight is on one class.
+_ZERO = 1e-18
 
 
 class Solution(NamedTuple):
@@ -45,7 +47,7 @@ class Run:
         The test is relative to the objective, so it ignores units. It allows for an estimate
         ten times too low: the gap ends below ``tol**2`` of the objective.
         """
-        if not objective.is_penalised and point.value < _VANISHING_LOSS:
+        if point.value < (_ZERO if objective.is_penalised else _VANISHING_LOSS):
             return True
         stuck_in_rounding = self._last_gap / 2 < gap < _ROUNDING * point.value
         self._last_gap = gap

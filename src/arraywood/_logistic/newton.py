@@ -37,10 +37,9 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         )
 
         slope = float(np.vdot(step, steepest))
-        if run.is_over(objective, point, -slope):
-            if has_all and damping <= _TRUSTED_DAMPING:
-                return finish(objective, point, step, run, iteration + 1)
-            damping = JITTER
+        looks_over = run.is_over(objective, point, -slope)
+        if looks_over and has_all and damping <= _TRUSTED_DAMPING:
+            return finish(objective, point, step, run, iteration + 1)
         better, length = line_search(objective, point, step, slope, may_extend=not side.any())
         if better is None:
             return Solution(point.W, iteration + 1, "stalled")
@@ -50,7 +49,12 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         # Far from the optimum the working set is often singular, and an undamped step would
         # throw its weights across zero.
         least = max(JITTER, 0.1 * gap if objective.has_lasso else 0)
-        damping = max(least, damping / 10) if length >= 1 else min(1.0, max(damping * 10, 1e-6))
+        if looks_over:
+            damping = JITTER
+        elif length >= 1:
+            damping = max(least, damping / 10)
+        else:
+            damping = min(1.0, max(damping * 10, 1e-6))
         if run.report(point.value, point.W):
             return Solution(point.W, iteration + 1, "interrupted")
     return Solution(point.W, run.max_iter, "max_iter")

@@ -120,7 +120,7 @@ def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     if is_ragged.any():
         row = is_ragged.idxmax()
         raise InputError(
-            f"Row {row} has {n_fields[row]} cells, but the header in row {header.name} names "
+            f"Row {row} has {n_fields[row]} cell(s), but the header in row {header.name} names "
             f"{width} columns. It begins with {cells.loc[row, 0]!r}."
         )
     used = [index for index in range(width) if is_filled[index].any()]

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
@@ -187,6 +188,8 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         """
         n_kept = len(self) if self.warm_start and self.__sklearn_is_fitted__() else 0
         self._check_settings(n_kept)
+        if sparse.issparse(y):
+            raise ValueError("sparse multilabel-indicator for y is not supported: use y.toarray().")
         target = target_array(y, self)
         if target.shape[1:] == (1,):
             warnings.warn(

@@ -172,14 +172,17 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
         start = _solving.starting_weights(self, problem)
         progress = Progress(self, "iteration", self.max_iter, X=X, y=y, sample_weight=sample_weight)
 
+        narrow = matrix.dtype == np.float32 and self.solver != "liblinear"
+
         def coefficients(W: Array) -> dict[str, Array]:
-            coef, intercept = _solving.user_coefficients(problem, W, matrix)
+            coef, intercept = _solving.user_coefficients(problem, W, narrow=narrow)
             return {"coef_": coef, "intercept_": intercept}
 
         def report(value: float, W: Array) -> bool:
             progress.say(f"step {progress.n_steps + 1}: objective {value:.10g}")
             return progress.step(lambda: coefficients(W))
 
+        progress.latest = lambda: coefficients(start)
         run = Run(self.tol, self.max_iter, report)
         self.solver_, solution = _solving.solve(self, problem, start, run)
         self.__dict__.update(coefficients(solution.W))

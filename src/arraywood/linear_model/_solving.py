@@ -7,20 +7,27 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array
 from arraywood._logistic import gradient, lbfgs, newton
 from arraywood._logistic.descent import Run, Solution
 from arraywood._logistic.quadratic import MAX_FACTORED
 from arraywood.linear_model._problem import Problem
 
 _ADVICE = {
-    "max_iter": "{solver} failed to converge in max_iter={max_iter} iterations. Raise max_iter.",
+    "max_iter": "{lead} (max_iter={max_iter}). Increase the number of iterations.",
     "stalled": "{solver} stopped short of tol={tol}: rounding hides any further progress.",
     "diverged": "Gradient descent diverged: with learning_rate={learning_rate} the loss rises "
     "instead of falling. Lower it, scale X, or use learning_rate='auto'.",
     "separable": "The classes are separable, wholly or in part, so without a penalty the weights "
     "have no finite optimum. They were stopped where the probabilities no longer change, and "
     "their size means nothing. Use a finite C.",
+}
+# Programs filter this warning by how it begins, which depends on the solver that they named.
+_LEADS = {
+    "liblinear": "Liblinear failed to converge, increase the number of iterations.",
+    "newton-cholesky": "Newton solver did not converge after {max_iter} iterations",
+    "sag": "The max_iter was reached which means the coef_ did not converge",
+    "saga": "The max_iter was reached which means the coef_ did not converge",
 }
 
 
@@ -36,7 +43,7 @@ def starting_weights(estimator: Any, problem: Problem) -> Array:
                 f"{coef.shape}, but this data needs {(len(W), len(design.scale))}."
             )
         return design.from_user(coef.astype(np.float64), estimator.intercept_)
-    if design.has_intercept and estimator.solver not in ("gd", "liblinear"):
+    if design.has_intercept and estimator.max_iter and estimator.solver not in ("gd", "liblinear"):
         # The floor gives a class of zero weight a finite intercept and a vanishing probability.
         prior = np.bincount(objective.target, objective.weight, max(2, len(W)))
         log_prior = np.log(prior + 1e-20)
@@ -55,11 +62,11 @@ def solve(estimator: Any, problem: Problem, W: Array, run: Run) -> tuple[str, So
     return "lbfgs", lbfgs.minimise(objective, W, run)
 
 
-def user_coefficients(problem: Problem, W: Array, X: Matrix) -> tuple[Array, Array]:
+def user_coefficients(problem: Problem, W: Array, *, narrow: bool) -> tuple[Array, Array]:
     """Return ``coef_`` and ``intercept_`` for (scores, columns) weights.
 
-    They take a float32 X's type, as in scikit-learn, unless that would spoil the scores, as it
-    does for a column far from zero.
+    With `narrow` they are float32, as scikit-learn's are for float32 X, unless that would spoil
+    the scores, as it does for a column far from zero.
     """
     design = problem.design
     if len(W) > 1:
@@ -71,7 +78,7 @@ def user_coefficients(problem: Problem, W: Array, X: Matrix) -> tuple[Array, Arr
     largest_score = (
         np.abs(coef) @ (np.abs(design.centre) + design.scale) + np.abs(intercept)
     ).max()
-    if X.dtype == np.float32 and largest_score < 1000 and np.abs(coef).max() < 1e30:
+    if narrow and largest_score < 1000 and np.abs(coef).max() < 1e30:
         return coef.astype(np.float32), intercept.astype(np.float32)
     return coef, intercept
 
@@ -84,5 +91,8 @@ def warn_of_outcome(estimator: Any, solution: Solution) -> None:
     if estimator.separable_ and outcome != "diverged":
         outcome = "separable"
     if outcome in _ADVICE:
-        message = _ADVICE[outcome].format(**estimator.get_params() | {"solver": estimator.solver_})
+        words = estimator.get_params()
+        words["solver"] = estimator.solver_ if estimator.solver == "auto" else estimator.solver
+        lead = _LEADS.get(estimator.solver, "{solver} failed to converge").format(**words)
+        message = _ADVICE[outcome].format(lead=lead, **words)
         warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -47,7 +47,7 @@ class TreeView:
         self.max_depth = len(trees.splits_by_depth)
         self.children_left = np.where(split, number[left], _NO_CHILD)
         self.children_right = np.where(split, number[left + split], _NO_CHILD)
-        self.feature = np.where(split, trees.feature[node], _UNDEFINED)
+        self.feature = np.where(split, trees.feature[node], _UNDEFINED).astype(np.intp)
         self._threshold = np.where(split, trees.threshold[node], _UNDEFINED)
         self.missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
         self.impurity = trees.impurities(CRITERIA[model.criterion])[node]

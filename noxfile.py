@@ -1,0 +1,90 @@
+"""Sessions for checking and measuring. ``nox`` alone runs the quick ones."""
+
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["lint", "tests"]
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+HERE = Path(__file__).parent
+# These packages' own deprecation warnings are not ours to fix.
+EXTERNAL = ["pytest", "-q", "-W", "ignore"]
+
+
+def group(*names):
+    """Return the requirements in dependency groups."""
+    return nox.project.dependency_groups(PROJECT, *names)
+
+
+@nox.session
+def lint(session):
+    """Run ruff on all code, and mypy on the source."""
+    session.install("-e", ".", *group("lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+
+
+@nox.session(python=["3.11", "3.13"])
+def tests(session):
+    """Run the test suite."""
+    session.install(".[test]")
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session(python="3.11")
+def oldest(session):
+    """Run the test suite on the oldest versions that pyproject.toml allows."""
+    project = PROJECT["project"]
+    declared = project["dependencies"] + sum(project["optional-dependencies"].values(), [])  # noqa: RUF017
+    session.install(".", *(each.replace(">=", "==") for each in declared if ">=" in each))
+    # Old versions of these packages warn about each other; our own warnings stay errors.
+    ignored = "ignore::DeprecationWarning"
+    session.run("pytest", "-q", "-n", "auto", "-W", ignored, *session.posargs)
+
+
+@nox.session
+def upstream(session):
+    """Run scikit-learn's own tests on our classes."""
+    session.install(".[test]")
+    with session.chdir(session.create_tmp()):
+        script = HERE / "tests" / "external" / "upstream.py"
+        session.run("python", script, env={"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"})
+
+
+@nox.session
+def interop(session):
+    """Check shap and ONNX Runtime through to_sklearn."""
+    session.install(".", "pytest", *group("interop"))
+    session.run(*EXTERNAL, "tests/external/test_interop.py")
+
+
+@nox.session
+def dask(session):
+    """Grow a forest on a local Dask cluster, and kill workers midway."""
+    session.install(".", "pytest", *group("dask"))
+    session.run(*EXTERNAL, "tests/external/test_dask.py")
+
+
+@nox.session
+def package(session):
+    """Install from a git URL, then from a wheel, and run the command outside the checkout."""
+    folder = Path(session.create_tmp()).resolve()
+    shutil.rmtree(folder / "dist", ignore_errors=True)
+    session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder / "dist", ".")
+    for source in (f"git+{HERE.resolve().as_uri()}", *(folder / "dist").glob("*.whl")):
+        session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "arraywood")
+        session.install(str(source))
+        with session.chdir(folder):
+            session.run("arraywood", "compare", silent=True)
+
+
+@nox.session
+def bench(session):
+    """Measure against scikit-learn. ``nox -s bench -- --help`` lists the options."""
+    with_peers = "peers" in session.posargs
+    session.install("-e", ".", *group("bench", *["peers"] * with_peers))
+    session.run("python", "-m", "benchmarks", *session.posargs)

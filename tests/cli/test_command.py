@@ -1,0 +1,130 @@
+import json
+import re
+import subprocess
+import sys
+from html import escape
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.cells import cell_len
+
+from arraywood import DecisionTreeClassifier
+from arraywood.cli import _main, main
+from arraywood.cli._preparing import split_table
+from arraywood.cli._table import Table
+from tests.helpers import DATA
+
+PENGUINS = ["compare", str(DATA / "penguins.csv"), "--target", "species"]
+
+
+def test_iris_from_a_fresh_process(tmp_path):
+    command = [sys.executable, "-m", "arraywood", "compare"]
+    printed = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    titles = [section.splitlines()[0] for section in printed.split("\n\n")]
+    assert titles[1:5] == [
+        "Decision tree accuracy by depth",
+        "The depth-2 tree",
+        "Models",
+        "Forest importances",
+    ]
+    assert "Rows: 150 (105 train, 45 test; seed 0)" in printed
+    assert re.search(r"unlimited +1\.000( +[01]\.\d{3}){2} +\d", printed)
+    assert "\n  petal length (cm) <= 2." in printed
+
+
+def test_json_depends_on_the_data_and_seed_alone(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(_main, "_LONG_TABLE", 0)
+    copy = tmp_path / "other.tsv"
+    copy.write_text("Title\n\n" + (DATA / "penguins.csv").read_text().replace(",", "\t"))
+    outputs = []
+    for arguments in (
+        PENGUINS,
+        ["compare", str(copy), "--target", "Species"],
+        [*PENGUINS, "--seed", "1"],
+    ):
+        assert main([*arguments, "--json"]) == 0
+        outputs.append(capsys.readouterr())
+    assert outputs[0].out == outputs[1].out != outputs[2].out
+    assert "10 of 10: forest, depth 2" in outputs[0].err
+    result = json.loads(outputs[0].out)
+    assert (result["table"]["missing_cells"], len(result["depths"]), len(result["models"])) == (
+        19,
+        6,
+        5,
+    )
+    for model in result["depths"] + result["models"]:
+        assert model["differing"] == sum(model["causes"].values()) == len(model["differences"])
+
+
+def test_an_unexplained_difference_exits_with_1(monkeypatch, capsys):
+    predict = DecisionTreeClassifier.predict
+    monkeypatch.setattr(DecisionTreeClassifier, "predict", lambda self, X: predict(self, X)[::-1])
+    assert main(["compare"]) == 1
+    assert "UNEXPLAINED" in capsys.readouterr().out
+
+
+def test_odd_names_stay_text_and_tables_stay_aligned(tmp_path, capsys):
+    names = ["花びらの長さ", "<b>", "[red]", "$x$", "bell\x07"]
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(80, 5)).round(2), columns=names)
+    frame["y"] = np.where(frame.iloc[:, 0] + frame["$x$"] > 0, "<script>", "$あ$")
+    frame.to_csv(tmp_path / "odd.csv", index=False)
+    assert (
+        main(
+            [
+                "compare",
+                str(tmp_path / "odd.csv"),
+                "--target",
+                "y",
+                "--report",
+                str(tmp_path / "a.html"),
+            ]
+        )
+        == 0
+    )
+    printed, page = capsys.readouterr().out, (tmp_path / "a.html").read_text(encoding="utf-8")
+    importances = printed.split("\n\n")[4].splitlines()[1:]
+    assert len({cell_len(line) for line in importances}) == 1
+    assert "\x07" not in printed
+    for name in names[:4]:
+        assert name in printed
+        assert f">{escape(name)}</text>" in page
+    assert page.count("<svg") == 6
+    assert not re.search(r'<script|<b>|(src|href)="(?!#)', page)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["compare", "absent.csv", "--target", "y"], "No such file"),
+        (["compare", ".", "--target", "y"], "Cannot read"),
+        ([*PENGUINS, "--drop", "beak"], "no column beak"),
+        (["compare", "--report", "absent/a.html"], "existing folder"),
+        (["compare", "--report", "notes.txt"], "would overwrite"),
+    ],
+)
+def test_bad_input_exits_with_2(arguments, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert main(arguments) == 2
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_report_without_matplotlib(monkeypatch, capsys, tmp_path):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert main(["compare", "--report", str(tmp_path / "a.html")]) == 2
+    assert "pip install matplotlib" in capsys.readouterr().err
+
+
+def test_nothing_is_learned_from_test_rows():
+    features = pd.DataFrame(
+        {"x": [np.nan, *range(19)] * 2, "c": pd.Series(list("ab") * 20, dtype=object)}
+    )
+    labels = pd.Series([0, 0, 1, 1] * 10)
+    split = split_table(Table(features, labels), 0)
+    features.loc[split.X_test.index] = [1e6, "z"]
+    pd.testing.assert_frame_equal(split_table(Table(features, labels), 0).X_train, split.X_train)

@@ -1,0 +1,144 @@
+"""Tables as people save them."""
+
+import argparse
+import bz2
+import gzip
+import lzma
+import re
+import zipfile
+
+import pandas as pd
+import pytest
+
+from arraywood.cli import _reading
+from arraywood.cli._errors import InputError
+from arraywood.cli._table import load_table
+from tests.helpers import DATA
+
+CLEAN = (DATA / "penguins.csv").read_text()
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+def read(path, target="species", **options):
+    defaults = {"drop": [], "text": [], "encoding": "utf-8", "decimal": None}
+    return load_table(argparse.Namespace(file=path, target=target, **defaults | options))
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write_and_read(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read(tmp_path / name, **options)
+
+    return write_and_read
+
+
+def assert_is_penguins(found):
+    expected = pd.read_csv(DATA / "penguins.csv")
+    assert found.labels.tolist() == expected.pop("species").tolist()
+    assert found.text_columns == ["island", "sex"]
+    assert list(found.features) == list(expected)
+    for name, column in expected.items():
+        assert found.features[name].fillna(-1).tolist() == column.astype(object).fillna(-1).tolist()
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "thousands": re.sub(r",([2-6])(\d{3}),", r',"\1,\2",', CLEAN),
+    "German thousands": re.sub(r";([2-6])(\d{3});", r";\1.\2;", SEMICOLONS.replace(".", ",")),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "empty rows": "\n\n" + CLEAN.replace("\nGentoo", "\n\n,,,,,,,\n  \nGentoo"),
+    "title": "Penguins, by species\nSource: Palmer Station\n\n" + CLEAN,
+    "padded title": "Species;;;;;;;\n;;;;;;;\n" + SEMICOLONS,
+    "separator hint": "sep=;\n" + SEMICOLONS,
+    "stray spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "empty first column": "".join("," + line for line in CLEAN.splitlines(keepends=True)),
+    "target in capitals": CLEAN.replace("species", "SPECIES"),
+    "one label in another case": CLEAN.replace("Gentoo", "GENTOO", 1),
+    "empty cells for NA": CLEAN.replace("NA", ""),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_read_as_the_clean_file(table, name):
+    assert_is_penguins(table(VARIANTS[name]))
+
+
+def test_compressed_files(table, tmp_path):
+    for suffix, module in {"gz": gzip, "bz2": bz2, "xz": lzma}.items():
+        assert_is_penguins(table(module.compress(SEMICOLONS.encode()), f"table.csv.{suffix}"))
+    with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
+        archive.writestr("table.csv", CLEAN)
+    assert_is_penguins(read(tmp_path / "table.zip"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_must_be_named(table, encoding):
+    content = ("Pingüinos\n" + CLEAN).encode(encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        table(content)
+    assert_is_penguins(table(content, encoding=encoding))
+
+
+def test_ambiguous_numbers_need_the_mark(table):
+    content = "x;y\n1.234;a\n950;a\n2.500;b\n7;b\n"
+    with pytest.raises(InputError, match=r"column x, row 2, '1.234' could .* --decimal"):
+        table(content, target="y")
+    assert table(content, target="y", decimal=",").features["x"].tolist() == [1234, 950, 2500, 7]
+    assert table(content, target="y", decimal=".").features["x"].tolist() == [1.234, 950, 2.5, 7]
+
+
+def test_unlabelled_rows_and_identifiers_are_accounted_for(table):
+    lines = CLEAN.replace("Adelie", "", 3).splitlines()
+    rows = [f"P{index},{index},{line}" for index, line in enumerate(lines[1:])]
+    found = table("\n".join(["tag,n," + lines[0], *rows]), drop=["YEAR,sex"])
+    assert (len(found.labels), found.n_unlabelled, found.dropped) == (341, 3, ["sex", "year"])
+    assert "tag" not in found.features
+    assert [note.split(" (")[0] for note in found.notes] == ["tag is ID-like", "n is ID-like"]
+
+
+def test_numbers_can_be_read_as_text(table):
+    assert "year" in table(CLEAN.replace("2009", "2009+"), text=["year"]).text_columns
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (CLEAN.replace("39.5", "39.5?", 1), {}, r"column bill_length_mm, row 3, '39.5\?'"),
+        (CLEAN.replace("39.5", "inf", 1), {}, "'inf' is not a finite number"),
+        (CLEAN, {"target": "kind"}, "no column kind. The columns are species, island"),
+        (CLEAN, {"target": None}, "--target: species, island"),
+        (CLEAN, {"target": "bill_depth_mm"}, "continuous"),
+        (CLEAN, {"drop": ["species"]}, "names the target"),
+        (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
+        (re.sub("Gentoo|Chinstrap", "Adelie", CLEAN), {}, "only one class"),
+        ("species,x\na,1\nb,1\nc,2\nd,2\n", {}, "ID-like"),
+        (CLEAN.replace("year", "sex"), {}, "repeats: sex"),
+        (CLEAN.replace("39.5", "39,5", 1), {}, "Row 3 has 9 cell"),
+        (CLEAN + "Exported by hand\n", {}, "Row 346 has 1 cell"),
+        (CLEAN.splitlines()[0], {}, "no rows"),
+        ("", {}, "empty"),
+        ("a\nb\n", {}, "only one column"),
+        (gzip.compress(CLEAN.encode())[:500], {"name": "cut.csv.gz"}, "Cannot read"),
+        (b"PK", {"name": "book.xlsx"}, "Save it as CSV"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
+)
+def test_faults_are_named(table, content, options, message):
+    with pytest.raises(InputError, match=message):
+        table(content, **options)
+
+
+def test_limit_on_rows(table, monkeypatch):
+    monkeypatch.setattr(_reading, "MAX_ROWS", 344)
+    assert_is_penguins(table(CLEAN))
+    monkeypatch.setattr(_reading, "MAX_ROWS", 343)
+    with pytest.raises(InputError, match="more than 343 rows"):
+        table(CLEAN)
