@@ -1,0 +1,67 @@
+"""The benchmark's command line."""
+
+import argparse
+import warnings
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import cases, core, logistic, peers, publishing
+from benchmarks.datasets import SETS
+
+TABLES = {
+    "tree": core.tree,
+    "forest": core.forest,
+    "jobs": core.jobs,
+    "predict": core.predict,
+    "one-row": core.one_row,
+    "logistic": logistic.logistic,
+    "other": cases.other,
+    "categories": cases.categories,
+    "scale": cases.scale_up,
+    "memory": cases.memory,
+    "files": cases.files,
+    "peers": peers.peers,
+}
+
+
+def main():
+    """Run the tables that the arguments name."""
+    parser = argparse.ArgumentParser(
+        prog="nox -s bench --", description="Measure beside scikit-learn."
+    )
+    parser.add_argument(
+        "tables", nargs="*", help=f"of {', '.join(TABLES)} (default: all but peers)"
+    )
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--rounds", type=int, default=3, help="fewest rounds of each timing")
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    options = parser.parse_args()
+    if unknown := set(options.tables) - set(TABLES):
+        parser.error(f"unknown tables: {', '.join(sorted(unknown))}")
+    if options.write and options.sets != SETS:
+        parser.error("--write needs all sets")
+    names = options.tables or [name for name in TABLES if name != "peers"]
+    warnings.simplefilter("ignore")
+    threadpool_limits(1)
+    for name in names:
+        print(f"\n{TABLES[name].__doc__}")
+        rows = []
+        for row in TABLES[name](options.sets, options.rounds):
+            print(
+                *[publishing.line(row)] * (not rows),
+                publishing.line(row.values()),
+                sep="\n",
+                flush=True,
+            )
+            rows.append(row)
+        if name in (*publishing.CHARTED, "one-row"):
+            rows.append(publishing.summary(rows))
+            print(publishing.line(rows[-1].values()))
+        if options.write:
+            publishing.write_table(name, rows)
+    if options.write and set(names) & set(publishing.CHARTED):
+        publishing.write_chart()
+
+
+if __name__ == "__main__":
+    main()
