@@ -20,6 +20,12 @@ CHANGES = {
     "always drop finished pairs": {"drops_finished": lambda *_: True},
     "always skip the minimum": {"skips_minimum": lambda _: True},
     "never skip the minimum": {"skips_minimum": lambda _: False},
+    "always sort by class": {"sorts_by_class": lambda *_: True},
+    "sort by class, skipping the minimum": {
+        "sorts_by_class": lambda *_: True,
+        "skips_minimum": lambda _: True,
+    },
+    "never sum class by class": {"sums_class_by_class": lambda _: False},
     "never rank by counting": {"ranks_by_counting": lambda *_: False},
 }
 SETTINGS = [
@@ -51,6 +57,7 @@ def test_tuning_is_invisible(change, settings, missing, monkeypatch):
 def test_sparse_and_dense_give_the_same_forest(seed, block_entries, monkeypatch):
     monkeypatch.setattr(tuning, "BLOCK_ENTRIES", block_entries)
     monkeypatch.setattr(tuning, "ROUTE_CELLS", block_entries)
+    monkeypatch.setattr(tuning, "sorts_by_class", lambda *_: block_entries == 40)
     rng = np.random.default_rng(seed)
     X = rng.integers(-2 * (seed % 2), 4, (80, 30)) * (rng.random((80, 30)) < 0.15)
     y = rng.integers(0, 3, 80)

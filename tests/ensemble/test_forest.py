@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import f1_score
 
-from arraywood import DecisionTreeClassifier, RandomForestClassifier
+from arraywood import DecisionTreeClassifier, RandomForestClassifier, format_tree
 from arraywood._cart import tuning
 from tests.helpers import assert_same_forest, assert_same_tree, awkward_data, penguins, real_set
 
@@ -268,3 +268,17 @@ def test_an_interrupted_fit_leaves_the_last_model(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         forest.fit(X[:, :2], y % 2)
     assert_array_equal(forest.predict_proba(X), before)
+
+
+def test_warm_start_from_a_generator():
+    forest = RandomForestClassifier(2, warm_start=True, random_state=np.random.RandomState(0))
+    forest.fit(X, y).set_params(n_estimators=5).fit(X, y)
+    assert_same_forest(forest, RandomForestClassifier(5, random_state=0).fit(X, y), X)
+
+
+def test_a_refitted_member_counts_and_members_are_shown_with_the_forests_names():
+    frame = pd.DataFrame({"size": [0, 1]})
+    forest = RandomForestClassifier(1, bootstrap=False).fit(frame, ["u", "v"])
+    assert format_tree(forest[0]) == "size <= 0.5000\n  u\nsize > 0.5000\n  v\n"
+    forest[0].fit([[0], [1]], [1, 0])
+    assert forest.predict(frame).tolist() == ["v", "u"]

@@ -216,3 +216,24 @@ def test_divergence_is_reported():
 def test_contradictory_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegression(**settings).fit(*overlapping(3))
+
+
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 1}, {"C": np.inf}], ids=str)
+@pytest.mark.parametrize("sentinel", [1e6, 999999999, 1e15])
+def test_a_huge_cell_on_its_own_classs_side_changes_nothing(settings, sentinel):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y = X[:, 0] + rng.normal(size=300) > 0
+    model = LogisticRegression(**settings).fit(np.vstack([X, [sentinel, 0, 0, 0]]), [*y, True])
+    assert_allclose(model.coef_, LogisticRegression(**settings).fit(X, y).coef_, atol=1e-5)
+    assert (
+        not LogisticRegression(**settings)
+        .fit(np.vstack([X, [1e9, 0, 0, 0]]), [*y, False])
+        .separable_
+    )
+
+
+def test_coefficients_set_by_hand():
+    model = LogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = np.ones((1, 2)), np.zeros(1), np.array([3, 4])
+    assert model.predict(np.array([[1.0, 2], [-1, 0]])).tolist() == [4, 3]

@@ -124,6 +124,9 @@ def test_what_cannot_be_stored_is_refused_before_writing(tmp_path):
         save(forest.fit(FRAME, SPECIES), tmp_path / "model")
     with pytest.raises(TypeError, match="Pipeline"):
         save(make_pipeline(MODELS["tree"]), tmp_path / "model")
+    forest.set_params(oob_score=False, random_state=np.random.RandomState(np.random.PCG64(1)))
+    with pytest.raises(ValueError, match="Cannot save random_state"):
+        save(forest, tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 

@@ -1,6 +1,6 @@
 """From sorted keys to running class weights at each place where a cut may fall."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,25 +16,28 @@ class Groups:
 
     Attributes
     ----------
-    running : ndarray of shape (channels, groups + 1)
-        Weight of all groups before each one. One running sum serves all segments: in integers,
-        its differences are exact even when it overflows.
-    codes : ndarray of shape (entries,)
+    codes, weight : ndarray of shape (entries,)
+    label : ndarray of shape (outputs, entries)
     first : ndarray of shape (groups,)
         Each group's first entry.
     bounds : ndarray of shape (segments + 1,)
         Where each segment's groups begin.
     sizes, node, feature, first_code : ndarray of shape (segments,)
+    running : ndarray of shape (channels, groups + 1)
+        Weight of all groups before each one, once `add_up_classes` has set it. One running sum
+        serves all segments: in integers, its differences are exact even when it overflows.
     """
 
-    running: Array
     codes: Array
+    label: Array
+    weight: Array
     first: Array
     bounds: Array
     sizes: Array
     node: Array
     feature: Array
     first_code: Array
+    running: Array = field(init=False)
 
     def counts(self, group: Array) -> Array:
         """Return the (channels, n) weights of (n,) groups."""
@@ -53,10 +56,8 @@ class Groups:
         return per_segment.repeat(self.sizes, axis=-1)
 
 
-def group_keys(
-    entries: SortedKeys, form: KeyFormat, block: Level, *, merge: bool, count_rows: bool
-) -> Groups:
-    """Group entries of equal value, and add up their class weights.
+def group_keys(entries: SortedKeys, form: KeyFormat, block: Level, *, merge: bool) -> Groups:
+    """Group entries of equal value.
 
     With `merge`, neighbouring lone entries of one class form one group. The cost is concave
     along such a run, so the best cut is never inside it.
@@ -69,32 +70,38 @@ def group_keys(
         joins &= label[0, 1:] == label[0, :-1]
         opens[1:-1] &= ~joins
         opens[entries.bounds] = True
-    first = opens.nonzero()[0]
+    first = opens[:-1].nonzero()[0]
+    bounds = first.searchsorted(entries.bounds)
+    segments = entries.node, entries.feature, entries.first_code
+    return Groups(codes, label, weight, first, bounds, bounds[1:] - bounds[:-1], *segments)
 
-    running = np.zeros((len(block.totals), len(first)), dtype=block.totals.dtype)
+
+def add_up_classes(groups: Groups, block: Level, *, count_rows: bool) -> None:
+    """Set `groups.running`."""
+    label, weight = groups.label, groups.weight
+    running = np.zeros((len(block.totals), len(groups.first) + 1), dtype=block.totals.dtype)
     classes = running[: len(running) - count_rows]
     if len(label) == 1 and tuning.sums_class_by_class(len(classes)):
         for index, before in enumerate(classes):
-            _running_sum(weight * (label[0] == index), first, out=before)
-        bounds = first.searchsorted(entries.bounds)
+            _running_sum(weight * (label[0] == index), groups.first, out=before)
     else:
-        group = opens.astype(np.intp).cumsum()
-        bounds = group.take(entries.bounds) - 1
+        column = np.zeros(len(weight), dtype=np.intp)
+        column[groups.first] = 1
+        np.add.accumulate(column, out=column)
         for output in label:
             cell = output.astype(np.intp)
-            cell *= len(first)
-            cell += group[:-1]
+            cell *= running.shape[1]
+            cell += column
             np.add.at(classes.ravel(), cell, weight)
         np.add.accumulate(classes, axis=1, out=classes)
     if count_rows:
-        _running_sum(np.sign(weight), first, out=running[-1])
-    sizes = bounds[1:] - bounds[:-1]
-    segments = entries.node, entries.feature, entries.first_code
-    return Groups(running, codes, first[:-1], bounds, sizes, *segments)
+        _running_sum(np.sign(weight), groups.first, out=running[-1])
+    groups.running = running
 
 
 def _running_sum(addend: Array, first: Array, out: Array) -> None:
-    """Write the sums of (entries,) addends before each of (groups + 1,) `first` to `out`."""
+    """Write the sum of (entries,) addends before each of (groups,) `first`, then all, to `out`."""
     total = np.zeros(len(addend) + 1, dtype=addend.dtype)
     np.add.accumulate(addend, out=total[1:])
-    total.take(first, out=out, mode="wrap")
+    total.take(first, out=out[:-1], mode="wrap")
+    out[-1] = total[-1]

@@ -1,11 +1,26 @@
 """The rows that each tree of a forest is grown on: the same as scikit-learn draws."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from arraywood._arrays import Array
+
+
+_per_thread = threading.local()
+
+
+def seeded(seed: int) -> np.random.RandomState:
+    """Return ``RandomState(seed)``, valid until this thread's next call.
+
+    Seeding one generator again is far cheaper than making another.
+    """
+    if not hasattr(_per_thread, "generator"):
+        _per_thread.generator = np.random.RandomState(0)
+    _per_thread.generator.seed(seed)
+    return _per_thread.generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +41,9 @@ class RowSampler:
 
     def rows(self, seeds: Array) -> Iterator[Array]:
         """Yield the (draws,) rows of each of the (trees,) seeds, with repeats."""
-        # Seeding one generator again is far cheaper than making another.
-        generator = np.random.RandomState(0)
         chance = None if self.weight is None else self.weight / self.weight.sum()
         for seed in seeds.tolist():
-            generator.seed(seed)
+            generator = seeded(seed)
             if self.n_draws is None:
                 yield np.arange(self.n_rows)
             elif chance is None:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array, ranges
-from arraywood._cart import cuts
+from arraywood._cart import cuts, many_classes, tuning
+from arraywood._cart.criteria import gini
 from arraywood._cart.categories import LevelSets, order_levels
 from arraywood._cart.columns import Columns
-from arraywood._cart.grouping import Groups, group_keys
+from arraywood._cart.grouping import Groups, add_up_classes, group_keys
 from arraywood._cart.keys import KeyFormat
 from arraywood._cart.level import Level
 from arraywood._cart.random_cuts import draw_cuts
@@ -36,9 +37,27 @@ def scan_block(columns: Columns, block: Level, features: Array, rules: Rules) ->
     entries = columns.sorted_keys(block, features, form)
     if not len(entries.keys):
         return splits
-    merge, count_rows = _may_merge(columns, rules), rules.min_samples_leaf > 1
-    groups = group_keys(entries, form, block, merge=merge, count_rows=count_rows)
+    is_plain = _is_plain(columns, rules)
+    groups = group_keys(entries, form, block, merge=is_plain)
+    if (
+        is_plain
+        and rules.criterion is gini
+        and block.exponent is None
+        and tuning.sorts_by_class(rules.n_classes[0], len(groups.first), len(entries.keys))
+    ):
+        cost = np.fmin(many_classes.gini_costs(groups, block), np.inf)
+        _describe(splits, _choose([cost], groups, len(block)), groups, columns, None)
+        splits.varies = splits.cost < np.inf
+    else:
+        add_up_classes(groups, block, count_rows=rules.min_samples_leaf > 1)
+        _scan_counts(splits, groups, columns, block, rules)
+    return splits
 
+
+def _scan_counts(
+    splits: Splits, groups: Groups, columns: Columns, block: Level, rules: Rules
+) -> None:
+    """Fill `splits` from the class weights on both sides of every candidate."""
     has_missing = is_categorical = np.zeros(len(groups.node), dtype=bool)
     if columns.is_categorical is not None:
         is_categorical = columns.is_categorical.take(groups.feature)
@@ -74,11 +93,10 @@ def scan_block(columns: Columns, block: Level, features: Array, rules: Rules) ->
     if columns.is_categorical is not None:
         on_levels = is_categorical.take(winners.segment)
         _describe_subsets(splits, Winners(*(part[on_levels] for part in winners)), groups, columns)
-    return splits
 
 
-def _may_merge(columns: Columns, rules: Rules) -> bool:
-    """Whether all cuts are allowed and move plain entries of one output, as merging needs."""
+def _is_plain(columns: Columns, rules: Rules) -> bool:
+    """Whether the candidates are all cuts between numbers, and no others, for one output."""
     return (
         not rules.restricts_cuts
         and len(rules.n_classes) == 1

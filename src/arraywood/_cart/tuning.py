@@ -69,6 +69,11 @@ def sums_class_by_class(n_classes: int) -> bool:
     return n_classes <= 3
 
 
+def sorts_by_class(n_classes: int, n_groups: int, n_entries: int) -> bool:
+    """Whether a second sort of the entries is cheaper than a count of each class at each cut."""
+    return n_classes * n_groups > 16 * n_entries
+
+
 def block_bounds(load: Array) -> Array:
     """Cut nodes with the given (nodes,) loads into blocks of load about 1, as (blocks + 1,).
 

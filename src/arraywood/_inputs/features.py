@@ -75,7 +75,7 @@ def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
         return False
     if reset:
         estimator.n_features_in_ = X.shape[1]
-    return bool(X.shape[1] == estimator.n_features_in_)
+    return bool(X.shape[1] == getattr(estimator, "n_features_in_", None))
 
 
 def _mask(categories: list[Array | None] | None) -> Any:

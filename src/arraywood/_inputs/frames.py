@@ -36,17 +36,19 @@ def split_columns(X: Any) -> list[pd.Series]:
 
 def _from_polars(column: Any) -> pd.Series:
     polars = sys.modules["polars"]
-    return pd.Series(
-        column.to_numpy(),
-        name=column.name,
-        dtype="category" if column.dtype in (polars.Categorical, polars.Enum) else None,
-    )
+    if column.dtype.is_integer() and column.null_count():
+        # As floats, large whole numbers would merge.
+        return pd.Series(column.to_list(), name=column.name, dtype=object)
+    is_category = column.dtype in (polars.Categorical, polars.Enum)
+    return pd.Series(column.to_numpy(), name=column.name, dtype="category" if is_category else None)
 
 
 def holds_levels(column: pd.Series) -> bool:
     """Whether a column's type makes it categorical."""
     if column.dtype != object:
-        return isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_string_dtype(column)
+        # Arrow's dictionary columns share this scalar type with pandas' categories.
+        is_category = column.dtype.type is pd.CategoricalDtype.type
+        return is_category or pd.api.types.is_string_dtype(column)
     kind = pd.api.types.infer_dtype(column)
     if kind in ("mixed", "mixed-integer"):
         values = column.dropna()
@@ -98,7 +100,10 @@ def learn_levels(column: pd.Series, known: Array | None) -> Array:
             f"Column {column.name!r} has {len(levels) + len(found):,} levels, above the limit of "
             f"{MAX_LEVELS:,}. If it identifies rows, drop it; otherwise group its rare levels."
         )
-    levels += sorted(found, key=lambda level: (isinstance(level, str), level))
+    try:
+        levels += sorted(found, key=lambda level: (isinstance(level, str), level))
+    except TypeError:
+        levels += sorted(found, key=repr)
     return np.fromiter(levels, dtype=object, count=len(levels))
 
 
@@ -139,6 +144,8 @@ def _codes(column: pd.Series, levels: Array) -> Array:
             f"Column {column.name!r} holds values like {values[0]!r}, "
             f"but the model was fitted on levels like {levels[0]!r}."
         )
+    if column.dtype == np.float32 and is_text == {False}:
+        levels = levels.astype(np.float32).astype(object)
     code_of = {level: code for code, level in enumerate(levels)}
     # A missing cell has position -1, which reads the NaN at the end.
     return np.array([*(code_of.get(value, np.nan) for value in values), np.nan]).take(position)

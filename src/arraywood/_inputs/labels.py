@@ -64,6 +64,8 @@ def _encode_output(y: Array) -> tuple[Array, Array]:
     """Return the sorted classes of (rows,) labels, and each row's index into them."""
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must hold class labels.")
+    if y.dtype.kind == "T":
+        y = y.astype(object)
     if y.dtype == object:
         kind = pd.api.types.infer_dtype(y)
         if kind in ("integer", "boolean", "floating", "mixed-integer-float"):

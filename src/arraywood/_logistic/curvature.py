@@ -118,13 +118,16 @@ def gram(Z: Matrix, weight: Array) -> Array:
     return product.toarray() if sparse.issparse(product) else product
 
 
+def without_zeros(diagonal: Array) -> Array:
+    """Give weights with no curvature a little, so that any gradient that they have moves them."""
+    return np.where(diagonal > 1e-290, diagonal, 1e-10)
+
+
 class Factored:
     """A positive semi-definite matrix, ready to solve with."""
 
     def __init__(self, matrix: Array, jitter: float = JITTER) -> None:
-        diagonal = matrix.diagonal()
-        # A weight that the objective does not depend on gets a step of zero.
-        self._scale = np.where(diagonal > 1e-290, 1 / np.sqrt(np.maximum(diagonal, 1e-290)), 0)
+        self._scale = 1 / np.sqrt(without_zeros(matrix.diagonal()))
         unit = matrix * self._scale * self._scale[:, None]
         for attempt in range(10):
             np.fill_diagonal(unit, 1 + jitter * 100.0**attempt)

@@ -18,12 +18,16 @@ _ZERO = 1e-18
 
 
 class Solution(NamedTuple):
-    """Where a solver stopped, and why. `W` is (scores, columns)."""
+    """Where a solver stopped, and why. `W` is (scores, columns).
+
+    `receding` flags the (rows,) rows whose margins the last step still widened, if any could be.
+    """
 
     W: Array
     n_iter: int
     outcome: Literal["converged", "max_iter", "stalled", "diverged", "interrupted"]
     losses: list[float] | None = None
+    receding: Array | None = None
 
 
 @dataclass
@@ -59,11 +63,15 @@ def finish(objective: Objective, point: Point, step: Array, run: Run, n_iter: in
 
     The columns lie within [-1, 1], so a short step moves no score far and needs no checking.
     """
-    W = point.W + step
-    if np.abs(step).sum(axis=1).max() > 0.1 and not objective.at(W).value <= point.value:
-        W = point.W
+    W, receding = point.W + step, None
+    if np.abs(step).sum(axis=1).max() > 0.1:
+        receding = objective.margins(step).max(axis=0) > 0.1
+        if not objective.at(W).value <= point.value:
+            W = point.W
     run.report(point.value, W)
-    return Solution(W, n_iter, "converged")
+    return Solution(
+        W, n_iter, "converged", receding=receding if point.value >= _VANISHING_LOSS else None
+    )
 
 
 def line_search(

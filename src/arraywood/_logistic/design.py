@@ -54,23 +54,22 @@ def as_given(X: Matrix, has_intercept: bool) -> Design:
     return Design(Z, np.zeros(n_features), np.ones(n_features), has_intercept)
 
 
-def standardised(
-    X: Matrix, weight: Array, has_intercept: bool, *, centred: bool, least_scale: float
-) -> Design:
+def standardised(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: float) -> Design:
     """Return the design whose features lie within [-1, 1], whatever their offset and units.
 
-    `weight` is (rows,) and sums to 1. Centring is exact only if a free intercept absorbs it.
+    Centring is exact only if a free intercept absorbs it.
     `least_scale` keeps the penalty on a column of tiny values from overflowing.
     """
     Z, n_features = as_given(X, has_intercept).Z, X.shape[1]
     features = Z[:n_features]
     low, high = (_flat(extreme(axis=1)) for extreme in (features.min, features.max))
     centre = np.zeros(n_features)
-    if centred:
-        centre = np.clip(features @ weight, low, high)
-    if sparse.issparse(Z):
+    if centred and sparse.issparse(Z):
         # A column that is half zeros cannot be far off centre, and must stay sparse.
-        centre[2 * np.diff(features.indptr) <= len(weight)] = 0
+        full = 2 * np.diff(features.indptr) > X.shape[0]
+        centre[full] = _trimmed_means(features[full].toarray())
+    elif centred:
+        centre = _trimmed_means(features)
     scale = np.maximum(np.maximum(high - centre, centre - low), least_scale)
     scale[scale == 0] = 1
     if sparse.issparse(Z):
@@ -81,6 +80,15 @@ def standardised(
         features -= centre[:, None]
         features /= scale[:, None]
     return Design(Z, centre, scale, has_intercept)
+
+
+def _trimmed_means(features: Array) -> Array:
+    """Return (features,) centres of a (features, rows) array that no outlier can drag away."""
+    sample = np.sort(features[:, :: max(1, features.shape[1] // 200)], axis=1)
+    cut = -(-sample.shape[1] // 10) if sample.shape[1] > 2 else 0
+    middle = sample[:, cut : sample.shape[1] - cut]
+    # Counting from the lowest makes the centre of a constant column exact.
+    return middle[:, 0] + (middle - middle[:, :1]).mean(axis=1)
 
 
 def _flat(values: Matrix) -> Array:

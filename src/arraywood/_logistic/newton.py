@@ -13,7 +13,7 @@ from arraywood._logistic.objective import Objective
 from arraywood._logistic.quadratic import Quadratic
 
 #: Most times that one step's quadratic is solved again after weights have reached zero.
-_MAX_FACES = 10
+_MAX_FACES, _MAX_FACTORED_FACES = 10, 50
 #: Above this damping, a step says too little about the gap that is left.
 _TRUSTED_DAMPING = 1e-8
 
@@ -46,9 +46,9 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         point = better
         gap = min(1.0, max(-slope, 0) / max(point.value, 1e-300))
         accuracy = float(np.clip(gap**0.25, 0.01, 0.3))
-        # Far from the optimum the working set is often singular, and an undamped step would
-        # throw its weights across zero.
-        least = max(JITTER, 0.1 * gap if objective.has_lasso else 0)
+        # Far from the optimum the working set is often singular, which conjugate gradients
+        # cannot bear undamped.
+        least = max(JITTER, 0.1 * gap if objective.has_lasso and not model.is_factored else 0)
         if looks_over:
             damping = JITTER
         elif length >= 1:
@@ -81,7 +81,7 @@ def _bounded_step(
     All arrays are (scores, columns); a side of 0 means no bound.
     """
     step, moving, slope = np.zeros_like(W), free.copy(), slope * free
-    for _ in range(_MAX_FACES):
+    for _ in range(_MAX_FACTORED_FACES if model.is_factored else _MAX_FACES):
         move = model.solve(-slope, moving, accuracy)
         here = W + step
         crossing = (here + move) * side < 0

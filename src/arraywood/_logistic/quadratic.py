@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._logistic.curvature import Curvature, Factored, gram
+from arraywood._logistic.curvature import Curvature, Factored, gram, without_zeros
 
 #: Most weights whose Hessian is worth factoring.
 MAX_FACTORED = 1200
-_MAX_PRODUCTS = 300
+_MAX_PRODUCTS = 500
 
 
 class Quadratic:
@@ -26,8 +26,13 @@ class Quadratic:
             return
         self._curvature = curvature = curvature.without_flat_rows()
         diagonal = curvature.diagonal()
-        self._raised = damping * diagonal
+        self._raised = damping * diagonal + (without_zeros(diagonal) - diagonal)
         self._precondition = _preconditioner(curvature, diagonal.mean(axis=0), int(free.sum()))
+
+    @property
+    def is_factored(self) -> bool:
+        """Whether solves are exact, and cheap however ill-conditioned the matrix is."""
+        return self._matrix is not None
 
     def times(self, vector: Array) -> Array:
         """Return the product with a vector."""
@@ -76,5 +81,5 @@ def _preconditioner(curvature: Curvature, diagonal: Array, n_free: int) -> Calla
         shared = gram(curvature.Z, curvature.row_curvature().mean(axis=0))
         factored = Factored(shared + np.diag(curvature.ridge))
         return lambda vector: np.array([factored.solve(row) for row in vector])
-    inverse = 1 / np.where(diagonal > 1e-290, diagonal, np.inf)
+    inverse = 1 / without_zeros(diagonal)
     return lambda vector: vector * inverse

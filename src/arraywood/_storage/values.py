@@ -22,9 +22,9 @@ def _timestamp(moment: Any, zone: str | None) -> Any:
     return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zone)
 
 
-def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
-    if not 0 <= state[2] <= 624:
-        raise ValueError("a random state has an impossible position")
+def _random_state(state: Any) -> np.random.RandomState:
+    if state["bit_generator"] != "MT19937" or not 0 <= state["state"]["pos"] <= 624:
+        raise ValueError("a random state is not a Mersenne Twister's")
     generator = np.random.RandomState(0)
     generator.set_state(state)
     return generator
@@ -52,7 +52,11 @@ _TAGS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = 
     "timedelta": (pd.Timedelta, lambda value: [value.to_timedelta64()], pd.Timedelta),
     "period": (pd.Period, lambda value: [str(value), value.freqstr], pd.Period),
     "interval": (pd.Interval, lambda value: [value.left, value.right, value.closed], pd.Interval),
-    "random_state": (np.random.RandomState, lambda value: [value.get_state()], _random_state),
+    "random_state": (
+        np.random.RandomState,
+        lambda value: [value.get_state(legacy=False)],
+        _random_state,
+    ),
 }
 _TAG_OF_TYPE = {kind: tag for tag, (kind, _, _) in _TAGS.items()}
 
@@ -66,7 +70,13 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
         return [to_json(item, arrays) for item in value]
     if kind in _TAG_OF_TYPE:
         tag = _TAG_OF_TYPE[kind]
-        return {tag: to_json(_TAGS[tag][1](value), arrays)}
+        _, parts_of, rebuild = _TAGS[tag]
+        parts = parts_of(value)
+        try:
+            rebuild(*parts)
+        except (LookupError, TypeError, ValueError):
+            raise UnstorableError(f"{value!r}, which could not be read back") from None
+        return {tag: to_json(parts, arrays)}
     if isinstance(value, np.ndarray | np.generic | pd.Index | pd.Series | range):
         array = np.asarray(value)
         if array.dtype == object and array.ndim == 1:

@@ -1,6 +1,7 @@
 """What a fitted forest can do: predict, show its trees, and be judged out of bag."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -139,7 +140,10 @@ class FittedForest(TreeBasedClassifier):
             and self._has_classes_of(labels)
             and _out_of_bag.was_grown_on(trees, X, labels.codes, sampler, self._seeds)
         ):
-            raise ValueError("X and y must be the training data, in the order that fit saw it.")
+            raise ValueError(
+                "X and y must be the training data, in the order that fit saw it, and all trees "
+                "must have been drawn from it with the same weights and max_samples."
+            )
         losses = _out_of_bag.permutation_losses(
             trees, X, labels.codes, sampler, self._seeds, check_random_state(random_state)
         )
@@ -201,14 +205,17 @@ class FittedForest(TreeBasedClassifier):
         members = members if isinstance(members, list) else list(members)
         if not members or not all(map(self._could_be_member, members)):
             raise ValueError(
-                "estimators_ must hold at least one tree, each from an arraywood forest with the "
+                "estimators_ must hold at least one tree, each one of arraywood's with the "
                 "same columns, levels and number of classes."
             )
         trees = Trees.concatenate([member._model.trees for member in members])
         if self._features is not None:
             every = np.arange(self.n_features_in_)
             self._features = [member._model.views.get("features", every) for member in members]
-        self._seeds = np.array([member.random_state for member in members], dtype=np.int64)
+        seeds = [member.random_state for member in members]
+        self._seeds = np.array(
+            [seed if isinstance(seed, Integral) else 0 for seed in seeds], np.int64
+        )
         self._model = replace(model, trees=trees, views={})
         self._show(members)
 
@@ -240,13 +247,14 @@ class FittedForest(TreeBasedClassifier):
 
     def _fitted(self) -> TreeModel:
         views = super()._fitted().views
-        # The caller may have edited the list that `estimators_` handed out.
-        if views.get("estimators_") != views.get("estimators_ as shown"):
-            self.estimators_ = views["estimators_"]
+        # The caller may have edited the list that `estimators_` handed out, or refitted a tree.
+        members = views.get("estimators_")
+        if members is not None and _models_of(members) != views["models as shown"]:
+            self.estimators_ = members
         return self._model
 
     def _show(self, members: list[DecisionTreeClassifier]) -> None:
-        self._model.views.update({"estimators_": members, "estimators_ as shown": list(members)})
+        self._model.views.update({"estimators_": members, "models as shown": _models_of(members)})
 
     def _member(self, index: int) -> DecisionTreeClassifier:
         """Return one of the trees as an estimator."""
@@ -262,6 +270,7 @@ class FittedForest(TreeBasedClassifier):
         # As in scikit-learn the trees take plain arrays, unless only a frame can hold the data.
         if self.categories_ is not None and hasattr(self, "feature_names_in_"):
             tree.feature_names_in_ = self.feature_names_in_
+        tree._model.views["names"] = getattr(self, "feature_names_in_", None), self._class_lists()
         if self._features is not None:
             tree._model.views["features"] = self._features[index]
         return tree
@@ -269,7 +278,6 @@ class FittedForest(TreeBasedClassifier):
     def _could_be_member(self, tree: Any) -> bool:
         return (
             isinstance(tree, DecisionTreeClassifier)
-            and isinstance(tree.random_state, int)
             and tree._fitted().trees.n_classes == self._model.trees.n_classes
             and tree.n_features_in_ == self.n_features_in_
             and (tree.categories_ is None) == (self.categories_ is None)
@@ -299,3 +307,7 @@ class FittedForest(TreeBasedClassifier):
         super()._unpack(packed)
         self._seeds, self._features = packed["seeds"], packed["features"]
         self._sampler = RowSampler(packed["n_rows"], packed["n_draws"], packed["row_weight"])
+
+
+def _models_of(members: list[Any]) -> list[TreeModel | None]:
+    return [getattr(member, "_model", None) for member in members]

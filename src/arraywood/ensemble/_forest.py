@@ -16,7 +16,7 @@ from arraywood._arrays import Array, Matrix
 from arraywood._base import all_or_nothing
 from arraywood._cart.batches import Training
 from arraywood._cart.draws import tree_features
-from arraywood._cart.sampling import RowSampler
+from arraywood._cart.sampling import RowSampler, seeded
 from arraywood._cart.trees import Trees
 from arraywood._inputs import weights
 from arraywood._inputs.features import training_matrix
@@ -28,6 +28,8 @@ from arraywood.ensemble._out_of_bag import out_of_bag_votes
 from arraywood.ensemble._workers import grow_batches
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import TREE_CONSTRAINTS, growth_rules
+
+_SEEDS = 2**31 - 1
 
 
 class RandomForestClassifier(CallbackSupportMixin, FittedForest):
@@ -258,8 +260,12 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
 
     def _grow(self, training: Training, n_kept: int, progress: Progress) -> None:
         """Add trees to the first `n_kept` until there are enough, or a callback says stop."""
-        all_seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
-        seeds = all_seeds[n_kept:]
+        if isinstance(self.random_state, Integral):
+            seeds = seeded(int(self.random_state)).randint(_SEEDS, size=self.n_estimators)[n_kept:]
+        else:
+            # A generator of the user's has already moved past the kept trees' seeds.
+            generator = check_random_state(self.random_state)
+            seeds = generator.randint(_SEEDS, size=self.n_estimators - n_kept)
         features = None
         if self.feature_sampling == "tree":
             features = list(

@@ -126,7 +126,7 @@ def pose(
     if rescale:
         centred = has_intercept and penalty.intercept_scaling is None
         least_scale = max(ridge**0.5, lasso)
-        design = standardised(X, weight, has_intercept, centred=centred, least_scale=least_scale)
+        design = standardised(X, has_intercept, centred=centred, least_scale=least_scale)
     else:
         design = as_given(X, has_intercept)
     scale = np.append(design.scale, [penalty.intercept_scaling or np.inf] * has_intercept)

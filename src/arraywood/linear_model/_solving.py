@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from arraywood._arrays import Array
 from arraywood._logistic import gradient, lbfgs, newton
 from arraywood._logistic.descent import Run, Solution
+from arraywood._logistic.outliers import minimise_past_outliers
 from arraywood._logistic.quadratic import MAX_FACTORED
 from arraywood.linear_model._problem import Problem
 
@@ -42,7 +43,7 @@ def starting_weights(estimator: Any, problem: Problem) -> Array:
                 f"warm_start needs the features and classes of the last fit: coef_ has shape "
                 f"{coef.shape}, but this data needs {(len(W), len(design.scale))}."
             )
-        return design.from_user(coef.astype(np.float64), estimator.intercept_)
+        return design.from_user(coef.astype(np.float64), getattr(estimator, "intercept_", 0))
     if design.has_intercept and estimator.max_iter and estimator.solver not in ("gd", "liblinear"):
         # The floor gives a class of zero weight a finite intercept and a vanishing probability.
         prior = np.bincount(objective.target, objective.weight, max(2, len(W)))
@@ -58,8 +59,8 @@ def solve(estimator: Any, problem: Problem, W: Array, run: Run) -> tuple[str, So
         rate = None if estimator.learning_rate == "auto" else float(estimator.learning_rate)
         return "gd", gradient.minimise(objective, W, run, rate)
     if objective.has_lasso or W.size > MAX_FACTORED:
-        return "newton", newton.minimise(objective, W, run)
-    return "lbfgs", lbfgs.minimise(objective, W, run)
+        return "newton", minimise_past_outliers(newton.minimise, objective, W, run)
+    return "lbfgs", minimise_past_outliers(lbfgs.minimise, objective, W, run)
 
 
 def user_coefficients(problem: Problem, W: Array, *, narrow: bool) -> tuple[Array, Array]:

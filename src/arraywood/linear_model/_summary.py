@@ -31,8 +31,10 @@ def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: flo
 
     problem = pose(X, labels, weight, penalty, has_intercept=bool(model.fit_intercept))
     objective, W = problem.objective, problem.design.from_user(coef, model.intercept_)
-    terms = feature_names(model) + ["intercept"] * model.fit_intercept
-    if len(dependent := inference.dependent_columns(objective)):
+    terms = feature_names(model) + ["intercept"] * bool(model.fit_intercept)
+    if len(
+        dependent := [each for each in inference.dependent_columns(objective) if each < X.shape[1]]
+    ):
         raise ValueError(
             f"X is rank-deficient: {[terms[column] for column in dependent]} are constant or "
             "linearly dependent, so their coefficients are not determined. Drop one of them."

@@ -90,11 +90,14 @@ class NamedTree:
         self.trees = model._fitted().trees
         self.numbers = model._fitted().node_numbers
         self._categories = model.categories_
-        columns = _names.feature_names(model) if feature_names is None else feature_names
+        # A forest's tree is shown with the forest's names.
+        columns, classes = model._fitted().views.get("names", (None, model._class_lists()))
+        if feature_names is not None or columns is None:
+            columns = _names.feature_names(model) if feature_names is None else feature_names
         self.columns = [_names.printable(name) for name in columns]
         if len(self.columns) != model.n_features_in_:
             raise ValueError(f"feature_names must have {model.n_features_in_} names.")
-        self.classes: list[Any] = model._class_lists()
+        self.classes: list[Any] = classes
         if class_names is not None:
             if self.trees.n_classes != (len(class_names),):
                 raise ValueError(
@@ -105,7 +108,7 @@ class NamedTree:
         self._predicted = self.trees.predictions(every_node)
         shares = self.trees.shares(every_node)
         #: For each output, the (classes, nodes) shares.
-        self.shares = [shares[classes] for classes in output_slices(self.trees.n_classes)]
+        self.shares = [shares[part] for part in output_slices(self.trees.n_classes)]
 
     def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, int]]:
         """Yield (node, parent, depth), depth first and left first; the root's parent is -1."""
