@@ -104,11 +104,12 @@ def scale_up(_, __):
             X, y = synthetic(n_rows)
             X, models = X.astype(np.float32), make()
             row = compared(*fits(models, X, y), 1)
+            megabytes = isolated(_working_memory, make()[0], X, y)
             yield {
                 "model": name,
                 "rows": f"{n_rows:,}",
                 **row,
-                "fit memory, in X": f"{isolated(_working_memory, make()[0], X, y) * 1e6 / X.nbytes:.1f}",
+                "fit memory, in X": f"{megabytes * 1e6 / X.nbytes:.1f}",
                 "predict MB": f"{max(0, isolated(_prediction_memory, models[0], X)):.0f}",
             }
 

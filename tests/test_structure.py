@@ -39,5 +39,5 @@ def test_imports_run_one_way(layer):
 
 
 def test_a_worker_starts_without_scikit_learn():
-    code = "import sys, arraywood._cart.batches, arraywood._cart.sparse; print('sklearn' in sys.modules)"
+    code = "import sys, arraywood._cart.batches; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

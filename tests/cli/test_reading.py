@@ -62,6 +62,10 @@ VARIANTS = {
     "empty first column": "".join("," + line for line in CLEAN.splitlines(keepends=True)),
     "target in capitals": CLEAN.replace("species", "SPECIES"),
     "one label in another case": CLEAN.replace("Gentoo", "GENTOO", 1),
+    "byte-order mark and a quoted title": '\ufeff"Penguins, 2024"\n' + CLEAN,
+    "spaces after quotes": CLEAN.replace("Dream", '"Dream" '),
+    "a late trailing separator": CLEAN.rstrip() + ",\n",
+    "the header again": CLEAN.replace("\nGentoo", "\n" + CLEAN.splitlines()[0] + "\nGentoo", 1),
     "empty cells for NA": CLEAN.replace("NA", ""),
 }
 
@@ -125,6 +129,9 @@ def test_numbers_can_be_read_as_text(table):
         (CLEAN + "Exported by hand\n", {}, "Row 346 has 1 cell"),
         (CLEAN.splitlines()[0], {}, "no rows"),
         ("", {}, "empty"),
+        (CLEAN.replace(",2009", ',"2009', 1), {}, "Row 102 opens a quotation mark"),
+        (CLEAN, {"encoding": "hex"}, "not a known text encoding"),
+        ('p,w,species\n"1,2",1.125,a\n"2,3",2.250,b\n', {}, "column w, row 2, .* --decimal"),
         ("a\nb\n", {}, "only one column"),
         (gzip.compress(CLEAN.encode())[:500], {"name": "cut.csv.gz"}, "Cannot read"),
         (b"PK", {"name": "book.xlsx"}, "Save it as CSV"),
@@ -142,3 +149,13 @@ def test_limit_on_rows(table, monkeypatch):
     monkeypatch.setattr(_reading, "MAX_ROWS", 343)
     with pytest.raises(InputError, match="more than 343 rows"):
         table(CLEAN)
+
+
+def test_cells_that_look_like_something_else(table):
+    found = table("x,note,y\n" + '1,"p;q\nr;s",NA\n2,"p;q",EU\n' * 2, target="y", text=["y"])
+    assert found.labels.tolist() == ["NA", "EU"] * 2
+    assert found.features["note"].iloc[0] == "p;q\nr;s"
+    assert table("x,y\n" + "1,01\n2,1\n" * 2, target="y").labels.nunique() == 2
+    assert (
+        table("x,y\n" + "1,caf\u00e9\n2,cafe\u0301\n3,tea\n" * 2, target="y").labels.nunique() == 2
+    )

@@ -6,6 +6,7 @@ from sklearn import ensemble, linear_model, tree
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 
 from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier
 from arraywood.parity import NoTwinError, assert_parity, cross_check
@@ -205,3 +206,71 @@ def test_text_and_notebook_forms():
     assert "\x1b" not in str(report)
     assert "&lt;b&gt;" in report._repr_html_()
     assert "<b>" not in report._repr_html_()
+
+
+def fitted_with(kind, **secret):
+    class Secretive(kind):
+        def fit(self, X, y):
+            stated = self.get_params()
+            self.set_params(**secret)
+            return super().fit(X, y).set_params(**stated)
+
+    return Secretive
+
+
+def test_a_tree_that_stops_early_is_unexplained():
+    xor = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (5, 1))
+    for seed in range(4):
+        stump = fitted_with(DecisionTreeClassifier, max_depth=1)(random_state=seed)
+        assert not cross_check(stump, xor, xor.sum(axis=1) % 2).ok
+    half = fitted_with(DecisionTreeClassifier, max_leaf_nodes=20)(max_leaf_nodes=40)
+    assert not cross_check(half, *real_set("diamonds")).ok
+
+
+@pytest.mark.parametrize("settings", [{"solver": "gd"}, {"max_iter": 2}], ids=str)
+def test_stopping_short_excuses_no_wrong_coefficients(settings, monkeypatch):
+    assert cross_check(LogisticRegression(**settings), *CANCER).ok
+    fit = LogisticRegression.fit
+
+    def fit_and_spoil(self, X, y):
+        fit(self, X, y).coef_ *= -1
+        return self
+
+    monkeypatch.setattr(LogisticRegression, "fit", fit_and_spoil)
+    assert not cross_check(LogisticRegression(**settings), *CANCER).ok
+
+
+@pytest.mark.parametrize(
+    "model",
+    [DecisionTreeClassifier(), LogisticRegression(), RandomForestClassifier(9, voting="hard")],
+    ids=str,
+)
+def test_wrong_probabilities_are_unexplained(model, monkeypatch):
+    proba = type(model).predict_proba
+
+    def reversed_proba(self, X):
+        return proba(self, X)[:, :: -1 if getattr(self, "voting", "hard") == "hard" else 1]
+
+    monkeypatch.setattr(type(model), "predict_proba", reversed_proba)
+    assert "predict_proba" in cross_check(model, *CANCER).faults[0]
+
+
+def test_a_setting_that_changes_nothing_is_not_blamed():
+    reference = tree.DecisionTreeClassifier(max_depth=100, random_state=3)
+    assert list(cross_check(DecisionTreeClassifier(), *CANCER, reference=reference).causes) == [
+        "tie"
+    ]
+
+
+def test_nested_pipelines_with_a_random_step():
+    def pipeline(last):
+        inner = make_pipeline(StandardScaler(), GaussianRandomProjection(5), last)
+        return make_pipeline(StandardScaler(), inner)
+
+    report = assert_parity(
+        pipeline(LogisticRegression()),
+        *CANCER,
+        reference=pipeline(linear_model.LogisticRegression()),
+    )
+    assert not report.settings
+    assert len(report.estimator.predict(X_test)) == len(report.reference.predict(X_test))

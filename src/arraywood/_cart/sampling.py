@@ -8,7 +8,6 @@ import numpy as np
 
 from arraywood._arrays import Array
 
-
 _per_thread = threading.local()
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from arraywood._arrays import Array, ranges
 from arraywood._cart import cuts, many_classes, tuning
-from arraywood._cart.criteria import gini
 from arraywood._cart.categories import LevelSets, order_levels
 from arraywood._cart.columns import Columns
+from arraywood._cart.criteria import gini
 from arraywood._cart.grouping import Groups, add_up_classes, group_keys
 from arraywood._cart.keys import KeyFormat
 from arraywood._cart.level import Level

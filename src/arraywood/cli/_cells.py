@@ -21,14 +21,18 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 class Column:
-    """The cells of one column, worked on through its distinct values."""
+    """The cells of one column, worked on through its distinct values.
 
-    def __init__(self, cells: pd.Series) -> None:
+    With `literal`, only an empty cell is missing, so that NA can stand for North America.
+    """
+
+    def __init__(self, cells: pd.Series, *, literal: bool) -> None:
         self.name, self._rows = str(cells.name), cells.index
         self._position, distinct = pd.factorize(cells)
         self._texts: list[str] = distinct.tolist()
         self._counts = np.bincount(self._position)
-        self._is_present = np.array([text.casefold() not in _MISSING for text in self._texts])
+        missing = {""} if literal else _MISSING
+        self._is_present = np.array([text.casefold() not in missing for text in self._texts])
         self._digits = [_bare_number(text) for text in self._texts]
         self._fits = {
             mark: np.array([pattern.fullmatch(text) is not None for text in self._digits])
@@ -37,13 +41,18 @@ class Column:
 
     @property
     def looks_numeric(self) -> bool:
-        """Whether most cells that are not missing hold numbers."""
-        numbers = self._counts[self._fits["."] | self._fits[","]].sum()
-        return bool(2 * numbers > self._counts[self._is_present].sum())
+        """Whether the column holds numbers, perhaps with some odd cells."""
+        is_number = self._fits["."] | self._fits[","]
+        others = self._is_present & ~is_number
+        # One placeholder, such as "?", may fill most of a column of numbers.
+        has_placeholder = others.sum() == 1 and is_number.sum() > 2
+        return bool(has_placeholder or self._counts[is_number].sum() > self._counts[others].sum())
 
     @property
     def is_all_numeric(self) -> bool:
-        """Whether every cell that is not missing holds a number."""
+        """Whether every cell that is not missing holds a number, and none is a code like 007."""
+        if any(re.fullmatch(r"0\d+", text) for text in self._texts):
+            return False
         return any((fits == self._is_present).all() for fits in self._fits.values())
 
     @property
@@ -110,7 +119,6 @@ def _bare_number(text: str) -> str:
 def usual_mark(columns: list[Column], separator: str) -> str | None:
     """Return the decimal mark that the numeric columns agree on, if they show one."""
     marks = {column.proven_mark for column in columns} - {None}
-    if len(marks) == 1:
-        return marks.pop()
-    # Where commas part the columns, a point is a decimal point unless a column proves otherwise.
-    return "." if separator == "," else None
+    # Where commas part the columns, a point is a decimal point unless some column disagrees.
+    marks |= {"."} if separator == "," else set()
+    return marks.pop() if len(marks) == 1 else None

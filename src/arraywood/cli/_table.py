@@ -58,7 +58,9 @@ def load_table(options: argparse.Namespace) -> Table:
     if target in dropped:
         raise InputError(f"--drop names the target, {target}.")
 
-    columns = [Column(cells[name]) for name in names if name not in dropped]
+    columns = [
+        Column(cells[name], literal=name in as_text) for name in names if name not in dropped
+    ]
     # Labels such as 1, 2 and "3+" are simply text.
     numeric = [
         column
@@ -78,6 +80,8 @@ def load_table(options: argparse.Namespace) -> Table:
     has_label = frame[target].notna()
     labels = _checked_labels(frame.pop(target)[has_label])
     table = Table(frame[has_label], labels, int((~has_label).sum()), dropped, notes)
+    if lone := [str(label) for label, count in labels.value_counts().items() if count == 1]:
+        notes.append(f"These classes have only one row each: {listed(lone)}.")
     _leave_out_useless(table)
     return table
 
@@ -119,7 +123,9 @@ def _checked_labels(labels: pd.Series) -> pd.Series:
         if not is_whole or (is_crowded and not is_unique):
             raise InputError(
                 f"The target {name} is continuous ({n_classes:,} distinct numbers), and these "
-                f"models predict classes. If the numbers do name classes, add --text {name}"
+                "models predict classes."
+                + f" If they do name classes, add --text {name}"
+                * (not is_crowded)
             )
         labels = labels.astype(np.int64)
     if n_classes == 1:

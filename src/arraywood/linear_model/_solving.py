@@ -43,7 +43,9 @@ def starting_weights(estimator: Any, problem: Problem) -> Array:
                 f"warm_start needs the features and classes of the last fit: coef_ has shape "
                 f"{coef.shape}, but this data needs {(len(W), len(design.scale))}."
             )
-        return design.from_user(coef.astype(np.float64), getattr(estimator, "intercept_", 0))
+        return design.from_user(
+            coef.astype(np.float64), getattr(estimator, "intercept_", np.zeros(1))
+        )
     if design.has_intercept and estimator.max_iter and estimator.solver not in ("gd", "liblinear"):
         # The floor gives a class of zero weight a finite intercept and a vanishing probability.
         prior = np.bincount(objective.target, objective.weight, max(2, len(W)))

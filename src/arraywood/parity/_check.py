@@ -59,13 +59,15 @@ def cross_check(
     with warnings.catch_warnings():
         # What the fits would warn of, such as stopping short, is what the report is for.
         warnings.simplefilter("ignore")
-        steps, ours, data = _prepare(estimator, raw)
+        estimator = _seeded(estimator)
+        ours, data = _prepare(estimator, raw)
         kind = _twins.their_class(ours)
-        their_steps, theirs, their_data = steps, _twins.twin_of(ours), data
         if isinstance(reference, Pipeline):
-            their_steps, theirs, their_data = _prepare(reference, raw)
-        elif reference is not None:
-            theirs = _seeded(reference)
+            reference = _seeded(reference)
+            theirs, their_data = _prepare(reference, raw)
+        else:
+            theirs = _twins.twin_of(ours) if reference is None else _seeded(reference)
+            reference, their_data = _with_classifier(estimator, theirs), data
         if not isinstance(theirs, kind):
             raise TypeError(f"reference must be scikit-learn's {kind.__name__}, not {theirs!r}.")
 
@@ -80,7 +82,7 @@ def cross_check(
         settings = _twins.differing_settings(ours, theirs)
         asked = _twins.model_settings(ours, theirs)
         if their_data is not data and not _same_numbers(data, their_data):
-            settings["steps"] = (steps, their_steps)
+            settings["steps"] = (_steps(estimator), _steps(reference))
             asked.append("steps")
         our_rows, their_rows = data.predict(ours), their_data.predict(theirs)
         rows = (our_rows != their_rows).any(axis=1).nonzero()[0]
@@ -101,8 +103,8 @@ def cross_check(
         settings=settings,
         faults=evidence.faults,
         n_rows=len(our_rows),
-        estimator=Pipeline([*steps, ("model", ours)]) if steps else ours,
-        reference=Pipeline([*their_steps, ("model", theirs)]) if their_steps else theirs,
+        estimator=estimator,
+        reference=reference,
         fit_seconds=(seconds, their_seconds),
     )
 
@@ -137,23 +139,37 @@ def assert_parity(
 
 
 def _seeded(estimator: Any) -> Any:
+    """Return a clone in which every `random_state`, however deep, that was None is set."""
     estimator = clone(estimator)
-    if estimator.get_params().get("random_state", _DEFAULT_SEED) is None:
-        estimator.set_params(random_state=_DEFAULT_SEED)
+    for name, value in estimator.get_params().items():
+        if name.rpartition("__")[2] == "random_state" and value is None:
+            estimator.set_params(**{name: _DEFAULT_SEED})
     return estimator
 
 
-def _prepare(estimator: Any, raw: Data) -> tuple[list[Any], Any, Data]:
-    """Return a pipeline's fitted first steps, a clone of its last, and the data that this gets."""
-    steps: list[Any] = []
-    while isinstance(estimator, Pipeline):
-        steps, estimator = steps + estimator.steps[:-1], estimator.steps[-1][1]
-    if not steps:
-        return [], _seeded(estimator), raw
-    head = clone(Pipeline(steps))
-    X_train = head.fit_transform(raw.X_train, raw.y)
-    data = Data(X_train, raw.y, raw.sample_weight, head.transform(raw.X_test))
-    return head.steps, _seeded(estimator), data
+def _prepare(model: Any, raw: Data) -> tuple[Any, Data]:
+    """Fit the steps before a model's classifier; return that, and the data that it gets."""
+    data = raw
+    while isinstance(model, Pipeline):
+        if len(model) > 1:
+            head = model[:-1]
+            X_train = head.fit_transform(data.X_train, data.y)
+            data = Data(X_train, data.y, data.sample_weight, head.transform(data.X_test))
+            model.steps[:-1] = head.steps
+        model = model[-1]
+    return model, data
+
+
+def _with_classifier(model: Any, classifier: Any) -> Any:
+    """Return a model that shares the steps of `model`, but ends in `classifier`."""
+    if not isinstance(model, Pipeline):
+        return classifier
+    name, last = model.steps[-1]
+    return Pipeline([*model.steps[:-1], (name, _with_classifier(last, classifier))])
+
+
+def _steps(model: Any) -> list[Any]:
+    return [step for _, step in model.steps[:-1]] if isinstance(model, Pipeline) else []
 
 
 def _timed_fit(estimator: Any, data: Data) -> float:
@@ -209,14 +225,18 @@ def _explain_settings(
     matched = ours
     if only_ours:
         matched = data.fit(clone(ours).set_params(**{n: _twins.MATCHING[n] for n in only_ours}))
-    twin = data.fit(_twins.twin_of(matched))
+    twin = data.fit(_twins.twin_of(matched, searching_like=theirs))
     evidence = _explain(matched, twin, data)
+    if only_ours:
+        evidence.faults += _sampling.voting_faults(ours, data)
     changed = (data.predict(ours) != data.predict(matched)).any(axis=1)
     changed |= (data.predict(twin) != their_data.predict(theirs)).any(axis=1)
     is_consistent = data.predicts_its_best(ours) & their_data.predicts_its_best(theirs)
     for row in rows.tolist():
         remaining = evidence.verdicts.get(row)
-        if not is_consistent[row]:
+        if evidence.faults and remaining is None:
+            evidence.verdicts[row] = Verdict("unexplained", evidence.faults[0])
+        elif not is_consistent[row]:
             evidence.verdicts[row] = Verdict("unexplained", _sampling.CONTRADICTION)
         elif changed[row] and (remaining is None or remaining.cause != "unexplained"):
             outcome = "agree" if remaining is None else f"differ only by {remaining.cause}"

@@ -65,6 +65,13 @@ class Data:
         proba = estimator.predict_proba(self.X_test)
         return proba if isinstance(proba, list) else [proba]
 
+    def probability_faults(self, estimator: Any, expected: list[Array], source: str) -> list[str]:
+        """Describe, in a list of at most one, how ``predict_proba`` departs from `expected`."""
+        gap = np.abs(np.hstack(self.probabilities(estimator)) - np.hstack(expected)).max()
+        name = f"{type(estimator).__module__.partition('.')[0]}'s predict_proba"
+        # The margin is for scikit-learn's arithmetic in float32.
+        return [] if gap <= 1e-3 else [f"{name} is up to {gap:.3g} from what {source} give."]
+
     def predicts_its_best(self, estimator: Any, proba: list[Array] | None = None) -> Array:
         """Flag the (test rows,) where the predicted class is a most probable one."""
         proba = self.probabilities(estimator) if proba is None else proba

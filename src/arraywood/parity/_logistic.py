@@ -10,7 +10,7 @@ from arraywood.linear_model import LogisticRegression
 from arraywood.linear_model._problem import penalty_of
 from arraywood.parity._data import Data
 from arraywood.parity._report import Evidence, Verdict
-from arraywood.parity._twins import their_class
+from arraywood.parity._twins import differing_settings, their_class
 
 #: Objectives this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-12
@@ -32,14 +32,13 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     evidence = Evidence()
     # Separable data has no optimum to be relatively near, so allow a sliver of the mean loss.
     allowed = max(1e-8, ours.tol**2) * 10 * best + 1e-8 * tight.separable_ * data.train.shape[0]
-    may_stop_short = ours.n_iter_.max() >= ours.max_iter or ours.solver == "gd"
-    if our_value - best > allowed and not (
-        may_stop_short and _is_repeatable(ours, LogisticRegression, data)
-    ):
+    if our_value - best > allowed and not _stopped_short(ours, our_value, data):
         evidence.faults.append(f"Our coefficients are not where the solver stops ({values}).")
     if not _is_repeatable(theirs, their_class(ours), data):
         evidence.faults.append(f"The reference's coefficients are not scikit-learn's ({values}).")
     follows = [data.predicts_its_best(each, [_proba(each, data.test)]) for each in (ours, theirs)]
+
+    evidence.faults += data.probability_faults(ours, [_proba(ours, data.test)], "its coefficients")
 
     if evidence.faults:
         verdict = Verdict("unexplained", evidence.faults[0])
@@ -50,7 +49,12 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
         if min(our_value, their_value) - best > 1e-8 * best:
             side = f"Both sides, {side} more so,"
         no_optimum = " The classes are separable, so there is no optimum." * tight.separable_
-        verdict = Verdict("not converged", f"{side} stopped short ({values}).{no_optimum}")
+        rules = "".join(
+            f" {name} is {mine!r} against {other!r}."
+            for name, (mine, other) in differing_settings(ours, theirs).items()
+            if name in ("max_iter", "solver", "tol")
+        )
+        verdict = Verdict("not converged", f"{side} stopped short ({values}).{rules}{no_optimum}")
     contradiction = Verdict("unexplained", "A prediction does not follow from the coefficients.")
     for row in data.differing_rows(ours, theirs).tolist():
         evidence.verdicts[row] = verdict if follows[0][row] and follows[1][row] else contradiction
@@ -67,6 +71,21 @@ def objective_value(model: Any, data: Data) -> float:
         W = np.append(W, model.intercept_ / intercept_scaling)
     weight = data.weight(model.class_weight, balance_by_weight=True)
     return float(loss @ weight + ridge / 2 * (W @ W) + lasso * np.abs(W).sum())
+
+
+def _stopped_short(ours: Any, value: float, data: Data) -> bool:
+    """Whether coefficients with this objective are where a run that was cut short could end."""
+    total = data.weight(ours.class_weight, balance_by_weight=True).sum()
+    at_zero = total * np.log(len(ours.classes_))
+    if ours.solver != "gd":
+        is_plausible = ours.n_iter_.max() >= ours.max_iter and value <= at_zero * (1 + 1e-6)
+    elif (np.diff(ours.loss_curve_) <= 0).all() and len(ours.loss_curve_) > 1:
+        before, last = total * np.array(ours.loss_curve_[-2:])
+        is_plausible = last - 3 * (before - last) - 1e-6 * last <= value <= last * (1 + 1e-6)
+    else:
+        # A rate that is too high can leave the loss anywhere.
+        is_plausible = ours.learning_rate != "auto" or value <= at_zero * (1 + 1e-6)
+    return bool(is_plausible) and _is_repeatable(ours, LogisticRegression, data)
 
 
 def _is_repeatable(model: Any, stock_class: type, data: Data) -> bool:

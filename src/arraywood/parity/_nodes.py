@@ -42,6 +42,11 @@ class Side:
         self.model, self._rounds, self._names = model, rounds, feature_names(model)
         self.left, self.right = tree.children_left, tree.children_right
         self.feature, self.threshold, self.value = tree.feature, tree.threshold, tree.value
+        self.depth = tree.compute_node_depths() - 1
+        #: Pruning hides how many leaves were grown.
+        self.has_spent_its_leaves = bool(model.max_leaf_nodes) and (
+            tree.n_leaves == model.max_leaf_nodes or model.ccp_alpha > 0
+        )
         self._missing_left = tree.missing_go_to_left.astype(bool)
         self._cost = tree.impurity * tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
 

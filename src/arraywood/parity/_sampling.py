@@ -64,6 +64,17 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     return evidence
 
 
+def voting_faults(forest: Any, data: Data) -> list[str]:
+    """Check that a forest's probabilities are the mean of its trees' shares, or of their votes."""
+    total = [np.zeros((data.test.shape[0], size)) for size in data.labels.n_classes]
+    numbers = Data(None, None, None, data.test)
+    for tree in forest.estimators_:
+        outputs = zip(total, numbers.probabilities(tree), numbers.predict(tree).T, strict=True)
+        for sums, shares, vote in outputs:
+            sums += vote[:, None] == np.arange(sums.shape[1]) if forest.voting == "hard" else shares
+    return data.probability_faults(forest, [sums / len(forest) for sums in total], "its trees")
+
+
 def _spread(ours: Any, theirs: Any, data: Data) -> Spread:
     """Compare our distance from scikit-learn's other seeds with theirs from each other."""
 

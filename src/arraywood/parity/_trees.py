@@ -1,16 +1,13 @@
 """Why two exhaustive trees differ: by where they part, and whether ours is right below that."""
 
-from math import ceil
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-import sklearn.tree
 from sklearn.base import clone
 
-from arraywood._arrays import Array
+from arraywood.parity._audit import audit
 from arraywood.parity._data import Data
-from arraywood.parity._nodes import ROUNDING, Judge, Side
+from arraywood.parity._nodes import Judge, Side
 from arraywood.parity._report import Evidence, Verdict
 from arraywood.parity._walk import Parting, partings
 
@@ -28,13 +25,14 @@ def explain(our_model: Any, their_model: Any, data: Data) -> Evidence:
         if verdict.cause == "unexplained":
             evidence.faults.append(verdict.detail)
         elif len(parting.test) and parting.ends_walk:
-            _audit(ours, judge, parting, evidence)
+            audit(ours, judge, parting, evidence)
 
     follows = np.ones(data.test.shape[0], dtype=bool)
     for model in our_model, their_model:
         value = model.tree_.value[model.apply(data.X_test)]
         proba = [value[:, output, :size] for output, size in enumerate(data.labels.n_classes)]
         follows &= data.predicts_its_best(model, proba)
+        evidence.faults += data.probability_faults(model, proba, "its leaves")
     for row in rows[~follows[rows]].tolist():
         evidence.verdicts[row] = Verdict("unexplained", "A prediction is not its leaf's class.")
     return evidence
@@ -74,7 +72,8 @@ class _Stops:
                 ):
                     detail = f"{fact}. Before pruning they parted below it: {below.verdict.detail}"
                     return Verdict(below.verdict.cause, detail)
-        if model.max_leaf_nodes and (verdict := self._spent_elsewhere(parting, fact)):
+        shorter = self._theirs if side is self._ours else self._ours
+        if shorter.has_spent_its_leaves and (verdict := self._spent_elsewhere(parting, fact)):
             return verdict
         return Verdict("unexplained", f"{fact}.")
 
@@ -107,60 +106,3 @@ class _Stops:
                 detail = f"{fact}; max_leaf_nodes was spent differently. {other.verdict.detail}"
                 return Verdict(other.verdict.cause, detail)
         return None
-
-
-def _audit(ours: Side, judge: Judge, parting: Parting, evidence: Evidence) -> None:
-    """Check our nodes on the differing rows' paths below a parting.
-
-    The other tree has other rows there, so each split is compared with the best one that
-    scikit-learn finds on our node's rows.
-    """
-    if ours.model.monotonic_cst is not None:
-        # The limits that a node inherits cannot be given to a lone split.
-        return
-    stack = [(parting.ours, parting.train, parting.test)]
-    while stack:
-        node, train, test = stack.pop()
-        fault = None
-        if ours.splits(node):
-            goes_left = ours.sends_left(node, judge.train, train)
-            cost = judge.cost(train, goes_left)
-            is_checked = node == parting.ours or cost == 0
-            if not is_checked and (best := _best_cost(ours.model, judge, train)) < cost - ROUNDING:
-                fault = (
-                    f"Node {node} ({ours.rule(node)}) leaves {cost:.6g}; {best:.6g} is possible."
-                )
-            test_left = ours.sends_left(node, judge.test, test)
-            children = (
-                (ours.left[node], goes_left, test_left),
-                (ours.right[node], ~goes_left, ~test_left),
-            )
-            stack += [
-                (child, train[a], test[b]) for child, a, b in children if b.any() and not fault
-            ]
-        elif not all(
-            np.allclose(p, v[: len(p)])
-            for p, v in zip(judge.shares(train), ours.value[node], strict=True)
-        ):
-            fault = f"Leaf {node} does not hold the class shares of its rows."
-        if fault:
-            evidence.faults.append(fault)
-            evidence.verdicts |= dict.fromkeys(test.tolist(), Verdict("unexplained", fault))
-
-
-def _best_cost(model: Any, judge: Judge, train: Array) -> float:
-    """Return the cost of scikit-learn's best allowed split of the (n,) training rows."""
-    data, weight, rows_in_leaf = judge.data, judge.weight[train], model.min_samples_leaf
-    if not isinstance(rows_in_leaf, Integral):
-        rows_in_leaf = ceil(rows_in_leaf * len(judge.weight))
-    weight_in_leaf = model.min_weight_fraction_leaf * judge.weight.sum() / weight.sum()
-    stump = sklearn.tree.DecisionTreeClassifier(
-        criterion=model.criterion,
-        max_depth=1,
-        min_samples_leaf=rows_in_leaf,
-        min_weight_fraction_leaf=min(0.5, weight_in_leaf),
-        random_state=0,
-    ).fit(data.train[train], data.labels.codes.T[train], weight)
-    if stump.tree_.node_count == 1:
-        return np.inf
-    return judge.cost(train, Side(stump, rounds=True).sends_left(0, judge.train, train))

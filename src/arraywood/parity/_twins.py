@@ -48,12 +48,21 @@ def their_class(estimator: Any) -> type:
     )
 
 
-def twin_of(estimator: Any) -> Any:
-    """Return the unfitted scikit-learn estimator with the same settings."""
+def twin_of(estimator: Any, searching_like: Any = None) -> Any:
+    """Return the unfitted scikit-learn estimator with the same settings.
+
+    It takes its seed and its way of converging from `searching_like`, if that is given.
+    """
     kind = their_class(estimator)
     parameters = shared_parameters(estimator, kind)
+    borrowed = {"random_state", "max_iter", "tol"}
     if isinstance(estimator, LogisticRegression):
         parameters["solver"] = their_solver(estimator)
+        solvers = parameters["solver"], getattr(searching_like, "solver", None)
+        if "liblinear" not in solvers and not penalty_of(estimator).lasso:
+            borrowed.add("solver")
+    if searching_like is not None:
+        parameters |= {name: getattr(searching_like, name) for name in borrowed & set(parameters)}
     return kind(**parameters)
 
 
