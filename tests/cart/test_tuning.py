@@ -26,6 +26,7 @@ CHANGES = {
         "skips_minimum": lambda _: True,
     },
     "never sum class by class": {"sums_class_by_class": lambda _: False},
+    "never tabulate levels": {"tabulates_levels": lambda *_: False},
     "never rank by counting": {"ranks_by_counting": lambda *_: False},
 }
 SETTINGS = [

@@ -10,6 +10,7 @@ from arraywood._cart.categories import NO_LEVELS, LevelSets
 from arraywood._cart.columns import Columns
 from arraywood._cart.criteria import mean_cost, output_slices
 from arraywood._cart.level import Level
+from arraywood._cart.partition import sends_right
 from arraywood._cart.rules import TIE_TOLERANCE, Rules
 from arraywood._cart.splits import Splits, margin_powers
 from arraywood._cart.splitting import best_splits
@@ -129,7 +130,7 @@ class _Grower:
         left_child = np.full(len(level), n_children)
         left_child[node] = np.arange(0, n_children, 2)
 
-        goes_right = _goes_right(self.columns, level, splits)
+        goes_right = sends_right(self.columns, level, splits)
         child = left_child.repeat(level.size)
         child += goes_right
         n_rows = np.empty(n_children, dtype=np.intp)
@@ -259,19 +260,3 @@ class _Grower:
             code = self.columns.value_at(trees.feature.take(ranked.node), ranked.level)
             trees.levels = LevelSets.of(ranked.node, code.astype(np.int64), ranked.goes_left)
         return trees
-
-
-def _goes_right(columns: Columns, level: Level, splits: Splits) -> Array:
-    """Flag the (samples,) samples that their node's split sends right."""
-    rank = columns.ranks_at(level, splits.feature)
-    goes_right = rank > splits.rank.astype(rank.dtype).repeat(level.size)
-    if columns.has_missing:
-        top_rank = columns.n_distinct.take(splits.feature) - 1
-        goes_right &= rank != np.where(splits.missing_left, top_rank, -1).repeat(level.size)
-    if len(splits.levels.keys):
-        on_levels = np.isnan(splits.threshold)
-        sample = on_levels.repeat(level.size).nonzero()[0]
-        node = on_levels.nonzero()[0].repeat(level.size[on_levels])
-        otherwise = splits.missing_left.take(node)
-        goes_right[sample] = ~splits.levels.sends_left(node, rank.take(sample), otherwise)
-    return goes_right

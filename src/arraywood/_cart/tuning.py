@@ -15,7 +15,7 @@ BLOCK_CELLS = 1 << 22
 #: Fewest segments in a block that has been shrunk to fit 32-bit keys.
 NARROW_SEGMENTS = 1 << 9
 #: Samples in a batch of trees that grow together.
-BATCH_SAMPLES = 1 << 19
+BATCH_SAMPLES = 1 << 20
 #: Least work, in entries, that repays starting worker processes.
 WORKER_ENTRIES = 1 << 26
 #: (row, tree) pairs routed at once.
@@ -72,6 +72,11 @@ def sums_class_by_class(n_classes: int) -> bool:
 def sorts_by_class(n_classes: int, n_groups: int, n_entries: int) -> bool:
     """Whether a second sort of the entries is cheaper than a count of each class at each cut."""
     return n_classes * n_groups > 16 * n_entries
+
+
+def tabulates_levels(n_cells: int, n_samples: int) -> bool:
+    """Whether to fill a table of every level of every node, or to search for each sample's."""
+    return n_cells <= 16 * n_samples
 
 
 def block_bounds(load: Array) -> Array:
