@@ -43,3 +43,8 @@ def find_sorted(haystack: Array, needles: Array) -> tuple[Array, Array]:
     """Return where each of (n,) needles is in a sorted, non-empty array, and whether it is."""
     position = np.minimum(haystack.searchsorted(needles), len(haystack) - 1)
     return position, haystack.take(position) == needles
+
+
+def dense(matrix: Matrix) -> Array:
+    """Return a sparse matrix as an array, and an array as it is."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

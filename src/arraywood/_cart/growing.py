@@ -1,14 +1,12 @@
 """Grow a batch of trees together, one depth at a time."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
 from arraywood._cart import draws, monotonic, pruning, tuning, weighing
-from arraywood._cart.categories import NO_LEVELS, LevelSets
 from arraywood._cart.columns import Columns
 from arraywood._cart.criteria import mean_cost, output_slices
+from arraywood._cart.generations import Generation, assemble
 from arraywood._cart.level import Level
 from arraywood._cart.partition import sends_right
 from arraywood._cart.rules import TIE_TOLERANCE, Rules
@@ -40,22 +38,6 @@ def grow(columns: Columns, labels: Array, weights: Array, seeds: Array, rules: R
     return trees
 
 
-@dataclass(slots=True)
-class _Generation:
-    """All nodes at one depth, tree by tree, siblings side by side. Shapes end in (nodes,)."""
-
-    tree: Array
-    seed: Array
-    n_rows: Array
-    counts: Array
-    limits: Array | None
-    first_seen: Array | None
-    #: The places of the nodes that split, and the rest of what `Trees.set_splits` takes.
-    split_at: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
-    split_fields: tuple[Array, ...] = ()
-    levels: LevelSets = NO_LEVELS
-
-
 class _Grower:
     """The state of one batch between depths."""
 
@@ -64,7 +46,7 @@ class _Grower:
     ) -> None:
         self.columns, self.rules = columns, rules
         self.n_classes = sum(rules.n_classes)
-        self.generations: list[_Generation] = []
+        self.generations: list[Generation] = []
         self.tree_weight = weights.sum(axis=1, dtype=np.float64)
         self.tree_features = None
         if rules.feature_draw == "tree":
@@ -101,7 +83,7 @@ class _Grower:
             if not splitting.any():
                 break
             self._descend(splits, splitting)
-        return self._assemble()
+        return assemble(self.generations, self.columns, self.rules)
 
     def _worth_splitting(self, splits: Splits) -> Array:
         """Flag the (nodes,) nodes whose best split gains enough."""
@@ -176,18 +158,18 @@ class _Grower:
         node: Array,
         label: Array,
         row: Array,
-    ) -> _Generation:
+    ) -> Generation:
         """Add a generation of (nodes,) nodes, to which (samples,) `node` assigns the samples."""
         counts = weighing.in_given_units(weighed.totals, weighed.exponent)
         first_seen = None
         if self.rules.first_seen:
             first_seen = weighing.first_seen_classes(node, label, row, counts, self.rules.n_classes)
             first_seen = first_seen[:, : len(tree)]
-        generation = _Generation(tree, seed, n_rows, counts[:, : len(tree)], None, first_seen)
+        generation = Generation(tree, seed, n_rows, counts[:, : len(tree)], None, first_seen)
         self.generations.append(generation)
         return generation
 
-    def _may_split(self, generation: _Generation) -> Array:
+    def _may_split(self, generation: Generation) -> Array:
         """Flag the (nodes,) nodes of the latest generation that are impure, and large enough."""
         rules = self.rules
         n_present = (generation.counts > 0).sum(axis=0, dtype=np.int32)
@@ -226,37 +208,3 @@ class _Grower:
             min_weight=min_weight,
             limits=None if generation.limits is None else generation.limits.take(place, axis=1),
         )
-
-    def _assemble(self) -> Trees:
-        """Reorder the generations into one tree after another."""
-        generations = self.generations
-        tree = np.concatenate([g.tree for g in generations])
-        order = tree.astype(np.min_scalar_type(tree.max())).argsort(kind="stable")
-        position = np.empty_like(order)
-        position[order] = np.arange(len(order))
-        starts = bounds_of(np.array([len(g.tree) for g in generations]))
-
-        def ordered(name: str) -> Array:
-            joined = np.concatenate([getattr(g, name) for g in generations], axis=-1)
-            return joined.take(order, axis=-1)
-
-        trees = Trees.of_leaves(
-            offsets=bounds_of(np.bincount(tree)),
-            n_classes=self.rules.n_classes,
-            n_rows=ordered("n_rows").astype(np.int32),
-            counts=ordered("counts"),
-        )
-        if self.rules.monotonic is not None:
-            trees.clipped = monotonic.clipped_shares(trees.counts, ordered("limits"))
-        if self.rules.first_seen:
-            trees.first_seen = ordered("first_seen")
-        parents = list(zip(generations[:-1], starts, strict=False))
-        if parents:
-            split_at = position.take(np.concatenate([g.split_at + start for g, start in parents]))
-            fields = zip(*(g.split_fields for g, _ in parents), strict=True)
-            trees.set_splits(split_at, *map(np.concatenate, fields))
-            sets = [g.levels.renumber(position[start:]) for g, start in parents]
-            ranked = LevelSets.join(sets)
-            code = self.columns.value_at(trees.feature.take(ranked.node), ranked.level)
-            trees.levels = LevelSets.of(ranked.node, code.astype(np.int64), ranked.goes_left)
-        return trees

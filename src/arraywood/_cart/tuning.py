@@ -126,7 +126,7 @@ def route_shape(n_rows: int, n_features: int, n_classes: int) -> tuple[int, int]
 
 def drops_finished(n_moving: int, n_pairs: int) -> bool:
     """Whether enough pairs have reached a leaf to repay filtering them out."""
-    return n_pairs - n_moving > max(256, n_pairs // 4)
+    return n_pairs - n_moving > max(256, n_pairs // 8)
 
 
 def routing_threads(n_rows: int, n_trees: int) -> int:

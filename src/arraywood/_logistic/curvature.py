@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array, Matrix, dense
 from arraywood._logistic.objective import Objective, Point
 
 #: Added to the diagonal, relative to it, so that collinear columns leave a matrix invertible.
@@ -114,8 +114,7 @@ class Curvature:
 def gram(Z: Matrix, weight: Array) -> Array:
     """Return the dense (columns, columns) ``Z diag(weight) Z'`` for non-negative weights."""
     scaled = Z * np.sqrt(weight)
-    product = scaled @ scaled.T
-    return product.toarray() if sparse.issparse(product) else product
+    return dense(scaled @ scaled.T)
 
 
 def without_zeros(diagonal: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array, Matrix, dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ def standardised(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: 
     """
     Z, n_features = as_given(X, has_intercept).Z, X.shape[1]
     features = Z[:n_features]
-    low, high = (_flat(extreme(axis=1)) for extreme in (features.min, features.max))
+    low, high = (dense(extreme(axis=1)).ravel() for extreme in (features.min, features.max))
     centre = np.zeros(n_features)
     if centred and sparse.issparse(Z):
         # A column that is half zeros cannot be far off centre, and must stay sparse.
@@ -89,7 +89,3 @@ def _trimmed_means(features: Array) -> Array:
     middle = sample[:, cut : sample.shape[1] - cut]
     # Counting from the lowest makes the centre of a constant column exact.
     return middle[:, 0] + (middle - middle[:, :1]).mean(axis=1)
-
-
-def _flat(values: Matrix) -> Array:
-    return values.toarray().ravel() if sparse.issparse(values) else values

@@ -10,7 +10,7 @@ from scipy import sparse, special
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array, Matrix, dense
 from arraywood._base import Classifier, all_or_nothing
 from arraywood._conversion import fitted_twin
 from arraywood._logistic.descent import Run
@@ -224,7 +224,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
         """
         check_is_fitted(self)
         scores = _problem.checked_matrix(self, X, reset=False) @ self.coef_.T
-        scores = (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_
+        scores = dense(scores) + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
@@ -310,8 +310,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
     def densify(self) -> Self:
         """Store `coef_` as an array, and return the estimator."""
         check_is_fitted(self)
-        if sparse.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+        self.coef_ = dense(self.coef_)
         return self
 
     def to_sklearn(self) -> Any:
@@ -323,8 +322,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
     def _pack(self) -> dict[str, Any]:
         if not hasattr(self, "coef_"):
             return {}
-        is_sparse = sparse.issparse(self.coef_)
-        return {"coef": self.coef_.toarray() if is_sparse else self.coef_, "sparse": is_sparse}
+        return {"coef": dense(self.coef_), "sparse": sparse.issparse(self.coef_)}
 
     def _unpack(self, packed: dict[str, Any]) -> None:
         self.coef_ = packed["coef"]

@@ -4,10 +4,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from arraywood._arrays import Array
+from arraywood._arrays import Array, dense
 from arraywood._logistic import gradient, lbfgs, newton
 from arraywood._logistic.descent import Run, Solution
 from arraywood._logistic.outliers import minimise_past_outliers
@@ -37,7 +36,7 @@ def starting_weights(estimator: Any, problem: Problem) -> Array:
     objective, design = problem.objective, problem.design
     W = np.zeros((objective.n_scores, objective.Z.shape[0]))
     if estimator.warm_start and hasattr(estimator, "coef_"):
-        coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+        coef = dense(estimator.coef_)
         if coef.shape != (len(W), len(design.scale)):
             raise ValueError(
                 f"warm_start needs the features and classes of the last fit: coef_ has shape "

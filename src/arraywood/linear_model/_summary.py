@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import ndtr, ndtri
 
+from arraywood._arrays import dense
 from arraywood._logistic import inference
 from arraywood._names import feature_names
 from arraywood.linear_model._problem import checked_matrix, checked_targets, penalty_of, pose
@@ -21,7 +21,7 @@ def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: flo
         raise ValueError("A penalised fit has no valid standard errors. Fit with C=np.inf.")
     if model.class_weight is not None:
         raise ValueError("Class weights are not counts of rows, so standard errors would be wrong.")
-    coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+    coef = dense(model.coef_)
     if coef.size > inference.MAX_COEFFICIENTS:
         raise ValueError(f"summary is limited to {inference.MAX_COEFFICIENTS:,} coefficients.")
     X = checked_matrix(model, X, reset=False)

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array, Matrix, dense
 from arraywood.linear_model import LogisticRegression
 from arraywood.linear_model._problem import penalty_of
 from arraywood.parity._data import Data
@@ -97,7 +97,7 @@ def _is_repeatable(model: Any, stock_class: type, data: Data) -> bool:
 
 
 def _coefficients(model: Any) -> Array:
-    return (model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_).astype(float)
+    return dense(model.coef_).astype(float)
 
 
 def _scores(model: Any, X: Matrix) -> Array:
