@@ -49,7 +49,8 @@ def oldest(session):
 @nox.session
 def upstream(session):
     """Run scikit-learn's own tests on our classes."""
-    session.install(".[test]")
+    # The list of expected failures is for this release's tests.
+    session.install(".[test]", "scikit-learn==1.9.1")
     with session.chdir(session.create_tmp()):
         script = HERE / "tests" / "external" / "upstream.py"
         session.run("python", script, env={"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"})

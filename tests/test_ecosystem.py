@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import RFECV, SelectFromModel
 from sklearn.impute import SimpleImputer
@@ -77,6 +77,7 @@ def test_scikit_learns_own_forest_fails_the_same_checks(name):
         getattr(estimator_checks, name)("forest", ensemble.RandomForestClassifier(5))
 
 
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="The interface is 1.9's.")
 @pytest.mark.parametrize(("ours", "theirs"), TWINS.items())
 def test_the_whole_interface_is_there(ours, theirs):
     assert theirs not in ours.__mro__
@@ -173,7 +174,7 @@ def test_exporters_take_our_tree():
     assert drawn[0] == drawn[1]
 
 
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self, stop_after=None):
         self.events, self.scores, self.stop_after = [], [], stop_after
 
@@ -203,8 +204,8 @@ def test_callbacks_see_each_tree_and_can_stop_the_forest():
 
 
 def test_callbacks_see_each_iteration():
-    recorder, monitor = Recorder(), ScoringMonitor(scoring="accuracy")
-    model = LogisticRegression().set_callbacks(recorder, monitor).fit(X, y)
+    recorder = Recorder()
+    model = LogisticRegression().set_callbacks(recorder).fit(X, y)
     assert recorder.events == ["setup", *["iteration"] * model.n_iter_[0], "fit", "teardown"]
     assert_array_equal(recorder.scores[-2], model.predict_proba(X))
 

@@ -3,18 +3,22 @@
 from copy import deepcopy
 from typing import Any
 
+from arraywood._sklearn_private import set_numeric_columns
+
 _ONLY_OURS = ("categories_", "is_categorical_", "loss_curve_", "separable_", "solver_")
 
 
-def shared_parameters(estimator: Any, their_class: type) -> dict[str, Any]:
-    """Return a copy of those parameters of `estimator` that `their_class` also has."""
+def unfitted_twin(estimator: Any, their_class: type) -> Any:
+    """Return an instance of `their_class` with those of our parameters that it has."""
     ours = estimator.get_params(deep=False)
-    return {name: deepcopy(ours[name]) for name in their_class().get_params() if name in ours}
+    ours.pop("categorical_features", None)
+    shared = (name for name in their_class().get_params() if name in ours)
+    return their_class(**{name: deepcopy(ours[name]) for name in shared})
 
 
-def fitted_twin(estimator: Any, their_class: type, **parameters: Any) -> Any:
-    """Return an instance of `their_class` with our parameters and plain fitted attributes."""
-    twin = their_class(**shared_parameters(estimator, their_class) | parameters)
+def fitted_twin(estimator: Any, twin: Any) -> Any:
+    """Give an unfitted scikit-learn estimator our plain fitted attributes, and return it."""
+    set_numeric_columns(twin)
     for name, value in vars(estimator).items():
         if name.endswith("_") and not name.startswith("_") and name not in _ONLY_OURS:
             setattr(twin, name, deepcopy(value))

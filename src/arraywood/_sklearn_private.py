@@ -1,5 +1,6 @@
 """Every use of scikit-learn's private API, so that a new release can break only this file."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ __all__ = [
     "has_callbacks",
     "preferred_sparse_type",
     "set_bootstrap_state",
+    "set_numeric_columns",
     "start_callbacks",
     "validate_parameters",
 ]
@@ -48,12 +50,24 @@ def compiled_tree(view: Any) -> Any:
     """Fill one of scikit-learn's own ``Tree`` objects from a `TreeView`."""
     nodes = np.zeros(view.node_count, dtype=NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
-    for name in set(NODE_DTYPE.names) - {"left_child", "right_child"}:
+    for name in filter(partial(hasattr, view), NODE_DTYPE.names):
         nodes[name] = getattr(view, name)
-    tree = Tree(view.n_features, np.array(view.n_classes), view.n_outputs)
+    shape = [view.n_features, np.array(view.n_classes), view.n_outputs]
+    if "split_kind" in NODE_DTYPE.names:
+        # From scikit-learn 1.10: leaves are -1 and numeric splits 0, and no feature has levels.
+        nodes["split_kind"] = np.where(view.children_left < 0, -1, 0)
+        shape.append(np.full(view.n_features, -1, dtype=np.intp))
+    tree = Tree(*shape)
     state = {"max_depth": view.max_depth, "node_count": view.node_count}
     tree.__setstate__({**state, "nodes": nodes, "values": np.array(view.value, order="C")})
     return tree
+
+
+def set_numeric_columns(twin: Any) -> None:
+    """Tell a tree or forest of scikit-learn 1.10 or later that it has no categorical columns."""
+    if "categorical_features" in twin.get_params():
+        twin.is_categorical_ = twin._categorical_encoder = None
+        twin._preprocessor = twin._categorical_counts = None
 
 
 def set_bootstrap_state(

@@ -39,7 +39,8 @@ def assert_is_penguins(found):
     assert found.text_columns == ["island", "sex"]
     assert list(found.features) == list(expected)
     for name, column in expected.items():
-        assert found.features[name].fillna(-1).tolist() == column.astype(object).fillna(-1).tolist()
+        assert found.features[name].dropna().tolist() == column.dropna().tolist()
+        assert found.features[name].isna().tolist() == column.isna().tolist()
 
 
 VARIANTS = {

@@ -73,7 +73,8 @@ class KeyFormat:
         payload = keys & ((1 << self.payload_bits) - 1)
         if self.weight_bits is None:
             position = payload.astype(np.intp, copy=False) - 1
-            return block.label.take(position, axis=1), np.append(block.weight, 0).take(position)
+            padded = np.concatenate([block.weight, np.zeros(1, block.weight.dtype)])
+            return block.label.take(position, axis=1), padded.take(position)
         payload = payload.astype(np.int32, copy=False)
         weight = payload & ((1 << self.weight_bits) - 1)
         payload >>= self.weight_bits

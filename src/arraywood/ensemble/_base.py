@@ -15,7 +15,7 @@ from arraywood._cart.routing import leaves
 from arraywood._cart.sampling import RowSampler
 from arraywood._cart.trees import Trees
 from arraywood._cart.voting import Ballots
-from arraywood._conversion import fitted_twin, refuse_categories
+from arraywood._conversion import fitted_twin, refuse_categories, unfitted_twin
 from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._names import feature_names
 from arraywood._sklearn_private import preferred_sparse_type, set_bootstrap_state
@@ -171,7 +171,7 @@ class FittedForest(TreeBasedClassifier):
                 "scikit-learn's forest cannot represent tie_break='first_seen': "
                 "it gives every tie to the lowest class."
             )
-        twin = fitted_twin(self, sklearn.ensemble.RandomForestClassifier)
+        twin = fitted_twin(self, unfitted_twin(self, sklearn.ensemble.RandomForestClassifier))
         twin.estimator_ = twin.estimator
         twin.estimators_ = [tree.to_sklearn() for tree in self.estimators_]
         set_bootstrap_state(twin, self._sampler.n_rows, self._sampler.n_draws, self._sampler.weight)

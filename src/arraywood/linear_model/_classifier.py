@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import sklearn.linear_model
 from scipy import sparse, special
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted
@@ -19,6 +18,7 @@ from arraywood._progress import Progress
 from arraywood._sklearn_private import Interval, StrOptions, preferred_sparse_type
 from arraywood.linear_model import _problem, _solving
 from arraywood.linear_model._summary import coefficient_table
+from arraywood.linear_model._twin import logistic_twin
 
 
 class LogisticRegression(CallbackSupportMixin, Classifier):
@@ -316,8 +316,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
     def to_sklearn(self) -> Any:
         """Return this model as a fitted ``sklearn.linear_model.LogisticRegression``."""
         check_is_fitted(self)
-        solver = _problem.their_solver(self)
-        return fitted_twin(self, sklearn.linear_model.LogisticRegression, solver=solver)
+        return fitted_twin(self, logistic_twin(self))
 
     def _pack(self) -> dict[str, Any]:
         if not hasattr(self, "coef_"):

@@ -39,20 +39,13 @@ class Problem:
 
 
 def penalty_of(estimator: Any) -> Penalty:
-    """Return the penalty that one of our estimators, or of scikit-learn's, asks for."""
-    name = getattr(estimator, "penalty", "deprecated")
+    """Return the penalty that an estimator's parameters ask for."""
+    name = estimator.penalty
     ratio = {"l1": 1.0, "l2": 0.0}.get(name, estimator.l1_ratio or 0.0)
     strength = 0.0 if name is None else 1 / float(estimator.C)
     penalises_intercept = estimator.solver == "liblinear" and estimator.fit_intercept
     scaling = float(estimator.intercept_scaling) if penalises_intercept else None
     return Penalty((1 - ratio) * strength, ratio * strength, scaling)
-
-
-def their_solver(estimator: Any) -> str:
-    """Return the solver with which scikit-learn fits the same objective."""
-    if estimator.solver in THEIR_SOLVERS:
-        return str(estimator.solver)
-    return "saga" if penalty_of(estimator).lasso else "lbfgs"
 
 
 def check_settings(estimator: Any) -> None:

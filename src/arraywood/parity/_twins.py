@@ -1,5 +1,6 @@
 """scikit-learn's counterpart of one of our estimators, and how their settings differ."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ import sklearn.ensemble
 import sklearn.linear_model
 import sklearn.tree
 
-from arraywood._conversion import shared_parameters
+from arraywood._conversion import unfitted_twin
 from arraywood.ensemble import RandomForestClassifier
 from arraywood.linear_model import LogisticRegression
-from arraywood.linear_model._problem import penalty_of, their_solver
+from arraywood.linear_model._problem import Penalty, penalty_of
+from arraywood.linear_model._twin import in_our_terms, logistic_twin, their_solver
 from arraywood.tree import DecisionTreeClassifier
 
 _THEIR_CLASSES = {
@@ -53,24 +55,33 @@ def twin_of(estimator: Any, searching_like: Any = None) -> Any:
 
     It takes its seed and its way of converging from `searching_like`, if that is given.
     """
-    kind = their_class(estimator)
-    parameters = shared_parameters(estimator, kind)
     borrowed = {"random_state", "max_iter", "tol"}
     if isinstance(estimator, LogisticRegression):
-        parameters["solver"] = their_solver(estimator)
-        solvers = parameters["solver"], getattr(searching_like, "solver", None)
+        twin = logistic_twin(estimator)
+        solvers = twin.solver, getattr(searching_like, "solver", None)
         if "liblinear" not in solvers and not penalty_of(estimator).lasso:
             borrowed.add("solver")
+    else:
+        twin = unfitted_twin(estimator, their_class(estimator))
     if searching_like is not None:
-        parameters |= {name: getattr(searching_like, name) for name in borrowed & set(parameters)}
-    return kind(**parameters)
+        names = borrowed & set(twin.get_params())
+        twin.set_params(**{name: getattr(searching_like, name) for name in names})
+    return twin
+
+
+def stated_penalty(estimator: Any) -> Penalty:
+    """Return the penalty of our logistic regression or of scikit-learn's."""
+    return penalty_of(SimpleNamespace(**in_our_terms(estimator)))
 
 
 def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
     """Return ``{parameter: (ours, theirs)}`` where two estimators differ."""
     ours, theirs = estimator.get_params(), MATCHING | reference.get_params()
-    if ours.get("solver") == "auto" and theirs["solver"] == their_solver(estimator):
-        del ours["solver"]
+    ours.pop("categorical_features", None)
+    if isinstance(estimator, LogisticRegression):
+        theirs |= in_our_terms(reference)
+        if ours["solver"] == "auto" and theirs["solver"] == their_solver(estimator):
+            del ours["solver"]
     shared = (name for name in ours if name in theirs)
     return {
         name: (ours[name], theirs[name]) for name in shared if not _same(ours[name], theirs[name])
@@ -91,8 +102,9 @@ def model_settings(estimator: Any, reference: Any) -> list[str]:
     names = list(differing_settings(estimator, reference))
     if not isinstance(estimator, LogisticRegression):
         return [name for name in names if name not in _INCIDENTAL]
-    ours, theirs = penalty_of(estimator), penalty_of(reference)
-    relevant = set() if ours == theirs else set(_PENALTY)
+    ours, theirs = stated_penalty(estimator), stated_penalty(reference)
+    is_same = np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]
+    relevant = set() if is_same else set(_PENALTY)
     if (ours.intercept_scaling is None) == (theirs.intercept_scaling is None):
         relevant.discard("solver")
     return [name for name in names if name in relevant or name not in _INCIDENTAL | _PENALTY]

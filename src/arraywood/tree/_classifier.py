@@ -15,7 +15,7 @@ from arraywood._cart.criteria import CRITERIA
 from arraywood._cart.growing import grow
 from arraywood._cart.pruning import pruning_path
 from arraywood._cart.routing import leaf_blocks
-from arraywood._conversion import fitted_twin, refuse_categories
+from arraywood._conversion import fitted_twin, refuse_categories, unfitted_twin
 from arraywood._inputs import weights
 from arraywood._inputs.features import training_matrix
 from arraywood._inputs.labels import encode_labels, target_array
@@ -286,7 +286,7 @@ class DecisionTreeClassifier(TreeBasedClassifier):
         """
         view = self.tree_
         refuse_categories(self)
-        twin = fitted_twin(self, sklearn.tree.DecisionTreeClassifier)
+        twin = fitted_twin(self, unfitted_twin(self, sklearn.tree.DecisionTreeClassifier))
         twin.tree_ = compiled_tree(view)
         return twin
 
