@@ -38,7 +38,7 @@ def _marked(name):
 def write_table(name, rows):
     """Replace the table between a section's markers."""
     lines = [line(rows[0]), line(["---"] * len(rows[0])), *(line(row.values()) for row in rows)]
-    page = _marked(name).sub("\n".join(lines) + "\n", PAGE.read_text(encoding="utf-8"))
+    page = _marked(name).sub("\n".join(lines) + "\n", PAGE.read_text(encoding="utf-8"), count=1)
     PAGE.write_text(page, encoding="utf-8")
 
 
