@@ -72,3 +72,9 @@ def test_weights_of_very_different_sizes():
         DecisionTreeClassifier().fit(X, y, weight).predict(X[weight < 1]),
         DecisionTreeClassifier().fit(X[weight < 1], y[weight < 1]).predict(X[weight < 1]),
     )
+
+
+def test_row_counts_of_several_outputs_do_not_overflow():
+    X, y = awkward_data(2, n_rows=600)
+    settings = {"min_samples_leaf": 280}
+    assert_matches_reference(X.round(), np.column_stack([y, y % 2]), None, settings)

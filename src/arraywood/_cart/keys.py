@@ -73,7 +73,7 @@ class KeyFormat:
         payload = keys & ((1 << self.payload_bits) - 1)
         if self.weight_bits is None:
             position = payload.astype(np.intp, copy=False) - 1
-            padded = np.concatenate([block.weight, np.zeros(1, block.weight.dtype)])
+            padded = np.concatenate([block.weight, np.zeros(1, block.totals.dtype)])
             return block.label.take(position, axis=1), padded.take(position)
         payload = payload.astype(np.int32, copy=False)
         weight = payload & ((1 << self.weight_bits) - 1)
