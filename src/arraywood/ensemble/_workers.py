@@ -33,9 +33,11 @@ def grow_batches(training: Training, seeds: Array, n_jobs: int | None) -> Iterat
         yield from (grow_batch(training, batch) for batch in batches)
         return
     return_as = "generator" if backend.supports_return_generator else "list"
+    # With all batches queued, a cluster knows to keep each worker's copy of the data. Local
+    # processes stop more cleanly on Ctrl-C with a short queue.
+    queued = "all" if is_chosen else "2 * n_jobs"
     for retries_left in reversed(range(_ATTEMPTS)):
-        # With all batches queued, a cluster knows to keep each worker's copy of the data.
-        parallel = joblib.Parallel(n_jobs, batch_size=1, pre_dispatch="all", return_as=return_as)
+        parallel = joblib.Parallel(n_jobs, batch_size=1, pre_dispatch=queued, return_as=return_as)
         try:
             for trees in parallel([joblib.delayed(grow_batch)(training, each) for each in batches]):
                 del batches[0]
