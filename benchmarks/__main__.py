@@ -5,7 +5,7 @@ import warnings
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cases, core, logistic, peers, publishing
+from benchmarks import cases, core, levels, logistic, peers, publishing
 from benchmarks.datasets import SETS
 
 TABLES = {
@@ -17,6 +17,7 @@ TABLES = {
     "logistic": logistic.logistic,
     "other": cases.other,
     "categories": cases.categories,
+    "levels": levels.many_levels,
     "scale": cases.scale_up,
     "memory": cases.memory,
     "files": cases.files,

@@ -12,7 +12,16 @@ SOURCE = ROOT / "src" / "arraywood"
 #: A part may import only from parts that are listed before it.
 LAYERS = [
     *("_arrays", "_names", "_files", "_drawing", "_cart", "_logistic", "_sklearn_private"),
-    *("_conversion", "_progress", "_base", "_inputs", "tree", "ensemble", "linear_model"),
+    *(
+        "_conversion",
+        "_progress",
+        "_migrations",
+        "_base",
+        "_inputs",
+        "tree",
+        "ensemble",
+        "linear_model",
+    ),
     *("_scoring", "_storage", "parity", "cli", "__main__", "__init__"),
 ]
 

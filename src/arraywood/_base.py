@@ -6,10 +6,8 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from arraywood._migrations import FORMAT_VERSION, migrated
 from arraywood._sklearn_private import FIT_TIME_ATTRIBUTES, fit_context
-
-#: The version of what `Classifier.__getstate__` returns. See ``docs/model-format.md``.
-FORMAT_VERSION = 1
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
@@ -30,17 +28,6 @@ def all_or_nothing(fit: Fit) -> Fit:
     return cast(Fit, guarded_fit)
 
 
-def check_format_version(version: Any) -> None:
-    """Refuse a stored state that this release cannot read."""
-    if type(version) is not int or version < 1:
-        raise ValueError(f"This is not an arraywood model: its format is {version!r}.")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This model has format {version}, which is newer than format {FORMAT_VERSION}, the "
-            "latest that this arraywood reads. Upgrade arraywood."
-        )
-
-
 class Classifier(ClassifierMixin, BaseEstimator):
     """Base of the estimators.
 
@@ -48,6 +35,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     in plain values and arrays. Private classes can then change without breaking what was stored.
     """
 
+    #: Which migrations apply to a stored state.
+    _family: ClassVar[str]
     #: Attributes that `_pack` describes instead of storing them as they are.
     _packed_attributes: ClassVar[tuple[str, ...]] = ()
 
@@ -66,7 +55,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return {"format": FORMAT_VERSION, "attributes": attributes, "packed": packed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format_version(state.get("format"))
+        state = migrated(state, self._family)
         self.__dict__.update(state["attributes"])
         if state["packed"]:
             self._unpack(state["packed"])

@@ -5,7 +5,10 @@ from typing import Any
 
 from arraywood._sklearn_private import set_numeric_columns
 
-_ONLY_OURS = ("categories_", "is_categorical_", "loss_curve_", "separable_", "solver_")
+_ONLY_OURS = (
+    *("categories_", "feature_kinds_", "is_categorical_"),
+    *("loss_curve_", "separable_", "solver_"),
+)
 
 
 def unfitted_twin(estimator: Any, their_class: type) -> Any:
@@ -26,12 +29,12 @@ def fitted_twin(estimator: Any, twin: Any) -> Any:
 
 
 def refuse_categories(estimator: Any) -> None:
-    """Raise ValueError if a fitted tree or forest takes categorical columns."""
-    if estimator.categories_ is not None:
+    """Raise ValueError if a fitted tree or forest takes columns that are not numbers."""
+    if estimator.feature_kinds_ is not None:
         names = getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
-        pairs = zip(names, estimator.categories_, strict=True)
-        columns = [name for name, levels in pairs if levels is not None]
+        pairs = zip(names, estimator.feature_kinds_, strict=True)
+        columns = [name for name, kind in pairs if kind != "number"]
         raise ValueError(
-            f"scikit-learn's trees cannot represent splits on the categorical columns {columns}. "
+            f"scikit-learn's trees cannot represent the categorical or date columns {columns}. "
             "Encode them, for example with OneHotEncoder, and fit again."
         )

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from arraywood import load, save
+from arraywood._migrations import FORMAT_VERSION
 from arraywood._storage import container
 from tests.storage.models import INPUTS, fitted_models, stacked_proba
 
@@ -35,13 +36,17 @@ ODD_VALUES = [
 
 
 def signed(header, blobs):
-    body = container.PREAMBLE.pack(container.MAGIC, 1, len(header), len(blobs)) + header + blobs
+    body = (
+        container.PREAMBLE.pack(container.MAGIC, FORMAT_VERSION, len(header), len(blobs))
+        + header
+        + blobs
+    )
     return body + hashlib.sha256(body).digest()
 
 
 def parts(path):
     with path.open("rb") as file:
-        return container.read_checked(file)
+        return container.read_checked(file)[1:]
 
 
 def places(value):

@@ -62,3 +62,20 @@ def fitted_models():
 def stacked_proba(model, name):
     proba = model.predict_proba(INPUTS[name])
     return np.hstack(proba) if isinstance(proba, list) else proba
+
+
+def odd_columns():
+    """Training data and new rows with columns that format 1 took for unordered levels."""
+    row = np.arange(160)
+    sizes = pd.CategoricalDtype(["low", "mid", "high", "top"], ordered=True)
+    X = pd.DataFrame(
+        {
+            "digits": (row * 7 % 13 + row // 150 * 20).astype(str),
+            "size": pd.Categorical.from_codes(row % 3 + row // 140, dtype=sizes),
+            "tens": pd.Categorical(row * 3 % 10 * 10 + row // 145 * 5, ordered=True),
+            "day": [f"2020-01-{1 + each % 11:02}" for each in row],
+            "id": [f"r{each // 2 if each < 60 else each}" for each in row],
+        }
+    )
+    y = (row * 7 % 13 % 2 + row % 3 % 2 + (row % 17 == 0)) % 3
+    return X[:120], y[:120], X[100:]

@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from arraywood import format_tree, load
-from arraywood._base import FORMAT_VERSION
-from tests.storage.models import INPUTS, fitted_models, stacked_proba
+from arraywood import DecisionTreeClassifier, format_tree, load, save
+from tests.storage.models import INPUTS, fitted_models, odd_columns, stacked_proba
 
-FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, FORMAT_VERSION + 1)]
+FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 
 
 def unpickle(path):
@@ -32,10 +31,34 @@ def test_old_models_predict_as_they_did(folder, suffix, read, name):
         assert format_tree(model) == expected["text"]
 
 
-def test_the_state_has_not_changed_within_a_format():
+@pytest.mark.parametrize(("suffix", "read"), [(".arraywood", load), (".pickle", unpickle)])
+@pytest.mark.parametrize("name", ["tree-odd-columns", "forest-odd-columns"])
+def test_format_1_keeps_its_reading_of_columns(suffix, read, name, tmp_path):
+    expected = json.loads((FOLDERS[0] / "odd-columns.json").read_text())[name]
+    model, (*_, new) = read(FOLDERS[0] / (name + suffix)), odd_columns()
+    assert_array_equal(model.predict_proba(new), expected)
+    save(model, tmp_path / "again")
+    assert_array_equal(load(tmp_path / "again").predict_proba(new), expected)
+
+
+def test_a_forest_of_format_1_grows_on():
+    forest, (X, y, new) = load(FOLDERS[0] / "forest-odd-columns.arraywood"), odd_columns()
+    first = forest[0].predict_proba(new)
+    forest.set_params(warm_start=True, n_estimators=8).fit(X, y)
+    assert len(forest) == 8
+    assert_array_equal(forest[0].predict_proba(new), first)
+
+
+def test_an_unfitted_pickle_gets_the_new_parameters():
+    attributes = {"max_depth": 3}
+    tree = object.__new__(DecisionTreeClassifier)
+    tree.__setstate__({"format": 1, "attributes": attributes, "packed": {}})
+    assert (tree.max_depth, tree.categorical_split) == (3, "guarded")
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_migrated_states_are_whole(folder):
     for name, model in fitted_models().items():
-        old, new = (
-            each.__getstate__() for each in (unpickle(FOLDERS[-1] / f"{name}.pickle"), model)
-        )
+        old, new = (each.__getstate__() for each in (unpickle(folder / f"{name}.pickle"), model))
         for part in ("attributes", "packed"):
             assert set(old[part]) == set(new[part])

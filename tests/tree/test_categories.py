@@ -101,8 +101,8 @@ def test_a_level_that_a_node_has_not_seen_goes_with_missing_values():
 
 def test_out_of_bag_rows_teach_nothing():
     rng = np.random.default_rng(0)
-    X, y = pd.DataFrame({"id": rng.integers(0, 300, 600).astype(str)}), rng.integers(0, 2, 600)
-    forest = RandomForestClassifier(1, random_state=0).fit(X, y)
+    X, y = pd.DataFrame({"id": pd.Categorical(rng.integers(0, 300, 600))}), rng.integers(0, 2, 600)
+    forest = RandomForestClassifier(1, categorical_split="best", random_state=0).fit(X, y)
     flipped = np.where(np.isin(np.arange(600), forest.estimators_samples_[0]), y, 1 - y)
     assert_array_equal(forest.predict_proba(X), forest.fit(X, flipped).predict_proba(X))
 
@@ -136,14 +136,6 @@ def test_warm_start_keeps_old_levels_and_learns_new_ones():
     assert format_tree(forest[5]).startswith("c in {a}")
 
 
-def test_limit_on_levels():
-    X = pd.DataFrame({"id": np.arange(50_001).astype(str)})
-    y = np.arange(50_001) % 2
-    assert DecisionTreeClassifier().fit(X[1:], y[1:]).score(X[1:], y[1:]) == 1
-    with pytest.raises(ValueError, match="'id' has 50,001 levels, above the limit of 50,000"):
-        DecisionTreeClassifier().fit(X, y)
-
-
 @pytest.mark.parametrize(
     "tool",
     [
@@ -169,7 +161,6 @@ def test_tools_that_need_thresholds_refuse(tool):
         (pd.DataFrame({"a": ["x", "y"]}), {"categorical_features": [True] * 2}, "mask of 2"),
         (pd.DataFrame({"a": ["x", "y"]}), {"monotonic_cst": [1]}, "no order"),
         (pd.DataFrame({"a": ["x", "y"], "b": [1, np.inf]}), {}, "infinity"),
-        (pd.DataFrame({"a": pd.to_datetime(["2020", "2021"])}), {}, "'a' has type datetime"),
         (sparse.eye_array(2), {"categorical_features": [0]}, "sparse"),
     ],
 )

@@ -149,3 +149,50 @@ def test_missing_matplotlib_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         plot_tree(fitted([0, 1], [0, 1]))
+
+
+def test_levels_are_quoted_where_they_could_be_misread():
+    assert format_tree(fitted(["a, b", "a", "b"], [1, 0, 0])) == (
+        "x in {a, b}\n  0\nx in {'a, b'}\n  1\n"
+    )
+    odd = fitted(["", " a", "a}", "a\nb", "missing", "z"], [0, 0, 0, 0, 0, 1])
+    assert format_tree(odd).startswith("x in {'', ' a', 'a\\nb', 'a}', 'missing'}\n")
+    mixed = fitted([1, "1"], [0, 1], categorical_features=["x"])
+    assert format_tree(mixed) == "x in {1}\n  0\nx in {'1'}\n  1\n"
+
+
+def test_long_sets_are_shortened_but_whole_in_rules():
+    level = np.arange(4000).repeat(3)
+    tree = fitted([f"k{each}" for each in level], level % 2)
+    assert len(format_tree(tree)) < 300
+    assert "... 1,990 more}" in format_tree(tree)
+    assert tree_rules(tree)["conditions"].str.count("k").tolist() == [2000, 2000]
+
+
+def test_text_to_a_depth():
+    tree = fitted([1, 2, 3, 3], [0, 1, 2, 2])
+    assert format_tree(tree, max_depth=1) == (
+        "x <= 2.5000\n  0 (splits further)\nx > 2.5000\n  2\n"
+    )
+    with pytest.raises(ValueError, match="at least 0"):
+        format_tree(tree, max_depth=-1)
+
+
+def test_plot_takes_scikit_learns_arguments():
+    tree = fitted([1, 2, 3, 4], list("aaab"))
+    settings = {"impurity": True, "node_ids": True, "proportion": True, "precision": 2}
+    ax = plot_tree(
+        decision_tree=tree, class_names=True, label="root", rounded=True, fontsize=14, **settings
+    )
+    assert ax.texts[0].get_text() == "node #0\nx <= 3.50?\ngini 0.38\n100.0% of rows\na 75%\nb 25%"
+    assert ax.texts[1].get_text() == "#1\n\N{RIGHTWARDS ARROW} a\n0.00\n75.0%\na 100%"
+    assert ax.texts[0].get_fontsize() == 14
+    assert plot_tree(tree, filled=False).patches[0].get_facecolor() == (1, 1, 1, 1)
+    red, green, _, _ = plot_tree(tree, fill_colors=["red", "blue"]).patches[0].get_facecolor()
+    assert red == 1 > green
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_plot_says_when_shares_are_weighted(class_weight):
+    ax = plot_tree(fitted([1, 2, 3], list("aab"), class_weight=class_weight))
+    assert any("weighted" in text.get_text() for text in ax.texts) == bool(class_weight)

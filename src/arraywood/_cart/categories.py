@@ -10,9 +10,11 @@ from arraywood._cart.grouping import Groups
 from arraywood._cart.level import Level
 from arraywood._cart.rules import TIE_TOLERANCE, Rules
 
-MAX_LEVELS = 50_000
-LEVEL_BITS = 16
+MAX_LEVELS = 1_000_000
+LEVEL_BITS = 20
 LEVEL_MASK = (1 << LEVEL_BITS) - 1
+#: The code of a level that fit never saw. In a set, it stands for the pool of rare levels.
+RARE = LEVEL_MASK
 _SHARE_BITS = 40
 
 
@@ -71,9 +73,19 @@ class LevelSets(NamedTuple):
         return LevelSets.of(node[kept], self.level[kept], self.goes_left[kept])
 
     def sends_left(self, node: Array, level: Array, otherwise: Array) -> Array:
-        """Look up (n,) levels at (n,) nodes; a level not seen there goes left `otherwise`."""
-        position, seen = find_sorted(self.keys, node << LEVEL_BITS | level)
-        return np.where(seen, self.goes_left.take(position), otherwise)
+        """Look up (n,) levels, NaN for missing, at (n,) nodes.
+
+        A level that is not listed goes with the node's pool. Missing values, and unlisted
+        levels where there is no pool, go left `otherwise`.
+        """
+        goes_left = otherwise.copy()
+        pending = (~np.isnan(level)).nonzero()[0]
+        wanted = node.take(pending) << LEVEL_BITS | level.take(pending).astype(np.int64)
+        for _ in range(2):
+            position, listed = find_sorted(self.keys, wanted)
+            goes_left[pending[listed]] = self.goes_left.take(position[listed])
+            pending, wanted = pending[~listed], wanted[~listed] | RARE
+        return goes_left
 
 
 NO_LEVELS = LevelSets(np.empty(0, dtype=np.int64), np.empty(0, dtype=bool))

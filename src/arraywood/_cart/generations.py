@@ -6,7 +6,7 @@ import numpy as np
 
 from arraywood._arrays import Array, bounds_of
 from arraywood._cart import monotonic
-from arraywood._cart.categories import NO_LEVELS, LevelSets
+from arraywood._cart.categories import NO_LEVELS, RARE, LevelSets
 from arraywood._cart.columns import Columns
 from arraywood._cart.rules import Rules
 from arraywood._cart.trees import Trees
@@ -25,6 +25,7 @@ class Generation:
     #: The places of the nodes that split, and the rest of what `Trees.set_splits` takes.
     split_at: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     split_fields: tuple[Array, ...] = ()
+    chance: Array = field(default_factory=lambda: np.empty(0, dtype=np.float32))
     levels: LevelSets = NO_LEVELS
 
 
@@ -57,6 +58,11 @@ def assemble(generations: list[Generation], columns: Columns, rules: Rules) -> T
         trees.set_splits(split_at, *map(np.concatenate, fields))
         sets = [g.levels.renumber(position[start:]) for g, start in parents]
         ranked = LevelSets.join(sets)
-        code = columns.value_at(trees.feature.take(ranked.node), ranked.level)
+        is_pool = ranked.level == RARE
+        code = columns.value_at(trees.feature.take(ranked.node), ranked.level * ~is_pool)
+        code[is_pool] = RARE
+        if rules.guarded is not None:
+            trees.chance = np.zeros(trees.n_nodes, dtype=np.float32)
+            trees.chance[split_at] = np.concatenate([g.chance for g, _ in parents])
         trees.levels = LevelSets.of(ranked.node, code.astype(np.int64), ranked.goes_left)
     return trees

@@ -125,6 +125,7 @@ class _Grower:
         feature = splits.feature.take(node)
         threshold, margin = splits.threshold.take(node), margin_powers(splits.margin.take(node))
         parents.split_fields = (feature, threshold, margin, saw_missing, missing_left)
+        parents.chance = splits.chance.take(node)
         parents.levels = splits.levels.renumber(np.where(splitting, self.place, -1))
 
         weight = level.weight

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
-from arraywood._cart.categories import LevelSets
+from arraywood._cart.categories import RARE, LevelSets
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.trees import Trees
 
@@ -14,6 +14,11 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
     """Return the arrays that ``docs/model-format.md`` lists for trees."""
     split, leaf = trees.is_split, ~trees.is_split
     on_levels = np.isnan(trees.threshold).nonzero()[0]
+    sets, is_pool = trees.levels, trees.levels.level == RARE
+    set_of_key = on_levels.searchsorted(sets.node)
+    saw_rare, rare_left = np.zeros((2, len(on_levels)), dtype=bool)
+    saw_rare[set_of_key[is_pool]], rare_left[set_of_key[is_pool]] = True, sets.goes_left[is_pool]
+    chance = np.zeros(trees.n_nodes, np.float32) if trees.chance is None else trees.chance
     packed = {
         "tree_sizes": _narrow(np.diff(trees.offsets)),
         "is_split": split,
@@ -24,9 +29,12 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
         "missing_left": trees.missing_left[split],
         "leaf_rows": _narrow(trees.n_rows[leaf]),
         "leaf_counts": _narrow(trees.counts.compress(leaf, axis=1)),
-        "set_sizes": _narrow(np.bincount(on_levels.searchsorted(trees.levels.node))),
-        "level": _narrow(trees.levels.level),
-        "level_left": trees.levels.goes_left,
+        "set_sizes": _narrow(np.bincount(set_of_key[~is_pool], minlength=len(on_levels))),
+        "level": _narrow(sets.level[~is_pool]),
+        "level_left": sets.goes_left[~is_pool],
+        "saw_rare": saw_rare,
+        "rare_left": rare_left,
+        "chance": chance.take(on_levels),
     }
     if trees.clipped is not None:
         packed["clipped"] = trees.clipped
@@ -76,6 +84,11 @@ def unpack_trees(packed: dict[str, Any], n_classes: tuple[int, ...], n_levels: A
     trees.set_splits(split, feature, threshold, margin_power, *flags)
     trees.add_up(trees.n_rows, trees.counts)
     trees.levels = _level_sets(packed, split[on_levels], n_levels[feature[on_levels]])
+    chance = _field(packed, "chance", "f", (int(on_levels.sum()),))
+    _require(((chance >= 0) & (chance <= 1)).all(), "a share of chance is impossible")
+    if chance.any():
+        trees.chance = np.zeros(trees.n_nodes, dtype=np.float32)
+        trees.chance[split[on_levels]] = chance
 
     if "clipped" in packed:
         trees.clipped = clipped = _field(packed, "clipped", "f", is_split.shape)
@@ -127,11 +140,13 @@ def _level_sets(packed: dict[str, Any], node: Array, n_levels: Array) -> LevelSe
     """Return the sets of the (n,) categorical splits, whose columns have (n,) levels."""
     sizes = _field(packed, "set_sizes", "u", node.shape)
     level = _field(packed, "level", "u", (None,))
-    _require(((sizes > 0) & (sizes <= n_levels)).all(), "a set of levels has an impossible size")
+    saw_rare, rare_left = (_field(packed, n, "b", node.shape) for n in ("saw_rare", "rare_left"))
+    is_possible = ((sizes > 0) | saw_rare) & (sizes <= n_levels)
+    _require(is_possible.all(), "a set of levels has an impossible size")
     sizes = sizes.astype(np.intp)
     _require(sizes.sum() == len(level), "the sets of levels do not add up")
     _require((level < n_levels.repeat(sizes)).all(), "a split names a level that does not exist")
     goes_left = _field(packed, "level_left", "b", level.shape)
     sets = LevelSets.of(node.repeat(sizes), level.astype(np.int64), goes_left)
     _require((np.diff(sets.keys) > 0).all(), "the levels of a split are not in order")
-    return sets
+    return LevelSets.join([sets, LevelSets.of(node[saw_rare], np.array(RARE), rare_left[saw_rare])])

@@ -46,7 +46,7 @@ def keep_best_first(trees: Trees, criterion: Criterion, max_leaf_nodes: int) -> 
 
 def prune(trees: Trees, criterion: Criterion, alpha: float) -> Trees:
     """Remove every branch that gains no more than `alpha` for each leaf that it adds."""
-    node, gain, n_splits = _weakest_links(trees, criterion)
+    node, gain, n_splits, _ = _weakest_links(trees, criterion)
     stays_split = trees.is_split.copy()
     stays_split[node] = gain / n_splits > alpha * (1 + TIE_TOLERANCE)
     return trees.cut_back(stays_split)
@@ -54,22 +54,23 @@ def prune(trees: Trees, criterion: Criterion, alpha: float) -> Trees:
 
 def pruning_path(tree: Trees, criterion: Criterion) -> tuple[Array, Array]:
     """Return the (steps,) alphas at which one tree shrinks, and its leaves' cost after each."""
-    _, gain, n_splits = _weakest_links(tree, criterion)
+    _, gain, n_splits, decrease = _weakest_links(tree, criterion)
     alpha = gain / n_splits
     order = alpha.argsort(kind="stable")
     leaf_cost = tree.costs(criterion)[~tree.is_split].sum()
-    return np.append(0.0, alpha[order]), leaf_cost + np.append(0.0, gain[order].cumsum())
+    return np.append(0.0, alpha[order]), leaf_cost + np.append(0.0, decrease[order].cumsum())
 
 
-def _weakest_links(trees: Trees, criterion: Criterion) -> tuple[Array, Array, Array]:
-    """Return the (links,) top node, total gain and size of each set of splits pruned as one.
+def _weakest_links(trees: Trees, criterion: Criterion) -> tuple[Array, Array, Array, Array]:
+    """Return the (links,) top node, gain, size and decrease of each set of splits pruned as one.
 
     Going up, each split absorbs the links below it whose mean gain is at least its own, since
     they would outlast it. Absorbing raises the mean, so the choice is repeated until it holds.
     """
     own_gain, parent = trees.gains(criterion), trees.parents()
     node = owner = np.empty(0, dtype=np.intp)
-    gain = n_splits = np.empty(0)
+    own_decrease = trees.decreases(criterion)
+    gain = n_splits = decrease = np.empty(0)
     for split in reversed(trees.splits_by_depth):
         owner = split.searchsorted(parent.take(owner))
         mean = gain / n_splits
@@ -81,8 +82,10 @@ def _weakest_links(trees: Trees, criterion: Criterion) -> tuple[Array, Array, Ar
             if not too_weak.any():
                 break
             absorbed &= ~too_weak
+        removed = own_decrease.take(split) + np.bincount(owner, decrease * absorbed, len(split))
+        decrease = np.concatenate([decrease[~absorbed], removed])
         node = np.concatenate([node[~absorbed], split])
         owner = np.concatenate([split.take(owner[~absorbed]), split])
         gain = np.concatenate([gain[~absorbed], total])
         n_splits = np.concatenate([n_splits[~absorbed], size])
-    return node, gain, n_splits
+    return node, gain, n_splits, decrease

@@ -6,7 +6,7 @@ import numpy as np
 
 from arraywood._arrays import Array, Matrix
 from arraywood._cart import tuning
-from arraywood._cart.categories import LEVEL_MASK
+from arraywood._cart.categories import RARE
 from arraywood._cart.trees import FEATURE_BITS, Trees
 
 _FEATURE_MASK = (1 << FEATURE_BITS) - 1
@@ -87,7 +87,7 @@ def _route(trees: Trees, links: Array, X: Array, roots: Array, has_missing: bool
 def _follow_levels(trees: Trees, node: Array, value: Array, pair: Array, goes_right: Array) -> None:
     """Set (pairs,) `goes_right` for the (n,) pairs that stand at a split on levels."""
     node = node.take(pair)
-    level = np.fmin(value.take(pair), LEVEL_MASK).astype(np.int64)
+    level = np.minimum(value.take(pair), RARE)
     goes_right[pair] = ~trees.levels.sends_left(node, level, trees.missing_left.take(node))
 
 

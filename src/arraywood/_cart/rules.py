@@ -22,6 +22,8 @@ class Rules:
         Scan every column in order, draw `max_features` for each node, or for each tree.
     monotonic : ndarray of shape (features,) or None
         1 where the second class's share must rise with the feature, -1 where it must fall.
+    guarded : ndarray of shape (features,) or None
+        The categorical columns that are guarded against chance; see `chance`.
     first_seen : bool
         Record which of a node's tied classes comes first among its rows.
     """
@@ -39,6 +41,7 @@ class Rules:
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
     monotonic: Array | None = None
+    guarded: Array | None = None
     first_seen: bool = False
 
     @property

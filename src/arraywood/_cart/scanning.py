@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array, ranges
-from arraywood._cart import cuts, many_classes, tuning
-from arraywood._cart.categories import LevelSets, order_levels
+from arraywood._cart import chance, cuts, many_classes, tuning
+from arraywood._cart.categories import RARE, LevelSets, order_levels
 from arraywood._cart.columns import Columns
-from arraywood._cart.criteria import gini
+from arraywood._cart.criteria import gini, mean_cost
 from arraywood._cart.grouping import Groups, add_up_classes, group_keys
 from arraywood._cart.keys import KeyFormat
 from arraywood._cart.level import Level
@@ -59,6 +59,11 @@ def _scan_counts(
 ) -> None:
     """Fill `splits` from the class weights on both sides of every candidate."""
     has_missing = is_categorical = np.zeros(len(groups.node), dtype=bool)
+    begins_pool = by_chance = None
+    if rules.guarded is not None:
+        is_guarded = rules.guarded.take(groups.feature)
+        missing = cuts.missing_segments(groups, columns)
+        begins_pool, by_chance = chance.guard(groups, is_guarded, missing, block, rules.n_classes)
     if columns.is_categorical is not None:
         is_categorical = columns.is_categorical.take(groups.feature)
         order_levels(groups, is_categorical, block, rules)
@@ -67,7 +72,8 @@ def _scan_counts(
 
     sides = cuts.ordered_sides(groups, block, columns)
     divides = cuts.dividing(groups, sides)
-    splits.varies[groups.node[(groups.sizes > 1) | divides.take(groups.bounds[:-1])]] = True
+    varies = (groups.sizes > 1) | divides.take(groups.bounds[:-1])
+    splits.varies[groups.node[varies if by_chance is None else varies & (by_chance < 1)]] = True
     costs = [_allowed_costs(sides, divides, slice(None), groups, block, rules)]
     # With two classes and no restriction, no lone level can beat the ordered cuts.
     lone_levels = is_categorical & (rules.n_classes != (2,) or rules.restricts_cuts)
@@ -86,13 +92,35 @@ def _scan_counts(
             is_drawn[drawn.group] = drawn.in_second_family == family
             cost[~is_drawn] = np.inf
 
+    if by_chance is not None:
+        # A random cut has not searched the subsets, so it keeps its whole gain.
+        by_chance = np.floor(by_chance) if rules.random_cuts else by_chance
+        _discount(costs, by_chance, groups, block, rules)
+
     winners = _choose(costs, groups, len(block))
     thresholds = drawn.threshold.take(winners.segment) if rules.random_cuts else None
     _describe(splits, winners, groups, columns, thresholds)
     splits.saw_missing[winners.node] = has_missing.take(winners.segment)
     if columns.is_categorical is not None:
         on_levels = is_categorical.take(winners.segment)
-        _describe_subsets(splits, Winners(*(part[on_levels] for part in winners)), groups, columns)
+        subsets = Winners(*(part[on_levels] for part in winners))
+        _describe_subsets(splits, subsets, groups, columns, begins_pool)
+    if by_chance is not None:
+        splits.chance[winners.node] = by_chance.take(winners.segment)
+
+
+def _discount(
+    costs: list[Array], by_chance: Array, groups: Groups, block: Level, rules: Rules
+) -> None:
+    """Give back to (groups,) costs the share of their gain that is (segments,) chance."""
+    segment = by_chance.nonzero()[0]
+    sizes = groups.sizes.take(segment)
+    group, share = ranges(groups.bounds.take(segment), sizes), by_chance[segment].repeat(sizes)
+    node_cost = mean_cost(rules.criterion, block.totals.astype(np.float64), rules.n_classes)
+    node_cost = node_cost.take(groups.node.take(segment)).repeat(sizes)
+    for cost in costs:
+        gain = np.maximum(node_cost - cost.take(group), 0)
+        cost[group] += np.where(share < 1, share * gain, np.inf)
 
 
 def _is_plain(columns: Columns, rules: Rules) -> bool:
@@ -174,7 +202,9 @@ def _describe(
     splits.missing_left[winners.node] = winners.in_second_family
 
 
-def _describe_subsets(splits: Splits, winners: Winners, groups: Groups, columns: Columns) -> None:
+def _describe_subsets(
+    splits: Splits, winners: Winners, groups: Groups, columns: Columns, begins_pool: Array | None
+) -> None:
     """Rewrite the winners on categorical features as sets of levels."""
     sizes = groups.sizes.take(winners.segment)
     group = ranges(groups.bounds.take(winners.segment), sizes)
@@ -182,6 +212,8 @@ def _describe_subsets(splits: Splits, winners: Winners, groups: Groups, columns:
     goes_left = np.where(winners.in_second_family.repeat(sizes), group != cut, group < cut)
     level = groups.rank(group, winners.segment.repeat(sizes))
     missing = np.isnan(columns.value_at(splits.feature.take(node), level))
+    if begins_pool is not None:
+        level = np.where(begins_pool.take(groups.first.take(group)), np.int64(RARE), level)
     splits.threshold[winners.node] = np.nan
     splits.saw_missing[node[missing]] = True
     splits.missing_left[winners.node] = False

@@ -27,6 +27,8 @@ class Splits:
         Infinite where only missing values go right; NaN for a split on levels.
     margin : ndarray
         Distance from the threshold to the nearest value in the node.
+    chance : ndarray
+        The share of the gain that is put down to chance. `cost` includes it.
     saw_missing, missing_left : ndarray
         Whether the node holds missing values in `feature`, and if so whether they go left.
     """
@@ -39,6 +41,7 @@ class Splits:
     margin: Array
     saw_missing: Array
     missing_left: Array
+    chance: Array
     levels: LevelSets = field(default=NO_LEVELS)
 
     @classmethod
@@ -47,7 +50,8 @@ class Splits:
         varies, saw_missing, missing_left = np.zeros((3, n_nodes), dtype=bool)
         feature, rank = np.zeros((2, n_nodes), dtype=np.intp)
         cost, threshold, margin = np.full((3, n_nodes), np.inf)
-        return cls(cost, varies, feature, rank, threshold, margin, saw_missing, missing_left)
+        flags, chance = (saw_missing, missing_left), np.zeros(n_nodes, dtype=np.float32)
+        return cls(cost, varies, feature, rank, threshold, margin, *flags, chance)
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
@@ -79,6 +83,7 @@ class Splits:
             self.margin,
             self.saw_missing,
             self.missing_left,
+            self.chance,
         )
 
 

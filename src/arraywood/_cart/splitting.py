@@ -72,22 +72,31 @@ def _scan(columns: Columns, block: Level, features: Array, rules: Rules) -> Spli
 def _keep_drawing(columns: Columns, level: Level, rules: Rules, splits: Splits) -> None:
     """Give each node whose drawn features were all constant one that is not.
 
-    Drawing on until a feature varies is the same as drawing once among those that do.
+    Drawing on until a feature varies is the same as drawing once among those that do. A guarded
+    column can vary and still offer no split, so those are all tried when nothing else varies.
     """
     stuck = (~splits.varies).nonzero()[0]
     if not len(stuck):
         return
     level = level.select(stuck)
-    features = np.zeros((1, len(level)), dtype=np.intp)
+    features = np.full((1, len(level)), -1)
     for first, block in _blocks(columns, level, columns.n_features, rules):
         node, feature = columns.varying(block)
+        if rules.guarded is not None:
+            node, feature = node[~rules.guarded[feature]], feature[~rules.guarded[feature]]
         n_varying = np.bincount(node, minlength=len(block))
         pick = (draws.uniform(block.seed, draws.RESCUE) * n_varying).astype(np.intp)
         pick += bounds_of(n_varying)[:-1]
         found = n_varying.nonzero()[0]
         features[0, first + found] = feature.take(pick.take(found))
-    parts = [
-        scan_block(columns, block, features[:, first : first + len(block)], rules)
-        for first, block in _blocks(columns, level, 1, rules)
-    ]
-    splits.fill(stuck, Splits.concatenate(parts))
+    if len(drawn := (features[0] >= 0).nonzero()[0]):
+        parts = [
+            scan_block(columns, block, features[:, drawn[first : first + len(block)]], rules)
+            for first, block in _blocks(columns, level.select(drawn), 1, rules)
+        ]
+        splits.fill(stuck[drawn], Splits.concatenate(parts))
+    if rules.guarded is not None and len(rest := (features[0] < 0).nonzero()[0]):
+        guarded = rules.guarded.nonzero()[0][:, None]
+        blocks = _blocks(columns, level.select(rest), len(guarded), rules)
+        parts = [_scan(columns, block, guarded, rules) for _, block in blocks]
+        splits.fill(stuck[rest], Splits.concatenate(parts))

@@ -22,6 +22,7 @@ _NODE_FIELDS = (
     "missing_left",
     "n_rows",
     "counts",
+    "chance",
     "clipped",
     "first_seen",
 )
@@ -45,6 +46,8 @@ class Trees:
         No training value of the node lies within ``2**margin_power`` of its threshold.
     counts : ndarray of shape (stacked classes, nodes)
         Class weights.
+    chance : ndarray of shape (nodes,) or None
+        The share of a split's gain that is put down to chance.
     clipped : ndarray of shape (nodes,) or None
         The first class's share where a monotonic constraint overrides it, else NaN.
     first_seen : ndarray of shape (outputs, nodes) or None
@@ -61,6 +64,7 @@ class Trees:
     missing_left: Array
     n_rows: Array
     counts: Array
+    chance: Array | None = None
     clipped: Array | None = None
     first_seen: Array | None = None
     levels: LevelSets = NO_LEVELS
@@ -117,6 +121,8 @@ class Trees:
 
     def _filled(self, name: str) -> Array:
         """Return a node field, or for an absent optional one the array that means the same."""
+        if name == "chance" and self.chance is None:
+            return np.zeros(self.n_nodes, dtype=np.float32)
         if name == "clipped" and self.clipped is None:
             return np.full(self.n_nodes, np.nan)
         if name == "first_seen" and self.first_seen is None:
@@ -255,6 +261,11 @@ class Trees:
         return self.impurities(criterion) * (weight / root_weight)
 
     def gains(self, criterion: Criterion) -> Array:
+        """Return the (nodes,) `decreases`, less the share that is chance."""
+        decrease = self.decreases(criterion)
+        return decrease if self.chance is None else decrease * (1 - self.chance.astype(np.float64))
+
+    def decreases(self, criterion: Criterion) -> Array:
         """Return the (nodes,) cost that each split removes: never negative, and 0 at leaves."""
         cost = self.costs(criterion)
         gain = cost - cost.take(self.left) - cost.take(self.left + self.is_split)

@@ -8,7 +8,10 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from arraywood._arrays import Array, Matrix
-from arraywood._inputs import frames
+from arraywood._inputs import tables
+from arraywood._inputs.encoding import Encoding
+from arraywood._inputs.kinds import named_columns
+from arraywood._inputs.levels import is_ordered
 
 
 def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
@@ -18,44 +21,57 @@ def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
     """
     setting = estimator.categorical_features
     names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
-    if (
-        sparse.issparse(X)
-        and names_columns
-        and np.asarray(setting).tolist() != [False] * X.shape[1]
-    ):
-        raise ValueError("categorical_features needs a dense X, but X is sparse.")
-    known = estimator.categories_ if extend else None
-    categories = None
-    if not sparse.issparse(X) and (names_columns or frames.has_mixed_columns(X)):
-        columns = frames.split_columns(X)
+    known = estimator._encoding if extend else None
+    if sparse.issparse(X):
+        if known or (names_columns and np.asarray(setting).tolist() != [False] * X.shape[1]):
+            raise ValueError("Categorical columns need a dense X, but X is sparse.")
+    elif known or names_columns or tables.needs_reading_by_column(X):
+        columns = tables.split_columns(X)
         validate_data(estimator, X, reset=not extend, skip_check_array=True)
-        mask = frames.categorical_mask(setting, columns)
-        levels = [
-            frames.learn_levels(column, known[index] if known else None) if mask[index] else None
-            for index, column in enumerate(columns)
-        ]
-        X = _checked_encoding(estimator, columns, levels)
-        categories = levels if mask.any() else None
-    elif extend or not accept_plain_array(estimator, X, reset=True):
+        if extend:
+            encoding = (known or Encoding(["number"] * len(columns), None)).extended(columns)
+            named = named_columns(setting if names_columns else None, columns)
+            kinds = zip(columns, encoding.kinds, named, strict=True)
+            if any(
+                name and kind != "levels" and not is_ordered(each) for each, kind, name in kinds
+            ):
+                raise ValueError("warm_start needs the same categorical columns as the last fit.")
+        else:
+            encoding = Encoding.learn(columns, setting)
+        set_encoding(estimator, encoding)
+        return _checked_encoding(estimator, columns, encoding)
+    if extend or not accept_plain_array(estimator, X, reset=True):
         X = _checked_numbers(estimator, X, "csc", reset=not extend)
-    if extend and not np.array_equal(_mask(categories), _mask(known)):
-        raise ValueError("warm_start needs the same categorical columns as the last fit.")
-    estimator.categories_, estimator.is_categorical_ = categories, _mask(categories)
+    set_encoding(estimator, None)
     return X
+
+
+def set_encoding(estimator: Any, encoding: Encoding | None) -> None:
+    """Set the attributes that describe the columns; all are None if those are just numbers."""
+    estimator._encoding = estimator.feature_kinds_ = None
+    estimator.categories_ = estimator.is_categorical_ = None
+    if encoding is None or set(encoding.kinds) <= {"number"}:
+        return
+    estimator._encoding, estimator.feature_kinds_ = encoding, encoding.kinds
+    is_categorical = np.array([levels is not None for levels in encoding.categories])
+    if is_categorical.any():
+        estimator.categories_, estimator.is_categorical_ = encoding.categories, is_categorical
 
 
 def prediction_matrix(estimator: Any, X: Any) -> Matrix:
     """Check X against the columns that `estimator` was fitted on, and encode it."""
-    if estimator.categories_ is None:
+    encoding = estimator._encoding
+    if encoding is None:
         if accept_plain_array(estimator, X, reset=False):
             return X
-        if not frames.has_mixed_columns(X):
+        if not tables.needs_reading_by_column(X):
             return _checked_numbers(estimator, X, "csr", reset=False)
     elif sparse.issparse(X):
-        raise ValueError("This model has categorical columns, so X cannot be sparse.")
-    columns = frames.split_columns(X)
+        raise ValueError("This model has categorical or date columns, so X cannot be sparse.")
+    columns = tables.split_columns(X)
     validate_data(estimator, X, reset=False, skip_check_array=True)
-    return _checked_encoding(estimator, columns, estimator.categories_ or [None] * len(columns))
+    encoding = encoding or Encoding(["number"] * len(columns), None)
+    return _checked_encoding(estimator, columns, encoding)
 
 
 def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
@@ -78,10 +94,6 @@ def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
     return bool(X.shape[1] == getattr(estimator, "n_features_in_", None))
 
 
-def _mask(categories: list[Array | None] | None) -> Any:
-    return None if categories is None else np.array([each is not None for each in categories])
-
-
 def _checked_numbers(estimator: Any, X: Any, sparse_format: str, *, reset: bool) -> Matrix:
     # scikit-learn looks for infinity by adding X up, which finite values can overflow.
     with np.errstate(over="ignore", invalid="ignore"):
@@ -98,7 +110,7 @@ def _checked_numbers(estimator: Any, X: Any, sparse_format: str, *, reset: bool)
     return X
 
 
-def _checked_encoding(estimator: Any, columns: list[Any], levels: list[Array | None]) -> Array:
-    X = frames.encode_columns(columns, levels)
+def _checked_encoding(estimator: Any, columns: list[Any], encoding: Encoding) -> Array:
+    X = encoding.encode(columns)
     with np.errstate(over="ignore", invalid="ignore"):
         return check_array(X, ensure_all_finite="allow-nan", input_name="X", estimator=estimator)

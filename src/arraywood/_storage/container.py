@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._base import FORMAT_VERSION, check_format_version
+from arraywood._migrations import FORMAT_VERSION, check_format_version
 
 MAGIC = b"\x89arraywood\r\n"
 #: Magic, format version, bytes of the header, bytes of the compressed arrays.
@@ -52,8 +52,8 @@ def encode(model: Any, arrays: list[Array]) -> list[bytes]:
     return [*pieces, hashlib.sha256(b"".join(pieces)).digest()]
 
 
-def read_checked(file: BinaryIO) -> tuple[bytes, bytes]:
-    """Return the header and the compressed arrays of a whole, unaltered file."""
+def read_checked(file: BinaryIO) -> tuple[int, bytes, bytes]:
+    """Return the format version, header and compressed arrays of a whole, unaltered file."""
     preamble = file.read(PREAMBLE.size)
     if not MAGIC.startswith(preamble[: len(MAGIC)]):
         raise ValueError("This is not an arraywood model file: it does not begin like one.")
@@ -71,7 +71,7 @@ def read_checked(file: BinaryIO) -> tuple[bytes, bytes]:
     header, blobs = file.read(header_bytes), file.read(array_bytes)
     if hashlib.sha256(preamble + header + blobs).digest() != file.read():
         raise ValueError("The model file is altered or damaged: its checksum does not match.")
-    return header, blobs
+    return version, header, blobs
 
 
 def decode(header: bytes, blobs: bytes) -> tuple[Any, list[Array]]:

@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array
-from arraywood._base import FORMAT_VERSION
 from arraywood._files import write_atomically
+from arraywood._migrations import migrated
 from arraywood._sklearn_private import validate_parameters
 from arraywood._storage import container, schema
 from arraywood._storage.values import UnstorableError, from_json, to_json
@@ -74,15 +74,17 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is truncated, altered, not a model file, too large, or of a newer format.
     """
     with open(path, "rb") as file:
-        header, blobs = container.read_checked(file)
+        version, header, blobs = container.read_checked(file)
     try:
         content, arrays = container.decode(header, blobs)
         kind = _CLASSES[content["class"]]
         attributes = {name: from_json(each, arrays) for name, each in content["attributes"].items()}
         packed = from_json(content["packed"], arrays)
-        schema.check_state(kind, attributes, packed)
         model = kind()
-        model.__setstate__({"format": FORMAT_VERSION, "attributes": attributes, "packed": packed})
+        stored = {"format": version, "attributes": attributes, "packed": packed}
+        state = migrated(stored, model._family)
+        schema.check_state(kind, state["attributes"], state["packed"])
+        model.__setstate__(state)
         validate_parameters(model)
     except (
         ArithmeticError,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from arraywood._cart.categories import MAX_LEVELS
+from arraywood._inputs.kinds import CATEGORICAL_KINDS, KINDS
 from arraywood.ensemble import RandomForestClassifier
 from arraywood.linear_model import LogisticRegression
 from arraywood.tree import DecisionTreeClassifier
@@ -13,7 +14,7 @@ MAX_FEATURES = 1 << 28
 MAX_ROWS = (1 << 31) - 1
 
 _COMMON = {"classes_", "n_features_in_"}
-_TREES = _COMMON | {"n_classes_", "n_outputs_", "categories_", "is_categorical_"}
+_TREES = _COMMON | {"n_classes_", "n_outputs_", "categories_", "is_categorical_", "feature_kinds_"}
 #: For each estimator: the fitted attributes that it always has, and those that it may have.
 FITTED: dict[type, tuple[set[str], set[str]]] = {
     DecisionTreeClassifier: (_TREES | {"max_features_"}, {"feature_names_in_"}),
@@ -84,11 +85,17 @@ def _check_tree_attributes(attributes: dict[str, Any]) -> None:
     _require(np.ravel(attributes["n_classes_"]).tolist() == list(map(len, classes)), "n_classes_")
 
     categories, mask = attributes["categories_"], attributes["is_categorical_"]
+    kinds = attributes["feature_kinds_"]
+    if kinds is not None:
+        is_valid = isinstance(kinds, list) and len(kinds) == attributes["n_features_in_"]
+        _require(is_valid and set(kinds) <= set(KINDS), "feature_kinds_")
+    has_levels = [kind in CATEGORICAL_KINDS for kind in kinds or []]
     if categories is None:
-        _require(mask is None, "is_categorical_")
+        _require(mask is None and not any(has_levels), "is_categorical_")
         return
     _require(isinstance(categories, list), "categories_")
     _require(_is_array(mask, "b", (attributes["n_features_in_"],)), "is_categorical_")
+    _require(mask.tolist() == has_levels, "feature_kinds_")
     _require(mask.tolist() == [levels is not None for levels in categories], "is_categorical_")
     for levels in categories:
         _require(levels is None or (_is_distinct(levels) and len(levels) <= MAX_LEVELS), "a level")

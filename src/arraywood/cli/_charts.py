@@ -12,7 +12,7 @@ from arraywood._drawing import PALETTE, literal_text, require_matplotlib
 from arraywood._names import printable
 from arraywood.cli._comparison import DESCENT, FOREST, Comparison
 from arraywood.tree._conditions import NamedTree
-from arraywood.tree._plot import fill_figure
+from arraywood.tree._plot import Style, fill_figure
 
 _OURS, _THEIRS = {"color": PALETTE[0]}, {"color": PALETTE[1]}
 _SHOWN_IMPORTANCES = 12
@@ -57,7 +57,7 @@ def accuracy_by_depth(figure: Any, comparison: Comparison) -> None:
 
 def tree(figure: Any, comparison: Comparison) -> None:
     """Draw the tree of depth 2."""
-    fill_figure(figure, NamedTree(comparison.tree, None, None), max_depth=2)
+    fill_figure(figure, NamedTree(comparison.tree, None, None), 2, Style())
 
 
 def loss_curve(figure: Any, comparison: Comparison) -> None:

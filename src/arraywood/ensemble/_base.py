@@ -10,26 +10,31 @@ import sklearn.ensemble
 from sklearn.utils import check_random_state
 
 from arraywood._arrays import Array, Matrix
+from arraywood._cart.batches import Training
 from arraywood._cart.explaining import decision_paths
 from arraywood._cart.routing import leaves
 from arraywood._cart.sampling import RowSampler
 from arraywood._cart.trees import Trees
 from arraywood._cart.voting import Ballots
 from arraywood._conversion import fitted_twin, refuse_categories, unfitted_twin
+from arraywood._inputs.features import set_encoding
 from arraywood._inputs.labels import Labels, encode_labels, target_array
 from arraywood._names import feature_names
 from arraywood._sklearn_private import preferred_sparse_type, set_bootstrap_state
-from arraywood.ensemble import _out_of_bag, _voting
+from arraywood.ensemble import _importance, _out_of_bag, _voting
 from arraywood.tree._base import Contributions, TreeBasedClassifier
 from arraywood.tree._classifier import DecisionTreeClassifier
 from arraywood.tree._model import TreeModel
-from arraywood.tree._parameters import TREE_CONSTRAINTS, feature_count
+from arraywood.tree._parameters import TREE_CONSTRAINTS, feature_count, growth_rules
 
 
 class FittedForest(TreeBasedClassifier):
     """The methods of `RandomForestClassifier` that read a finished fit."""
 
-    _packed_attributes: ClassVar[tuple[str, ...]] = ("_model", "_seeds", "_sampler", "_features")
+    _packed_attributes: ClassVar[tuple[str, ...]] = (
+        *TreeBasedClassifier._packed_attributes,
+        *("_seeds", "_sampler", "_features"),
+    )
     #: The parameters that the forest hands on to its trees.
     estimator_params = tuple(TREE_CONSTRAINTS)
 
@@ -40,6 +45,9 @@ class FittedForest(TreeBasedClassifier):
     voting: str
     n_jobs: int | None
     max_features: Any
+    feature_sampling: Any
+    bootstrap: bool
+    class_weight: Any
 
     def predict_proba(self, X: Any) -> Any:
         """Return the mean of the trees' class shares, or with hard voting the share of votes.
@@ -112,16 +120,23 @@ class FittedForest(TreeBasedClassifier):
         column = self._model.node_numbers + trees.offsets.take(trees.tree_of_node())
         return preferred_sparse_type(decision_paths(trees, X, column)), trees.offsets.copy()
 
-    def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = 0) -> pd.DataFrame:
-        """Measure how much out-of-bag accuracy each tree loses when a column is shuffled.
+    def oob_permutation_importance(
+        self, X: Any, y: Any, *, scoring: str | None = None, random_state: Any = 0
+    ) -> pd.DataFrame:
+        """Measure how much worse each tree predicts out of bag when a column is shuffled.
 
         Unlike `feature_importances_`, this does not favour columns with many distinct values.
-        Rows count by the weights that the forest was fitted with.
+        Rows count by the weights that the forest was fitted with. If those put a class into
+        nearly every bag, each tree is grown again for the purpose, without a third of the rows.
 
         Parameters
         ----------
         X, y
             The training data, in the order that `fit` saw it.
+        scoring : str, optional
+            The name of one of scikit-learn's scorers, such as "accuracy" or "roc_auc". By
+            default the Brier score: the squared error of the probabilities, with rare classes
+            counting as much as common ones.
         random_state : int, RandomState or None, default=0
             Seeds the shuffles.
 
@@ -134,6 +149,8 @@ class FittedForest(TreeBasedClassifier):
         trees, sampler = self._model.trees, self._sampler
         if sampler.n_draws is None:
             raise ValueError("Out-of-bag importance needs a forest fitted with bootstrap=True.")
+        if not isinstance(scoring, str | None):
+            raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
         labels = encode_labels(target_array(y, self), X.shape[0])
         if not (
             X.shape[0] == sampler.n_rows
@@ -144,11 +161,20 @@ class FittedForest(TreeBasedClassifier):
                 "X and y must be the training data, in the order that fit saw it, and all trees "
                 "must have been drawn from it with the same weights and max_samples."
             )
-        losses = _out_of_bag.permutation_losses(
-            trees, X, labels.codes, sampler, self._seeds, check_random_state(random_state)
+        generator = check_random_state(random_state)
+        judged_trees = _out_of_bag.left_out(trees, sampler, self._seeds)
+        if _out_of_bag.hides_a_class(sampler, labels.codes):
+            training = self._training(X, labels, sampler)
+            judged_trees = _out_of_bag.regrown(training, self._seeds, generator)
+        weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
+        losses = _importance.permutation_losses(
+            judged_trees, X, labels.codes, weight, scoring, generator
         )
         if not len(losses):
-            raise ValueError("No tree left any row out of bag.")
+            raise ValueError(
+                "Nothing can be measured: no tree left out of bag any rows that can be scored. "
+                "Lower max_samples; or use the default scoring, which needs no row of each class."
+            )
         index = pd.Index(feature_names(self), name="feature")
         return pd.DataFrame({"mean": losses.mean(axis=0), "std": losses.std(axis=0)}, index=index)
 
@@ -253,6 +279,15 @@ class FittedForest(TreeBasedClassifier):
             self.estimators_ = members
         return self._model
 
+    def _training(self, X: Matrix, labels: Labels, sampler: RowSampler) -> Training:
+        """Work out what all trees of a fit share."""
+        rules = growth_rules(self, X, sampler.weight, labels.n_classes, self.feature_sampling)
+        return Training(self._ranked(X), labels.codes, sampler, self._balances_each_tree, rules)
+
+    @property
+    def _balances_each_tree(self) -> bool:
+        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+
     def _show(self, members: list[DecisionTreeClassifier]) -> None:
         self._model.views.update({"estimators_": members, "models as shown": _models_of(members)})
 
@@ -266,9 +301,9 @@ class FittedForest(TreeBasedClassifier):
         tree._set_classes(Labels(indices, np.empty(0)))
         tree.n_features_in_ = self.n_features_in_
         tree.max_features_ = feature_count(self.max_features, self.n_features_in_)
-        tree.categories_, tree.is_categorical_ = self.categories_, self.is_categorical_
+        set_encoding(tree, self._encoding)
         # As in scikit-learn the trees take plain arrays, unless only a frame can hold the data.
-        if self.categories_ is not None and hasattr(self, "feature_names_in_"):
+        if self._encoding is not None and hasattr(self, "feature_names_in_"):
             tree.feature_names_in_ = self.feature_names_in_
         tree._model.views["names"] = getattr(self, "feature_names_in_", None), self._class_lists()
         if self._features is not None:
@@ -280,7 +315,7 @@ class FittedForest(TreeBasedClassifier):
             isinstance(tree, DecisionTreeClassifier)
             and tree._fitted().trees.n_classes == self._model.trees.n_classes
             and tree.n_features_in_ == self.n_features_in_
-            and (tree.categories_ is None) == (self.categories_ is None)
+            and tree.feature_kinds_ == self.feature_kinds_
             and all(map(np.array_equal, tree.categories_ or [], self.categories_ or []))  # type: ignore[arg-type]
         )
 

@@ -27,7 +27,7 @@ from arraywood.ensemble._base import FittedForest
 from arraywood.ensemble._out_of_bag import out_of_bag_votes
 from arraywood.ensemble._workers import grow_batches
 from arraywood.tree._model import TreeModel
-from arraywood.tree._parameters import TREE_CONSTRAINTS, growth_rules
+from arraywood.tree._parameters import TREE_CONSTRAINTS
 
 _SEEDS = 2**31 - 1
 
@@ -79,12 +79,14 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         The trees break their own ties as `DecisionTreeClassifier` does.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         As for `DecisionTreeClassifier`.
+    categorical_split : {"guarded", "best"}, default="guarded"
+        As for `DecisionTreeClassifier`.
 
     Attributes
     ----------
     classes_, n_classes_, n_outputs_, n_features_in_, feature_names_in_
         As for `DecisionTreeClassifier`.
-    is_categorical_, categories_
+    feature_kinds_, is_categorical_, categories_
         As for `DecisionTreeClassifier`.
     estimators_ : list of DecisionTreeClassifier
     estimators_samples_, estimators_features_ : list of ndarray
@@ -92,7 +94,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
     feature_importances_ : ndarray of shape (n_features,)
         Normalised in each tree, then averaged.
     oob_score_ : float
-        Over the rows that were out of bag at least once.
+        Over the rows of positive weight that were out of bag at least once.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
         NaN for the other rows.
 
@@ -147,6 +149,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         voting: str = "soft",
         tie_break: str = "lowest",
         categorical_features: Any = "from_dtype",
+        categorical_split: str = "guarded",
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -171,6 +174,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         self.voting = voting
         self.tie_break = tie_break
         self.categorical_features = categorical_features
+        self.categorical_split = categorical_split
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -209,8 +213,8 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
                 "with several outputs, each must have at most two classes."
             )
         self._set_classes(labels)
-        training = self._training(matrix, labels, weights.sample_weights(sample_weight, matrix))
-        self._sampler = training.sampler
+        self._sampler = self._row_sampler(labels, weights.sample_weights(sample_weight, matrix))
+        training = self._training(matrix, labels, self._sampler)
 
         n_new = self.n_estimators - n_kept
         progress = Progress(self, "tree", n_new, X=X, y=y, sample_weight=sample_weight)
@@ -245,18 +249,13 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
                 stacklevel=5,
             )
 
-    def _training(self, X: Matrix, labels: Labels, sample_weight: Array | None) -> Training:
-        """Work out what all trees of this fit share."""
-        n_rows = X.shape[0]
-        draw: Any = self.feature_sampling
-        rules = growth_rules(self, n_rows, labels.n_classes, draw)
-        balance_each_tree = bool(self.bootstrap) and self.class_weight == "balanced_subsample"
-        class_weight = None if balance_each_tree else self.class_weight
+    def _row_sampler(self, labels: Labels, sample_weight: Array | None) -> RowSampler:
+        n_rows = labels.codes.shape[1]
+        class_weight = None if self._balances_each_tree else self.class_weight
         by_class = weights.class_weights(class_weight, labels, sample_weight)
         weight = weights.combined(sample_weight, by_class)
         n_draws = _draw_count(self.max_samples, n_rows, weight) if self.bootstrap else None
-        sampler = RowSampler(n_rows, n_draws, None if weight is None else weight.copy())
-        return Training(self._ranked(X), labels.codes, sampler, balance_each_tree, rules)
+        return RowSampler(n_rows, n_draws, None if weight is None else weight.copy())
 
     def _grow(self, training: Training, n_kept: int, progress: Progress) -> None:
         """Add trees to the first `n_kept` until there are enough, or a callback says stop."""
@@ -302,11 +301,12 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
     def _score_out_of_bag(self, X: Matrix, labels: Labels) -> None:
         trees = self._model.trees
         proba, choice = out_of_bag_votes(trees, self._ballots(), X, self._sampler, self._seeds)
-        scored = ~np.isnan(proba[:, 0])
-        if not scored.all():
+        weight, has_votes = self._sampler.weight, ~np.isnan(proba[:, 0])
+        scored = has_votes if weight is None else has_votes & (weight > 0)
+        if not has_votes.all():
             warnings.warn(
-                f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
-                "by every tree, and are left out of oob_score_. Grow more trees.",
+                f"Some inputs do not have OOB scores: {np.count_nonzero(~has_votes)} rows were "
+                "drawn by every tree, and are left out of oob_score_. Grow more trees.",
                 stacklevel=5,
             )
         self.oob_decision_function_ = proba
@@ -317,7 +317,7 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
             self.oob_decision_function_ = np.zeros((len(proba), max(trees.n_classes), len(choice)))
             for output, part in enumerate(self._by_output(proba)):
                 self.oob_decision_function_[:, : part.shape[1], output] = part
-            self.oob_decision_function_[~scored] = np.nan
+            self.oob_decision_function_[~has_votes] = np.nan
         score = self.oob_score if callable(self.oob_score) else accuracy_score
         self.oob_score_ = score(truth, predicted) if scored.any() else np.nan
 

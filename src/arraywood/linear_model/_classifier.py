@@ -86,6 +86,7 @@ class LogisticRegression(CallbackSupportMixin, Classifier):
     ['a', 'b']
     """
 
+    _family = "logistic"
     _packed_attributes: ClassVar = ("coef_",)
     _parameter_constraints: ClassVar = {
         "penalty": [StrOptions({"l1", "l2", "elasticnet", "deprecated"}), None],

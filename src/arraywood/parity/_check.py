@@ -179,10 +179,10 @@ def _timed_fit(estimator: Any, data: Data) -> float:
 
 
 def _refuse_categories(ours: Any) -> None:
-    if getattr(ours, "categories_", None) is not None:
+    if getattr(ours, "feature_kinds_", None) is not None:
         raise _twins.NoTwinError(
             "This model has no twin in scikit-learn, whose trees cannot split categorical "
-            "columns. To cross-check, encode them first, for example in a Pipeline."
+            "or date columns. To cross-check, encode them first, for example in a Pipeline."
         )
 
 

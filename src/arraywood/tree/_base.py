@@ -14,9 +14,11 @@ from arraywood._cart.criteria import CRITERIA, output_slices
 from arraywood._cart.dense import rank_dense
 from arraywood._cart.explaining import path_contributions
 from arraywood._cart.sparse import rank_sparse
+from arraywood._inputs.encoding import Encoding
 from arraywood._inputs.features import prediction_matrix
 from arraywood._inputs.labels import Labels
 from arraywood.tree._model import TreeModel
+from arraywood.tree._parameters import unordered_columns
 
 
 class Contributions(NamedTuple):
@@ -38,7 +40,10 @@ class Contributions(NamedTuple):
 class TreeBasedClassifier(MultiOutputMixin, Classifier):
     """Base of `DecisionTreeClassifier` and `RandomForestClassifier`."""
 
-    _packed_attributes: ClassVar[tuple[str, ...]] = ("_model",)
+    _family = "trees"
+    _packed_attributes: ClassVar[tuple[str, ...]] = ("_model", "_encoding")
+    _encoding: Encoding | None
+    feature_kinds_: list[str] | None
     _model: TreeModel
     n_features_in_: int
     categories_: list[Array | None] | None
@@ -101,7 +106,7 @@ class TreeBasedClassifier(MultiOutputMixin, Classifier):
         return prediction_matrix(self, X)
 
     def _ranked(self, X: Matrix) -> Columns:
-        return rank_sparse(X) if sparse.issparse(X) else rank_dense(X, self.is_categorical_)
+        return rank_sparse(X) if sparse.issparse(X) else rank_dense(X, unordered_columns(self))
 
     def _set_classes(self, labels: Labels) -> None:
         self.n_outputs_ = len(labels.classes)
@@ -130,8 +135,11 @@ class TreeBasedClassifier(MultiOutputMixin, Classifier):
 
     def _unpack(self, packed: dict[str, Any]) -> None:
         n_levels = np.broadcast_to(-1, self.n_features_in_)
+        kinds = self.feature_kinds_
+        self._encoding = None if kinds is None else Encoding(kinds, self.categories_)
         if self.categories_ is not None:
-            n_levels = np.array([-1 if each is None else len(each) for each in self.categories_])
+            sizes = [0 if levels is None else len(levels) for levels in self.categories_]
+            n_levels = np.where(np.array(kinds) == "levels", sizes, -1)
         self._model = TreeModel.unpack(packed, tuple(map(len, self._class_lists())), n_levels)
 
     def __sklearn_is_fitted__(self) -> bool:

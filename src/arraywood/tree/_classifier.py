@@ -66,7 +66,11 @@ class DecisionTreeClassifier(TreeBasedClassifier):
         its training rows.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         Columns to split into subsets of their levels: by default the categorical and text
-        columns of a data frame; or column names, indices, or a mask.
+        columns of a data frame, unless the text is all numbers or dates; or column names,
+        indices, or a mask. An ordered category is cut in its order.
+    categorical_split : {"guarded", "best"}, default="guarded"
+        In a column of more than 8 levels, pool those with a single row and discount the gain
+        that chance explains; or take the best subset as it is, which overfits such columns.
 
     Attributes
     ----------
@@ -75,6 +79,8 @@ class DecisionTreeClassifier(TreeBasedClassifier):
     n_outputs_, n_features_in_, max_features_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X has column names that are all strings.
+    feature_kinds_ : list of str, or None if all columns are numbers
+        "number", "levels", "ordered", "date", "zoned date", "duration" or "time of day".
     is_categorical_ : ndarray of shape (n_features,) or None
     categories_ : list or None
         The levels of each categorical column, and None for each other column.
@@ -117,6 +123,7 @@ class DecisionTreeClassifier(TreeBasedClassifier):
         monotonic_cst: Any = None,
         tie_break: str = "lowest",
         categorical_features: Any = "from_dtype",
+        categorical_split: str = "guarded",
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter
@@ -133,6 +140,7 @@ class DecisionTreeClassifier(TreeBasedClassifier):
         self.monotonic_cst = monotonic_cst
         self.tie_break = tie_break
         self.categorical_features = categorical_features
+        self.categorical_split = categorical_split
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -164,7 +172,8 @@ class DecisionTreeClassifier(TreeBasedClassifier):
         self.max_features_ = feature_count(self.max_features, n_features)
         rules = growth_rules(
             self,
-            n_rows,
+            X,
+            weight,
             labels.n_classes,
             "all" if self.max_features_ >= n_features else "node",
             random_cuts=self.splitter == "random",

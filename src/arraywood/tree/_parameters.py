@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from arraywood._arrays import Array
+from arraywood._arrays import Array, Matrix
+from arraywood._cart.chance import guarded_columns
 from arraywood._cart.criteria import CRITERIA
 from arraywood._cart.rules import Rules
 from arraywood._sklearn_private import Interval, RealNotInt, StrOptions
@@ -36,6 +37,7 @@ TREE_CONSTRAINTS: dict[str, list[Any]] = {
     "random_state": ["random_state"],
     "tie_break": [StrOptions({"lowest", "first_seen"})],
     "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "categorical_split": [StrOptions({"guarded", "best"})],
 }
 
 
@@ -54,7 +56,8 @@ def feature_count(max_features: Any, n_features: int) -> int:
 
 def growth_rules(
     estimator: Any,
-    n_rows: int,
+    X: Matrix,
+    weight: Array | None,
     n_classes: tuple[int, ...],
     feature_draw: Literal["all", "node", "tree"],
     *,
@@ -65,7 +68,7 @@ def growth_rules(
     def row_count(setting: Any) -> int:
         return int(setting) if isinstance(setting, Integral) else ceil(setting * n_rows)
 
-    n_features = estimator.n_features_in_
+    n_rows, n_features = X.shape
     min_samples_leaf = row_count(estimator.min_samples_leaf)
     return Rules(
         criterion=CRITERIA[estimator.criterion],
@@ -81,8 +84,23 @@ def growth_rules(
         max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
         ccp_alpha=float(estimator.ccp_alpha),
         monotonic=_directions(estimator, n_classes),
+        guarded=_guarded(estimator, X, weight),
         first_seen=estimator.tie_break == "first_seen",
     )
+
+
+def unordered_columns(estimator: Any) -> Array | None:
+    """Flag the (features,) columns that are split into subsets of levels, if there are any."""
+    kinds = estimator.feature_kinds_
+    return np.equal(kinds, "levels") if kinds and "levels" in kinds else None
+
+
+def _guarded(estimator: Any, X: Matrix, weight: Array | None) -> Array | None:
+    unordered = unordered_columns(estimator)
+    if unordered is None or estimator.categorical_split == "best":
+        return None
+    guarded = guarded_columns(X, unordered, weight)
+    return guarded if guarded.any() else None
 
 
 def _directions(estimator: Any, n_classes: tuple[int, ...]) -> Array | None:
@@ -106,6 +124,9 @@ def _directions(estimator: Any, n_classes: tuple[int, ...]) -> Array | None:
         raise ValueError(
             "Monotonicity constraints are not supported with multiclass classification"
         )
-    if estimator.is_categorical_ is not None and direction[estimator.is_categorical_].any():
-        raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
+    if (unordered := unordered_columns(estimator)) is not None and direction[unordered].any():
+        raise ValueError(
+            "A column of levels has no order, so its monotonic_cst must be 0. "
+            "An ordered category can have one."
+        )
     return direction.astype(np.int8) if direction.any() and n_classes[0] == 2 else None

@@ -1,8 +1,8 @@
 """A picture of a tree. All lengths are in points."""
 
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ from rich.cells import cell_len
 
 from arraywood._drawing import PALETTE, literal_text, require_matplotlib
 from arraywood._names import printable
-from arraywood.tree._conditions import NamedTree
+from arraywood.tree._captions import Captions
+from arraywood.tree._conditions import NamedTree, check_depth
 
 _FONT_SIZE = 9
 _PADDING, _BAR, _GAP_ACROSS, _GAP_DOWN, _KEY = 5, 7, 10, 34, 26
 _DEFAULT_LEAVES, _MAX_LEAVES = 20, 256
-_LISTED_CLASSES, _LISTED_LEVELS = 3, 8
+_WEIGHTED = "Shares are weighted; rows are not."
 
 
 @dataclass
@@ -33,50 +34,98 @@ class _Box:
     y: float = 0.0
 
 
+@dataclass(frozen=True)
+class Style:
+    """The options of `plot_tree` that say how the picture looks."""
+
+    captions: Captions = field(default_factory=Captions)
+    colours: Sequence[Any] = PALETTE
+    filled: bool = True
+    rounded: bool = False
+    fontsize: float | None = None
+
+
 def plot_tree(
-    model: Any,
+    decision_tree: Any,
     *,
     max_depth: int | None = None,
     feature_names: Sequence[Any] | None = None,
-    class_names: Sequence[Any] | None = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = True,
+    impurity: bool = False,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rounded: bool = False,
+    precision: int = 4,
     ax: Any = None,
+    fontsize: float | None = None,
+    fill_colors: Sequence[Any] | None = None,
 ) -> Any:
     """Draw a fitted tree, with each node's question, number of rows and mix of classes.
 
-    Needs Matplotlib. With several outputs, the mix shown is the first one's.
+    Needs Matplotlib. With several outputs, the mix shown is the first one's. The picture says
+    so if its shares are weighted, as they are for a tree of a forest.
 
     Parameters
     ----------
-    model : DecisionTreeClassifier
+    decision_tree : DecisionTreeClassifier
     max_depth : int, optional
         Levels of splits to draw. By default as many as give at most 20 end boxes; the limit is
         256 of them.
     feature_names, class_names : sequence, optional
-        By default the model's own.
+        By default the model's own, as for ``class_names=True``.
+    label : {"all", "root", "none"}, default="all"
+        The boxes in which figures have a word beside them, such as "rows".
+    filled : bool, default=True
+        Tint each box with the colour of its largest class.
+    impurity, node_ids : bool, default=False
+        Also show each node's impurity, and its number in ``tree_``.
+    proportion : bool, default=False
+        Show rows as a percentage of the root's.
+    rounded : bool, default=False
+        Round the corners of the boxes.
+    precision : int, default=4
+        Decimals. A threshold gets more where these would misplace a training row.
     ax : matplotlib.axes.Axes, optional
-        Where to draw, with the text scaled to fit. By default a new figure of the right size.
+        Where to draw. By default a new figure of the right size.
+    fontsize : float, optional
+        By default 9 on a new figure, and whatever fits on `ax`.
+    fill_colors : sequence of colours, optional
+        One for each class.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    tree = NamedTree(model, feature_names, class_names)
+    if label not in ("all", "root", "none"):
+        raise ValueError(f"label must be 'all', 'root' or 'none', not {label!r}.")
+    if not isinstance(precision, Integral) or precision < 0:
+        raise ValueError(f"precision must be a whole number of at least 0, not {precision!r}.")
+    class_names = None if isinstance(class_names, bool) else class_names
+    tree = NamedTree(decision_tree, feature_names, class_names, precision)
+    if fill_colors is not None and len(fill_colors) != len(tree.classes[0]):
+        raise ValueError(f"fill_colors must have {len(tree.classes[0])} colours, one a class.")
+    captions = Captions(label, impurity, node_ids, proportion, precision)
+    colours = PALETTE if fill_colors is None else list(fill_colors)
+    style = Style(captions, colours, filled, rounded, fontsize)
     max_depth = _drawn_depth(tree, max_depth)
     if ax is not None:
-        _draw(tree, ax, *_lay_out(tree, max_depth, ax))
+        _draw(tree, ax, style, *_lay_out(tree, max_depth, ax, style))
         return ax
     require_matplotlib()
     from matplotlib import pyplot
 
-    return fill_figure(pyplot.figure(), tree, max_depth)
+    return fill_figure(pyplot.figure(), tree, max_depth, style)
 
 
-def fill_figure(figure: Any, tree: NamedTree, max_depth: int) -> Any:
+def fill_figure(figure: Any, tree: NamedTree, max_depth: int, style: Style) -> Any:
     """Draw a tree on an empty figure, which is resized to suit it, and return the axes."""
     ax = figure.add_axes((0, 0, 1, 1))
-    width, height, boxes = _lay_out(tree, max_depth, ax)
-    figure.set_size_inches(width / 72, height / 72)
-    _draw(tree, ax, width, height, boxes)
+    width, height, boxes = _lay_out(tree, max_depth, ax, style)
+    inches_per_point = (style.fontsize or _FONT_SIZE) / _FONT_SIZE / 72
+    figure.set_size_inches(width * inches_per_point, height * inches_per_point)
+    _draw(tree, ax, style, width, height, boxes)
     return ax
 
 
@@ -84,8 +133,7 @@ def _drawn_depth(tree: NamedTree, max_depth: int | None) -> int:
     n_ends = 1 + np.cumsum([0, *map(len, tree.trees.splits_by_depth)])
     if max_depth is None:
         return int((n_ends <= _DEFAULT_LEAVES).sum()) - 1
-    if max_depth < 0:
-        raise ValueError(f"max_depth must be at least 0, not {max_depth}.")
+    check_depth(max_depth)
     if n_ends[: max_depth + 1][-1] > _MAX_LEAVES:
         raise ValueError(
             f"max_depth={max_depth} would draw more than {_MAX_LEAVES} leaves. Lower it, or read "
@@ -94,35 +142,16 @@ def _drawn_depth(tree: NamedTree, max_depth: int | None) -> int:
     return max_depth
 
 
-def _caption(tree: NamedTree, node: int, is_end: bool) -> str:
-    if is_end:
-        title = "\N{RIGHTWARDS ARROW} " + tree.label(node)
-    else:
-        condition = tree.condition(node, tree.trees.left[node])
-        if condition.levels and (hidden := len(condition.levels) - _LISTED_LEVELS) > 1:
-            condition = replace(condition, levels=(*condition.levels[:-hidden], f"{hidden} more"))
-        title = f"{condition}?"
-    n_rows, shares = int(tree.trees.n_rows[node]), tree.shares[0][:, node]
-    lines = textwrap.wrap(title, 32, break_long_words=False, break_on_hyphens=False)
-    lines.append(f"{n_rows:,} row{'s' * (n_rows != 1)}")
-    largest = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
-    mix = [(printable(tree.classes[0][index]), shares[index]) for index in largest]
-    if len(mix) > _LISTED_CLASSES + 1:
-        mix[_LISTED_CLASSES:] = [("others", shares[largest[_LISTED_CLASSES:]].sum())]
-    lines += [f"{name} {share:.0%}" if share >= 0.01 else f"{name} <1%" for name, share in mix]
-    if is_end and tree.trees.is_split[node]:
-        lines.append("(splits further)")
-    return "\n".join(lines)
-
-
-def _lay_out(tree: NamedTree, max_depth: int, ax: Any) -> tuple[float, float, list[_Box]]:
+def _lay_out(
+    tree: NamedTree, max_depth: int, ax: Any, style: Style
+) -> tuple[float, float, list[_Box]]:
     """Put the captions on `ax`, place their boxes, and return the picture's size and the boxes."""
-    style = {"ha": "center", "va": "top", "fontsize": _FONT_SIZE, **literal_text()}
+    font = {"ha": "center", "va": "top", "fontsize": _FONT_SIZE, **literal_text()}
     boxes = {}
     for node, parent, depth in tree.walk(max_depth):
         is_end = depth == max_depth or not tree.trees.is_split[node]
-        caption = _caption(tree, node, is_end)
-        text = ax.text(0, 0, caption, color="#1a1a1a", zorder=3, **style)
+        caption = style.captions.text(tree, node, is_end)
+        text = ax.text(0, 0, caption, color="#1a1a1a", zorder=3, **font)
         width, height = text.get_window_extent().size * 72 / ax.figure.dpi
         # Wide letters are measured too narrow when only a browser has their font.
         width = max(width, max(map(cell_len, caption.split("\n"))) * _FONT_SIZE * 0.52)
@@ -148,7 +177,7 @@ def _lay_out(tree: NamedTree, max_depth: int, ax: Any) -> tuple[float, float, li
     for box in boxes.values():
         heights[box.depth] = max(heights[box.depth], box.height)
     tops = _KEY + np.append(0, np.cumsum(heights + _GAP_DOWN))
-    key_width = sum(width for _, width in _key_entries(tree))
+    key_width = sum(width for *_, width in _key_entries(tree, style))
     width = max(np.ptp(outlines[0]), key_width) + 2 * _GAP_ACROSS
     root_x = (width - outlines[0].min() - outlines[0].max()) / 2
     for box in boxes.values():
@@ -157,34 +186,40 @@ def _lay_out(tree: NamedTree, max_depth: int, ax: Any) -> tuple[float, float, li
     return width, tops[-1] - _GAP_DOWN + _GAP_ACROSS, list(boxes.values())
 
 
-def _key_entries(tree: NamedTree) -> list[tuple[str, float]]:
-    """Return each class's name and width in the key, unless they outnumber the colours."""
-    names = [printable(name) for name in tree.classes[0]]
-    if len(names) > len(PALETTE):
-        return []
-    return [(name, 24 + cell_len(name) * _FONT_SIZE * 0.65) for name in names]
+def _key_entries(tree: NamedTree, style: Style) -> list[tuple[str, Any, float]]:
+    """Return each entry's text, colour and width. Classes that outnumber the colours have none."""
+    entries = list(zip(map(printable, tree.classes[0]), style.colours, strict=False))
+    if len(entries) < len(tree.classes[0]):
+        entries = []
+    if not np.allclose(tree.trees.weights(), tree.trees.n_rows, rtol=1e-9, atol=0):
+        entries.append((_WEIGHTED, "none"))
+    return [(text, colour, 24 + cell_len(text) * _FONT_SIZE * 0.65) for text, colour in entries]
 
 
-def _draw(tree: NamedTree, ax: Any, width: float, height: float, boxes: list[_Box]) -> None:
+def _draw(
+    tree: NamedTree, ax: Any, style: Style, width: float, height: float, boxes: list[_Box]
+) -> None:
     """Draw laid-out boxes on `ax`, scaled so that a picture of this size fits."""
     from matplotlib.colors import to_rgb
-    from matplotlib.patches import Rectangle
+    from matplotlib.patches import FancyBboxPatch, Rectangle
 
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_axis_off()
     room = ax.get_window_extent().size * 72 / ax.figure.dpi
-    size = _FONT_SIZE * min(room[0] / width, room[1] / height, 1.5)
-    by_node = {box.node: box for box in boxes}
+    size = style.fontsize or _FONT_SIZE * min(room[0] / width, room[1] / height, 1.5)
+    by_node, colours = {box.node: box for box in boxes}, style.colours
     for box in boxes:
         left, shares = box.x - box.width / 2, tree.shares[0][:, box.node]
-        colour = np.array(to_rgb(PALETTE[shares.argmax() % len(PALETTE)]))
-        fill = 0.84 + 0.16 * colour if box.is_end else "white"
-        ax.add_patch(Rectangle((left, box.y), box.width, box.height, fc=fill, ec="#888", lw=0.7))
+        colour = np.array(to_rgb(colours[int(shares.argmax()) % len(colours)]))
+        tint = 0.2 * shares.max() ** 2 * style.filled
+        shape = "round,pad=0,rounding_size=6" if style.rounded else "square,pad=0"
+        frame = FancyBboxPatch((left, box.y), box.width, box.height, shape, ec="#888", lw=0.7)
+        ax.add_patch(frame).set_facecolor(1 - tint * (1 - colour))
         edges = left + box.width * np.append(0, shares.cumsum())
-        for index in shares.nonzero()[0]:
+        for index in shares.nonzero()[0].tolist():
             corner = edges[index], box.y + box.height - _BAR
             part = Rectangle(corner, box.width * shares[index], _BAR, lw=0)
-            ax.add_patch(part).set_facecolor(PALETTE[index % len(PALETTE)])
+            ax.add_patch(part).set(facecolor=colours[index % len(colours)], clip_path=frame)
         box.text.set(position=(box.x, box.y + _PADDING), fontsize=size)
         if box.parent >= 0:
             above = by_node[box.parent]
@@ -194,7 +229,7 @@ def _draw(tree: NamedTree, ax: Any, width: float, height: float, boxes: list[_Bo
             answer = "yes" if box.x < above.x else "no"
             ax.text(box.x + 3, box.y - 5, answer, fontsize=size * 0.9, color="#555")
     x = float(_GAP_ACROSS)
-    for class_colour, (name, entry_width) in zip(PALETTE, _key_entries(tree), strict=False):
-        ax.add_patch(Rectangle((x, 8), 9, 9, fc=class_colour, lw=0))
+    for name, entry_colour, entry_width in _key_entries(tree, style):
+        ax.add_patch(Rectangle((x, 8), 9, 9, fc=entry_colour, lw=0))
         ax.text(x + 13, 13, name, va="center", fontsize=size, **literal_text())
         x += entry_width

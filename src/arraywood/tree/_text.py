@@ -5,23 +5,29 @@ from typing import Any
 
 import pandas as pd
 
-from arraywood.tree._conditions import Condition, NamedTree
+from arraywood.tree._conditions import Condition, NamedTree, check_depth
+
+_LISTED_LEVELS = 10
 
 
 def format_tree(
     model: Any,
     *,
+    max_depth: int | None = None,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
 ) -> str:
     """Return a fitted tree's rules as indented text.
 
     Thresholds have four decimals, or more where four would send a training row the wrong way.
-    A side that training rows with missing values took says "or missing".
+    A side that training rows with missing values took says "or missing". A long set of levels is
+    cut short; `tree_rules` has it whole.
 
     Parameters
     ----------
     model : DecisionTreeClassifier
+    max_depth : int, optional
+        Levels of splits to show. By default all.
     feature_names, class_names : sequence, optional
         By default the model's own.
 
@@ -41,12 +47,16 @@ def format_tree(
       b
     """
     tree = NamedTree(model, feature_names, class_names)
+    check_depth(max_depth)
     lines = []
-    for node, parent, depth in tree.walk():
+    for node, parent, depth in tree.walk(max_depth):
         if parent >= 0:
-            lines.append(f"{'  ' * (depth - 1)}{tree.condition(parent, node)}\n")
+            condition = tree.condition(parent, node).shortened(_LISTED_LEVELS)
+            lines.append(f"{'  ' * (depth - 1)}{condition}\n")
         if not tree.trees.is_split[node]:
             lines.append(f"{'  ' * depth}{tree.label(node)}\n")
+        elif depth == max_depth:
+            lines.append(f"{'  ' * depth}{tree.label(node)} (splits further)\n")
     return "".join(lines)
 
 

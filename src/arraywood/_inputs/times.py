@@ -1,0 +1,101 @@
+"""Dates, durations and times of day, all counted in seconds."""
+
+import datetime
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from arraywood._arrays import Array
+from arraywood._inputs.numbers import is_missing_marker
+from arraywood._inputs.tables import distinct_values
+
+TIME_KINDS = ("date", "zoned date", "duration", "time of day")
+_DESCRIBED = {
+    "date": "dates without a time zone",
+    "zoned date": "dates with a time zone",
+    "duration": "durations",
+    "time of day": "times of day",
+}
+_CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
+_ISO_DATE = re.compile(
+    rf"\d{{4}}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
+    rf"([T ]{_CLOCK}(:[\d.]+)?(?P<zone>Z|[+-]\d\d(:?\d\d)?)?)?"
+)
+_ISO_TIME = re.compile(rf"{_CLOCK}:[0-5]\d(\.\d+)?")
+_SECOND = np.timedelta64(1, "s")
+_EPOCH = np.datetime64(0, "s")
+
+
+def kind_of_value(value: Any) -> str | None:
+    """Return which of `TIME_KINDS` a value is, perhaps as ISO 8601 text; else None."""
+    if isinstance(value, str):
+        if match := _ISO_DATE.fullmatch(value.strip()):
+            return "zoned date" if match["zone"] else "date"
+        return "time of day" if _ISO_TIME.fullmatch(value.strip()) else None
+    if isinstance(value, datetime.date | np.datetime64 | pd.Period):
+        return "zoned date" if getattr(value, "tzinfo", None) else "date"
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return "duration"
+    return "time of day" if isinstance(value, datetime.time) else None
+
+
+def seconds_of(values: list[Any], kind: str) -> Array:
+    """Return the (n,) seconds of n values of one kind; NaN for a date that does not exist."""
+    if kind == "duration":
+        return _seconds(pd.to_timedelta(values).to_numpy())
+    if kind == "time of day":
+        return _seconds(pd.to_timedelta([str(value) for value in values]).to_numpy())
+    values = [value.start_time if isinstance(value, pd.Period) else value for value in values]
+    moments = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
+    return _seconds(moments.tz_convert(None).to_numpy())
+
+
+def kind_of_dtype(column: pd.Series) -> str | None:
+    """Return the kind of a column whose dtype is one of dates or durations; else None."""
+    if column.dtype.kind == "M":
+        return "zoned date" if column.dt.tz else "date"
+    return "duration" if column.dtype.kind == "m" else None
+
+
+def read_seconds(column: pd.Series, kind: str) -> Array:
+    """Return a column of the given kind as (rows,) seconds, with NaN for missing cells.
+
+    Dates count from the start of 1970, in UTC if they have a time zone.
+    """
+    if kind_of_dtype(column) == kind:
+        column = column.dt.tz_convert(None) if kind == "zoned date" else column
+        return _seconds(column.to_numpy())
+    place, values = distinct_values(column)
+    fitting = [index for index, value in enumerate(values) if kind_of_value(value) == kind]
+    seconds = np.full(len(values) + 1, np.nan)
+    seconds[fitting] = seconds_of([values[index] for index in fitting], kind)
+    for index in np.isnan(seconds[:-1]).nonzero()[0]:
+        if not is_missing_marker(values[index]):
+            raise ValueError(
+                f"Column {column.name!r} must hold {_DESCRIBED[kind]}, but holds {values[index]!r}."
+            )
+    return seconds[place]
+
+
+def _seconds(times: Any) -> Array:
+    """Convert datetime64 or timedelta64 values, so that the unit cannot change the result."""
+    spans = times - _EPOCH if times.dtype.kind == "M" else times
+    with np.errstate(invalid="ignore"):
+        # Dividing all at once would round a large count of nanoseconds first.
+        return spans // _SECOND + spans % _SECOND / _SECOND
+
+
+def time_text(seconds: float, kind: str, margin: float) -> str:
+    """Print seconds as a date or time, in the coarsest unit that stays within `margin`."""
+    for unit, size in ("D", 86_400), ("m", 60), ("s", 1), ("ms", 1e-3), ("us", 1e-6):  # noqa: B007
+        count = round(seconds / size)
+        if abs(count * size - seconds) < margin or count * size == seconds:
+            break
+    if kind == "duration":
+        return str(pd.Timedelta(count, unit.replace("m", "min") if unit == "m" else unit))
+    date, _, time = str(np.datetime64(count, unit)).partition("T")  # type: ignore[call-overload]
+    if kind == "time of day":
+        return time or "00:00"
+    return f"{date} {time}".strip() + " UTC" * (kind == "zoned date")
