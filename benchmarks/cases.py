@@ -89,7 +89,7 @@ def _working_memory(model, X, y):
     """Return the megabytes that a fit takes beyond X and the model."""
     fitting = peak_megabytes(partial(model.fit, X, y))
     fitted = model._model
-    arrays = [*vars(fitted.trees).values(), *fitted.ballots]
+    arrays = [*vars(fitted.trees).values(), *vars(fitted.trees.values).values(), *fitted.table]
     return fitting - sum(each.nbytes for each in arrays if isinstance(each, np.ndarray)) / 1e6
 
 

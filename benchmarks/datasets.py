@@ -18,6 +18,7 @@ SETS = (
     "diamonds",
     "flights",
 )
+NUMBER_SETS = ("diabetes", "friedman-20k", "friedman-100k", "diamond prices", "flight delays")
 
 
 def table(name):
@@ -54,6 +55,22 @@ def load(name):
         loader = getattr(datasets, "load_" + name.replace("cancer", "breast_cancer"))
         X, y = loader(return_X_y=True)
     return np.ascontiguousarray(X, dtype=np.float64), y
+
+
+@cache
+def load_numbers(name):
+    """Return one of `NUMBER_SETS` as a float64 matrix and a numeric target."""
+    if name == "diabetes":
+        return datasets.load_diabetes(return_X_y=True)
+    if name.startswith("friedman"):
+        return datasets.make_friedman1(int(name[9:-1]) * 1000, 20, noise=1, random_state=0)
+    if name == "diamond prices":
+        X = pd.get_dummies(pd.read_csv(DATA / "diamonds.csv.xz"))
+        y = X.pop("price")
+    else:
+        X = pd.DataFrame(load("flights")[0], columns=table("flights")[0].columns)
+        y = X.pop("dep_delay")
+    return np.ascontiguousarray(X, dtype=np.float64), y.to_numpy(dtype=np.float64)
 
 
 def forest_size(n_rows):

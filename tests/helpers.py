@@ -68,6 +68,8 @@ def assert_same_tree(ours, theirs, weights=True):
 
 def assert_same_forest(ours, theirs, X):
     assert len(ours) == len(theirs)
-    assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
+    assert_array_equal(
+        *(getattr(each, "predict_proba", each.predict)(X) for each in (ours, theirs))
+    )
     assert_array_equal(ours.apply(X), theirs.apply(X))
     assert_array_equal(ours.feature_importances_, theirs.feature_importances_)

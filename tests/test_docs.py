@@ -33,14 +33,14 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("module", [arraywood, arraywood.parity])
+@pytest.mark.parametrize("module", [arraywood, arraywood.tree, arraywood.parity])
 def test_public_names_are_in_the_reference_and_their_examples_hold(module):
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")
     for name in module.__all__:
         public = getattr(module, name)
-        assert f"`{name}" in reference
+        assert re.search(rf"`{name}\b", reference), name
         for parameter in public().get_params() if hasattr(public, "get_params") else []:
-            assert f"`{parameter}" in reference
+            assert re.search(rf"`{parameter}\b", reference), parameter
         examples = doctest.DocTestParser().get_doctest(
             public.__doc__, {name: public}, name, None, 0
         )

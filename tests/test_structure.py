@@ -37,16 +37,37 @@ def imported_names(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     assert {path.stem for path in SOURCE.iterdir()} <= {*LAYERS, "py", "__pycache__"}
-    for path in [*SOURCE.glob(f"{layer}.py"), *SOURCE.glob(f"{layer}/*.py")]:
+    for path in [*SOURCE.glob(f"{layer}.py"), *SOURCE.glob(f"{layer}/**/*.py")]:
         for name in imported_names(path):
             package, *parts = name.split(".")
             if package == "arraywood" and parts != ["__version__"]:
                 assert LAYERS.index(parts[0]) <= LAYERS.index(layer), (path, name)
+            if parts[:1] == ["_cart"] and layer != "_cart":
+                assert len(parts) == 2, (path, name)
             if package == "sklearn":
                 assert layer not in ("_cart", "_logistic"), (path, name)
                 assert layer == "_sklearn_private" or "._" not in name, (path, name)
 
 
+#: What each part of the trees' code may import of the others.
+CART_PARTS = {
+    "rules": set(),
+    "targets": {"rules"},
+    "data": {"rules"},
+    "model": {"rules", "targets", "data"},
+    "vectorised": {"rules", "targets", "data", "model"},
+    "predict": {"rules", "targets", "model", "vectorised.routing"},
+}
+
+
+@pytest.mark.parametrize("part", CART_PARTS)
+def test_the_parts_of_the_trees_code_keep_apart(part):
+    allowed = tuple(f"arraywood._cart.{each}." for each in {part, *CART_PARTS[part]})
+    for path in (SOURCE / "_cart" / part).rglob("*.py"):
+        for name in imported_names(path):
+            assert not name.startswith("arraywood._cart") or name.startswith(allowed), (path, name)
+
+
 def test_a_worker_starts_without_scikit_learn():
-    code = "import sys, arraywood._cart.batches; print('sklearn' in sys.modules)"
+    code = "import sys, arraywood._cart; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

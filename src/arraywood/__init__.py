@@ -6,15 +6,34 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from arraywood._scoring import compare_models
     from arraywood._storage import load, save
-    from arraywood.ensemble import RandomForestClassifier
+    from arraywood.ensemble import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
     from arraywood.linear_model import LogisticRegression
-    from arraywood.tree import DecisionTreeClassifier, format_tree, plot_tree, tree_rules
+    from arraywood.tree import (
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ExtraTreeClassifier,
+        ExtraTreeRegressor,
+        format_tree,
+        plot_tree,
+        tree_rules,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
     "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "LogisticRegression",
     "RandomForestClassifier",
+    "RandomForestRegressor",
     "compare_models",
     "format_tree",
     "load",
@@ -25,24 +44,15 @@ __all__ = [
 
 # Names are imported on first use, so that a worker process, which needs only the engine, starts
 # without the second that scikit-learn takes to import.
-_HOMES = {
-    "DecisionTreeClassifier": "tree",
-    "LogisticRegression": "linear_model",
-    "RandomForestClassifier": "ensemble",
-    "compare_models": "_scoring",
-    "format_tree": "tree",
-    "load": "_storage",
-    "plot_tree": "tree",
-    "save": "_storage",
-    "tree_rules": "tree",
-}
+_HOMES = ("_scoring", "tree", "ensemble", "linear_model", "_storage")
 
 
 def __getattr__(name: str) -> Any:
     if name in ("ensemble", "linear_model", "parity", "tree"):
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"{__name__}.{home}"), name):
+            return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

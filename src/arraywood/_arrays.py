@@ -1,5 +1,6 @@
 """Small array tricks that several modules share."""
 
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,3 +49,41 @@ def find_sorted(haystack: Array, needles: Array) -> tuple[Array, Array]:
 def dense(matrix: Matrix) -> Array:
     """Return a sparse matrix as an array, and an array as it is."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def running_sums(rows: Array) -> Array:
+    """Return the (k, n) cumulative sums of k rows, added strictly from the first to the last.
+
+    ``sum`` may add in pairs, and ``cumsum`` is slow down a few long rows.
+    """
+    if len(rows) > rows.shape[1]:
+        return np.add.accumulate(rows, axis=0, dtype=rows.dtype)
+    sums = rows.copy()
+    for before, row in pairwise(sums):
+        row += before
+    return sums
+
+
+def totals_before(addend: Array) -> Array:
+    """Return the (n + 1,) sums of (n,) addends before each one, and of all, in their own dtype.
+
+    In integers a difference of two such sums is exact even if the sums have overflowed.
+    """
+    total = np.zeros(len(addend) + 1, dtype=addend.dtype)
+    np.add.accumulate(addend, out=total[1:])
+    return total
+
+
+def by_row(matrix: Matrix) -> Matrix:
+    """Return a sparse matrix in the format whose rows are quick to select; an array as it is."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+
+
+def places_among(positions: Array, bounds: Array) -> Array:
+    """Return how many of (n,) distinct, ascending positions lie before each of (k,) bounds."""
+    if len(bounds) * 24 < bounds[-1]:
+        return positions.searchsorted(bounds)
+    # For so many bounds, one pass is faster than a search for each.
+    is_listed = np.zeros(bounds[-1] + 1, dtype=np.int32)
+    is_listed[positions] = 1
+    return totals_before(is_listed).take(bounds).astype(np.intp)

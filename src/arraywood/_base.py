@@ -1,10 +1,11 @@
-"""What all three estimators share: safe fitting, and a versioned state for pickles and files."""
+"""What all estimators share: safe fitting, and a versioned state for pickles and files."""
 
+from abc import ABCMeta
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 
 from arraywood._migrations import FORMAT_VERSION, migrated
 from arraywood._sklearn_private import FIT_TIME_ATTRIBUTES, fit_context
@@ -28,7 +29,7 @@ def all_or_nothing(fit: Fit) -> Fit:
     return cast(Fit, guarded_fit)
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Estimator(BaseEstimator, metaclass=ABCMeta):
     """Base of the estimators.
 
     Their state is their public attributes as they are, plus a description of the private ones

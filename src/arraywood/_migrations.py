@@ -41,6 +41,8 @@ def _trees_from_1(attributes: State, packed: State) -> None:
     attributes.setdefault("categorical_split", "guarded")
     if not packed:
         return
+    if packed["criterion"] == "log_loss":
+        packed["criterion"] = "entropy"
     categories = attributes["categories_"]
     attributes["feature_kinds_"] = categories and [
         "number" if levels is None else "levels" for levels in categories

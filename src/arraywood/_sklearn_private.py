@@ -14,6 +14,7 @@ from arraywood._arrays import Array
 
 __all__ = [
     "Interval",
+    "PartialDependenceHook",
     "RealNotInt",
     "StrOptions",
     "check_sample_weight",
@@ -29,6 +30,17 @@ __all__ = [
 
 #: Attributes that scikit-learn keeps on an estimator only while it is being fitted.
 FIT_TIME_ATTRIBUTES = ("_callback_fit_ctx", "_skl_callbacks_to_teardown", "_parent_callback_ctx")
+
+
+class PartialDependenceHook:
+    """Gives a regressor the method that ``partial_dependence(method="recursion")`` calls."""
+
+    def _partial_dependence(self, grid: Array, features: Array) -> Array:
+        """Return the (points,) dependence on (points, n) values of (n,) features."""
+        raise NotImplementedError
+
+    def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> Array:
+        return self._partial_dependence(np.asarray(grid), np.asarray(target_features, np.intp))
 
 
 def validate_parameters(estimator: Any) -> None:

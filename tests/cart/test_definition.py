@@ -4,12 +4,19 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from arraywood import DecisionTreeClassifier, RandomForestClassifier
+from arraywood import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from tests.cart import scalar_grower
 from tests.helpers import awkward_data
 
 
-@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize(
+    "criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+)
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("form", ["dense", "missing", "sparse"])
 @pytest.mark.parametrize("seed", range(4))
@@ -18,7 +25,10 @@ def test_lone_trees(seed, form, splitter, criterion):
     rng = np.random.default_rng(seed)
     weight = [np.ones(36), rng.integers(0, 4, 36), rng.random(36), np.ones(36)][seed]
     n_drawn, least = [None, 1, 2, None][seed], 1 + seed // 3
-    tree = DecisionTreeClassifier(
+    kind = DecisionTreeClassifier
+    if criterion not in ("gini", "entropy"):
+        kind, y = DecisionTreeRegressor, y * rng.choice([0.3, 1], 36)
+    tree = kind(
         criterion=criterion,
         splitter=splitter,
         max_features=n_drawn,
@@ -31,13 +41,14 @@ def test_lone_trees(seed, form, splitter, criterion):
 
 
 @pytest.mark.parametrize(("n_copies", "n_drawn"), [(1, 2), (1, 5), (4, 19), (4, 20)])
-def test_forests(n_copies, n_drawn):
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_forests(kind, n_copies, n_drawn):
     X, y = awkward_data(7, 30)
     X = np.tile(X, n_copies)
-    forest = RandomForestClassifier(3, max_features=n_drawn, random_state=0).fit(X, y)
+    forest = kind(3, max_features=n_drawn, random_state=0).fit(X, y)
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         weight = np.bincount(rows, minlength=len(y))
         expected = scalar_grower.grow(
-            X, y, weight, tree.random_state, criterion="gini", n_drawn=n_drawn
+            X, y, weight, tree.random_state, criterion=forest.criterion, n_drawn=n_drawn
         )
         assert scalar_grower.nodes_of(tree.tree_) == expected

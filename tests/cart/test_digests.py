@@ -30,6 +30,19 @@ CASES = [
     (FOREST, "digits", "dense", {"categorical_features": [9, 10, 20], "categorical_split": "best"}),
     (TREE, "diamonds", "missing", {"splitter": "random"}),
     (TREE, "diamonds", "sparse", {"splitter": "random", "max_features": 3}),
+    (FOREST, "digits", "dense", {"categorical_features": [9, 10, 20]}),
+    ("ExtraTreesClassifier", "digits", "dense", {"categorical_features": [9, 10, 20]}),
+    *(
+        (kind, "digits", form, {"criterion": criterion})
+        for kind in ("DecisionTreeRegressor", "ExtraTreesRegressor")
+        for criterion, form in (
+            ("squared_error", "weighted"),
+            ("poisson", "missing"),
+            ("absolute_error", "dense"),
+        )
+    ),
+    ("RandomForestRegressor", "digits", "dense", {}),
+    ("RandomForestRegressor", "digits", "outputs", {"categorical_features": [9, 10, 20]}),
     *(
         (FOREST, "diamonds", "dense", settings)
         for settings in (

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from arraywood._cart import draws, tuning
+from arraywood._cart.rules import draws
 
 
 @pytest.mark.parametrize("by_sorting", [False, True])
 def test_every_ordered_draw_is_equally_likely(by_sorting, monkeypatch):
-    monkeypatch.setattr(tuning, "draws_by_sorting", lambda *_: by_sorting)
+    monkeypatch.setattr(draws, "draws_by_sorting", lambda *_: by_sorting)
     seeds = draws.child_seeds(draws.root_seeds(np.arange(6000)))
     drawn, counts = np.unique(draws.draw_features(seeds, 3, 5), axis=1, return_counts=True)
     assert drawn.shape == (3, 5 * 4 * 3)

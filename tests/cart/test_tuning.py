@@ -4,65 +4,93 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from arraywood import RandomForestClassifier
-from arraywood._cart import tuning
+from arraywood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from arraywood._cart import scheduling
+from arraywood._cart.vectorised import tuning
 from tests.helpers import assert_same_forest, awkward_data
 
-CHANGES = {
-    "tiny blocks": {"BLOCK_ENTRIES": 50},
-    "one tree a batch": {"BATCH_SAMPLES": 1},
-    "tiny routing blocks": {
-        "ROUTE_PAIRS": 64,
-        "ROUTE_ROWS": 16,
-        "ROUTE_CELLS": 64,
-        "CHUNK_ROWS": 50,
-    },
-    "always drop finished pairs": {"drops_finished": lambda *_: True},
-    "always skip the minimum": {"skips_minimum": lambda _: True},
-    "never skip the minimum": {"skips_minimum": lambda _: False},
-    "always sort by class": {"sorts_by_class": lambda *_: True},
-    "sort by class, skipping the minimum": {
-        "sorts_by_class": lambda *_: True,
-        "skips_minimum": lambda _: True,
-    },
-    "never sum class by class": {"sums_class_by_class": lambda _: False},
-    "never tabulate levels": {"tabulates_levels": lambda *_: False},
-    "never rank by counting": {"ranks_by_counting": lambda *_: False},
+LEVELS = {"categorical_features": [1, 2]}
+MODELS = {
+    "plain": (RandomForestClassifier, {}),
+    "all features": (RandomForestClassifier, {"max_features": None, "min_samples_leaf": 2}),
+    "entropy": (RandomForestClassifier, {"criterion": "entropy"}),
+    "fractions": (RandomForestClassifier, {"class_weight": "balanced_subsample"}),
+    "levels": (RandomForestClassifier, LEVELS),
+    "leaves": (RandomForestClassifier, {"max_leaf_nodes": 9, "feature_sampling": "tree"}),
+    "random": (ExtraTreesClassifier, LEVELS),
+    "numbers": (RandomForestRegressor, LEVELS),
+    "medians": (RandomForestRegressor, {"criterion": "absolute_error", "max_features": 2}),
 }
-SETTINGS = [
-    {},
-    {"max_features": None, "min_samples_leaf": 2},
-    {"class_weight": "balanced_subsample", "criterion": "entropy"},
-    {"categorical_features": [1, 2]},
-    {"max_leaf_nodes": 9, "feature_sampling": "tree"},
-]
+CLASSIFIERS = [name for name, (kind, _) in MODELS.items() if kind is not RandomForestRegressor]
+#: Each yes-or-no choice, and the models that make it.
+CHOICES = {
+    "skips_minimum": ["plain", "all features", "fractions", "levels", "numbers"],
+    "sorts_by_class": CLASSIFIERS,
+    "sums_class_by_class": CLASSIFIERS,
+    "scans_constants": ["plain", "leaves"],
+    "tabulates_levels": ["levels", "random", "numbers"],
+    "drops_finished": ["plain", "levels"],
+}
+SIZES = {
+    "tiny blocks": [(tuning, "BLOCK_ENTRIES", 50)],
+    "one tree a batch": [(scheduling, "BATCH_SAMPLES", 1)],
+    "tiny routing blocks": [
+        (tuning, "ROUTE_PAIRS", 64),
+        (tuning, "ROUTE_ROWS", 16),
+        (tuning, "ROUTE_CELLS", 64),
+        (scheduling, "CHUNK_ROWS", 50),
+    ],
+}
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("settings", SETTINGS, ids=str)
-@pytest.mark.parametrize("missing", [False, True])
-def test_tuning_is_invisible(change, settings, missing, monkeypatch):
+def fitted(name, missing):
+    kind, settings = MODELS[name]
     X, y = awkward_data(5, n_rows=150, missing=missing)
-    X = (3 * X).round()
-    expected = RandomForestClassifier(6, random_state=0, **settings).fit(X, y)
-    proba = expected.predict_proba(X)
-    for name, value in CHANGES[change].items():
-        monkeypatch.setattr(tuning, name, value)
-    forest = RandomForestClassifier(6, random_state=0, **settings).fit(X, y)
+    X = np.column_stack([(3 * X).round(), np.ones(150)])
+    return kind(6, random_state=0, **settings).fit(X, y), X
+
+
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize(("choice", "name"), [(c, name) for c in CHOICES for name in CHOICES[c]])
+def test_choices_are_invisible(choice, name, missing, monkeypatch):
+    forests, asked = [], []
+    for answer in (False, True):
+        monkeypatch.setattr(
+            tuning, choice, lambda *_, answer=answer: asked.append(answer) or answer
+        )
+        forest, X = fitted(name, missing)
+        forests.append((forest, forest.apply(X)))
+    assert set(asked) == {False, True}
+    assert np.array_equal(forests[0][1], forests[1][1])
+    assert_same_forest(forests[0][0], forests[1][0], X)
+
+
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("sizes", SIZES)
+def test_sizes_are_invisible(sizes, name, missing, monkeypatch):
+    expected, X = fitted(name, missing)
+    predicted = getattr(expected, "predict_proba", expected.predict)(X)
+    for change in SIZES[sizes]:
+        monkeypatch.setattr(*change)
+    forest, _ = fitted(name, missing)
     assert_same_forest(forest, expected, X)
-    assert np.array_equal(forest.predict_proba(X), proba)
+    assert np.array_equal(getattr(forest, "predict_proba", forest.predict)(X), predicted)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("name", ["plain", "all features", "entropy", "random", "medians"])
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("block_entries", [40, 10_000])
-def test_sparse_and_dense_give_the_same_forest(seed, block_entries, monkeypatch):
+def test_sparse_and_dense_give_the_same_forest(name, seed, block_entries, monkeypatch):
     monkeypatch.setattr(tuning, "BLOCK_ENTRIES", block_entries)
     monkeypatch.setattr(tuning, "ROUTE_CELLS", block_entries)
     monkeypatch.setattr(tuning, "sorts_by_class", lambda *_: block_entries == 40)
     rng = np.random.default_rng(seed)
-    X = rng.integers(-2 * (seed % 2), 4, (80, 30)) * (rng.random((80, 30)) < 0.15)
-    y = rng.integers(0, 3, 80)
-    forest = RandomForestClassifier(5, random_state=0, min_samples_leaf=1 + seed // 4)
-    dense = RandomForestClassifier(**forest.get_params()).fit(X, y)
-    assert_same_forest(forest.fit(sparse.csr_array(X), y), dense, sparse.coo_matrix(X))
+    X = rng.integers(-2 * (seed % 2), 4, (60, 20)) * (rng.random((60, 20)) < 0.15 + seed // 3 * 0.8)
+    y = rng.integers(0, 3, 60)
+    kind, settings = MODELS[name]
+    dense, forest = (
+        kind(3, random_state=0, **settings | {"categorical_features": None}) for _ in "ab"
+    )
+    assert_same_forest(forest.fit(sparse.csr_array(X), y), dense.fit(X, y), sparse.coo_matrix(X))
     assert np.array_equal(forest.apply(sparse.csr_array(X)), dense.apply(X))

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 
 from arraywood import DecisionTreeClassifier, RandomForestClassifier, format_tree
-from arraywood._cart import tuning
+from arraywood._cart import scheduling
 from tests.helpers import assert_same_forest, assert_same_tree, awkward_data, penguins, real_set
 
 X, y = real_set("wine")
@@ -138,8 +138,8 @@ def test_warm_start_refusals_lose_nothing():
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_any_n_jobs_gives_the_same_bits(backend, monkeypatch):
     expected = RandomForestClassifier(11, random_state=0).fit(X, y)
-    monkeypatch.setattr(tuning, "WORKER_ENTRIES", 0)
-    monkeypatch.setattr(tuning, "ROUTE_PAIRS", 16)
+    monkeypatch.setattr(scheduling, "WORKER_ENTRIES", 0)
+    monkeypatch.setattr(scheduling, "THREAD_PAIRS", 128)
     with joblib.parallel_config(backend=backend):
         assert_same_forest(
             RandomForestClassifier(11, random_state=0, n_jobs=2).fit(X, y), expected, X

@@ -22,11 +22,16 @@ MODULES = [
     "sklearn.ensemble.tests.test_forest",
     "sklearn.linear_model.tests.test_logistic",
 ]
-REPLACED = {
-    sklearn.tree: arraywood.DecisionTreeClassifier,
-    sklearn.ensemble: arraywood.RandomForestClassifier,
-    sklearn.linear_model: arraywood.LogisticRegression,
-}
+REPLACED = [
+    (theirs, getattr(ours, name))
+    for theirs, ours in (
+        (sklearn.tree, arraywood.tree),
+        (sklearn.ensemble, arraywood.ensemble),
+        (sklearn.linear_model, arraywood.linear_model),
+    )
+    for name in ours.__all__
+    if isinstance(getattr(ours, name), type)
+]
 LISTED = Path(__file__).with_name("upstream-failures.txt")
 LEAST_SHARE = 0.9
 
@@ -36,7 +41,7 @@ class Tally:
 
     def __init__(self):
         self.outcomes, self.has_fitted = {}, False
-        for module, ours in REPLACED.items():
+        for module, ours in REPLACED:
             ours.fit = self._noting(ours.fit)
             setattr(module, ours.__name__, ours)
 

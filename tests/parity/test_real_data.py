@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier
-from arraywood._cart import scanning
+from arraywood._cart.vectorised.scores.classes import ClassScores
 from arraywood.parity import assert_parity, cross_check
 from tests import reference
 from tests.helpers import REAL_SETS, real_set
@@ -58,14 +58,15 @@ def test_every_node_against_brute_force(split):
 
 
 def test_both_checks_fail_on_a_planted_wrong_split(monkeypatch):
-    choose = scanning._choose
+    costs = ClassScores.costs
 
-    def second_best_at_one_depth(costs, groups, n_nodes):
-        if n_nodes == 2:
-            costs[0][costs[0] == costs[0].min()] = np.inf
-        return choose(costs, groups, n_nodes)
+    def second_best_at_one_depth(self, cuts):
+        cost = costs(self, cuts)
+        if len(self.block) == 2:
+            cost[cost == np.nanmin(cost)] = np.inf
+        return cost
 
-    monkeypatch.setattr(scanning, "_choose", second_best_at_one_depth)
+    monkeypatch.setattr(ClassScores, "costs", second_best_at_one_depth)
     X, y = real_set("wine")
     with pytest.raises(AssertionError, match="Unexplained: At node"):
         assert_parity(DecisionTreeClassifier(), X, y)

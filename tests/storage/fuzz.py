@@ -102,7 +102,8 @@ def main(folder, n_mutations):
                 outcomes["refused"] += 1
                 continue
             # What passes every check is another valid model.
-            assert name.startswith("logistic") or ((proba >= 0) & (proba <= 1 + 1e-12)).all()
+            is_tree_classifier = not name.startswith("logistic") and "regressor" not in name
+            assert not is_tree_classifier or ((proba >= 0) & (proba <= 1 + 1e-12)).all()
             assert len(mutant.predict(INPUTS[name])) == len(proba)
             outcomes["loaded"] += 1
     print(json.dumps(outcomes))

@@ -3,7 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier
+from arraywood import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    LogisticRegression,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from tests.helpers import penguins
 
 FRAME, SPECIES = penguins()
@@ -17,6 +24,18 @@ INPUTS = {
     "logistic": NUMBERS,
     "logistic-sparse": NUMBERS.to_numpy(),
 }
+#: The models that format 1 could not hold.
+INPUTS_SINCE_2 = {
+    "tree-regressor": NUMBERS,
+    "forest-regressor": FRAME.assign(
+        island=pd.Categorical(FRAME["island"], ordered=True),
+        year=pd.to_datetime(FRAME["year"].astype(str)),
+        nest=[f"n{row // 4 if row % 5 else row + 100}" for row in range(len(FRAME))],
+    ),
+    "extra-trees": FRAME,
+}
+INPUTS_OF_FORMAT = {1: dict(INPUTS), 2: INPUTS | INPUTS_SINCE_2}
+INPUTS |= INPUTS_SINCE_2
 
 
 def fitted_models():
@@ -51,6 +70,19 @@ def fitted_models():
             FRAME["year"],
             weight,
         ),
+        "tree-regressor": (
+            DecisionTreeRegressor(criterion="absolute_error", max_depth=3),
+            outputs,
+            weight,
+        ),
+        "forest-regressor": (
+            RandomForestRegressor(
+                30, max_depth=3, max_features=2, keep_targets=True, oob_score=True, random_state=0
+            ),
+            outputs[:, 0],
+            None,
+        ),
+        "extra-trees": (ExtraTreesClassifier(3, max_depth=4, random_state=0), SPECIES, None),
         "logistic": (LogisticRegression(C=np.inf, solver="gd", tol=0, max_iter=5), SPECIES, None),
         "logistic-sparse": (LogisticRegression(l1_ratio=1, C=0.01), SPECIES == "Gentoo", None),
     }
@@ -60,7 +92,10 @@ def fitted_models():
 
 
 def stacked_proba(model, name):
-    proba = model.predict_proba(INPUTS[name])
+    """A classifier's probabilities side by side, or a regressor's predictions and quantiles."""
+    if getattr(model, "keep_targets", False):
+        return np.c_[model.predict(INPUTS[name]), model.predict_quantiles(INPUTS[name], [0.1, 0.9])]
+    proba = getattr(model, "predict_proba", model.predict)(INPUTS[name])
     return np.hstack(proba) if isinstance(proba, list) else proba
 
 

@@ -8,18 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from arraywood import DecisionTreeClassifier, format_tree, load, save
-from tests.storage.models import INPUTS, fitted_models, odd_columns, stacked_proba
+from tests.storage.models import INPUTS, INPUTS_OF_FORMAT, fitted_models, odd_columns, stacked_proba
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+STORED = [(folder, name) for folder in FOLDERS for name in INPUTS_OF_FORMAT[int(folder.name[7:])]]
 
 
 def unpickle(path):
     return pickle.loads(path.read_bytes())
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 @pytest.mark.parametrize(("suffix", "read"), [(".arraywood", load), (".pickle", unpickle)])
-@pytest.mark.parametrize("name", INPUTS)
+@pytest.mark.parametrize(("folder", "name"), STORED, ids=lambda each: getattr(each, "name", each))
 def test_old_models_predict_as_they_did(folder, suffix, read, name):
     expected = json.loads((folder / "expected.json").read_text())[name]
     model = read(folder / (name + suffix))
@@ -56,9 +56,10 @@ def test_an_unfitted_pickle_gets_the_new_parameters():
     assert (tree.max_depth, tree.categorical_split) == (3, "guarded")
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_migrated_states_are_whole(folder):
-    for name, model in fitted_models().items():
+def test_migrated_states_are_whole():
+    models = fitted_models()
+    for folder, name in STORED:
+        model = models[name]
         old, new = (each.__getstate__() for each in (unpickle(folder / f"{name}.pickle"), model))
         for part in ("attributes", "packed"):
             assert set(old[part]) == set(new[part])

@@ -53,6 +53,8 @@ def test_blanks_among_numbers_are_missing(blank):
         ([*AMOUNTS, "?"], r"\?"),
         ([*map(str, range(100)), "unknown"], "unknown"),
         ([*AMOUNTS, "1,250.00"], "1,250.00"),
+        ([f"{each} kg" for each in AMOUNTS], "0.00 kg"),
+        ([f"USD {each}" for each in AMOUNTS], "USD 0.00"),
         ([f"${each}" for each in AMOUNTS], r"\$0.00"),
         ([each.replace(".", ",") + "%" for each in AMOUNTS], "0,00%"),
         ([f"2020-01-{day:02}" for day in range(1, 30)] + ["soon"], "soon"),
@@ -91,6 +93,14 @@ def test_ordered_numbers_place_new_ones(step):
     tree = fitted(tens, tens > 45, pd.CategoricalDtype(tens[::step], ordered=True))
     for dtype in None, "category":
         assert tree.predict(frame([5, 85, 42, 48], dtype)).tolist() == [0, 1, 0, 1]
+
+
+def test_ordered_dates_and_intervals_place_new_ones():
+    months = pd.date_range("2020", periods=4, freq="MS")
+    tree = fitted(pd.Categorical(months[:3], ordered=True), [0, 0, 1])
+    assert tree.predict(frame(months)).tolist() == [0, 0, 1, 1]
+    tree = fitted(pd.qcut(np.arange(100), 4), np.arange(100) // 50)
+    assert tree.predict(frame(pd.cut([5, 95], [0, 10, 90, 100]))).tolist() == [0, 1]
 
 
 DAYS = pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-03"])
@@ -159,6 +169,10 @@ def test_dates_have_one_unit_and_print_as_dates():
             "1900-01-01 00:00:00.200",
         ),
         (pd.to_timedelta([10, 20], "min"), "0 days 00:15:00"),
+        (["0 days 00:10:00", "0 days 00:20:00"], "0 days 00:15:00"),
+        (["9:00:00", "10:00"], "09:30"),
+        (["2020/01/01 9:00:00 UTC", "2020-01-01 11:00:00 +0100"], "2020-01-01 09:30 UTC"),
+        (["2020-01-01 00:00:00.1234567", "9999-12-31 23:59:59.9999999"], "6010-01-01"),
         ([datetime.time(9), datetime.time(10)], "09:30"),
     ],
 )

@@ -161,3 +161,31 @@ def test_any_number_of_ids_is_harmless_or_refused_by_name(monkeypatch):
     monkeypatch.setattr("arraywood._inputs.levels.MAX_LEVELS", 69_999)
     with pytest.raises(ValueError, match="'id' has 70,000 levels, above the limit of 69,999"):
         DecisionTreeClassifier().fit(X, y)
+
+
+def test_class_weights_hide_no_signal_and_lend_none_to_noise():
+    rng = np.random.default_rng(0)
+    level = rng.integers(0, 500, 16_000)
+    y = rng.random(16_000) < np.where(level < 50, 0.2, 0.002)
+    X = pd.DataFrame({"c": named(level), "x": rng.normal(size=16_000) + y})
+    forest = RandomForestClassifier(
+        30, min_samples_leaf=10, class_weight="balanced", random_state=0
+    )
+
+    def auc(data):
+        proba = forest.fit(data[:8000], y[:8000]).predict_proba(data[8000:])
+        return roc_auc_score(y[8000:], proba[:, 1])
+
+    assert auc(X.assign(c=rng.permutation(X["c"]))) > auc(X[["x"]]) - 0.01
+    assert auc(X) > 0.88
+    assert forest.oob_permutation_importance(X[:8000], y[:8000])["mean"].idxmax() == "c"
+
+
+def test_the_id_of_repeated_rows_is_harmless():
+    X, y = real_set("breast_cancer")
+    X, rows = pd.DataFrame(X).add_prefix("x"), np.arange(0, len(y), 2).repeat(5)
+    with_id, without = (
+        DecisionTreeClassifier().fit(each.iloc[rows], y[rows]).predict(each[1::2])
+        for each in (X.assign(id=named(range(len(y)))), X)
+    )
+    assert_array_equal(with_id, without)

@@ -1,4 +1,89 @@
-"""The array engine that grows, prunes and evaluates batches of trees.
+"""Trees as arrays, knowing nothing of scikit-learn. ``docs/engine.md`` is the guided tour.
 
-It knows nothing of scikit-learn. ``docs/engine.md`` is the guided tour.
+===========  ==========================================================================
+rules        All that can change a model: limits, draws, ties, fixed point, thresholds
+targets      What a node of classes or of numbers costs: the criteria
+data         Ranked columns, and each tree's rows
+vectorised   The NumPy engine, which grows trees and routes rows
+model        Fitted trees: their shape and values, pruning, importances, packing
+predict      From leaves to votes, quantiles and paths
+===========  ==========================================================================
+
+The rest of the package imports only the names below.
 """
+
+from arraywood._cart import scheduling
+from arraywood._cart.data.bootstrap import RowSampler, balancing_weights, seeded
+from arraywood._cart.growing import Training, grow_batch
+from arraywood._cart.model.checked_arrays import stored_array
+from arraywood._cart.model.gains import cost_units, gains, importances
+from arraywood._cart.model.leaf_table import LeafTable
+from arraywood._cart.model.level_sets import MAX_LEVELS, RARE
+from arraywood._cart.model.node_values import ClassCounts, Estimates
+from arraywood._cart.model.ordering import best_first_order, preorder
+from arraywood._cart.model.packing import pack_trees, unpack_trees
+from arraywood._cart.model.pruning import pruning_path
+from arraywood._cart.model.trees import Trees
+from arraywood._cart.predict.dependence import partial_dependence
+from arraywood._cart.predict.paths import decision_paths, path_contributions
+from arraywood._cart.predict.quantiles import (
+    KeptTargets,
+    pack_kept_targets,
+    predict_quantiles,
+    unpack_kept_targets,
+)
+from arraywood._cart.predict.routing import leaf_blocks, leaves, steps_up
+from arraywood._cart.predict.votes import elected_classes, mean_predictions
+from arraywood._cart.rules.draws import tree_features
+from arraywood._cart.rules.levels import FEW_LEVELS, guarded_columns, row_keys
+from arraywood._cart.rules.limits import Rules
+from arraywood._cart.targets.class_criteria import CLASS_CRITERIA
+from arraywood._cart.targets.kinds import Classes, Numbers, Target, output_slices
+from arraywood._cart.targets.number_criteria import NUMBER_CRITERIA
+
+__all__ = [
+    "CLASS_CRITERIA",
+    "ClassCounts",
+    "Classes",
+    "Estimates",
+    "KeptTargets",
+    "LeafTable",
+    "FEW_LEVELS",
+    "MAX_LEVELS",
+    "NUMBER_CRITERIA",
+    "Numbers",
+    "RARE",
+    "RowSampler",
+    "Rules",
+    "Target",
+    "Training",
+    "Trees",
+    "balancing_weights",
+    "best_first_order",
+    "cost_units",
+    "decision_paths",
+    "elected_classes",
+    "gains",
+    "grow_batch",
+    "guarded_columns",
+    "importances",
+    "leaf_blocks",
+    "leaves",
+    "mean_predictions",
+    "output_slices",
+    "pack_kept_targets",
+    "pack_trees",
+    "partial_dependence",
+    "path_contributions",
+    "predict_quantiles",
+    "preorder",
+    "pruning_path",
+    "row_keys",
+    "scheduling",
+    "seeded",
+    "steps_up",
+    "stored_array",
+    "tree_features",
+    "unpack_kept_targets",
+    "unpack_trees",
+]

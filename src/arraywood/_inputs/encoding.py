@@ -43,10 +43,11 @@ class Encoding:
         """Return a (rows, features) float64 matrix of numbers, codes and seconds."""
         X = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F")
         for index, column in enumerate(columns):
-            X[:, index] = self._encode_column(index, column)
+            X[:, index] = self.encode_column(index, column)
         return X
 
-    def _encode_column(self, index: int, column: pd.Series) -> Array:
+    def encode_column(self, index: int, column: pd.Series) -> Array:
+        """Return the (rows,) numbers of the column at `index`."""
         kind, categories = self.kinds[index], self.categories[index]
         if categories is None:
             return read_numbers(column) if kind == "number" else read_seconds(column, kind)

@@ -64,7 +64,7 @@ def prediction_matrix(estimator: Any, X: Any) -> Matrix:
     if encoding is None:
         if accept_plain_array(estimator, X, reset=False):
             return X
-        if not tables.needs_reading_by_column(X):
+        if isinstance(X, np.ndarray) or not tables.needs_reading_by_column(X):
             return _checked_numbers(estimator, X, "csr", reset=False)
     elif sparse.issparse(X):
         raise ValueError("This model has categorical or date columns, so X cannot be sparse.")

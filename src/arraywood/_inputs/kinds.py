@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from arraywood._arrays import Array
+from arraywood._cart import FEW_LEVELS
 from arraywood._inputs import numbers, times
 from arraywood._inputs.levels import is_ordered
 from arraywood._inputs.tables import distinct_values
@@ -41,7 +42,9 @@ def _kind_of(column: pd.Series) -> str:
     if not values:
         return "levels" if distinct else "number"
     time_kinds = list(filter(None, map(times.kind_of_value, values)))
-    if len(time_kinds) >= 0.9 * len(values):
+    # A few values such as 1:10 and 1:20 are more likely codes than times.
+    are_codes = len(values) <= FEW_LEVELS and all(len(str(value)) <= 5 for value in values)
+    if len(time_kinds) >= 0.9 * len(values) and not are_codes:
         # Reading the column will name any odd cell.
         return time_kinds[0]
     texts = [value for value in values if isinstance(value, str)]

@@ -1,13 +1,13 @@
 """Targets: from labels of any ordinary type to class indices."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 
 from arraywood._arrays import Array
+from arraywood._inputs.targets import check_rows
 
 
 class Labels(NamedTuple):
@@ -22,42 +22,11 @@ class Labels(NamedTuple):
         return tuple(len(classes) for classes in self.classes)
 
 
-def target_array(y: Any, estimator: Any) -> Array:
-    """Return `y` as an array of shape (rows,) or (rows, outputs)."""
-    if y is None:
-        name = type(estimator).__name__
-        raise ValueError(
-            f"This {name} estimator requires y to be passed, but the target y is None."
-        )
-    if sparse.issparse(y):
-        raise TypeError(
-            "Sparse data was passed for y, but dense data is required: use y.toarray()."
-        )
-    target = np.asarray(y)
-    if target.dtype.kind == "U" and isinstance(y, list | tuple):
-        # NumPy would have turned a NaN among strings into the label "nan".
-        _refuse_missing(np.asarray(y, dtype=object))
-    if target.ndim not in (1, 2) or 0 in target.shape[1:]:
-        raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {target.shape}.")
-    return target
-
-
 def encode_labels(y: Array, n_rows: int) -> Labels:
     """Check a (rows,) or (rows, outputs) target against X's length, and encode it."""
-    if len(y) != n_rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]. "
-            f"Number of labels={len(y)} does not match number of samples={n_rows}."
-        )
-    _refuse_missing(y)
+    check_rows(y, n_rows)
     classes, codes = zip(*map(_encode_output, y.reshape(n_rows, -1).T), strict=True)
     return Labels(list(classes), np.stack(codes))
-
-
-def _refuse_missing(y: Array) -> None:
-    missing = pd.isna(y)
-    if missing.any():
-        raise ValueError(f"Input y contains NaN: row {missing.nonzero()[0][0]} has no label.")
 
 
 def _encode_output(y: Array) -> tuple[Array, Array]:

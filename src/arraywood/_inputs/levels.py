@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from arraywood._arrays import Array
-from arraywood._cart.categories import MAX_LEVELS, RARE
+from arraywood._cart import MAX_LEVELS, RARE
 from arraywood._inputs.numbers import is_missing_marker, is_number
 from arraywood._inputs.tables import distinct_values, python_values
 from arraywood._inputs.times import kind_of_value, seconds_of
@@ -64,8 +64,8 @@ class Levels:
     def positions(self, column: pd.Series) -> Array:
         """Return (rows,) places in the order of the levels.
 
-        An unseen level lies between its neighbours, if it is a number or its own dtype is
-        ordered; otherwise it is missing. Fitted on low < high, the "mid" of low < mid < high
+        An unseen level lies between its neighbours, if its value or its own ordered dtype
+        shows where; otherwise it is missing. Fitted on low < high, the "mid" of low < mid < high
         is at 0.5.
         """
         if is_ordered(column):
@@ -75,13 +75,13 @@ class Levels:
         position = self.codes_of(values)
         unseen = position == RARE
         position[unseen] = np.nan
-        known = (~np.isnan(position)).nonzero()[0]
-        if unseen.any() and all(isinstance(each, Real) for each in [*values, *self._levels]):
-            order = self._levels.argsort()
-            numbers = np.array(values, dtype=float)[unseen]
-            position[unseen] = np.interp(numbers, self._levels[order].astype(float), order)
-        elif is_ordered(column) and len(known):
-            position[unseen] = np.interp(unseen.nonzero()[0], known, position[known])
+        if unseen.any():
+            known, amounts = (~np.isnan(position)).nonzero()[0], _amounts([*values, *self._levels])
+            if amounts is not None:
+                new, old = np.split(amounts, [len(values)])
+                position[unseen] = np.interp(new[unseen], np.sort(old), old.argsort())
+            elif is_ordered(column) and len(known):
+                position[unseen] = np.interp(unseen.nonzero()[0], known, position[known])
         return np.append(position, np.nan)[place]
 
     def codes_of(self, values: list[Any]) -> Array:
@@ -156,3 +156,12 @@ def _meaning(value: Any) -> tuple[str, Any]:
     if not isinstance(value, pd.Period) and (kind := kind_of_value(value)):
         return kind, seconds_of([value], kind)[0]
     return "text", str(value)
+
+
+def _amounts(values: list[Any]) -> Array | None:
+    """Return the (n,) sizes of values that are all numbers, intervals or times; else None."""
+    values = [value.mid if isinstance(value, pd.Interval) else value for value in values]
+    if all(isinstance(value, Real) for value in values):
+        return np.array(values, dtype=np.float64)
+    kind, *others = set(map(kind_of_value, values))
+    return seconds_of(values, kind) if kind and not others else None

@@ -15,10 +15,13 @@ MISSING_MARKERS = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"
 _NUMBER = re.compile(r"\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
 _DIGITS = r"(\d+|\d{1,3}([,.'\s]\d{2,3})*[,.'\s]\d{3})([.,]\d+)?"
 _CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20c0]"
-#: A number as it is shown to people, such as $1,200.50, (300), 12% or 3,5.
-_AMOUNT = re.compile(rf"[\s(+-]*{_CURRENCY}?[\s+-]*{_DIGITS}\s*({_CURRENCY}|%)?[\s)]*")
+#: A number as it is shown to people, such as $1,200.50, (300), 12%, 3,5 or 51 kg.
+_AMOUNT = re.compile(
+    rf"[\s(+\u2212-]*({_CURRENCY}|[A-Z]{{3}}\s(?=\S*[.,]))?[\s+-]*{_DIGITS}"
+    rf"(\s*({_CURRENCY}|%)|\s[^\s\d]{{1,4}})?[\s)]*"
+)
 #: Codes such as 1, 2 and 3+ are few. More distinct numbers than this are measurements.
-_MOST_WHOLE_CODES, _MOST_DECIMAL_CODES = 30, 8
+_MOST_CODES = 30
 
 
 def is_number(text: str) -> bool:
@@ -41,9 +44,7 @@ def are_numbers(texts: list[str], name: Any) -> bool:
     if not odd:
         return True
     amounts = [text for text in texts if _AMOUNT.fullmatch(text) or is_number(text)]
-    has_decimals = any(re.search(r"[.,]\d", text) for text in amounts)
-    are_many = len(amounts) > (_MOST_DECIMAL_CODES if has_decimals else _MOST_WHOLE_CODES)
-    if are_many and len(texts) - len(amounts) <= max(2, len(texts) // 10):
+    if len(amounts) > _MOST_CODES and len(texts) - len(amounts) <= max(2, len(texts) // 10):
         raise ValueError(
             f"Column {name!r} looks like numbers, but {odd[0]!r} is not a plain one. Convert the "
             "column to numbers, with NaN for missing cells. If its values are levels, give it "
@@ -73,4 +74,7 @@ def _number(value: Any, name: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError):
-        raise ValueError(f"Column {name!r} must hold numbers, but holds {value!r}.") from None
+        raise ValueError(
+            f"Column {name!r} must hold numbers, but holds {value!r}. If its values are levels, "
+            "give it the category dtype, or name it in categorical_features, before fitting."
+        ) from None

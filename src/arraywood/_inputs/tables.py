@@ -42,7 +42,10 @@ def _as_pandas(column: nw.Series[Any]) -> pd.Series:
         values = pd.Categorical(column.to_list())
     elif dtype == nw.Categorical:
         # Only Arrow itself keeps a dictionary's order, unused levels and nulls.
-        values = column.to_arrow().to_pandas().array
+        try:
+            values = column.to_arrow().to_pandas().array
+        except TypeError as error:
+            raise TypeError(f"Column {column.name!r} must hold single values: {error}.") from None
     elif isinstance(dtype, nw.Datetime):
         moments = column.dt.convert_time_zone("UTC") if dtype.time_zone else column
         values = pd.DatetimeIndex(moments.dt.replace_time_zone(None).to_numpy())

@@ -18,27 +18,31 @@ _DESCRIBED = {
     "duration": "durations",
     "time of day": "times of day",
 }
-_CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
-_ISO_DATE = re.compile(
-    rf"\d{{4}}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-    rf"([T ]{_CLOCK}(:[\d.]+)?(?P<zone>Z|[+-]\d\d(:?\d\d)?)?)?"
+_CLOCK = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
+#: The year comes first, which leaves no doubt about the month and the day.
+_DATE = re.compile(
+    rf"\d{{4}}[-/](0[1-9]|1[0-2])[-/](0[1-9]|[12]\d|3[01])"
+    rf"([T ]{_CLOCK}(?P<zone>Z| UTC| ?[+-]\d\d(:?\d\d)?)?)?"
 )
-_ISO_TIME = re.compile(rf"{_CLOCK}:[0-5]\d(\.\d+)?")
+_TIME = re.compile(_CLOCK)
+_DURATION = re.compile(rf"-?\d+ days?,? \+?{_CLOCK}")
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "s")
 
 
 def kind_of_value(value: Any) -> str | None:
-    """Return which of `TIME_KINDS` a value is, perhaps as ISO 8601 text; else None."""
+    """Return which of `TIME_KINDS` a value is, perhaps as text; else None."""
     if isinstance(value, str):
-        if match := _ISO_DATE.fullmatch(value.strip()):
+        if match := _DATE.fullmatch(value.strip()):
             return "zoned date" if match["zone"] else "date"
-        return "time of day" if _ISO_TIME.fullmatch(value.strip()) else None
+        if _DURATION.fullmatch(value.strip()):
+            return "duration"
+        return "time of day" if _TIME.fullmatch(value.strip()) else None
     if isinstance(value, datetime.date | np.datetime64 | pd.Period):
         return "zoned date" if getattr(value, "tzinfo", None) else "date"
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return "duration"
-    return "time of day" if isinstance(value, datetime.time) else None
+    return "time of day" if isinstance(value, datetime.time) and not value.tzinfo else None
 
 
 def seconds_of(values: list[Any], kind: str) -> Array:
@@ -46,10 +50,19 @@ def seconds_of(values: list[Any], kind: str) -> Array:
     if kind == "duration":
         return _seconds(pd.to_timedelta(values).to_numpy())
     if kind == "time of day":
-        return _seconds(pd.to_timedelta([str(value) for value in values]).to_numpy())
-    values = [value.start_time if isinstance(value, pd.Period) else value for value in values]
-    moments = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
+        clocks = (str(value).strip() for value in values)
+        return seconds_of([clock + ":00" * (clock.count(":") == 1) for clock in clocks], "duration")
+    moments = pd.to_datetime(
+        list(map(_iso_date, values)), format="ISO8601", utc=True, errors="coerce"
+    )
     return _seconds(moments.tz_convert(None).to_numpy())
+
+
+def _iso_date(value: Any) -> Any:
+    if isinstance(value, str):
+        # Nanoseconds would confine the dates to a few centuries.
+        return re.sub(r"(?<=\.\d{6})\d+", "", value.strip().replace(" UTC", "Z"))
+    return value.start_time if isinstance(value, pd.Period) else value
 
 
 def kind_of_dtype(column: pd.Series) -> str | None:

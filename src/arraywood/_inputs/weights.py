@@ -6,26 +6,38 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array, Matrix
-from arraywood._cart.sampling import balancing_weights
+from arraywood._cart import balancing_weights
 from arraywood._inputs.labels import Labels
 from arraywood._sklearn_private import check_sample_weight
 
 
-def sample_weights(sample_weight: Any, X: Matrix) -> Array | None:
-    """Return checked (rows,) float64 weights, or None if none were given."""
-    if sample_weight is None:
-        return None
-    return check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+def row_weights(
+    X: Matrix,
+    sample_weight: Any,
+    class_weight: Any = None,
+    classes: list[Array] | None = None,
+    codes: Array | None = None,
+    *,
+    balance_rows: bool = False,
+) -> Array | None:
+    """Return the (rows,) product of sample and class weights, or None if there are neither.
 
-
-def class_weights(class_weight: Any, labels: Labels, counted: Array | None = None) -> Array | None:
-    """Return the (rows,) weight that `class_weight` gives each row, or None if there is none.
-
-    "balanced" weighs classes by their number of rows, or by their sum of (rows,) `counted`.
-    The weights of several outputs multiply.
+    `codes` is (outputs, rows), indexing `classes`. "balanced" evens out the classes' sums of
+    sample weight, or with `balance_rows` their numbers of rows.
     """
-    if class_weight is None:
-        return None
+    by_sample = by_class = None
+    if sample_weight is not None:
+        by_sample = check_sample_weight(
+            sample_weight, X, dtype=np.float64, ensure_non_negative=True
+        )
+    if class_weight is not None and classes is not None and codes is not None:
+        counted = None if balance_rows else by_sample
+        by_class = _class_weights(class_weight, Labels(classes, codes), counted)
+    return _combined(by_sample, by_class)
+
+
+def _class_weights(class_weight: Any, labels: Labels, counted: Array | None) -> Array:
+    """Return the (rows,) weight that `class_weight` gives each row. Several outputs multiply."""
     n_outputs = len(labels.classes)
     if isinstance(class_weight, str):
         tables = [balancing_weights(codes, counted) for codes in labels.codes]
@@ -62,7 +74,7 @@ def _looked_up(weight_of: Any, classes: Array) -> Array:
     return np.array([weight_of.get(key, 1) for key in keys], dtype=np.float64)
 
 
-def combined(by_sample: Array | None, by_class: Array | None) -> Array | None:
+def _combined(by_sample: Array | None, by_class: Array | None) -> Array | None:
     """Return the product of two optional (rows,) weights, refusing one that is unusable."""
     with np.errstate(over="ignore"):
         if by_sample is None or by_class is None:

@@ -13,8 +13,6 @@ from arraywood._sklearn_private import validate_parameters
 from arraywood._storage import container, schema
 from arraywood._storage.values import UnstorableError, from_json, to_json
 
-_CLASSES = {kind.__name__: kind for kind in schema.FITTED}
-
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file that holds no code and opens in every later release.
@@ -24,7 +22,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : DecisionTreeClassifier, RandomForestClassifier or LogisticRegression
+    model : estimator
+        Any of arraywood's.
     path : str or path-like
 
     Raises
@@ -32,9 +31,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     TypeError, ValueError
         For another kind of model, or a value that cannot be stored, such as a callable.
     """
-    if type(model) not in schema.FITTED:
+    if type(model) not in schema.ESTIMATORS.values():
         raise UnstorableError(
-            f"save takes one of arraywood's {', '.join(_CLASSES)}, not {type(model).__module__}."
+            f"save takes one of arraywood's estimators, not {type(model).__module__}."
             f"{type(model).__name__}. Pickle a pipeline or a subclass instead."
         )
     check_is_fitted(model)
@@ -66,7 +65,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    DecisionTreeClassifier, RandomForestClassifier or LogisticRegression
+    estimator
 
     Raises
     ------
@@ -77,7 +76,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         version, header, blobs = container.read_checked(file)
     try:
         content, arrays = container.decode(header, blobs)
-        kind = _CLASSES[content["class"]]
+        kind = schema.ESTIMATORS[content["class"]]
         attributes = {name: from_json(each, arrays) for name, each in content["attributes"].items()}
         packed = from_json(content["packed"], arrays)
         model = kind()

@@ -3,32 +3,45 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
-from arraywood._cart.categories import MAX_LEVELS
+from arraywood import ensemble, linear_model, tree
+from arraywood._cart import MAX_LEVELS
 from arraywood._inputs.kinds import CATEGORICAL_KINDS, KINDS
-from arraywood.ensemble import RandomForestClassifier
+from arraywood.ensemble._forest import Forest
 from arraywood.linear_model import LogisticRegression
-from arraywood.tree import DecisionTreeClassifier
 
 MAX_FEATURES = 1 << 28
 MAX_ROWS = (1 << 31) - 1
-
-_COMMON = {"classes_", "n_features_in_"}
-_TREES = _COMMON | {"n_classes_", "n_outputs_", "categories_", "is_categorical_", "feature_kinds_"}
-#: For each estimator: the fitted attributes that it always has, and those that it may have.
-FITTED: dict[type, tuple[set[str], set[str]]] = {
-    DecisionTreeClassifier: (_TREES | {"max_features_"}, {"feature_names_in_"}),
-    RandomForestClassifier: (_TREES, {"feature_names_in_", "oob_score_", "oob_decision_function_"}),
-    LogisticRegression: (
-        _COMMON | {"intercept_", "n_iter_", "separable_", "solver_"},
-        {"feature_names_in_", "loss_curve_"},
-    ),
+#: The estimators that a file can hold.
+ESTIMATORS: dict[str, Any] = {
+    name: getattr(module, name)
+    for module in (tree, ensemble, linear_model)
+    for name in module.__all__
+    if isinstance(getattr(module, name), type)
 }
+
+
+def _fitted_attributes(kind: Any) -> tuple[set[str], set[str]]:
+    """Return the fitted attributes that an estimator always has, and those that it may have."""
+    always, sometimes = {"n_features_in_"}, {"feature_names_in_"}
+    if kind is LogisticRegression:
+        always |= {"classes_", "intercept_", "n_iter_", "separable_", "solver_"}
+        return always, sometimes | {"loss_curve_"}
+    always |= {"n_outputs_", "categories_", "is_categorical_", "feature_kinds_"}
+    if has_classes := issubclass(kind, ClassifierMixin):
+        always |= {"classes_", "n_classes_"}
+    if not issubclass(kind, Forest):
+        return always | {"max_features_"}, sometimes
+    return always, sometimes | {
+        "oob_score_",
+        "oob_decision_function_" if has_classes else "oob_prediction_",
+    }
 
 
 def check_state(kind: Any, attributes: dict[str, Any], packed: dict[str, Any]) -> None:
     """Raise ValueError unless this is the state of a fitted estimator of class `kind`."""
-    always, sometimes = FITTED[kind]
+    always, sometimes = _fitted_attributes(kind)
     required = always | set(kind().get_params())
     if odd := (required - set(attributes)) | (set(attributes) - required - sometimes):
         raise ValueError(f"the attributes {sorted(odd)} are absent or unknown")
@@ -41,8 +54,11 @@ def check_state(kind: Any, attributes: dict[str, Any], packed: dict[str, Any]) -
     if kind is LogisticRegression:
         _check_logistic(attributes, packed)
         return
-    _check_tree_attributes(attributes)
-    if kind is RandomForestClassifier:
+    _require(_is_count(attributes["n_outputs_"], MAX_FEATURES), "n_outputs_")
+    if "classes_" in always:
+        _check_classes(attributes)
+    _check_columns(attributes)
+    if issubclass(kind, Forest):
         _check_forest(packed, n_features)
 
 
@@ -76,14 +92,15 @@ def _check_logistic(attributes: dict[str, Any], packed: dict[str, Any]) -> None:
     _require(type(packed["sparse"]) is type(attributes["separable_"]) is bool, "a flag")
 
 
-def _check_tree_attributes(attributes: dict[str, Any]) -> None:
+def _check_classes(attributes: dict[str, Any]) -> None:
     n_outputs, classes = attributes["n_outputs_"], attributes["classes_"]
-    _require(_is_count(n_outputs, MAX_FEATURES), "n_outputs_")
     classes = [classes] if n_outputs == 1 else classes
     is_valid = isinstance(classes, list) and len(classes) == n_outputs
     _require(is_valid and all(_is_distinct(each) and len(each) for each in classes), "classes_")
     _require(np.ravel(attributes["n_classes_"]).tolist() == list(map(len, classes)), "n_classes_")
 
+
+def _check_columns(attributes: dict[str, Any]) -> None:
     categories, mask = attributes["categories_"], attributes["is_categorical_"]
     kinds = attributes["feature_kinds_"]
     if kinds is not None:

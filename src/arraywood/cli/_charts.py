@@ -11,7 +11,7 @@ from arraywood._arrays import Array
 from arraywood._drawing import PALETTE, literal_text, require_matplotlib
 from arraywood._names import printable
 from arraywood.cli._comparison import DESCENT, FOREST, Comparison
-from arraywood.tree._conditions import NamedTree
+from arraywood.tree._named import NamedTree
 from arraywood.tree._plot import Style, fill_figure
 
 _OURS, _THEIRS = {"color": PALETTE[0]}, {"color": PALETTE[1]}

@@ -1,180 +1,72 @@
-"""The random forest estimator: its parameters, and fitting."""
+"""What every forest shares: its parameters, fitting, and being judged out of bag."""
 
 import warnings
+from abc import abstractmethod
+from dataclasses import field
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array, Matrix, by_row
 from arraywood._base import all_or_nothing
-from arraywood._cart.batches import Training
-from arraywood._cart.draws import tree_features
-from arraywood._cart.sampling import RowSampler, seeded
-from arraywood._cart.trees import Trees
-from arraywood._inputs import weights
+from arraywood._cart import RowSampler, Target, Training, Trees, seeded, tree_features
 from arraywood._inputs.features import training_matrix
-from arraywood._inputs.labels import Labels, encode_labels, target_array
+from arraywood._inputs.targets import target_array
+from arraywood._inputs.weights import row_weights
+from arraywood._names import feature_names
 from arraywood._progress import Progress
-from arraywood._sklearn_private import Interval, RealNotInt, StrOptions
-from arraywood.ensemble._base import FittedForest
-from arraywood.ensemble._out_of_bag import out_of_bag_votes
+from arraywood.ensemble import _importance, _out_of_bag
+from arraywood.ensemble._fitted import FittedForest
+from arraywood.ensemble._parameters import FOREST_PARAMETERS
 from arraywood.ensemble._workers import grow_batches
 from arraywood.tree._model import TreeModel
-from arraywood.tree._parameters import TREE_CONSTRAINTS
+from arraywood.tree._parameters import with_parameters
+from arraywood.tree._rules import plan_training
 
 _SEEDS = 2**31 - 1
 
 
-class RandomForestClassifier(CallbackSupportMixin, FittedForest):
-    """A random forest of exact CART trees, with the interface of scikit-learn's.
+@with_parameters()
+class Forest(CallbackSupportMixin, FittedForest):
+    """Base of the four forests."""
 
-    The same `random_state` gives the same bootstrap rows as scikit-learn. Among equally good
-    splits the feature drawn first wins, so duplicate columns share their importance. The forest
-    is bit-identical for any `n_jobs`, and whether grown at once or by `warm_start`.
-
-    Parameters
-    ----------
-    n_estimators : int, default=100
-        Number of trees.
-    criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
-        As for `DecisionTreeClassifier`. A row drawn several times counts as one row.
-    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
-        Features drawn for each node, or for each tree; see `feature_sampling`.
-    max_leaf_nodes, min_impurity_decrease
-        As for `DecisionTreeClassifier`.
-    bootstrap : bool, default=True
-        Grow each tree on rows drawn with replacement. Weights are the chances of the draw.
-    oob_score : bool or callable, default=False
-        Score each row by the trees that did not draw it: by accuracy, or by a function of the
-        true and the predicted class indices.
-    n_jobs : int, default=None
-        Workers, as joblib counts them.
-    random_state : int, RandomState or None, default=None
-        Seeds the draws of rows and features.
-    verbose : int, default=0
-        Print a line for each finished batch of trees.
-    warm_start : bool, default=False
-        Keep the trees of the last fit, and add to them.
-    class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
-        Multiplies the sample weights. The last balances each tree's own sample.
-    ccp_alpha : float, default=0.0
-        As for `DecisionTreeClassifier`.
-    max_samples : int or float, default=None
-        Rows drawn for each tree. A float is a fraction of the total weight.
-    monotonic_cst : array-like of shape (n_features,), default=None
-        As for `DecisionTreeClassifier`.
-    feature_sampling : {"node", "tree"}, default="node"
-        Draw `max_features` columns anew for each node, or once for each tree.
-    voting : {"soft", "hard"}, default="soft"
-        Average the trees' class shares, or count their votes.
-    tie_break : {"lowest", "first_seen"}, default="lowest"
-        Tied classes go to the first of `classes_`, or to the one that the earliest tree chose.
-        The trees break their own ties as `DecisionTreeClassifier` does.
-    categorical_features : "from_dtype", array-like or None, default="from_dtype"
-        As for `DecisionTreeClassifier`.
-    categorical_split : {"guarded", "best"}, default="guarded"
-        As for `DecisionTreeClassifier`.
-
-    Attributes
-    ----------
-    classes_, n_classes_, n_outputs_, n_features_in_, feature_names_in_
-        As for `DecisionTreeClassifier`.
-    feature_kinds_, is_categorical_, categories_
-        As for `DecisionTreeClassifier`.
-    estimators_ : list of DecisionTreeClassifier
-    estimators_samples_, estimators_features_ : list of ndarray
-        The rows and the columns of each tree.
-    feature_importances_ : ndarray of shape (n_features,)
-        Normalised in each tree, then averaged.
-    oob_score_ : float
-        Over the rows of positive weight that were out of bag at least once.
-    oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
-        NaN for the other rows.
-
-    Examples
-    --------
-    >>> forest = RandomForestClassifier(random_state=0).fit([[1], [2], [8], [9]], [0, 0, 1, 1])
-    >>> forest.predict([[0], [10]]).tolist()
-    [0, 1]
+    _parameters = FOREST_PARAMETERS
+    _attributes = """
+        oob_score_ : float
+            Over the rows of positive weight that were out of bag at least once.
     """
+    _cuts_at_random: ClassVar[bool] = False
+    _default_score: ClassVar[Any]
 
-    _parameter_constraints: ClassVar = {
-        **TREE_CONSTRAINTS,
-        "n_estimators": [Interval(Integral, 1, None, closed="left")],
-        "bootstrap": ["boolean"],
-        "oob_score": ["boolean", callable],
-        "n_jobs": [Integral, None],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
-        "max_samples": [
-            Interval(Integral, 1, None, closed="left"),
-            Interval(RealNotInt, 0, None, closed="neither"),
-            None,
-        ],
-        "feature_sampling": [StrOptions({"node", "tree"})],
-        "voting": [StrOptions({"soft", "hard"})],
-    }
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: Any = None,
-        feature_sampling: str = "node",
-        voting: str = "soft",
-        tie_break: str = "lowest",
-        categorical_features: Any = "from_dtype",
-        categorical_split: str = "guarded",
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.feature_sampling = feature_sampling
-        self.voting = voting
-        self.tie_break = tie_break
-        self.categorical_features = categorical_features
-        self.categorical_split = categorical_split
+    n_estimators: int = field(default=100, kw_only=False)
+    criterion: str = "gini"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = "sqrt"
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    bootstrap: bool = True
+    oob_score: Any = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+    warm_start: bool = False
+    class_weight: Any = None
+    ccp_alpha: float = 0.0
+    max_samples: float | None = None
+    monotonic_cst: Any = None
+    feature_sampling: str = "node"
+    categorical_features: Any = "from_dtype"
+    categorical_split: str = "guarded"
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -196,34 +88,44 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         self._check_settings(n_kept)
         if sparse.issparse(y):
             raise ValueError("sparse multilabel-indicator for y is not supported: use y.toarray().")
-        target = target_array(y, self)
-        if target.shape[1:] == (1,):
+        y_array = target_array(y, self)
+        if y_array.shape[1:] == (1,):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                 DataConversionWarning,
                 stacklevel=4,
             )
         matrix = training_matrix(self, X, extend=n_kept > 0)
-        labels = encode_labels(target, matrix.shape[0])
-        if n_kept and not self._has_classes_of(labels):
-            raise ValueError(f"warm_start needs the classes of the last fit: {self.classes_}.")
-        if self.oob_score and len(labels.classes) > 1 and max(labels.n_classes) > 2:
+        target, classes = self._read_target(y_array, matrix.shape[0])
+        if n_kept and not self._has_outputs(target, classes):
+            known = (
+                f"the classes of the last fit: {self.classes_}"
+                if classes
+                else "as many outputs as the last fit"
+            )
+            raise ValueError(f"warm_start needs {known}.")
+        if self.oob_score and classes and len(classes) > 1 and max(map(len, classes)) > 2:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: "
                 "with several outputs, each must have at most two classes."
             )
-        self._set_classes(labels)
-        self._sampler = self._row_sampler(labels, weights.sample_weights(sample_weight, matrix))
-        training = self._training(matrix, labels, self._sampler)
+        self._set_outputs(len(target.y), classes)
+        class_weight = None if self._balances_each_tree else self.class_weight
+        weight = row_weights(matrix, sample_weight, class_weight, classes, target.y)
+        n_draws = _draw_count(self.max_samples, matrix.shape[0], weight) if self.bootstrap else None
+        self._sampler = RowSampler(
+            matrix.shape[0], n_draws, None if weight is None else weight.copy()
+        )
 
         n_new = self.n_estimators - n_kept
         progress = Progress(self, "tree", n_new, X=X, y=y, sample_weight=sample_weight)
         if n_new:
-            self._grow(training, n_kept, progress)
-        for stale in ("oob_score_", "oob_decision_function_"):
+            self._grow(self._training(matrix, target, self._sampler), n_kept, progress)
+        for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:
-            self._score_out_of_bag(matrix, labels)
+            self._score_out_of_bag(by_row(matrix), target)
+        self._finish_fit(matrix, target)
         progress.finish()
         return self
 
@@ -249,13 +151,18 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
                 stacklevel=5,
             )
 
-    def _row_sampler(self, labels: Labels, sample_weight: Array | None) -> RowSampler:
-        n_rows = labels.codes.shape[1]
-        class_weight = None if self._balances_each_tree else self.class_weight
-        by_class = weights.class_weights(class_weight, labels, sample_weight)
-        weight = weights.combined(sample_weight, by_class)
-        n_draws = _draw_count(self.max_samples, n_rows, weight) if self.bootstrap else None
-        return RowSampler(n_rows, n_draws, None if weight is None else weight.copy())
+    @property
+    def _balances_each_tree(self) -> bool:
+        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+
+    def _training(self, X: Matrix, target: Target, sampler: RowSampler) -> Training:
+        draw: Any = self.feature_sampling
+        return plan_training(
+            self, X, target, sampler, draw, balance_each_tree=self._balances_each_tree
+        )
+
+    def _finish_fit(self, X: Matrix, target: Target) -> None:
+        """Keep what else the estimator needs of its training data."""
 
     def _grow(self, training: Training, n_kept: int, progress: Progress) -> None:
         """Add trees to the first `n_kept` until there are enough, or a callback says stop."""
@@ -281,45 +188,105 @@ class RandomForestClassifier(CallbackSupportMixin, FittedForest):
         def first_trees(n_trees: int) -> dict[str, Any]:
             trees = Trees.concatenate(parts).select(0, n_trees)
             return {
-                "_model": TreeModel(trees, self.criterion, self.max_leaf_nodes is not None),
+                "_model": TreeModel(trees, best_first=self.max_leaf_nodes is not None),
                 "_seeds": known_seeds[:n_trees],
                 "_features": features and features[:n_trees],
             }
 
-        n_trees, stopped = n_kept, False
+        stopped = False
         for batch in grow_batches(training, seeds, self.n_jobs):
             parts.append(batch)
-            n_grown = n_trees + batch.n_trees
-            while n_trees < n_grown and not stopped:
-                n_trees += 1
-                stopped = progress.step(partial(first_trees, n_trees))
-            progress.say(f"{n_trees} of {self.n_estimators} trees")
+            for _ in range(batch.n_trees):
+                if stopped := progress.step(partial(first_trees, n_kept + progress.n_steps + 1)):
+                    break
+            progress.say(f"{n_kept + progress.n_steps} of {self.n_estimators} trees")
             if stopped:
                 break
-        self.__dict__.update(first_trees(n_trees))
+        self.__dict__.update(first_trees(n_kept + progress.n_steps))
 
-    def _score_out_of_bag(self, X: Matrix, labels: Labels) -> None:
-        trees = self._model.trees
-        proba, choice = out_of_bag_votes(trees, self._ballots(), X, self._sampler, self._seeds)
-        weight, has_votes = self._sampler.weight, ~np.isnan(proba[:, 0])
-        scored = has_votes if weight is None else has_votes & (weight > 0)
-        if not has_votes.all():
+    def _score_out_of_bag(self, X: Matrix, target: Target) -> None:
+        trees, weight = self._model.trees, self._sampler.weight
+        means, is_out = _out_of_bag.out_of_bag_means(
+            trees, self._table(), X, self._sampler, self._seeds
+        )
+        scored = is_out.any(axis=0)
+        if not scored.all():
             warnings.warn(
-                f"Some inputs do not have OOB scores: {np.count_nonzero(~has_votes)} rows were "
-                "drawn by every tree, and are left out of oob_score_. Grow more trees.",
+                f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
+                "by every tree, and are left out of oob_score_. Grow more trees.",
                 stacklevel=5,
             )
-        self.oob_decision_function_ = proba
-        truth, predicted = labels.codes.T[scored], choice.T[scored]
-        if self.n_outputs_ == 1:
-            truth, predicted = truth[:, 0], predicted[:, 0]
-        else:
-            self.oob_decision_function_ = np.zeros((len(proba), max(trees.n_classes), len(choice)))
-            for output, part in enumerate(self._by_output(proba)):
-                self.oob_decision_function_[:, : part.shape[1], output] = part
-            self.oob_decision_function_[~has_votes] = np.nan
-        score = self.oob_score if callable(self.oob_score) else accuracy_score
+        predicted = self._keep_out_of_bag(X, means, is_out)
+        scored = scored if weight is None else scored & (weight > 0)
+        truth, predicted = (
+            each[0] if len(each) == 1 else each.T
+            for each in (target.y[:, scored], predicted[:, scored])
+        )
+        score = self.oob_score if callable(self.oob_score) else type(self)._default_score
         self.oob_score_ = score(truth, predicted) if scored.any() else np.nan
+
+    @abstractmethod
+    def _keep_out_of_bag(self, X: Matrix, means: Array, is_out: Array) -> Array:
+        """Store (rows, width) out-of-bag means, and return the (outputs, rows) predictions."""
+
+    def oob_permutation_importance(
+        self, X: Any, y: Any, *, scoring: str | None = None, random_state: Any = 0
+    ) -> pd.DataFrame:
+        """Measure how much worse each tree predicts out of bag when a column is shuffled.
+
+        Unlike `feature_importances_`, this does not favour columns with many distinct values.
+        Rows count by the weights that the forest was fitted with. If those put a class into
+        nearly every bag, each tree is grown again for the purpose, without a third of the rows.
+
+        Parameters
+        ----------
+        X, y
+            The training data, in the order that `fit` saw it.
+        scoring : str, optional
+            The name of one of scikit-learn's scorers, such as "accuracy" or "roc_auc". By
+            default the squared error; for classes that of the probabilities (the Brier score),
+            with rare classes counting as much as common ones.
+        random_state : int, RandomState or None, default=0
+            Seeds the shuffles.
+
+        Returns
+        -------
+        DataFrame
+            One row for each feature, with the ``mean`` loss and its ``std`` over the trees.
+        """
+        X = by_row(self._checked(X))
+        trees, sampler = self._model.trees, self._sampler
+        if sampler.n_draws is None:
+            raise ValueError("Out-of-bag importance needs a forest fitted with bootstrap=True.")
+        if not isinstance(scoring, str | None):
+            raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
+        target, classes = self._read_target(target_array(y, self), X.shape[0])
+        is_confined = self.monotonic_cst is not None
+        if not (
+            X.shape[0] == sampler.n_rows
+            and self._has_outputs(target, classes)
+            and _out_of_bag.was_grown_on(
+                trees, X, target, sampler, self._seeds, is_confined=is_confined
+            )
+        ):
+            raise ValueError(
+                "X and y must be the training data, in the order that fit saw it, and all trees "
+                "must have been drawn from it with the same weights and max_samples."
+            )
+        generator = check_random_state(random_state)
+        judged_trees = _out_of_bag.left_out(trees, sampler, self._seeds)
+        if classes and _out_of_bag.hides_a_class(sampler, target.y):
+            training = self._training(X, target, sampler)
+            judged_trees = _out_of_bag.regrown(training, self._seeds, generator)
+        weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
+        losses = _importance.permutation_losses(judged_trees, X, target, weight, scoring, generator)
+        if not len(losses):
+            raise ValueError(
+                "Nothing can be measured: no tree left out of bag any rows that can be scored. "
+                "Lower max_samples; or use the default scoring, which needs no row of each class."
+            )
+        index = pd.Index(feature_names(self), name="feature")
+        return pd.DataFrame({"mean": losses.mean(axis=0), "std": losses.std(axis=0)}, index=index)
 
 
 def _draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
@@ -336,7 +303,3 @@ def _draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
             stacklevel=6,
         )
     return n_draws
-
-
-# Pickles then name the public class.
-RandomForestClassifier.__module__ = "arraywood.ensemble"

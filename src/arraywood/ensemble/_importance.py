@@ -6,14 +6,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from arraywood._arrays import Array, Matrix
-from arraywood._cart.criteria import output_slices
-from arraywood._cart.routing import leaves, paths
-from arraywood._cart.sampling import balancing_weights
-from arraywood._cart.trees import Trees
+from arraywood._cart import (
+    ClassCounts,
+    Classes,
+    Target,
+    Trees,
+    balancing_weights,
+    leaves,
+    output_slices,
+    steps_up,
+)
 
 _ROWS_FOR_FULL_SHARE = 20
 #: Scores the (n,) leaves that a tree's out-of-bag rows reach; higher is better.
@@ -23,7 +29,7 @@ Score: TypeAlias = Callable[[Array], float]
 def permutation_losses(
     judged_trees: Iterable[tuple[Trees, Array]],
     X: Matrix,
-    labels: Array,
+    target: Target,
     weight: Array,
     scoring: str | None,
     generator: np.random.RandomState,
@@ -33,15 +39,16 @@ def permutation_losses(
     Each tree comes with the (n,) rows that it has not seen, and is skipped if they cannot be
     scored. Only rows whose path reads a feature can change leaves, so only they are routed again.
     """
-    X = sparse.csr_array(X) if sparse.issparse(X) else X
-    weight = _evened(weight, labels) if scoring is None else weight
+    default_score = _brier_score if isinstance(target, Classes) else _squared_error
+    if scoring is None and isinstance(target, Classes):
+        weight = _evened(weight, target.y)
     losses = []
     for tree, rows in judged_trees:
         rows = rows[weight[rows] > 0]
         if not len(rows):
             continue
-        judged = tree, labels[:, rows], weight[rows]
-        score = _brier_score(*judged) if scoring is None else _named_score(scoring, *judged)
+        judged = tree, target.y[:, rows], weight[rows]
+        score = default_score(*judged) if scoring is None else _named_score(scoring, *judged)
         leaf = leaves(tree, X[rows])[0]
         if np.isnan(unshuffled := score(leaf)):
             continue
@@ -68,8 +75,8 @@ def _evened(weight: Array, labels: Array) -> Array:
 
 def _brier_score(tree: Trees, labels: Array, weight: Array) -> Score:
     """Return minus the Brier score, for (outputs, n) labels and (n,) weights."""
-    shares = tree.shares(np.arange(tree.n_nodes))
-    outputs, share_of_weight = output_slices(tree.n_classes), weight / weight.sum()
+    shares = tree.values.predictions(np.arange(tree.n_nodes))
+    outputs, share_of_weight = output_slices(tree.values.widths), weight / weight.sum()
     squares = [(shares[classes] ** 2).sum(axis=0) for classes in outputs]
 
     def score(leaf: Array) -> float:
@@ -83,7 +90,23 @@ def _brier_score(tree: Trees, labels: Array, weight: Array) -> Score:
     return score
 
 
-class _LeafReader(ClassifierMixin, BaseEstimator):
+def _squared_error(tree: Trees, y: Array, weight: Array) -> Score:
+    """Return minus the mean squared error, for (outputs, n) targets and (n,) weights."""
+    share_of_weight = weight / weight.sum()
+    return lambda leaf: -((tree.values.predictions(leaf) - y) ** 2).mean(axis=0) @ share_of_weight
+
+
+class _ValueReader(RegressorMixin, BaseEstimator):
+    """One output of a regression tree, as `_ClassReader` is one of a classifier."""
+
+    def __init__(self, value: Array) -> None:
+        self.value = value
+
+    def predict(self, leaf: Array) -> Array:
+        return self.value[leaf]
+
+
+class _ClassReader(ClassifierMixin, BaseEstimator):
     """One output of a tree, for scikit-learn's scorers. Its input is the leaves themselves."""
 
     def __init__(self, shares: Array, predicted: Array) -> None:
@@ -100,9 +123,13 @@ def _named_score(scoring: str, tree: Trees, labels: Array, weight: Array) -> Sco
     """Return one of scikit-learn's scores, averaged over the outputs; NaN where it has none."""
     scorer: Any = get_scorer(scoring)
     every_node = np.arange(tree.n_nodes)
-    shares, predicted = tree.shares(every_node), tree.predictions(every_node)
-    outputs = zip(output_slices(tree.n_classes), predicted, strict=True)
-    readers = [_LeafReader(shares[classes], choice) for classes, choice in outputs]
+    predictions = tree.values.predictions(every_node)
+    readers: list[Any] = list(map(_ValueReader, predictions))
+    if isinstance(tree.values, ClassCounts):
+        outputs = zip(
+            output_slices(tree.values.widths), tree.values.choices(every_node), strict=True
+        )
+        readers = [_ClassReader(predictions[classes], choice) for classes, choice in outputs]
 
     def score(leaf: Array) -> float:
         scores = []
@@ -112,7 +139,7 @@ def _named_score(scoring: str, tree: Trees, labels: Array, weight: Array) -> Sco
                     scores.append(scorer(reader, leaf, codes, sample_weight=weight))
             except ValueError:
                 # Most scores of probabilities need every class among the rows.
-                if len(np.unique(codes)) == len(reader.classes_):
+                if len(np.unique(codes)) >= len(getattr(reader, "classes_", [])):
                     raise
                 return np.nan
         return float(np.mean(scores))
@@ -124,7 +151,7 @@ def _readers(tree: Trees, leaf: Array) -> Iterator[tuple[int, Array]]:
     """Yield each feature on the paths to (rows,) leaves, with the rows whose path reads it."""
     steps = [
         tree.feature[parent] * np.int64(len(leaf)) + row
-        for row, _, parent in paths(tree.parents(), leaf)
+        for row, _, parent in steps_up(tree.parents(), leaf)
     ]
     if steps:
         feature, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))

@@ -4,15 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from arraywood._arrays import Array, Matrix
-from arraywood._cart.batches import Training, grow_batch
-from arraywood._cart.criteria import output_slices
-from arraywood._cart.routing import leaves
-from arraywood._cart.sampling import RowSampler
-from arraywood._cart.trees import Trees
-from arraywood._cart.voting import Ballots
+from arraywood._arrays import Array, Matrix, run_bounds
+from arraywood._cart import (
+    ClassCounts,
+    Classes,
+    LeafTable,
+    RowSampler,
+    Target,
+    Training,
+    Trees,
+    grow_batch,
+    leaves,
+)
 
 
 def left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:
@@ -51,36 +55,30 @@ def regrown(
         yield grow_batch(without_rows, np.array([seed])), rows
 
 
-def out_of_bag_votes(
-    trees: Trees, ballots: Ballots, X: Matrix, sampler: RowSampler, seeds: Array
+def out_of_bag_means(
+    trees: Trees, table: LeafTable, X: Matrix, sampler: RowSampler, seeds: Array
 ) -> tuple[Array, Array]:
-    """Return (rows, stacked classes) probabilities and (outputs, rows) class indices.
+    """Return (rows, width) mean predictions, and (trees, rows) flags of who was out of bag.
 
-    The probabilities are NaN for a row that every tree drew.
+    The means are NaN for a row that every tree drew.
     """
-    X = sparse.csr_array(X) if sparse.issparse(X) else X
-    outputs = output_slices(trees.n_classes)
-    total = np.zeros((sampler.n_rows, sum(trees.n_classes)))
-    n_votes = np.zeros(sampler.n_rows)
-    first_voter = np.full(total.shape, trees.n_trees, dtype=np.int32)
+    total = np.zeros((sampler.n_rows, table.predictions.shape[1]))
+    is_out = np.zeros((trees.n_trees, sampler.n_rows), dtype=bool)
     for index, (tree, rows) in enumerate(left_out(trees, sampler, seeds)):
-        line = ballots.line.take(leaves(tree, X[rows])[0] + trees.offsets[index])
-        total[rows] += ballots.shares.take(line, axis=0)
-        n_votes[rows] += 1
-        if trees.first_seen is not None:
-            for classes, choice in zip(outputs, ballots.choice, strict=True):
-                np.minimum.at(first_voter, (rows, classes.start + choice.take(line)), index)
+        leaf = leaves(tree, X[rows])[0] + trees.offsets[index]
+        total[rows] += table.predictions.take(table.entry.take(leaf), axis=0)
+        is_out[index, rows] = True
     with np.errstate(invalid="ignore"):
-        proba = total / n_votes[:, None]
-    choices = []
-    for classes in outputs:
-        tied = proba[:, classes] == proba[:, classes].max(axis=1, keepdims=True)
-        choices.append(np.where(tied, first_voter[:, classes], trees.n_trees + 1).argmin(axis=1))
-    return proba, np.stack(choices)
+        return total / is_out.sum(axis=0)[:, None], is_out
 
 
-def was_grown_on(trees: Trees, X: Matrix, labels: Array, sampler: RowSampler, seeds: Array) -> bool:
-    """Whether the rows that the end trees drew from X reach leaves of their sizes and classes."""
+def was_grown_on(
+    trees: Trees, X: Matrix, target: Target, sampler: RowSampler, seeds: Array, *, is_confined: bool
+) -> bool:
+    """Whether the rows that the end trees drew from X reach leaves of their sizes and targets.
+
+    With `is_confined`, monotonic constraints may have moved a leaf's value away from its rows.
+    """
     for index in {0, trees.n_trees - 1}:
         tree = trees.select(index, index + 1)
         rows = sampler.counts(seeds[index : index + 1])[0].nonzero()[0]
@@ -88,7 +86,20 @@ def was_grown_on(trees: Trees, X: Matrix, labels: Array, sampler: RowSampler, se
         sizes = np.bincount(leaf, minlength=tree.n_nodes)
         if (sizes != tree.n_rows)[~tree.is_split].any():
             return False
-        for classes, codes in zip(output_slices(trees.n_classes), labels, strict=True):
-            if not tree.counts[classes.start + codes[rows], leaf].all():
-                return False
+        if isinstance(tree.values, ClassCounts) and isinstance(target, Classes):
+            for classes, codes in zip(target.outputs, target.y, strict=True):
+                if not tree.values.counts[classes.start + codes[rows], leaf].all():
+                    return False
+        elif not (is_confined or _lie_among_targets(tree, leaf, target.y[:, rows])):
+            return False
     return True
+
+
+def _lie_among_targets(tree: Trees, leaf: Array, y: Array) -> bool:
+    """Whether the mean or median of each of (n,) leaves lies among its (outputs, n) targets."""
+    order = leaf.argsort()
+    starts = run_bounds(leaf.take(order))[:-1]
+    value, y = tree.values.predictions(leaf.take(order.take(starts))), y.take(order, axis=1)
+    lowest, highest = (extreme.reduceat(y, starts, axis=1) for extreme in (np.minimum, np.maximum))
+    slack = 1e-9 * (highest - lowest)
+    return bool(((lowest - slack <= value) & (value <= highest + slack)).all())

@@ -11,9 +11,7 @@ import joblib
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart import tuning
-from arraywood._cart.batches import Training, grow_batch
-from arraywood._cart.trees import Trees
+from arraywood._cart import Training, Trees, grow_batch, scheduling
 
 _ATTEMPTS = 3
 
@@ -25,9 +23,11 @@ def grow_batches(training: Training, seeds: Array, n_jobs: int | None) -> Iterat
     # A backend that the user has chosen gets the work, however little there is.
     is_chosen = type(backend) is not joblib.parallel.LokyBackend and not backend.nesting_level
     n_workers = 1
-    if is_chosen or tuning.repays_workers(len(seeds), n_rows, rules.max_features, rules.max_depth):
+    if is_chosen or scheduling.repays_workers(
+        len(seeds), n_rows, rules.max_features, rules.max_depth
+    ):
         n_workers = joblib.effective_n_jobs(n_jobs)
-    size = tuning.trees_per_batch(len(seeds), n_rows, n_workers)
+    size = scheduling.trees_per_batch(len(seeds), n_rows, n_workers)
     batches = np.split(seeds, range(size, len(seeds), size))
     if n_workers == 1 or len(batches) == 1:
         yield from (grow_batch(training, batch) for batch in batches)

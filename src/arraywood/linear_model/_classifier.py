@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
+from sklearn.base import ClassifierMixin
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array, Matrix, dense
-from arraywood._base import Classifier, all_or_nothing
+from arraywood._base import Estimator, all_or_nothing
 from arraywood._conversion import fitted_twin
 from arraywood._logistic.descent import Run
 from arraywood._logistic.separation import is_separable
@@ -21,7 +22,7 @@ from arraywood.linear_model._summary import coefficient_table
 from arraywood.linear_model._twin import logistic_twin
 
 
-class LogisticRegression(CallbackSupportMixin, Classifier):
+class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     """Logistic regression that reaches its optimum, with the interface of scikit-learn's.
 
     It minimises ``sum(weight * loss) + ((1 - l1_ratio) / 2 * ||W||**2 + l1_ratio * ||W||_1) / C``

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from arraywood._arrays import Array, Matrix
-from arraywood._inputs import weights
 from arraywood._inputs.features import accept_plain_array
-from arraywood._inputs.labels import Labels, encode_labels, target_array
+from arraywood._inputs.labels import Labels, encode_labels
+from arraywood._inputs.targets import target_array
+from arraywood._inputs.weights import row_weights
 from arraywood._logistic.design import Design, as_given, standardised
 from arraywood._logistic.objective import Objective
 
@@ -91,9 +92,7 @@ def checked_targets(estimator: Any, X: Matrix, y: Any, sample_weight: Any) -> tu
     """Return the labels, and each row's (rows,) sample weight times its class weight."""
     y = target_array(y, estimator)
     labels = encode_labels(y if y.ndim == 1 else column_or_1d(y, warn=True), X.shape[0])
-    by_sample = weights.sample_weights(sample_weight, X)
-    by_class = weights.class_weights(estimator.class_weight, labels, by_sample)
-    weight = weights.combined(by_sample, by_class)
+    weight = row_weights(X, sample_weight, estimator.class_weight, *labels)
     return labels, np.ones(X.shape[0]) if weight is None else weight
 
 

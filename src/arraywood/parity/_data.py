@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import check_array
 
 from arraywood._arrays import Array, Matrix
-from arraywood._inputs import weights
 from arraywood._inputs.labels import Labels, encode_labels
+from arraywood._inputs.weights import row_weights
 
 
 @dataclass(eq=False)
@@ -53,10 +53,12 @@ class Data:
 
     def weight(self, class_weight: Any, *, balance_by_weight: bool) -> Array:
         """Return the (rows,) product of the sample weights and `class_weight`."""
-        by_sample = weights.sample_weights(self.sample_weight, self.train)
-        counted = by_sample if balance_by_weight else None
-        weight = weights.combined(
-            by_sample, weights.class_weights(class_weight, self.labels, counted)
+        weight = row_weights(
+            self.train,
+            self.sample_weight,
+            class_weight,
+            *self.labels,
+            balance_rows=not balance_by_weight,
         )
         return np.ones(self.train.shape[0]) if weight is None else weight
 

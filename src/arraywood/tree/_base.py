@@ -1,79 +1,90 @@
-"""What a lone tree and a forest share once they are fitted."""
+"""What every lone tree and every forest shares."""
 
+from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array, Matrix
-from arraywood._base import Classifier
-from arraywood._cart.columns import Columns
-from arraywood._cart.criteria import CRITERIA, output_slices
-from arraywood._cart.dense import rank_dense
-from arraywood._cart.explaining import path_contributions
-from arraywood._cart.sparse import rank_sparse
+from arraywood._base import Estimator
+from arraywood._cart import Target, importances, path_contributions, stored_array
 from arraywood._inputs.encoding import Encoding
 from arraywood._inputs.features import prediction_matrix
-from arraywood._inputs.labels import Labels
 from arraywood.tree._model import TreeModel
-from arraywood.tree._parameters import unordered_columns
+from arraywood.tree._parameters import TREE_PARAMETERS, Parameter
 
 
 class Contributions(NamedTuple):
-    """A prediction taken apart: ``baseline + contributions.sum(axis=1)`` is ``predict_proba``.
-
-    With several outputs, each field is a list with one array for each output.
+    """A prediction taken apart: it is ``baseline + contributions.sum(axis=1)``.
 
     Attributes
     ----------
     baseline : ndarray of shape (n_classes,)
-        The class shares of the training rows.
+        What the training rows predict as a whole.
     contributions : ndarray of shape (n_samples, n_features, n_classes)
+
+    A regressor has no axis of classes, or one of outputs if it has several. A classifier with
+    several outputs has a list of arrays in each field.
     """
 
     baseline: Any
     contributions: Any
 
 
-class TreeBasedClassifier(MultiOutputMixin, Classifier):
-    """Base of `DecisionTreeClassifier` and `RandomForestClassifier`."""
+class TreeBased(MultiOutputMixin, Estimator):
+    """Base of all trees and forests. `tree._targets` says what they predict."""
 
     _family = "trees"
     _packed_attributes: ClassVar[tuple[str, ...]] = ("_model", "_encoding")
-    _encoding: Encoding | None
-    feature_kinds_: list[str] | None
+    _parameters: ClassVar[dict[str, Parameter]] = TREE_PARAMETERS
+    _attributes = """
+        n_outputs_, n_features_in_ : int
+        feature_names_in_ : ndarray of shape (n_features,)
+            Only when X has column names that are all strings.
+        feature_kinds_ : list of str, or None if all columns are numbers
+            "number", "levels", "ordered", "date", "zoned date", "duration" or "time of day".
+        is_categorical_ : ndarray of shape (n_features,) or None
+        categories_ : list or None
+            The levels of each categorical column, and None for each other column.
+        feature_importances_ : ndarray of shape (n_features,)
+    """
+    #: scikit-learn's class of the same name.
+    _their_class: ClassVar[type]
+    #: The criteria that suit the target.
+    _criteria: ClassVar[tuple[str, ...]]
+
     _model: TreeModel
+    _encoding: Encoding | None
     n_features_in_: int
+    n_outputs_: int
+    feature_kinds_: list[str] | None
     categories_: list[Array | None] | None
     is_categorical_: Array | None
 
-    def predict_proba(self, X: Any) -> Any:
-        """Return the class probabilities of each row."""
-        raise NotImplementedError
+    @abstractmethod
+    def _read_target(self, y: Array, n_rows: int) -> tuple[Target, list[Array] | None]:
+        """Check and encode a target. Also return each output's classes, if it has any."""
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`.
+    @abstractmethod
+    def _set_outputs(self, n_outputs: int, classes: list[Array] | None) -> None:
+        """Set the attributes that describe the target."""
 
-        Parameters
-        ----------
-        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+    @abstractmethod
+    def _class_lists(self) -> list[Array] | None:
+        """Return the classes of each output, if there are any."""
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
-            Minus infinity where the probability is exactly 0.
-        """
-        proba = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return np.log(proba) if self.n_outputs_ == 1 else [np.log(each) for each in proba]
+    @abstractmethod
+    def _by_output(self, stacked: Array) -> Any:
+        """Shape a (..., stacked classes or outputs) array as users get it."""
 
     def predict_contributions(self, X: Any) -> Contributions:
-        """Split each predicted probability into a baseline and a part for each feature.
+        """Split each prediction into a baseline and a part for each feature.
 
-        Every split on a row's path changes the class shares, and that change goes to the
-        split's feature. These are not Shapley values: they depend on the order of the splits.
+        Every split on a row's path changes the predicted probabilities or number, and that change
+        goes to the split's feature. These are not Shapley values: they depend on the order of the
+        splits.
 
         Parameters
         ----------
@@ -81,19 +92,18 @@ class TreeBasedClassifier(MultiOutputMixin, Classifier):
 
         Returns
         -------
-        baseline : ndarray of shape (n_classes,)
-        contributions : ndarray of shape (n_samples, n_features, n_classes)
-            ``baseline + contributions.sum(axis=1)`` equals `predict_proba`. With several
-            outputs both are lists.
+        baseline : ndarray of shape (n_classes,), or float
+        contributions : ndarray of shape (n_samples, n_features[, n_classes])
+            ``baseline + contributions.sum(axis=1)`` equals `predict_proba`, or a regressor's
+            `predict`. With several outputs a classifier gives lists, and a regressor one more axis.
         """
         X = self._checked(X)
-        return Contributions(*map(self._by_output, path_contributions(self._fitted().trees, X)))
+        return Contributions(*map(self._by_output, path_contributions(self._model.trees, X)))
 
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the impurity that the splits remove, of shape (n_features,)."""
-        model = self._fitted()
-        return model.trees.importances(CRITERIA[model.criterion], self.n_features_in_)
+        return importances(self._fitted().trees, self.n_features_in_)
 
     def _fitted(self) -> TreeModel:
         """Return the fitted model, or raise NotFittedError."""
@@ -105,42 +115,23 @@ class TreeBasedClassifier(MultiOutputMixin, Classifier):
         self._fitted()
         return prediction_matrix(self, X)
 
-    def _ranked(self, X: Matrix) -> Columns:
-        return rank_sparse(X) if sparse.issparse(X) else rank_dense(X, unordered_columns(self))
-
-    def _set_classes(self, labels: Labels) -> None:
-        self.n_outputs_ = len(labels.classes)
-        single = self.n_outputs_ == 1
-        self.classes_: Any = labels.classes[0] if single else labels.classes
-        self.n_classes_: Any = labels.n_classes[0] if single else np.array(labels.n_classes)
-
-    def _class_lists(self) -> list[Array]:
-        """Return the classes of each output."""
-        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
-
-    def _by_output(self, stacked: Array) -> Any:
-        """Split a (..., stacked classes) array into a list, if there are several outputs."""
-        if self.n_outputs_ == 1:
-            return stacked
-        return [stacked[..., classes] for classes in output_slices(self._model.trees.n_classes)]
-
-    def _labels_of(self, choice: Array) -> Array:
-        """Turn (outputs, rows) class indices into what ``predict`` returns."""
-        if self.n_outputs_ == 1:
-            return self.classes_.take(choice[0])
-        return np.stack(list(map(np.take, self.classes_, choice)), axis=1)
-
     def _pack(self) -> dict[str, Any]:
         return self._fitted().pack() if self.__sklearn_is_fitted__() else {}
 
     def _unpack(self, packed: dict[str, Any]) -> None:
+        if packed["criterion"] not in self._criteria:
+            raise ValueError("The stored trees are invalid: their criterion is unknown.")
         n_levels = np.broadcast_to(-1, self.n_features_in_)
         kinds = self.feature_kinds_
         self._encoding = None if kinds is None else Encoding(kinds, self.categories_)
         if self.categories_ is not None:
             sizes = [0 if levels is None else len(levels) for levels in self.categories_]
             n_levels = np.where(np.array(kinds) == "levels", sizes, -1)
-        self._model = TreeModel.unpack(packed, tuple(map(len, self._class_lists())), n_levels)
+        classes = self._class_lists()
+        if classes is None:
+            stored_array(packed["trees"], "value", "f", (self.n_outputs_, None))
+        widths = (1,) * self.n_outputs_ if classes is None else tuple(map(len, classes))
+        self._model = TreeModel.unpack(packed, widths, n_levels)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -148,5 +139,4 @@ class TreeBasedClassifier(MultiOutputMixin, Classifier):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        tags.classifier_tags.multi_label = True
         return tags

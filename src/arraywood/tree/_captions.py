@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arraywood._cart.criteria import CRITERIA
 from arraywood._names import printable
-from arraywood.tree._conditions import NamedTree
+from arraywood.tree._named import NamedTree
 
 _LISTED_CLASSES, _LISTED_LEVELS = 3, 8
 
@@ -33,21 +32,26 @@ class Captions:
         if self.node_ids:
             lines.insert(0, f"{'node ' * is_labelled}#{tree.numbers[node]}")
         if self.impurity:
-            impurity = tree.trees.impurities(CRITERIA[tree.criterion])[node]
-            lines.append(f"{tree.criterion} " * is_labelled + f"{impurity:.{self.precision}f}")
+            impurity = tree.values.impurities()[node]
+            lines.append(
+                f"{tree.values.criterion} " * is_labelled + f"{impurity:.{self.precision}f}"
+            )
         n_rows = int(tree.trees.n_rows[node])
         if self.proportion:
             lines.append(f"{n_rows / tree.trees.n_rows[0]:.1%}" + " of rows" * is_labelled)
         else:
             lines.append(f"{n_rows:,}" + f" row{'s' * (n_rows != 1)}" * is_labelled)
-        lines += _class_mix(tree, node)
+        if tree.classes:
+            lines += _class_mix(tree, node)
+        elif not is_end:
+            lines.append("value " * is_labelled + tree.label(node))
         if is_end and tree.trees.is_split[node]:
             lines.append("(splits further)")
         return "\n".join(lines)
 
 
 def _class_mix(tree: NamedTree, node: int) -> list[str]:
-    shares = tree.shares[0][:, node]
+    shares = tree.outputs[0][:, node]
     largest = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
     mix = [(printable(tree.classes[0][index]), shares[index]) for index in largest]
     if len(mix) > _LISTED_CLASSES + 1:

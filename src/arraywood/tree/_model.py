@@ -2,63 +2,70 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from arraywood._arrays import Array
-from arraywood._cart.criteria import CRITERIA
-from arraywood._cart.ordering import best_first_order, preorder
-from arraywood._cart.packing import pack_trees, unpack_trees
-from arraywood._cart.trees import Trees
-from arraywood._cart.voting import Ballots
+from arraywood._cart import (
+    KeptTargets,
+    LeafTable,
+    Trees,
+    best_first_order,
+    pack_trees,
+    preorder,
+    unpack_trees,
+)
+
+
+class Membership(NamedTuple):
+    """What a tree of a forest keeps of it: the names to be shown with, and its own columns."""
+
+    feature_names: Array | None
+    classes: list[Array] | None
+    features: Array | None
 
 
 @dataclass(eq=False)
 class TreeModel:
-    """Trees, the criterion that grew them, and whether they grew best first.
+    """Trees, and whether they grew best first.
 
     These are kept apart from the estimator's parameters, which can be changed after a fit.
     """
 
     trees: Trees
-    criterion: str
     best_first: bool
-    ballots: Ballots = field(init=False)
-    #: Views in scikit-learn's layout, by name, made when first asked for.
-    views: dict[str, Any] = field(default_factory=dict)
+    membership: Membership | None = None
+    table: LeafTable = field(init=False)
+    kept_targets: KeptTargets | None = field(init=False, default=None)
+    #: A lone tree's ``tree_``, or a forest's ``estimators_``, once it has been asked for.
+    shown: Any = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         # Build now what prediction reads, so that predicting needs only a fixed memory.
-        self.ballots = Ballots.of(self.trees)
+        self.table = LeafTable.of(self.trees)
         _ = self.trees.links
 
     @cached_property
-    def votes(self) -> Ballots:
-        """The ballots of hard voting."""
-        return self.ballots.hardened(self.trees.n_classes)
+    def hard_votes(self) -> LeafTable:
+        """The table of hard voting."""
+        return self.table.hardened(self.trees.values.widths)
 
     @cached_property
     def node_numbers(self) -> Array:
         """The (nodes,) number that scikit-learn gives each node within its tree."""
-        if self.best_first:
-            return best_first_order(self.trees, CRITERIA[self.criterion])
-        return preorder(self.trees)
-
-    def select(self, first_tree: int, last_tree: int) -> Self:
-        """Return the model of the trees from `first_tree` up to `last_tree`."""
-        return type(self)(self.trees.select(first_tree, last_tree), self.criterion, self.best_first)
+        return best_first_order(self.trees) if self.best_first else preorder(self.trees)
 
     def pack(self) -> dict[str, Any]:
         """Describe the model in plain values and arrays."""
         return {
-            "criterion": self.criterion,
+            "criterion": self.trees.values.criterion,
             "best_first": self.best_first,
             "trees": pack_trees(self.trees),
         }
 
     @classmethod
-    def unpack(cls, packed: dict[str, Any], n_classes: tuple[int, ...], n_levels: Array) -> Self:
+    def unpack(cls, packed: dict[str, Any], widths: tuple[int, ...], n_levels: Array) -> Self:
         """Rebuild what `pack` described. See `unpack_trees` for the arguments."""
-        if packed["criterion"] not in CRITERIA or not isinstance(packed["best_first"], bool):
-            raise ValueError("The stored trees are invalid: their criterion or order is unknown.")
-        trees = unpack_trees(packed["trees"], n_classes, n_levels)
-        return cls(trees, packed["criterion"], packed["best_first"])
+        if not isinstance(packed["best_first"], bool):
+            raise ValueError("The stored trees are invalid: their order is unknown.")
+        trees = unpack_trees(packed["trees"], packed["criterion"], widths, n_levels)
+        return cls(trees, packed["best_first"])

@@ -1,132 +1,126 @@
-"""The parameters that trees and forests share: their valid values, and the rules they mean."""
+"""The parameters of trees and forests, each stated once: its valid values and its description."""
 
-from math import ceil, isqrt
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from inspect import cleandoc
 from numbers import Integral, Real
-from typing import Any, Literal
+from textwrap import fill
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
-import numpy as np
-
-from arraywood._arrays import Array, Matrix
-from arraywood._cart.chance import guarded_columns
-from arraywood._cart.criteria import CRITERIA
-from arraywood._cart.rules import Rules
 from arraywood._sklearn_private import Interval, RealNotInt, StrOptions
 
-TREE_CONSTRAINTS: dict[str, list[Any]] = {
-    "criterion": [StrOptions(set(CRITERIA))],
-    "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-    "min_samples_split": [
-        Interval(Integral, 2, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="right"),
-    ],
-    "min_samples_leaf": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="neither"),
-    ],
-    "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-    "max_features": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0, 1, closed="right"),
-        StrOptions({"sqrt", "log2"}),
-        None,
-    ],
-    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-    "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
-    "ccp_alpha": [Interval(Real, 0, None, closed="left")],
-    "monotonic_cst": ["array-like", None],
-    "random_state": ["random_state"],
-    "tie_break": [StrOptions({"lowest", "first_seen"})],
-    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-    "categorical_split": [StrOptions({"guarded", "best"})],
+Estimator = TypeVar("Estimator", bound=type)
+
+
+class Parameter(NamedTuple):
+    """Valid values in scikit-learn's notation, the type as a docstring names it, and the meaning."""
+
+    valid: list[Any]
+    type: str
+    meaning: str
+
+
+def choice(options: list[str], meaning: str) -> Parameter:
+    """Return a parameter that takes one of some names."""
+    return Parameter([StrOptions(set(options))], f"{{{', '.join(map(repr, options))}}}", meaning)
+
+
+def at_least(least: int) -> Any:
+    """Return the constraint on a whole number."""
+    return Interval(Integral, least, None, closed="left")
+
+
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_FRACTION = Interval(RealNotInt, 0, 1, closed="right")
+TREE_PARAMETERS = {
+    "splitter": choice(
+        ["best", "random"], "Try every cut of each feature, or one cut drawn between its extremes."
+    ),
+    "max_depth": Parameter([at_least(1), None], "int", "Most splits on a path."),
+    "min_samples_split": Parameter(
+        [at_least(2), _FRACTION],
+        "int or float",
+        "Fewest distinct rows in a node that may split. A float is a fraction, rounded up.",
+    ),
+    "min_samples_leaf": Parameter(
+        [at_least(1), Interval(RealNotInt, 0, 1, closed="neither")],
+        "int or float",
+        "Fewest distinct rows in a leaf. A float is a fraction of the rows, rounded up.",
+    ),
+    "min_weight_fraction_leaf": Parameter(
+        [Interval(Real, 0, 0.5, closed="both")], "float", "Least share of the weight in a leaf."
+    ),
+    "max_features": Parameter(
+        [at_least(1), _FRACTION, StrOptions({"sqrt", "log2"}), None],
+        "int, float, {'sqrt', 'log2'} or None",
+        "Features drawn for each node. Drawing goes on until one of them is not constant.",
+    ),
+    "random_state": Parameter(["random_state"], "int, RandomState or None", "Seeds every draw."),
+    "max_leaf_nodes": Parameter(
+        [at_least(2), None], "int", "Most leaves; the splits that gain most are made first."
+    ),
+    "min_impurity_decrease": Parameter(
+        [_NOT_NEGATIVE],
+        "float",
+        "Least decrease for a split, weighted by the node's share of the total weight.",
+    ),
+    "class_weight": Parameter(
+        [dict, list, StrOptions({"balanced"}), None],
+        "dict, list of dict or 'balanced'",
+        "Multiplies the sample weights. A list has one dict for each output.",
+    ),
+    "ccp_alpha": Parameter([_NOT_NEGATIVE], "float", "Cost of a leaf in cost-complexity pruning."),
+    "monotonic_cst": Parameter(
+        ["array-like", None],
+        "array-like of shape (n_features,)",
+        "1, -1 or 0: the predicted number, or the probability of the second of two classes, must "
+        "rise with the feature, must fall, or is free.",
+    ),
+    "categorical_features": Parameter(
+        ["array-like", StrOptions({"from_dtype"}), None],
+        "'from_dtype', array-like or None",
+        "Columns to split into subsets of their levels: by default the categorical and text "
+        "columns of a data frame, unless the text is all numbers or dates; or column names, "
+        "indices, or a mask. An ordered category is cut in its order.",
+    ),
+    "categorical_split": choice(
+        ["guarded", "best"],
+        "In a column of more than 8 levels, pool those with a single row and discount the gain "
+        "that chance explains; or take the best subset as it is, which overfits such columns.",
+    ),
+    "tie_break": choice(
+        ["lowest", "first_seen"],
+        "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied label "
+        "that comes first among its training rows, and a forest that of its earliest tree.",
+    ),
 }
 
 
-def feature_count(max_features: Any, n_features: int) -> int:
-    """Return the number of features that ``max_features`` asks for."""
-    if max_features is None:
-        return n_features
-    if max_features == "sqrt":
-        return isqrt(n_features)
-    if max_features == "log2":
-        return max(1, n_features.bit_length() - 1)
-    if isinstance(max_features, Integral):
-        return int(max_features)
-    return max(1, int(max_features * n_features))
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def with_parameters(public_module: str | None = None) -> Callable[[Estimator], Estimator]:
+    """Make a class's annotated attributes, and those of its bases, its parameters.
 
+    A public estimator also gets their constraints, from its ``_parameters`` tables. Its docstring
+    gets their descriptions, and its bases' ``_attributes``, in place of ``{sections}``.
+    """
 
-def growth_rules(
-    estimator: Any,
-    X: Matrix,
-    weight: Array | None,
-    n_classes: tuple[int, ...],
-    feature_draw: Literal["all", "node", "tree"],
-    *,
-    random_cuts: bool = False,
-) -> Rules:
-    """Translate the parameters of an estimator that has just checked its X."""
+    def decorate(kind: Any) -> Any:
+        kind = dataclass(kw_only=True, eq=False, repr=False)(kind)
+        if public_module is None:
+            return kind
+        bases = [vars(base) for base in reversed(kind.__mro__)]
+        known = {name: each for base in bases for name, each in base.get("_parameters", {}).items()}
+        kind._parameter_constraints = {each.name: known[each.name].valid for each in fields(kind)}
+        lines = ["Parameters", "----------"]
+        for each in fields(kind):
+            _, type_name, meaning = known[each.name]
+            lines.append(f"{each.name} : {type_name}, default={each.default!r}")
+            lines.append(fill(meaning, 96, initial_indent="    ", subsequent_indent="    "))
+        lines += ["", "Attributes", "----------"]
+        lines += [cleandoc(base["_attributes"]) for base in bases if "_attributes" in base]
+        kind.__doc__ = cleandoc(kind.__doc__ or "").replace("{sections}", "\n".join(lines))
+        # Pickles then name the public class.
+        kind.__module__ = public_module
+        return kind
 
-    def row_count(setting: Any) -> int:
-        return int(setting) if isinstance(setting, Integral) else ceil(setting * n_rows)
-
-    n_rows, n_features = X.shape
-    min_samples_leaf = row_count(estimator.min_samples_leaf)
-    return Rules(
-        criterion=CRITERIA[estimator.criterion],
-        n_classes=n_classes,
-        max_features=min(feature_count(estimator.max_features, n_features), n_features),
-        feature_draw=feature_draw,
-        random_cuts=random_cuts,
-        max_depth=estimator.max_depth,
-        min_samples_split=max(row_count(estimator.min_samples_split), 2 * min_samples_leaf),
-        min_samples_leaf=min_samples_leaf,
-        min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
-        min_impurity_decrease=float(estimator.min_impurity_decrease),
-        max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
-        ccp_alpha=float(estimator.ccp_alpha),
-        monotonic=_directions(estimator, n_classes),
-        guarded=_guarded(estimator, X, weight),
-        first_seen=estimator.tie_break == "first_seen",
-    )
-
-
-def unordered_columns(estimator: Any) -> Array | None:
-    """Flag the (features,) columns that are split into subsets of levels, if there are any."""
-    kinds = estimator.feature_kinds_
-    return np.equal(kinds, "levels") if kinds and "levels" in kinds else None
-
-
-def _guarded(estimator: Any, X: Matrix, weight: Array | None) -> Array | None:
-    unordered = unordered_columns(estimator)
-    if unordered is None or estimator.categorical_split == "best":
-        return None
-    guarded = guarded_columns(X, unordered, weight)
-    return guarded if guarded.any() else None
-
-
-def _directions(estimator: Any, n_classes: tuple[int, ...]) -> Array | None:
-    """Return checked (features,) monotonic constraints, or None if none can bind."""
-    if estimator.monotonic_cst is None:
-        return None
-    if len(n_classes) > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    direction = np.asarray(estimator.monotonic_cst)
-    if direction.shape != (estimator.n_features_in_,):
-        raise ValueError(
-            f"monotonic_cst has shape {' x '.join(map(str, direction.shape))} but the input data "
-            f"X has {estimator.n_features_in_} features."
-        )
-    if not np.isin(direction, (-1, 0, 1)).all():
-        raise ValueError(
-            "monotonic_cst must be None or an array-like of -1, 0 or 1, "
-            f"but got {np.unique(direction)}"
-        )
-    if n_classes[0] > 2:
-        raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification"
-        )
-    if (unordered := unordered_columns(estimator)) is not None and direction[unordered].any():
-        raise ValueError(
-            "A column of levels has no order, so its monotonic_cst must be 0. "
-            "An ordered category can have one."
-        )
-    return direction.astype(np.int8) if direction.any() and n_classes[0] == 2 else None
+    return decorate

@@ -11,12 +11,11 @@ from rich.cells import cell_len
 from arraywood._drawing import PALETTE, literal_text, require_matplotlib
 from arraywood._names import printable
 from arraywood.tree._captions import Captions
-from arraywood.tree._conditions import NamedTree, check_depth
+from arraywood.tree._named import NamedTree, check_depth
 
 _FONT_SIZE = 9
 _PADDING, _BAR, _GAP_ACROSS, _GAP_DOWN, _KEY = 5, 7, 10, 34, 26
 _DEFAULT_LEAVES, _MAX_LEAVES = 20, 256
-_WEIGHTED = "Shares are weighted; rows are not."
 
 
 @dataclass
@@ -62,14 +61,14 @@ def plot_tree(
     fontsize: float | None = None,
     fill_colors: Sequence[Any] | None = None,
 ) -> Any:
-    """Draw a fitted tree, with each node's question, number of rows and mix of classes.
+    """Draw a fitted tree, with each node's question, number of rows, and mix of classes or value.
 
     Needs Matplotlib. With several outputs, the mix shown is the first one's. The picture says
     so if its shares are weighted, as they are for a tree of a forest.
 
     Parameters
     ----------
-    decision_tree : DecisionTreeClassifier
+    decision_tree : tree
     max_depth : int, optional
         Levels of splits to draw. By default as many as give at most 20 end boxes; the limit is
         256 of them.
@@ -78,7 +77,7 @@ def plot_tree(
     label : {"all", "root", "none"}, default="all"
         The boxes in which figures have a word beside them, such as "rows".
     filled : bool, default=True
-        Tint each box with the colour of its largest class.
+        Tint each box with the colour of its largest class, or by its value.
     impurity, node_ids : bool, default=False
         Also show each node's impurity, and its number in ``tree_``.
     proportion : bool, default=False
@@ -104,7 +103,7 @@ def plot_tree(
         raise ValueError(f"precision must be a whole number of at least 0, not {precision!r}.")
     class_names = None if isinstance(class_names, bool) else class_names
     tree = NamedTree(decision_tree, feature_names, class_names, precision)
-    if fill_colors is not None and len(fill_colors) != len(tree.classes[0]):
+    if fill_colors is not None and tree.classes and len(fill_colors) != len(tree.classes[0]):
         raise ValueError(f"fill_colors must have {len(tree.classes[0])} colours, one a class.")
     captions = Captions(label, impurity, node_ids, proportion, precision)
     colours = PALETTE if fill_colors is None else list(fill_colors)
@@ -188,11 +187,14 @@ def _lay_out(
 
 def _key_entries(tree: NamedTree, style: Style) -> list[tuple[str, Any, float]]:
     """Return each entry's text, colour and width. Classes that outnumber the colours have none."""
-    entries = list(zip(map(printable, tree.classes[0]), style.colours, strict=False))
-    if len(entries) < len(tree.classes[0]):
+    classes = tree.classes[0] if tree.classes else []
+    entries = list(zip(map(printable, classes), style.colours, strict=False))
+    if len(entries) < len(classes):
         entries = []
-    if not np.allclose(tree.trees.weights(), tree.trees.n_rows, rtol=1e-9, atol=0):
-        entries.append((_WEIGHTED, "none"))
+    if not np.allclose(tree.values.weight, tree.trees.n_rows, rtol=1e-9, atol=0):
+        entries.append(
+            (f"{'Shares' if tree.classes else 'Values'} are weighted; rows are not.", "none")
+        )
     return [(text, colour, 24 + cell_len(text) * _FONT_SIZE * 0.65) for text, colour in entries]
 
 
@@ -209,7 +211,10 @@ def _draw(
     size = style.fontsize or _FONT_SIZE * min(room[0] / width, room[1] / height, 1.5)
     by_node, colours = {box.node: box for box in boxes}, style.colours
     for box in boxes:
-        left, shares = box.x - box.width / 2, tree.shares[0][:, box.node]
+        left, shares = box.x - box.width / 2, tree.outputs[0][:, box.node]
+        if not tree.classes:
+            # The bar is as long as the value is high.
+            shares = (shares - tree.outputs[0].min()) / (np.ptp(tree.outputs[0]) or 1)
         colour = np.array(to_rgb(colours[int(shares.argmax()) % len(colours)]))
         tint = 0.2 * shares.max() ** 2 * style.filled
         shape = "round,pad=0,rounding_size=6" if style.rounded else "square,pad=0"

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from arraywood.tree._conditions import Condition, NamedTree, check_depth
+from arraywood.tree._conditions import Condition
+from arraywood.tree._named import NamedTree, check_depth
 
 _LISTED_LEVELS = 10
 
@@ -25,7 +26,7 @@ def format_tree(
 
     Parameters
     ----------
-    model : DecisionTreeClassifier
+    model : tree
     max_depth : int, optional
         Levels of splits to show. By default all.
     feature_names, class_names : sequence, optional
@@ -70,7 +71,7 @@ def tree_rules(
 
     Parameters
     ----------
-    model : DecisionTreeClassifier
+    model : tree
     feature_names, class_names : sequence, optional
         By default the model's own.
 
@@ -78,8 +79,8 @@ def tree_rules(
     -------
     DataFrame
         Indexed by the leaf numbers that ``apply`` returns. ``conditions`` has one clause for each
-        column on the path; ``class`` and ``probability`` are tuples if there are several
-        outputs; ``rows`` counts training rows.
+        column on the path; ``class`` and ``probability``, or a regressor's ``value``, are tuples if
+        there are several outputs; ``rows`` counts training rows.
     """
     tree = NamedTree(model, feature_names, class_names)
     on_path: list[dict[int, Condition]] = []
@@ -99,8 +100,8 @@ def tree_rules(
                 for each in merged.values()
             )
             outputs = tree.prediction(node)
-            label, probability = outputs[0] if len(outputs) == 1 else zip(*outputs, strict=True)
+            predicted = outputs[0] if len(outputs) == 1 else zip(*outputs, strict=True)
             n_rows = int(tree.trees.n_rows[node])
-            records[int(tree.numbers[node])] = (" and ".join(clauses), label, probability, n_rows)
-    columns = ["conditions", "class", "probability", "rows"]
+            records[int(tree.numbers[node])] = (" and ".join(clauses), *predicted, n_rows)
+    columns = ["conditions", *(["class", "probability"] if tree.classes else ["value"]), "rows"]
     return pd.DataFrame(records.values(), pd.Index(records, name="leaf"), columns)

@@ -6,9 +6,16 @@ import numpy as np
 from scipy import sparse
 
 from arraywood._arrays import Array, Matrix
-from arraywood._cart.criteria import CRITERIA, output_slices
-from arraywood._cart.explaining import decision_paths
-from arraywood._cart.routing import leaves
+from arraywood._cart import (
+    ClassCounts,
+    cost_units,
+    decision_paths,
+    gains,
+    importances,
+    leaves,
+    output_slices,
+    partial_dependence,
+)
 from arraywood._sklearn_private import preferred_sparse_type
 from arraywood.tree._model import TreeModel
 
@@ -30,18 +37,18 @@ class TreeView:
     impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
     missing_go_to_left : ndarray of shape (node_count,)
     value : ndarray of shape (node_count, n_outputs, max_n_classes)
-        Weighted class fractions.
+        Weighted class fractions, or for regression the predicted numbers.
     """
 
     def __init__(self, model: TreeModel, n_features: int) -> None:
         self._model = model
         trees, number = model.trees, model.node_numbers
-        node = number.argsort()
+        values, node = trees.values, number.argsort()
         split, left = trees.is_split[node], trees.left[node]
 
         self.n_features = n_features
-        self.n_classes = np.array(trees.n_classes, dtype=np.intp)
-        self.n_outputs, self.max_n_classes = len(trees.n_classes), max(trees.n_classes)
+        self.n_classes = np.array(values.widths, dtype=np.intp)
+        self.n_outputs, self.max_n_classes = len(values.widths), max(values.widths)
         self.node_count = self.capacity = trees.n_nodes
         self.n_leaves = int(np.count_nonzero(~split))
         self.max_depth = len(trees.splits_by_depth)
@@ -50,18 +57,19 @@ class TreeView:
         self.feature = np.where(split, trees.feature[node], _UNDEFINED).astype(np.intp)
         self._threshold = np.where(split, trees.threshold[node], _UNDEFINED)
         self.missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
-        self.impurity = trees.impurities(CRITERIA[model.criterion])[node]
+        self.impurity = values.impurities()[node]
         self.n_node_samples = trees.n_rows[node].astype(np.intp)
-        self.weighted_n_node_samples = trees.weights()[node]
+        self.weighted_n_node_samples = values.weight[node]
 
         self.value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        shares, predictions = trees.shares(node), trees.predictions(node)
-        for output, classes in enumerate(output_slices(trees.n_classes)):
-            value, predicted = self.value[:, output], predictions[output]
-            value[:, : trees.n_classes[output]] = shares[classes].T
-            # Other tools take the argmax, so a tie's winner gets the next float up.
-            tie = (value.argmax(axis=1) != predicted).nonzero()[0]
-            value[tie, predicted[tie]] = np.nextafter(value[tie, predicted[tie]], 2)
+        predictions = values.predictions(node)
+        for output, part in enumerate(output_slices(values.widths)):
+            self.value[:, output, : values.widths[output]] = predictions[part].T
+        if isinstance(values, ClassCounts):
+            for value, chosen in zip(self.value.swapaxes(0, 1), values.choices(node), strict=True):
+                # Other tools take the argmax, so a tie's winner gets the next float up.
+                tie = (value.argmax(axis=1) != chosen).nonzero()[0]
+                value[tie, chosen[tie]] = np.nextafter(value[tie, chosen[tie]], 2)
 
         # Writing to a copy would leave the model unchanged without a word.
         for array in vars(self).values():
@@ -98,10 +106,14 @@ class TreeView:
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
         """Return the (n_features,) impurity that each feature's splits remove."""
-        trees, criterion = self._model.trees, CRITERIA[self._model.criterion]
+        trees = self._model.trees
         if normalize:
-            return trees.importances(criterion, self.n_features)
-        return np.bincount(trees.feature, trees.gains(criterion), self.n_features)
+            return importances(trees, self.n_features)
+        return np.bincount(trees.feature, gains(trees), self.n_features) * cost_units(trees)
+
+    def compute_partial_dependence(self, X: Array, target_features: Array, out: Array) -> None:
+        """Add to (points,) `out` the dependence on (points, n) values of (n,) features."""
+        out += partial_dependence(self._model.trees, X, np.asarray(target_features))
 
     def _checked(self, X: Any) -> Matrix:
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)

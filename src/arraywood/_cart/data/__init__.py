@@ -1,0 +1,1 @@
+"""Training data as plain arrays: ranked columns, and the rows that each tree draws."""

@@ -1,0 +1,1 @@
+"""Fitted trees. Nothing here knows how they were grown."""

@@ -1,0 +1,66 @@
+"""What each leaf adds to a row's prediction."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._cart.model.node_values import ClassCounts, Estimates
+from arraywood._cart.model.trees import Trees
+from arraywood._cart.targets.kinds import output_slices
+
+
+class LeafTable(NamedTuple):
+    """The distinct predictions of the leaves.
+
+    Most leaves of a classifier are pure, and those of one class share an entry. That keeps the
+    table small enough for the cache.
+
+    Attributes
+    ----------
+    entry : ndarray of shape (nodes,)
+        Each leaf's entry.
+    predictions : ndarray of shape (entries, stacked classes or outputs)
+    choices : ndarray of shape (outputs, entries)
+        The predicted classes; empty for regression.
+    """
+
+    entry: Array
+    predictions: Array
+    choices: Array
+
+    @classmethod
+    def of(cls, trees: Trees) -> "LeafTable":
+        """Tabulate the leaves of `trees`."""
+        values = trees.values
+        if isinstance(values, Estimates):
+            entry = np.arange(trees.n_nodes, dtype=np.int32)
+            return cls(entry, np.ascontiguousarray(values.value.T), np.empty((0, 0), np.intp))
+        entry, listed = _shared_entries(values, ~trees.is_split)
+        return cls(
+            entry, np.ascontiguousarray(values.predictions(listed).T), values.choices(listed)
+        )
+
+    def hardened(self, n_classes: tuple[int, ...]) -> Self:
+        """Return a table that gives each leaf's whole vote to the class that it predicts."""
+        votes = np.zeros_like(self.predictions)
+        for classes, choice in zip(output_slices(n_classes), self.choices, strict=True):
+            votes[np.arange(len(votes)), classes.start + choice] = 1
+        return self._replace(predictions=votes)
+
+
+def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array]:
+    """Return the (nodes,) entries, and the (entries,) leaf that stands for each."""
+    entry = np.zeros(len(is_leaf), dtype=np.int32)
+    needs_own_entry, shared = is_leaf, np.empty(0, dtype=np.intp)
+    if len(values.widths) == 1 and values.clipped is None:
+        present = values.counts > 0
+        classes = np.arange(len(present), dtype=np.min_scalar_type(len(present)))
+        entry[:] = (present * classes[:, None]).max(axis=0)
+        needs_own_entry = is_leaf & (present.sum(axis=0, dtype=classes.dtype) > 1)
+        pure = (is_leaf & ~needs_own_entry).nonzero()[0]
+        shared = np.zeros(len(present), dtype=np.intp)
+        shared[entry.take(pure)] = pure
+    leaf = needs_own_entry.nonzero()[0]
+    entry[leaf] = len(shared) + np.arange(len(leaf))
+    return entry, np.concatenate([shared, leaf])

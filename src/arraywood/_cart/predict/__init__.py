@@ -1,0 +1,1 @@
+"""From the leaves that rows reach to votes, means, quantiles and paths."""

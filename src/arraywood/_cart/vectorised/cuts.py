@@ -1,0 +1,150 @@
+"""Groups of entries, and the candidate cuts between them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from arraywood._arrays import Array, bounds_of, ranges
+from arraywood._cart.vectorised.frontier import Frontier
+from arraywood._cart.vectorised.segments import Entries, Segments
+
+
+@dataclass(slots=True)
+class Groups:
+    """The runs of entries that no cut divides, segment by segment and in order of value.
+
+    Attributes
+    ----------
+    entry_bounds : ndarray of shape (groups + 1,)
+        Where each group's entries begin.
+    bounds : ndarray of shape (segments + 1,)
+        Where each segment's groups begin.
+    is_whole_node : ndarray of shape (segments,)
+        Segments that list every sample, so that their first cut has nothing on its left.
+    is_mirrored : ndarray of shape (segments,) or None
+        Segments in descending order, whose cuts have their sides swapped.
+    """
+
+    segments: Segments
+    entries: Entries
+    entry_bounds: Array
+    bounds: Array
+    is_whole_node: Array
+    is_mirrored: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        segments: Segments,
+        entries: Entries,
+        entry_bounds: Array,
+        bounds: Array,
+        block: Frontier,
+    ) -> "Groups":
+        """Return groups in ascending order."""
+        sizes = segments.bounds[1:] - segments.bounds[:-1]
+        return cls(segments, entries, entry_bounds, bounds, sizes == block.size.take(segments.node))
+
+    def __len__(self) -> int:
+        return len(self.entry_bounds) - 1
+
+
+@dataclass(slots=True)
+class Cuts:
+    """Candidates that each send a range of groups right, and the rest of their node left.
+
+    With the groups a, b, c and the missing values m, there are three families:
+
+    ========================  ===================================
+    In order                  abcm, bcm, cm or m go right
+    Missing values left       abc, bc or c go right
+    One level alone           a, b, c or m goes right
+    ========================  ===================================
+
+    Attributes
+    ----------
+    segment, node, sizes : ndarray of shape (n,)
+        Some segments, their nodes, and how many of the candidates each has.
+    group : ndarray of shape (candidates,), or None for all groups
+        The first group on the right.
+    stop : ndarray of shape (n,), or None for one level alone
+        The group after the last on the right.
+    """
+
+    segment: Array
+    node: Array
+    sizes: Array
+    group: Array | None
+    stop: Array | None
+    #: Where each segment's candidates begin, and their number.
+    starts: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.starts = bounds_of(self.sizes)
+
+    @classmethod
+    def in_order(cls, groups: Groups) -> "Cuts":
+        """Return the cut before each group."""
+        node, stop = groups.segments.node, groups.bounds[1:]
+        return cls(np.arange(len(node)), node, stop - groups.bounds[:-1], None, stop)
+
+    @classmethod
+    def with_missing_left(cls, groups: Groups, segment: Array, skipped: Array) -> "Cuts":
+        """Return the cuts of (n,) segments that end in missing values, bar the first (n,) skipped."""
+        first, stop = groups.bounds.take(segment) + skipped, groups.bounds.take(segment + 1) - 1
+        segment, first, stop = (each[first < stop] for each in (segment, first, stop))
+        node = groups.segments.node.take(segment)
+        return cls(segment, node, stop - first, ranges(first, stop - first), stop)
+
+    @classmethod
+    def each_alone(cls, groups: Groups) -> "Cuts":
+        """Return a cut of each group from the others."""
+        cuts = cls.in_order(groups)
+        cuts.group, cuts.stop = np.arange(len(groups)), None
+        return cuts
+
+    def locate(self, candidate: Array) -> tuple[Array, Array]:
+        """Return the (n,) places among `segment`, and the groups, of (n,) candidates."""
+        group = candidate if self.group is None else self.group.take(candidate)
+        return self.starts[1:].searchsorted(candidate, "right"), group
+
+    def select(self, candidate: Array) -> "Cuts":
+        """Return some candidates, given in ascending order; each then has a segment to itself."""
+        place, group = self.locate(candidate)
+        return Cuts(
+            self.segment.take(place),
+            self.node.take(place),
+            np.ones(len(place), dtype=np.intp),
+            group,
+            None if self.stop is None else self.stop.take(place),
+        )
+
+    def of_nodes(self, per_node: Array) -> Array:
+        """Turn a (..., nodes) array into (..., candidates)."""
+        return per_node.take(self.node, axis=-1).repeat(self.sizes, axis=-1)
+
+    def of_segments(self, per_segment: Array) -> Array:
+        """Turn a (segments,) array into (candidates,)."""
+        return per_segment.take(self.segment).repeat(self.sizes)
+
+    def at_ends(self, before_group: Array) -> tuple[Array, Array]:
+        """Read a (..., groups + 1) array at both ends of each candidate's range."""
+        if self.group is None:
+            start = before_group[..., :-1]
+        else:
+            start = before_group.take(self.group, axis=-1)
+        if self.stop is None:
+            return start, before_group[..., 1:].take(self.group, axis=-1)  # type: ignore[arg-type]
+        return start, before_group.take(self.stop, axis=-1).repeat(self.sizes, axis=-1)
+
+    def right_sums(self, before_group: Array) -> Array:
+        """Return the (..., candidates) sums on the right, from (..., groups + 1) running sums."""
+        start, end = self.at_ends(before_group)
+        end -= start
+        return end
+
+    def sides(self, before_group: Array, node_totals: Array) -> tuple[Array, Array]:
+        """Return the (..., candidates) sums on the left and on the right."""
+        left, right = self.of_nodes(node_totals), self.right_sums(before_group)
+        left -= right
+        return left, right

@@ -1,0 +1,83 @@
+"""One drawn cut for each numeric segment, which needs its extremes and no sort."""
+
+import numpy as np
+
+from arraywood._arrays import Array, bounds_of, places_among
+from arraywood._cart.rules import draws
+from arraywood._cart.rules.thresholds import random_thresholds
+from arraywood._cart.targets.kinds import Target
+from arraywood._cart.vectorised.cuts import Cuts, Groups
+from arraywood._cart.vectorised.finalists import best_cuts, uses_medians
+from arraywood._cart.vectorised.frontier import Frontier, Task
+from arraywood._cart.vectorised.segments import KeyFormat, Listing, Segments
+from arraywood._cart.vectorised.splits import Offers, Splits
+
+
+def search_random_cuts(listing: Listing, block: Frontier, task: Task) -> Offers | None:
+    """Draw a threshold between each segment's extremes, and a side for its missing values."""
+    segments, columns, value = listing.segments, task.columns, listing.x
+    starts = segments.bounds[:-1]
+    low, high = np.fmin.reduceat(value, starts), np.fmax.reduceat(value, starts)
+    has_missing = np.zeros(len(starts), dtype=bool)
+    if columns.has_missing:
+        has_missing = np.logical_or.reduceat(np.isnan(value), starts)
+    kept = ((low < high) | (has_missing & (low == high))).nonzero()[0]
+    if not len(kept):
+        return None
+    node, feature, has_missing = (
+        each.take(kept) for each in (segments.node, segments.feature, has_missing)
+    )
+    low, high = (each.take(kept).astype(np.float64, copy=False) for each in (low, high))
+
+    seed = draws.cut_seeds(block.seed.take(node), feature)
+    threshold = np.full(len(starts), np.inf)
+    threshold[kept] = random_thresholds(low, high, draws.uniform(seed, draws.CUT_PLACE))
+    goes_right = value > segments.spread(threshold)
+    missing_left = has_missing
+    if columns.has_missing:
+        missing_left = (
+            has_missing & (low < high) & (draws.uniform(seed, draws.CUT_MISSING_SIDE) < 0.5)
+        )
+        missing_right = np.zeros(len(starts), dtype=bool)
+        missing_right[kept] = ~missing_left
+        goes_right |= np.isnan(value) & segments.spread(missing_right)
+
+    groups = _sides_as_groups(listing, kept, goes_right, block, task.target)
+    best = best_cuts(groups, [Cuts.in_order(groups)], block, task)
+    threshold, missing_left = threshold.take(kept.take(best.segment)), missing_left[best.segment]
+
+    def describe(splits: Splits, node: Array, offer: Array) -> None:
+        splits.threshold[node], splits.missing_left[node] = threshold[offer], missing_left[offer]
+
+    return Offers(
+        node=node.take(best.segment),
+        feature=feature.take(best.segment),
+        turn=groups.segments.turn.take(best.segment),
+        place=best.family,
+        cost=best.cost,
+        dividable=node,
+        describe=describe,
+    )
+
+
+def _sides_as_groups(
+    listing: Listing, kept: Array, goes_right: Array, block: Frontier, target: Target
+) -> Groups:
+    """Return the (n,) kept segments, with their right sides as a group each; or both sides."""
+    segments, list_left = listing.segments, uses_medians(target)
+    entry = goes_right.nonzero()[0]
+    bounds = places_among(entry, segments.bounds)
+    sizes = (bounds[1:] - bounds[:-1]).take(kept)
+    if list_left:
+        place = np.full(len(segments.node), len(kept))
+        place[kept] = np.arange(len(kept))
+        n_left = np.diff(segments.bounds).take(kept) - sizes
+        sizes = np.column_stack([n_left, sizes]).ravel()
+        entry = (2 * segments.spread(place) + goes_right).argsort(kind="stable")[: sizes.sum()]
+    entry_bounds, bounds = bounds_of(sizes), np.arange(0, len(sizes) + 1, 1 + list_left)
+    segments = Segments(*(each.take(kept) for each in segments[:3]), entry_bounds.take(bounds))  # type: ignore[call-arg]
+    form, sample = KeyFormat.narrowest(block, target), listing.sample.take(entry, mode="wrap")
+    if form.weight_bits is not None:
+        sample = form.low_bits(block, np.int32).take(sample, mode="wrap")
+    entries = form.entries(sample, block)
+    return Groups.of(segments, entries, entry_bounds, bounds, block)

@@ -1,0 +1,1 @@
+"""What the candidate cuts of a block cost, for each kind of target."""

@@ -1,0 +1,119 @@
+"""Costs in time and memory that do not grow with the number of classes.
+
+Gini and entropy depend on a side's classes only through a sum of one term for each class: its
+weight squared, or its weight times its logarithm. When an entry joins a side, only its own class's
+term changes. So all that it needs to know is how much of its class comes after it, and one more
+sort, by class within each segment, gives that. Of the entries a b a a, each of weight 1, the first
+has 2 of its class after it, and adds 3**2 - 2**2 to the right side's sum of squares.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from arraywood._arrays import Array, run_bounds, totals_before
+from arraywood._cart.targets.kinds import Classes
+from arraywood._cart.vectorised import tuning
+from arraywood._cart.vectorised.cuts import Cuts, Groups
+from arraywood._cart.vectorised.frontier import Frontier
+from arraywood._cart.vectorised.scores.base import Scores
+from arraywood._cart.vectorised.scores.classes import costs_of_counts, counts_before
+
+#: Terms are rounded to integers on this scale, so that their running sums do not drift.
+_TERM_SCALE = 2.0**56
+
+
+def _entropy_term(share: Array) -> Array:
+    return -share * np.log2(np.maximum(share, 1e-300))
+
+
+#: For each criterion: a class's term, given its share of the node's weight; and a side's cost,
+#: given its own share and the sum of its terms. Other criteria are counted class by class.
+SUMS_OF_TERMS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
+    "gini": (np.square, lambda share, terms: share - terms / share),
+    "entropy": (_entropy_term, lambda share, terms: terms - _entropy_term(share)),
+}
+
+
+class ManyClassScores(Scores):
+    """Estimates all cuts from sums of terms, and counts the classes only for the finalists."""
+
+    def __init__(self, groups: Groups, block: Frontier, target: Classes) -> None:
+        super().__init__(groups, block)
+        self._target = target
+
+    def estimates(self, cuts: Cuts) -> tuple[Array, Array | None]:
+        """See `Scores.estimates`. For Gini and whole weights, they are exact."""
+        target, sums = self._target, self.block.sums
+        weights = np.array(self.side_weights(cuts), dtype=np.int64)
+        if target.criterion not in SUMS_OF_TERMS:
+            return np.zeros(weights.shape[1]), cuts.of_nodes(sums.weight * 1e30)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if target.criterion == "gini" and sums.weight_exponent is None and len(target.y) == 1:
+                left, right = (weights**2 - self._terms(cuts, 0, lambda c, _: c * c)) / weights
+                return left + right, None
+
+            term, cost_of = SUMS_OF_TERMS[target.criterion]
+            node_weight = cuts.of_nodes(sums.weight)
+            shares, cost = weights / node_weight, np.zeros(len(node_weight))
+            for output in range(len(target.y)):
+                terms = self._terms(cuts, output, partial(_rounded, term))
+                cost += cost_of(shares, terms / _TERM_SCALE).sum(axis=0)
+            # Each class's term is rounded, and Gini divides their sum by the side's share.
+            error = len(sums.totals) * 2.0**-50 / np.maximum(shares.min(axis=0), 2.0**-62)
+        return cost * node_weight / len(target.y), error * node_weight
+
+    def _terms(self, cuts: Cuts, output: int, term: Callable[[Array, Array], Array]) -> Array:
+        """Return both sides' (2, candidates) sums of ``term(class weight, node weight)``."""
+        groups, sums = self.groups, self.block.sums
+        label, weight = groups.entries.target[output].astype(np.intp), groups.entries.weight
+        # A run reaches as far as the right sides of its cuts do.
+        runs = groups.entry_bounds
+        if cuts.stop is not None:
+            runs = groups.segments.bounds
+            if cuts.group is not None:
+                runs = np.union1d(runs, groups.entry_bounds.take(cuts.stop))
+        run = np.arange(len(runs) - 1).repeat(np.diff(runs))
+        after = _own_class_after(run * len(sums.totals) + label, weight.astype(np.int64))
+
+        node = groups.segments.spread(groups.segments.node)
+        totals, node_weight = sums.totals.astype(np.int64), sums.weight.take(node)
+        not_after = totals.take(label * len(self.block) + node) - after
+        right_step = term(after + weight, node_weight) - term(after, node_weight)
+        left_step = term(not_after, node_weight) - term(not_after - weight, node_weight)
+        whole_node = term(totals[self._target.outputs[output]], sums.weight).sum(axis=0)
+        left, _ = cuts.sides(self.before_groups(left_step), whole_node)
+        return np.array([left, cuts.right_sums(self.before_groups(right_step))])
+
+    def costs(self, cuts: Cuts) -> Array:
+        """See `Scores.costs`. The classes are counted for a few candidates at a time."""
+        sums, (label, weight, _) = self.block.sums, self.groups.entries
+        start, end = cuts.at_ends(self.groups.entry_bounds)
+        node, cost = cuts.node.repeat(cuts.sizes), np.empty(len(start))
+        step = max(1, tuning.BLOCK_ENTRIES // len(sums.totals) // 2)
+        for first in range(0, len(start), step):
+            some = slice(first, first + step)
+            bounds = np.union1d(start[some], end[some])
+            running = counts_before(label, weight, bounds, len(sums.totals))
+            right = running.take(bounds.searchsorted(end[some]), axis=1)
+            right -= running.take(bounds.searchsorted(start[some]), axis=1)
+            left = sums.totals.take(node[some], axis=1) - right
+            cost[some] = costs_of_counts(self._target, sums, left, right)
+        return cost
+
+
+def _rounded(term: Callable[[Array], Array], count: Array, node_weight: Array) -> Array:
+    return (term(count / node_weight) * _TERM_SCALE).astype(np.int64)
+
+
+def _own_class_after(run_and_class: Array, weight: Array) -> Array:
+    """Return the (entries,) weight of the later entries with the same (entries,) number."""
+    position_bits = len(weight).bit_length()
+    keys = run_and_class << position_bits | np.arange(len(weight))
+    keys.sort()
+    position, bounds = keys & ((1 << position_bits) - 1), run_bounds(keys >> position_bits)
+    before = totals_before(weight.take(position))
+    after = np.empty_like(weight)
+    after[position] = before.take(bounds[1:]).repeat(np.diff(bounds)) - before[1:]
+    return after
