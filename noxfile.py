@@ -58,9 +58,11 @@ def upstream(session):
 
 @nox.session
 def interop(session):
-    """Check shap and ONNX Runtime through to_sklearn."""
+    """Check shap and ONNX Runtime through to_sklearn, and our quantiles."""
     session.install(".", "pytest", *group("interop"))
-    session.run(*EXTERNAL, "tests/external/test_interop.py")
+    session.run(
+        *EXTERNAL, "tests/external/test_interop.py", "tests/external/test_quantile_forest.py"
+    )
 
 
 @nox.session

@@ -8,9 +8,10 @@ import time
 import joblib
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 
-from arraywood import RandomForestClassifier
+from arraywood import ExtraTreesRegressor, RandomForestClassifier
 from arraywood._cart import Training, scheduling
 from tests.helpers import assert_same_forest
 
@@ -50,6 +51,13 @@ def test_same_forest_with_the_data_sent_once(client, expected, monkeypatch):
     assert all(n_batches > 1 for n_batches, _ in workers.values())
     received = [key for _, log in workers.values() for entry in log for key in entry["keys"]]
     assert sum(key.startswith("Training") for key in received) == 1, received
+
+
+def test_a_regression_forest(client):
+    forest = ExtraTreesRegressor(10, max_depth=8, random_state=0)
+    with joblib.parallel_config(backend="dask"):
+        remote = clone(forest).fit(X[:, 1:], X[:, 0])
+    assert_same_forest(remote, forest.fit(X[:, 1:], X[:, 0]), X[:2000, 1:])
 
 
 @pytest.mark.parametrize("victims", [[0], [1], [0, 1]], ids=str)

@@ -66,7 +66,7 @@ def numeric_targets(y: Array, n_rows: int, *, are_counts: bool) -> Array:
     if not (is_usable := np.abs(numbers) <= MAX_TARGET).all():
         row = (~is_usable.all(axis=0)).argmax()
         raise ValueError(
-            f"Input y contains infinity, NaN or a value too large (above {MAX_TARGET}), in row {row}."
+            f"Input y contains infinity or a value too large (above {MAX_TARGET}), in row {row}."
         )
     if are_counts and numbers.min() < 0:
         row = numbers.min(axis=0).argmin()

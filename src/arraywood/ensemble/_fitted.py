@@ -136,7 +136,7 @@ class FittedForest(TreeBased):
 
     @property
     def estimators_(self) -> list[LoneTree]:
-        """The trees. They take all columns of X, and a classifier's predict indices into `classes_`.
+        """The trees. They take all columns of X, and predict numbers or indices into `classes_`.
 
         Removing trees from this list, or adding those of a like forest, changes the forest.
         """

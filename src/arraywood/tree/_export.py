@@ -92,7 +92,7 @@ def export_text(
 
 
 def named_tree(model: LoneTree, feature_names: Any, class_names: Any, numbered: str) -> NamedTree:
-    """Name a tree's columns by the pattern `numbered`, as scikit-learn does, if they are numbers."""
+    """Name the columns by the pattern `numbered`, as scikit-learn does, if all are numeric."""
     model._fitted()
     if feature_names is None and model.feature_kinds_ is None:
         feature_names = list(map(numbered.format, range(model.n_features_in_)))

@@ -13,7 +13,7 @@ Estimator = TypeVar("Estimator", bound=type)
 
 
 class Parameter(NamedTuple):
-    """Valid values in scikit-learn's notation, the type as a docstring names it, and the meaning."""
+    """Valid values in scikit-learn's notation, the type for a docstring, and the meaning."""
 
     valid: list[Any]
     type: str
@@ -90,8 +90,8 @@ TREE_PARAMETERS = {
     ),
     "tie_break": choice(
         ["lowest", "first_seen"],
-        "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied label "
-        "that comes first among its training rows, and a forest that of its earliest tree.",
+        "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied "
+        "label that comes first among its training rows, and a forest its earliest tree's.",
     ),
 }
 

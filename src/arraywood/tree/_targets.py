@@ -103,7 +103,7 @@ class PredictsNumbers(RegressorMixin, PartialDependenceHook, TreeBased):
         "criterion": choice(
             [*NUMBER_CRITERIA, "friedman_mse"],
             "The loss to reduce. Leaves predict their mean, or under 'absolute_error' their "
-            "median. 'poisson' needs targets that are not negative. 'friedman_mse' is squared error.",
+            "median. 'poisson' takes no negative targets. 'friedman_mse' is squared error.",
         )
     }
     criterion: str

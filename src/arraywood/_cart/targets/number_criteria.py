@@ -54,8 +54,7 @@ def squared_gain(left: Any, left_sum: Any, right: Any, right_sum: Any, floor: An
     gap = left_sum / left
     gap -= right_sum / right
     gap *= gap
-    gap *= left
-    gap *= right
+    gap *= left * right
     gap /= left + right
     return gap
 

@@ -90,7 +90,7 @@ class Cuts:
 
     @classmethod
     def with_missing_left(cls, groups: Groups, segment: Array, skipped: Array) -> "Cuts":
-        """Return the cuts of (n,) segments that end in missing values, bar the first (n,) skipped."""
+        """Return the cuts of (n,) segments that end in missing values, after (n,) skipped."""
         first, stop = groups.bounds.take(segment) + skipped, groups.bounds.take(segment + 1) - 1
         segment, first, stop = (each[first < stop] for each in (segment, first, stop))
         node = groups.segments.node.take(segment)

@@ -98,7 +98,7 @@ class DenseReader:
         return node, self._not_constant.take(place)
 
     def _gather(self, block: Frontier, features: Array, table: Array | None = None) -> Array:
-        """Return the (turns, samples) cells, by default ranks, of each sample in its node's features."""
+        """Return the (turns, samples) ranks, or cells of `table`, in each node's features."""
         n_rows, table = self._columns.n_rows, self._ranks if table is None else table
         if features.shape == (len(table), 1):
             # A node that scans every feature takes them in column order.

@@ -191,7 +191,7 @@ class _Grower:
         return sums, label, weight
 
     def _may_split(self, sums: NodeSums) -> Array:
-        """Flag the latest generation's nodes that are mixed and large enough; not the spare pair."""
+        """Flag the latest nodes that are mixed and large enough; never the spare pair."""
         rules, is_open = self.task.rules, np.zeros(len(sums.is_mixed), dtype=bool)
         if len(self.generations) <= rules.deepest:
             is_large = self.generations[-1].n_rows >= rules.min_samples_split

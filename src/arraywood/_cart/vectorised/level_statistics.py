@@ -60,6 +60,8 @@ class LevelStatistics:
             node_weight = sums.weight.take(self._node)
             mean = sums.totals.take(self._node, axis=1) / node_weight
             spread = between.reshape(-1, self._width).T / node_weight - mean * mean
+            if is_classes:
+                spread[mean == 0] = -np.inf
             telling = (spread >= spread.max(axis=0) - TIE_TOLERANCE * scale**2).argmax(axis=0)
         is_telling = self._cell_component == telling.take(segment.take(self._cell_group))
         total = np.bincount(self._cell_group, cell_sum * is_telling, len(segment))

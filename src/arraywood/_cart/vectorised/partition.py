@@ -12,7 +12,7 @@ from arraywood._cart.vectorised.splits import Splits
 
 
 class Partition(NamedTuple):
-    """(samples,) sides; and the (nodes,) ranks next below and above a cut, and flags for missing."""
+    """(samples,) sides; the (nodes,) ranks on both sides of a cut, and flags for missing."""
 
     goes_right: Array
     below: Array

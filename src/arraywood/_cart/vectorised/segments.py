@@ -49,7 +49,7 @@ class Listing(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """The (outputs, entries) targets and (entries,) weights of entries, and perhaps their samples."""
+    """(outputs, entries) targets and (entries,) weights; perhaps their samples."""
 
     target: Array
     weight: Array

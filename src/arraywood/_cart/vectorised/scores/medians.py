@@ -3,7 +3,7 @@
 Each entry's target is ranked within its node, and the median's rank is found bit by bit, for all
 sides at once. At each bit the entries are moved, keeping their order, so that those with a 0 come
 before those with a 1. A range of entries then becomes one range among the 0s and one among the 1s.
-If the 0s bring a side to half its weight, the median is among them; otherwise they all lie below it.
+If the 0s bring a side to half its weight, the median is among them; otherwise it is above them.
 
 For the ranks 2 0 3 1 and the range 2 0 3, half the weight is reached at the second row. The high
 bit has one 0, which is too few, so the search goes on in 2 3 for one more row, and finds the 2.
