@@ -7,6 +7,9 @@ os.environ.setdefault("MPLBACKEND", "agg")
 # scikit-learn's array API check needs this set before SciPy is imported.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
+# Under "auto" the engine would depend on which tests had run before. Those that need Numba ask.
+os.environ.setdefault("ARRAYWOOD_ENGINE", "numpy")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():

@@ -11,7 +11,16 @@ from tests.helpers import ROOT
 SOURCE = ROOT / "src" / "arraywood"
 #: A part may import only from parts that are listed before it.
 LAYERS = [
-    *("_arrays", "_names", "_files", "_drawing", "_cart", "_logistic", "_sklearn_private"),
+    *(
+        "_arrays",
+        "_names",
+        "_files",
+        "_drawing",
+        "_cart",
+        "_config",
+        "_logistic",
+        "_sklearn_private",
+    ),
     *(
         "_conversion",
         "_progress",
@@ -56,13 +65,14 @@ CART_PARTS = {
     "data": {"rules"},
     "model": {"rules", "targets", "data"},
     "vectorised": {"rules", "targets", "data", "model"},
-    "predict": {"rules", "targets", "model", "vectorised.routing"},
+    "compiled": {"rules", "targets", "data", "model"},
+    "predict": {"rules", "targets", "model", "engines", "vectorised.routing"},
 }
 
 
 @pytest.mark.parametrize("part", CART_PARTS)
 def test_the_parts_of_the_trees_code_keep_apart(part):
-    allowed = tuple(f"arraywood._cart.{each}." for each in {part, *CART_PARTS[part]})
+    allowed = tuple(f"arraywood._cart.{each}" for each in {part, *CART_PARTS[part]})
     for path in (SOURCE / "_cart" / part).rglob("*.py"):
         for name in imported_names(path):
             assert not name.startswith("arraywood._cart") or name.startswith(allowed), (path, name)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from arraywood._config import config_context, get_config, set_config, show_versions
     from arraywood._scoring import compare_models
     from arraywood._storage import load, save
     from arraywood.ensemble import (
@@ -35,16 +36,20 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "compare_models",
+    "config_context",
     "format_tree",
+    "get_config",
     "load",
     "plot_tree",
     "save",
+    "set_config",
+    "show_versions",
     "tree_rules",
 ]
 
 # Names are imported on first use, so that a worker process, which needs only the engine, starts
 # without the second that scikit-learn takes to import.
-_HOMES = ("_scoring", "tree", "ensemble", "linear_model", "_storage")
+_HOMES = ("_config", "_scoring", "tree", "ensemble", "linear_model", "_storage")
 
 
 def __getattr__(name: str) -> Any:

@@ -138,7 +138,7 @@ def test_warm_start_refusals_lose_nothing():
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_any_n_jobs_gives_the_same_bits(backend, monkeypatch):
     expected = RandomForestClassifier(11, random_state=0).fit(X, y)
-    monkeypatch.setattr(scheduling, "WORKER_ENTRIES", 0)
+    monkeypatch.setattr(scheduling, "WORKER_SECONDS", 0)
     monkeypatch.setattr(scheduling, "THREAD_PAIRS", 128)
     with joblib.parallel_config(backend=backend):
         assert_same_forest(

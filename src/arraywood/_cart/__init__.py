@@ -5,6 +5,7 @@ rules        All that can change a model: limits, draws, ties, fixed point, thre
 targets      What a node of classes or of numbers costs: the criteria
 data         Ranked columns, and each tree's rows
 vectorised   The NumPy engine, which grows trees and routes rows
+compiled     The Numba engine, which does the same faster; `engines` chooses between them
 model        Fitted trees: their shape and values, pruning, importances, packing
 predict      From leaves to votes, quantiles and paths
 ===========  ==========================================================================
@@ -12,7 +13,7 @@ predict      From leaves to votes, quantiles and paths
 The rest of the package imports only the names below.
 """
 
-from arraywood._cart import scheduling
+from arraywood._cart import engines, scheduling
 from arraywood._cart.data.bootstrap import RowSampler, balancing_weights, seeded
 from arraywood._cart.growing import Training, grow_batch
 from arraywood._cart.model.checked_arrays import stored_array
@@ -32,7 +33,7 @@ from arraywood._cart.predict.quantiles import (
     predict_quantiles,
     unpack_kept_targets,
 )
-from arraywood._cart.predict.routing import leaf_blocks, leaves, steps_up
+from arraywood._cart.predict.routing import add_predictions, leaf_blocks, leaves, steps_up
 from arraywood._cart.predict.votes import elected_classes, mean_predictions
 from arraywood._cart.rules.draws import tree_features
 from arraywood._cart.rules.levels import FEW_LEVELS, guarded_columns, row_keys
@@ -62,7 +63,9 @@ __all__ = [
     "best_first_order",
     "cost_units",
     "decision_paths",
+    "add_predictions",
     "elected_classes",
+    "engines",
     "gains",
     "grow_batch",
     "guarded_columns",

@@ -1,10 +1,13 @@
 """Growing a batch of trees, which is also the unit of work that is sent to a worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 
 import numpy as np
 
 from arraywood._arrays import Array, Matrix
+from arraywood._cart import engines, scheduling
 from arraywood._cart.data.bootstrap import RowSampler, balanced
 from arraywood._cart.data.columns import Columns
 from arraywood._cart.data.dense import rank_dense
@@ -13,27 +16,62 @@ from arraywood._cart.model import pruning
 from arraywood._cart.model.node_values import ClassCounts
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.rules.limits import Rules
-from arraywood._cart.targets.kinds import Target
+from arraywood._cart.targets.kinds import Classes, Target
 from arraywood._cart.vectorised import growing as vectorised
+
+#: The kernels pack a class into 16 bits, and keep a table of levels times classes.
+_MOST_CLASSES, _MOST_LEVEL_CELLS, _MOST_ROWS = 1 << 16, 1 << 22, 1 << 30
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """All that the trees of one fit share."""
+    """All that the trees of one fit share.
+
+    Attributes
+    ----------
+    job : str
+        The kind of job, for `engines`.
+    engine : {"numpy", "numba", "auto"}
+        The last is Numba where it is installed, which a remote worker decides for itself.
+    """
 
     columns: Columns
     target: Target
     sampler: RowSampler
     rules: Rules
-    balance_each_tree: bool = False
+    balance_each_tree: bool
+    job: str
+    engine: str
 
     @classmethod
     def of(
-        cls, X: Matrix, target: Target, sampler: RowSampler, rules: Rules, balance_each_tree: bool
+        cls,
+        X: Matrix,
+        target: Target,
+        sampler: RowSampler,
+        rules: Rules,
+        *,
+        balance_each_tree: bool = False,
+        n_trees: int = 1,
+        n_threads: int = 1,
     ) -> "Training":
-        """Rank a dense or sparse (rows, features) float matrix."""
-        columns = rank_dense(X) if isinstance(X, np.ndarray) else rank_sparse(X)
-        return cls(columns, target, sampler, rules, balance_each_tree)
+        """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
+        is_dense, engine = isinstance(X, np.ndarray), "numpy"
+        job = f"{type(target).__name__} {is_dense} {rules.has_levels is not None}"
+        n_read = rules.max_features if is_dense else rules.max_features * X.nnz / np.prod(X.shape)
+        seconds = scheduling.numpy_seconds(n_trees, X.shape[0], n_read, rules.max_depth)
+        if _suits_kernels(X, target, rules) and engines.uses_kernels(job, seconds):
+            engine = engines.configured()
+            # Whoever waits for this fit will soon predict with it.
+            engines.switched.add(engines.ROUTING)
+        columns: Columns
+        if not is_dense:
+            columns = rank_sparse(X)
+        elif engine == "numpy":
+            columns = rank_dense(X)
+        else:
+            columns = engines.kernels("ranking").rank_by_row(X, n_threads)
+        return cls(columns, target, sampler, rules, balance_each_tree, job, engine)
 
     def __sizeof__(self) -> int:
         # joblib's Dask backend sends an argument to a worker once, not with every task, only if
@@ -41,8 +79,27 @@ class Training:
         return 1024 + self.target.y.nbytes + self.columns.values.nbytes
 
 
-def grow_batch(training: Training, seeds: Array) -> Trees:
-    """Grow and prune the trees with these (trees,) seeds.
+def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
+    """Whether the kernels cover a fit. ``docs/performance.md`` lists what they leave to NumPy."""
+    n_classes = target.n_classes[0] if isinstance(target, Classes) else 1
+    n_levels = 0.0
+    if rules.has_levels is not None:
+        n_levels = np.fmax.reduce(X[:, rules.has_levels], axis=None, initial=0)
+    return bool(
+        target.criterion in ("gini", "entropy", "squared_error", "poisson")
+        and len(target.y) == 1
+        and rules.monotonic is None
+        and not rules.first_seen
+        and n_classes <= _MOST_CLASSES
+        and n_levels * n_classes <= _MOST_LEVEL_CELLS
+        and max(X.shape) <= _MOST_ROWS
+    )
+
+
+def grow_batch(
+    training: Training, seeds: Array, check_in: Callable[[], None] = lambda: None
+) -> Trees:
+    """Grow and prune the trees with these (trees,) seeds. Kernels call `check_in`, which may raise.
 
     An engine gets (trees, rows) weights: int32 if they are whole, and float64 otherwise. Rows of
     zero weight take no part in that tree.
@@ -50,7 +107,14 @@ def grow_batch(training: Training, seeds: Array) -> Trees:
     weights, rules = training.sampler.counts(seeds), training.rules
     if training.balance_each_tree:
         weights = balanced(weights, training.target.y)
-    trees = vectorised.grow(training.columns, training.target, weights, seeds, rules)
+    task = training.columns, training.target, weights, seeds, rules
+    scheduling.keep_freed_memory()
+    if training.engine == "numba" or (training.engine == "auto" and not engines.numba_problem()):
+        trees = engines.kernels("growing").grow(*task, check_in)
+    else:
+        start = perf_counter()
+        trees = vectorised.grow(*task)
+        engines.seconds_spent[training.job] += perf_counter() - start
     if rules.max_leaf_nodes is not None:
         trees = pruning.keep_best_first(trees, rules.max_leaf_nodes)
     if rules.ccp_alpha > 0:

@@ -1,23 +1,24 @@
 """How a forest's work is shared out. None of this can change a model or a prediction."""
 
+import numpy as np
+
 #: Samples in a batch of trees that grow together.
 BATCH_SAMPLES = 1 << 20
-#: Least work, in entries, that repays starting worker processes.
-WORKER_ENTRIES = 1 << 26
+#: Least work, in seconds, that repays starting worker processes; and threads.
+WORKER_SECONDS, THREAD_SECONDS = 0.8, 0.02
 #: Rows that one thread predicts in one go.
 CHUNK_ROWS = 1 << 16
 #: Least (row, tree) pairs that repay a thread.
 THREAD_PAIRS = 1 << 19
 
 
-def repays_workers(n_trees: int, n_rows: int, n_drawn: int, max_depth: int | None) -> bool:
-    """Whether a forest is enough work to share among worker processes.
+def numpy_seconds(n_trees: int, n_rows: int, n_read: float, max_depth: int | None) -> float:
+    """Return very roughly how long NumPy takes to grow trees that read `n_read` cells of a row.
 
-    The work is counted in entries: at each depth a sample is scanned in every drawn feature,
-    and moving it to its child costs about three more.
+    At each depth a sample is scanned in those cells, and moving it to its child costs three more.
     """
     depth = min(n_rows.bit_length(), max_depth or n_rows)
-    return n_trees * n_rows * (n_drawn + 3) * depth >= WORKER_ENTRIES
+    return n_trees * n_rows * (n_read + 3) * depth * 1.2e-8
 
 
 def trees_per_batch(n_trees: int, n_rows: int, n_workers: int) -> int:
@@ -29,3 +30,13 @@ def trees_per_batch(n_trees: int, n_rows: int, n_workers: int) -> int:
 def routing_threads(n_rows: int, n_trees: int) -> int:
     """Return the most threads that a prediction of this size can keep busy."""
     return max(1, n_rows * n_trees // THREAD_PAIRS)
+
+
+def keep_freed_memory() -> None:
+    """Stop the C allocator from handing each freed temporary back to the system.
+
+    Fresh pages are faulted in one by one, which costs as much as the arithmetic on them. glibc
+    keeps freed blocks up to the size of the largest it has seen, so show it one. The block is
+    never touched, and other allocators ignore the hint.
+    """
+    np.empty(31 << 20, dtype=np.uint8)

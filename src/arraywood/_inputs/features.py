@@ -1,5 +1,6 @@
 """X for trees and forests: a float matrix at the input's own precision."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,8 @@ def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
 
 
 def _checked_numbers(estimator: Any, X: Any, sparse_format: str, *, reset: bool) -> Matrix:
+    if sparse.issparse(X):
+        _check_structure(X)
     # scikit-learn looks for infinity by adding X up, which finite values can overflow.
     with np.errstate(over="ignore", invalid="ignore"):
         X = validate_data(
@@ -108,6 +111,20 @@ def _checked_numbers(estimator: Any, X: Any, sparse_format: str, *, reset: bool)
     if sparse.issparse(X) and np.isnan(X.data).any():
         raise ValueError("Input X contains NaN, which is accepted only when X is dense.")
     return X
+
+
+def _check_structure(X: Matrix) -> None:
+    """Refuse a sparse matrix whose indices point outside it. Compiled code would follow them."""
+    if X.ndim != 2 or X.format not in ("csr", "csc", "bsr", "coo"):
+        return
+    try:
+        # SciPy's checks may replace the arrays, so they get a matrix of their own.
+        if X.format == "coo":
+            sparse.coo_array((X.data, X.coords), shape=X.shape)
+        else:
+            copy(X).check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"X is a malformed sparse matrix: {error}") from None
 
 
 def _checked_encoding(estimator: Any, columns: list[Any], encoding: Encoding) -> Array:

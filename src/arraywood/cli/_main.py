@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _compare(options)
+        return _compile() if options.command == "compile" else _compare(options)
     except BrokenPipeError:
         # The reader, such as head, has seen enough. Keep the final flush from failing too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -52,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
         prog="arraywood", description="Trees, forests and logistic regression in NumPy."
     )
     parser.add_argument("--version", action="version", version=f"arraywood {__version__}")
-    compare = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("compile", help="compile all of Numba's kernels now, for images and CI")
+    compare = commands.add_parser(
         "compare",
         help="fit our models beside scikit-learn's, and explain every differing prediction",
         description="Split a table 70/30, fit our models beside scikit-learn's, and explain "
@@ -84,6 +86,18 @@ def _seed(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**32):
         raise argparse.ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}")
     return int(text)
+
+
+def _compile() -> int:
+    from arraywood._cart import engines
+
+    try:
+        warming = engines.kernels("warming")
+    except ImportError as error:
+        raise InputError(str(error)) from None
+    for kernel in warming.warm_kernels():
+        print(f"Preparing {kernel}", flush=True)
+    return 0
 
 
 def _compare(options: argparse.Namespace) -> int:

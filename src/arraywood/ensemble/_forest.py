@@ -2,11 +2,13 @@
 
 import warnings
 from abc import abstractmethod
+from contextlib import closing
 from dataclasses import field
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -157,8 +159,9 @@ class Forest(CallbackSupportMixin, FittedForest):
 
     def _training(self, X: Matrix, target: Target, sampler: RowSampler) -> Training:
         draw: Any = self.feature_sampling
+        options = {"n_trees": self.n_estimators, "n_threads": joblib.effective_n_jobs(self.n_jobs)}
         return plan_training(
-            self, X, target, sampler, draw, balance_each_tree=self._balances_each_tree
+            self, X, target, sampler, draw, balance_each_tree=self._balances_each_tree, **options
         )
 
     def _finish_fit(self, X: Matrix, target: Target) -> None:
@@ -194,14 +197,17 @@ class Forest(CallbackSupportMixin, FittedForest):
             }
 
         stopped = False
-        for batch in grow_batches(training, seeds, self.n_jobs):
-            parts.append(batch)
-            for _ in range(batch.n_trees):
-                if stopped := progress.step(partial(first_trees, n_kept + progress.n_steps + 1)):
+        with closing(grow_batches(training, seeds, self.n_jobs)) as batches:
+            for batch in batches:
+                parts.append(batch)
+                for _ in range(batch.n_trees):
+                    if stopped := progress.step(
+                        partial(first_trees, n_kept + progress.n_steps + 1)
+                    ):
+                        break
+                progress.say(f"{n_kept + progress.n_steps} of {self.n_estimators} trees")
+                if stopped:
                     break
-            progress.say(f"{n_kept + progress.n_steps} of {self.n_estimators} trees")
-            if stopped:
-                break
         self.__dict__.update(first_trees(n_kept + progress.n_steps))
 
     def _score_out_of_bag(self, X: Matrix, target: Target) -> None:

@@ -14,6 +14,7 @@ from arraywood._cart import (
     Target,
     Training,
     Trees,
+    add_predictions,
     grow_batch,
     leaves,
 )
@@ -63,11 +64,10 @@ def out_of_bag_means(
     The means are NaN for a row that every tree drew.
     """
     total = np.zeros((sampler.n_rows, table.predictions.shape[1]))
-    is_out = np.zeros((trees.n_trees, sampler.n_rows), dtype=bool)
-    for index, (tree, rows) in enumerate(left_out(trees, sampler, seeds)):
-        leaf = leaves(tree, X[rows])[0] + trees.offsets[index]
-        total[rows] += table.predictions.take(table.entry.take(leaf), axis=0)
-        is_out[index, rows] = True
+    is_out = np.ones((trees.n_trees, sampler.n_rows), dtype=bool)
+    for tree_is_out, drawn in zip(is_out, sampler.rows(seeds), strict=True):
+        tree_is_out[drawn] = False
+    add_predictions(trees, table, X, total, may_vote=is_out)
     with np.errstate(invalid="ignore"):
         return total / is_out.sum(axis=0)[:, None], is_out
 

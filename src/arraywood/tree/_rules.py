@@ -29,10 +29,12 @@ def plan_training(
     target: Target,
     sampler: RowSampler,
     feature_draw: Literal["all", "node", "tree"],
-    *,
-    balance_each_tree: bool = False,
+    **options: Any,
 ) -> Training:
-    """Translate the parameters of an estimator that has just checked its X."""
+    """Translate the parameters of an estimator that has just checked its X.
+
+    The `options` are those of `Training.of`.
+    """
     n_rows, n_features = X.shape
 
     def row_count(setting: Any) -> int:
@@ -61,7 +63,7 @@ def plan_training(
         guarded=guarded if guarded is not None and guarded.any() else None,
         first_seen=getattr(estimator, "tie_break", None) == "first_seen",
     )
-    return Training.of(X, target, sampler, rules, balance_each_tree)
+    return Training.of(X, target, sampler, rules, **options)
 
 
 def _directions(

@@ -26,7 +26,7 @@ def rank_dense(X: Array) -> DenseColumns:
     width = max(1, _CELLS // n_rows)
     for first in range(0, n_features, width):
         part = np.ascontiguousarray(X[:, first : first + width].T)
-        ranked = _rank_constants(part) or _rank_by_counting(part) or _rank_by_sorting(part)
+        ranked = _rank_constants(part) or _rank_by_counting(part) or rank_by_sorting(part)
         ranks[first : first + width] = ranked[0]
         values.append(ranked[1])
         n_distinct.append(ranked[2])
@@ -36,13 +36,13 @@ def rank_dense(X: Array) -> DenseColumns:
 
 
 def _rank_constants(part: Array) -> tuple[Array, Array, Array] | None:
-    """Do as `_rank_by_sorting` if every column is constant; else return None."""
+    """Do as `rank_by_sorting` if every column is constant; else return None."""
     if (part[:, 0] != part[:, -1]).any() or (part != part[:, :1]).any():
         return None
     return np.zeros(1, dtype=np.uint8), part[:, 0].copy(), np.ones(len(part), dtype=np.intp)
 
 
-def _rank_by_sorting(part: Array) -> tuple[Array, Array, Array]:
+def rank_by_sorting(part: Array) -> tuple[Array, Array, Array]:
     """Return ranks like (columns, rows) `part`, its distinct values, and (columns,) counts."""
     # NaN takes argsort off its fast path; infinity, which X never holds, sorts the same.
     part = np.fmin(part, np.inf)
@@ -60,7 +60,7 @@ def _rank_by_sorting(part: Array) -> tuple[Array, Array, Array]:
 
 
 def _rank_by_counting(part: Array) -> tuple[Array, Array, Array] | None:
-    """Do as `_rank_by_sorting` for whole numbers in a narrow range; else return None."""
+    """Do as `rank_by_sorting` for whole numbers in a narrow range; else return None."""
     if not (part == np.rint(part)).all():
         return None
     low, high = part.min(axis=1), part.max(axis=1)

@@ -162,6 +162,18 @@ class Trees:
         """The (nodes,) left children. The right one follows it; a leaf points at itself."""
         return self.links >> FEATURE_BITS
 
+    @cached_property
+    def n_features_read(self) -> int:
+        """One more than the highest feature that a node names."""
+        return int(self.feature.max()) + 1
+
+    @cached_property
+    def set_bounds(self) -> Array:
+        """Where each node's keys begin in `levels`, as (nodes + 1,); empty if there are none."""
+        if not len(self.levels.keys):
+            return self.levels.keys
+        return bounds_of(np.bincount(self.levels.node, minlength=self.n_nodes))
+
     @property
     def splits_by_depth(self) -> list[Array]:
         """The splits at depth 0, 1, ..., for passes that go down or up all trees at once."""

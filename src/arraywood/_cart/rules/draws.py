@@ -12,7 +12,7 @@ import numpy as np
 
 from arraywood._arrays import Array
 
-_STRIDE, _FIRST_MIX, _SECOND_MIX = np.array(
+STRIDE, FIRST_MIX, SECOND_MIX = np.array(
     [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64
 )
 
@@ -28,11 +28,11 @@ def random_bits(seed: Array, counter: Array | int) -> Array:
 
     The two arguments broadcast.
     """
-    bits = seed + np.array(counter, ndmin=1).astype(np.uint64) * _STRIDE
+    bits = seed + np.array(counter, ndmin=1).astype(np.uint64) * STRIDE
     bits ^= bits >> 30
-    bits *= _FIRST_MIX
+    bits *= FIRST_MIX
     bits ^= bits >> 27
-    bits *= _SECOND_MIX
+    bits *= SECOND_MIX
     bits ^= bits >> 31
     return bits
 

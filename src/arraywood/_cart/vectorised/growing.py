@@ -16,7 +16,7 @@ from arraywood._cart.rules.ties import TIE_TOLERANCE
 from arraywood._cart.targets import monotonic
 from arraywood._cart.targets.kinds import Classes, Target
 from arraywood._cart.targets.number_criteria import NUMBER_CRITERIA
-from arraywood._cart.vectorised import node_sums, tuning
+from arraywood._cart.vectorised import node_sums
 from arraywood._cart.vectorised.dense import DenseReader
 from arraywood._cart.vectorised.finalists import node_costs
 from arraywood._cart.vectorised.frontier import Frontier, Task
@@ -31,7 +31,6 @@ from arraywood._cart.vectorised.splits import Splits
 
 def grow(columns: Columns, target: Target, weights: Array, seeds: Array, rules: Rules) -> Trees:
     """Grow one unpruned tree for each seed. See `arraywood._cart.growing.grow_batch`."""
-    tuning.keep_freed_memory()
     return _Grower(Task(columns, target, rules), weights, seeds).grow()
 
 

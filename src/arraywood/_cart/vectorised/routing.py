@@ -39,11 +39,21 @@ def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]
             yield rows, some_trees, _route(trees, links, part, roots[some_trees], has_missing)
 
 
-def add_predictions(trees: Trees, table: LeafTable, X: Matrix, total: Array) -> None:
+def add_predictions(
+    trees: Trees, table: LeafTable, X: Matrix, total: Array, may_vote: Array | None
+) -> None:
     """Add every tree's predictions for the rows of X to (rows, width) `total`.
 
     Trees are added strictly in order, so a row's result does not depend on the block it is in.
+    With (trees, rows) `may_vote`, a tree adds only to the flagged rows.
     """
+    if may_vote is not None:
+        for index, votes in enumerate(may_vote):
+            voters = votes.nonzero()[0]
+            for rows, _, leaf in leaf_blocks(trees.select(index, index + 1), X[voters]):
+                entry = table.entry.take(leaf[0] + trees.offsets[index])
+                total[voters[rows]] += table.predictions.take(entry, axis=0)
+        return
     for rows, _, leaf in leaf_blocks(trees, X):
         predictions = table.predictions.take(table.entry.take(leaf), axis=0)
         predictions[0] += total[rows]

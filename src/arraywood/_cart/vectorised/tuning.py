@@ -75,16 +75,6 @@ def block_bounds(load: Array) -> Array:
     return run_bounds(before.astype(np.intp) + (load >= 1).cumsum())
 
 
-def keep_freed_memory() -> None:
-    """Stop the C allocator from handing each freed temporary back to the system.
-
-    Fresh pages are faulted in one by one, which costs as much as the arithmetic on them. glibc
-    keeps freed blocks up to the size of the largest it has seen, so show it one. The block is
-    never touched, and other allocators ignore the hint.
-    """
-    np.empty(31 << 20, dtype=np.uint8)
-
-
 def route_shape(n_rows: int, n_features: int, n_classes: int) -> tuple[int, int]:
     """Return how many rows, and how many trees, to route at once.
 

@@ -1,0 +1,56 @@
+"""The fixed-point rules and the logarithm, for single numbers."""
+
+import math
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._cart.compiled.jit import kernel, small_kernel
+from arraywood._cart.compiled.state import LOW_16, ROW_SHIFT, Record, Work
+from arraywood._cart.rules.fixed_point import SUM_BITS
+from arraywood._cart.targets.logarithm import LN_2, ROOT_2, log1p_near_zero
+
+small_kernel(log1p_near_zero)
+
+
+@kernel
+def log1p(x: float) -> float:
+    """See `targets.logarithm.log1p`."""
+    power = math.frexp((1 + x) * ROOT_2)[1] - 1
+    return power * LN_2 + log1p_near_zero(math.ldexp(1 + x, -power) - 1 if power else x)
+
+
+@small_kernel
+def exponent_for(largest: float, multiplier: int) -> int:
+    """See `rules.fixed_point.exponents`."""
+    return SUM_BITS - math.frexp(largest)[1] - math.frexp(float(multiplier))[1]
+
+
+@small_kernel
+def two_factors(exponent: int) -> tuple[float, float]:
+    """Return two floats whose product is 2 to a power that one float might not hold."""
+    return math.ldexp(1.0, exponent >> 1), math.ldexp(1.0, exponent - (exponent >> 1))
+
+
+@kernel
+def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
+    """Write the integer weight of each of the node's samples, and set the node's own."""
+    samples, start, size = work.samples, node.start, node.size
+    total = node.weight_exponent = 0
+    if fit.packs_weights:
+        for i in range(size):
+            weight[i] = samples[start + i] & LOW_16
+            total += weight[i]
+        node.weight = total
+        return
+    given, first_row, largest = work.gain, fit.tree * fit.n_rows, 0.0
+    for i in range(size):
+        given[i] = work.row_weight[first_row + (samples[start + i] >> ROW_SHIFT)]
+        largest = max(largest, given[i])
+    if not fit.is_whole:
+        node.weight_exponent = exponent_for(largest, size)
+    first, second = two_factors(node.weight_exponent)
+    for i in range(size):
+        weight[i] = max(np.int64(np.rint(given[i] * first * second)), 1)
+        total += weight[i]
+    node.weight = total

@@ -1,0 +1,143 @@
+"""Ruling out most of a feature's cuts without sorting.
+
+The samples are counted in buckets of ranks. That gives the gain of the cut before each bucket, and
+a ceiling on the gain of any cut inside it: at best, the rows before the bucket keep what they gain
+as a side of their own, so do the rows after it, and the bucket's rows lose nothing at all. Say the
+cuts before two neighbouring buckets gain 30 + 10 and 28 + 11 on their left and right, and the first
+bucket's rows have a loss of 2. No cut inside it gains more than 30 + 11 + 2, so once any feature
+has reached 44, its rows need no sorting. The idea is that of CLOUDS (Alsabti, Ranka and Singh, 1998).
+"""
+
+import math
+from typing import Any
+
+from arraywood._cart.compiled.jit import kernel, rough_kernel, small_kernel
+from arraywood._cart.compiled.state import Buckets, Record, Work
+from arraywood._cart.compiled.target import bucket_gains, count_buckets
+from arraywood._cart.compiled.tuning import BUCKETS_PER_ROOT, MOST_BUCKETS
+
+#: What `Buckets.kept_window` holds for each drawn feature. The ranks above the first, up to the
+#: second, are the window; the others count rows.
+RANK_BELOW, LAST_RANK, N_BELOW, N_MISSING, WINDOW_FIELDS = range(5)
+NO_GAIN = -1e300
+
+
+@kernel
+def find_window(
+    fit: Record,
+    node: Record,
+    target: Any,
+    work: Work,
+    buckets: Buckets,
+    slot: int,
+    lowest: int,
+    highest: int,
+    missing_rank: int,
+) -> None:
+    """Keep the ceiling on a feature's gains, and the window of ranks in which it could be met.
+
+    `work.rank` holds the samples' ranks, from `lowest` to `highest`, and is used up.
+    """
+    rank, size, n_missing = work.rank, node.size, 0
+    if highest == missing_rank:
+        highest = lowest
+        for i in range(size):
+            n_missing += rank[i] == missing_rank
+            highest = max(highest, rank[i] if rank[i] != missing_rank else lowest)
+    shift, n_wanted = 0, min(MOST_BUCKETS, int(BUCKETS_PER_ROOT * math.sqrt(size)))
+    while (highest - lowest) >> shift >= n_wanted:
+        shift += 1
+    # The lowest rank gets a bucket of its own, since in many columns it is most of the rows.
+    base = lowest - (1 << shift) + 1
+    n_buckets = ((highest - base) >> shift) + 1
+    if n_missing:
+        for i in range(size):
+            rank[i] = base + (n_buckets << shift) if rank[i] == missing_rank else rank[i]
+    count_buckets(target, node, rank, buckets, base, shift, n_buckets)
+    if fit.min_samples_leaf > 1:
+        _count_rows(work, buckets, size, base, shift, n_buckets)
+
+    first, last, promise = n_buckets, -1, NO_GAIN
+    for missing_left in range(1 + (n_missing > 0)):
+        bucket_gains(target, fit, node, buckets, n_buckets, missing_left)
+        first_cut, last_cut = 1, n_buckets
+        if fit.restricts_cuts:
+            first_cut, last_cut = _allowed_cuts(
+                fit, node, buckets, n_buckets, missing_left, n_missing
+            )
+        ceiling = _promises(node, buckets, n_buckets, shift > 0, first_cut, last_cut)
+        least_gain = node.best_gain - node.margin
+        if ceiling >= least_gain:
+            low, high = 0, n_buckets - 1
+            while buckets.promise[low] < least_gain:
+                low += 1
+            while buckets.promise[high] < least_gain:
+                high -= 1
+            first, last, promise = min(first, low), max(last, high), max(promise, ceiling)
+    buckets.kept_promise[slot] = promise
+    if last < 0:
+        return
+
+    # A bucket of one rank has no cuts inside, and goes below the window.
+    first += shift == 0 or first == 0
+    window, width, stride = slot * WINDOW_FIELDS, node.width, n_buckets + 2
+    buckets.kept_window[window + RANK_BELOW] = min(base + (first << shift) - 1, highest)
+    buckets.kept_window[window + LAST_RANK] = min(base + ((last + 1) << shift) - 1, highest)
+    buckets.kept_window[window + N_MISSING] = n_missing
+    for k in range(width):
+        buckets.kept_sums[2 * slot * width + k] = buckets.sums[k * stride + first]
+        missing = target.total[k] - buckets.sums[k * stride + n_buckets]
+        buckets.kept_sums[(2 * slot + 1) * width + k] = missing
+
+
+@small_kernel
+def _count_rows(
+    work: Work, buckets: Buckets, size: int, base: int, shift: int, n_buckets: int
+) -> None:
+    """Fill in the number of rows before each bucket."""
+    for bucket in range(n_buckets + 2):
+        buckets.rows[bucket] = 0
+    for i in range(size):
+        buckets.rows[((work.rank[i] - base) >> shift) + 1] += 1
+    for bucket in range(n_buckets):
+        buckets.rows[bucket + 1] += buckets.rows[bucket]
+
+
+@small_kernel
+def _allowed_cuts(
+    fit: Record, node: Record, buckets: Buckets, n_buckets: int, missing_left: int, n_missing: int
+) -> tuple[int, int]:
+    """Return the first bucket with enough before it, and the last with enough from it on."""
+    first, last = 1, 0
+    for cut in range(1, n_buckets + 1):
+        weight = buckets.weight[cut] + missing_left * (node.weight - buckets.weight[n_buckets])
+        has_left, has_right = weight >= node.min_weight, node.weight - weight >= node.min_weight
+        if fit.min_samples_leaf > 1:
+            n_left = buckets.rows[cut] + missing_left * n_missing
+            has_left &= n_left >= fit.min_samples_leaf
+            has_right &= node.size - n_left >= fit.min_samples_leaf
+        first, last = first + (not has_left), last + has_right
+    return first, last
+
+
+@rough_kernel
+def _promises(
+    node: Record, buckets: Buckets, n_buckets: int, has_insides: bool, first_cut: int, last_cut: int
+) -> float:
+    """Fill in the most that a cut in or just after each bucket can gain, and return the highest.
+
+    The cuts before the buckets from `first_cut` to `last_cut` are allowed, and raise `best_gain`.
+    """
+    left, right, loss, weight = buckets.left_gain, buckets.right_gain, buckets.loss, buckets.weight
+    reached = ceiling = NO_GAIN
+    for bucket in range(n_buckets):
+        after = left[bucket + 1] + right[bucket + 1]
+        after = after if (bucket + 1 >= first_cut) & (bucket < last_cut) else NO_GAIN
+        inside = left[bucket] + right[bucket + 1] + (loss[bucket + 1] - loss[bucket])
+        is_open = has_insides & (bucket > 0) & (bucket + 1 >= first_cut) & (bucket <= last_cut)
+        promise = inside if is_open else after
+        promise = promise if weight[bucket + 1] > weight[bucket] else NO_GAIN
+        buckets.promise[bucket] = promise
+        reached, ceiling = max(reached, after), max(ceiling, promise)
+    node.best_gain = max(node.best_gain, reached)
+    return ceiling

@@ -1,0 +1,137 @@
+"""How kernels are compiled and cached.
+
+Inside the kernels an array is a bare pointer. Indexing it needs no test for negative indices, so
+loops become vector instructions, and passing it on costs one word. Nothing checks those indices,
+unless Numba's ``NUMBA_BOUNDSCHECK=1`` is set; the arrays then stay arrays.
+"""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event, types
+from numba.extending import intrinsic, overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Division by zero gives infinity or NaN, as in NumPy.
+_OPTIONS = {"error_model": "numpy", "fastmath": False}
+
+
+def kernel(function: Function) -> Function:
+    """Let other kernels call a function."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def small_kernel(function: Function) -> Function:
+    """Do as `kernel` for a function that is so short, or so hot, that it should be inlined."""
+    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
+
+
+def rough_kernel(function: Function) -> Function:
+    """Do as `kernel`, but let arithmetic be reordered. Only for estimates that have a margin."""
+    return cast(Function, register_jitable(**_OPTIONS | {"fastmath": True})(function))
+
+
+def by_type(implementations: dict[type, Any], **options: bool) -> Callable[[Function], Function]:
+    """Make a function stand for the one of the same name in the module for its first argument."""
+
+    def decorate(stub: Function) -> Function:
+        @wraps(stub)
+        def choose(first: Any, *_: Any) -> Any:
+            return getattr(implementations[first.instance_class], stub.__name__)
+
+        overload(stub, jit_options=_OPTIONS | options, strict=False)(choose)
+        return stub
+
+    return decorate
+
+
+@intrinsic
+def pointers(_: Any, arrays: Any) -> Any:
+    """Turn the arrays in a named tuple into pointers to their first elements."""
+    if numba.config.BOUNDSCHECK or not isinstance(arrays, types.BaseNamedTuple):
+        return arrays(arrays), _unchanged
+    # A boolean is stored as a byte, and a pointer to it would not convert that.
+    elements = [types.uint8 if each.dtype == types.boolean else each.dtype for each in arrays]
+    result = types.BaseTuple.from_types(
+        [types.CPointer(each) for each in elements], arrays.instance_class
+    )
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        fields = (builder.extract_value(arguments[0], index) for index in range(len(arrays)))
+        pairs = zip(arrays, fields, strict=True)
+        data = [context.make_array(kind)(context, builder, field).data for kind, field in pairs]
+        return context.make_tuple(builder, result, data)
+
+    return result(arrays), generate
+
+
+def _unchanged(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    context.nrt.incref(builder, signature.return_type, arguments[0])
+    return arguments[0]
+
+
+class _Announcer(event.Listener):
+    """Says, once in a process, why the user has to wait."""
+
+    has_spoken = False
+
+    def on_start(self, _: Any) -> None:
+        if not _Announcer.has_spoken:
+            _Announcer.has_spoken = True
+            print("arraywood: compiling its kernels; later runs will reuse them.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@cache
+def _source_digest() -> str:
+    """Identify the code of all kernels. Numba's cache would notice changes in only one file."""
+    package = Path(__file__).parents[2]
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for part in ("_cart/compiled", "_cart/rules", "_cart/targets", "_cart/model"):
+        for path in sorted((package / part).glob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_compiled: dict[tuple[Any, str], Any] = {}
+_compiling = threading.Lock()
+
+
+def run(function: Any, variant: str, *arguments: Any, n_read_only: int = 0) -> Any:
+    """Call a function as compiled code, without the interpreter lock.
+
+    `variant` names the types of the arguments, which must be the same whenever it is. The first
+    `n_read_only` of them are arrays that may be read-only.
+    """
+    if (function, variant) not in _compiled:
+        with _compiling:
+            if (function, variant) not in _compiled:
+                _compiled[function, variant] = _compile(function, variant, arguments, n_read_only)
+    return _compiled[function, variant](*arguments)
+
+
+def _compile(function: Any, variant: str, arguments: tuple[Any, ...], n_read_only: int) -> Any:
+    # Each variant gets a name, and so a cache file, of its own. Two processes that add different
+    # variants to one file at once can overwrite each other's.
+    named = FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ = f"{function.__name__}_{variant}_{_source_digest()}"
+    compiled = numba.njit(nogil=True, **_OPTIONS)(named)
+    kinds = list(map(numba.typeof, arguments))
+    signature = *(kind.copy(readonly=True) for kind in kinds[:n_read_only]), *kinds[n_read_only:]
+    with suppress(RuntimeError):  # No folder is writable.
+        compiled.enable_caching()
+    with event.install_listener("numba:compile", _Announcer()):
+        compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled

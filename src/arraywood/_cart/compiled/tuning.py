@@ -1,0 +1,21 @@
+"""The sizes at which the kernels change their method. None of them can change a model."""
+
+#: Up to this many samples, a node is sorted outright instead of being counted in buckets.
+SMALL_NODE = 16
+#: Up to this many keys are sorted by comparing all pairs, which needs no branches.
+FEW_KEYS = 64
+MOST_BUCKETS = 1024
+#: A node has about this many buckets for each square root of its samples.
+BUCKETS_PER_ROOT = 8.0
+#: With more classes than this in a node, sorting costs less than counting each in every bucket.
+MOST_BUCKETED_CLASSES = 32
+#: Samples that are handled before Python gets a chance to notice Ctrl-C.
+SAMPLES_PER_CALL = 1 << 25
+#: (row, tree) pairs that descend side by side, so that their waits for memory overlap.
+LANES = 256
+#: Steps that the lanes take between two looks for those that have reached a leaf.
+STEPS = 3
+#: Cells of X that go through all trees before the next ones do, and the fewest such rows.
+CHUNK_CELLS, FEWEST_CHUNK_ROWS = 1 << 17, 16
+#: Cells of X, or leaves, that one call of the kernel gets.
+PART_CELLS = 1 << 20

@@ -1,0 +1,108 @@
+"""Both engines give the same models and predictions, to the bit, under random options."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+import arraywood
+from arraywood import config_context
+from arraywood._cart import engines
+
+pytest.importorskip("numba")
+
+ESTIMATORS = [name for name in arraywood.__all__ if "Tree" in name or "Forest" in name]
+OPTIONS = {
+    "splitter": ["best", "random"],
+    "max_depth": [1, 5],
+    "min_samples_split": [5, 0.1],
+    "min_samples_leaf": [2, 7, 0.2],
+    "min_weight_fraction_leaf": [0.003, 0.1],
+    "max_features": [1, 3, 0.95, None],
+    "max_leaf_nodes": [2, 9, 40],
+    "min_impurity_decrease": [1e-4, 0.005],
+    "ccp_alpha": [0.002],
+    "class_weight": ["balanced"],
+    "categorical_split": ["best"],
+    "bootstrap": [True, False],
+    "feature_sampling": ["tree"],
+    "voting": ["hard"],
+}
+
+
+def random_column(rng, n_rows):
+    return [
+        lambda: rng.normal(size=n_rows),
+        lambda: rng.normal(size=n_rows).round(1),
+        lambda: rng.integers(0, 2, n_rows),
+        lambda: rng.integers(-3, 4, n_rows),
+        lambda: rng.zipf(1.4, n_rows) % 300,
+        lambda: rng.exponential(size=n_rows) * (rng.random(n_rows) < 0.2),
+        lambda: rng.integers(0, 20, n_rows) * 1e6,
+        lambda: np.full(n_rows, 2),
+    ][rng.integers(8)]()
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    n_rows, n_features = pick(5, 40, 300, 1500), pick(1, 4, 7, 22)
+    X = np.column_stack([random_column(rng, n_rows) for _ in range(n_features)]).astype(
+        pick("f4", "f8")
+    )
+    X[:, -1] = X[:, 0] if rng.random() < 0.3 else X[:, -1]
+    signal = np.sin(X[:, 0]) + (X[:, -1] > 0) + pick(0, 0.1, 2) * rng.normal(size=n_rows)
+    model = getattr(arraywood, pick(*ESTIMATORS))(random_state=seed)
+    if is_classifier(model):
+        y = (
+            (signal * 3).astype(int) % pick(2, 3, 6)
+            if rng.random() < 0.9
+            else rng.integers(0, 50, n_rows)
+        )
+        model.set_params(criterion=pick("gini", "gini", "entropy"))
+    else:
+        y = pick(signal, signal.round(), signal + 1e9, signal * 1e-200, np.exp(5 * signal))
+        if rng.random() < 0.3:
+            y = np.abs(y) + (np.arange(n_rows) == 0)
+            model.set_params(criterion="poisson")
+    weight = pick(
+        *(None, None, rng.integers(1, 4, n_rows), rng.random(n_rows)),
+        *(10 ** rng.uniform(-25, 5, n_rows), rng.integers(1, 100_000, n_rows)),
+    )
+    known = model.get_params()
+    settings = {
+        name: pick(*OPTIONS[name]) for name in OPTIONS if name in known and rng.random() < 0.2
+    }
+    if "n_estimators" in known:
+        settings |= {"n_estimators": 3, "oob_score": settings.get("bootstrap", known["bootstrap"])}
+        if is_classifier(model) and rng.random() < 0.2:
+            settings["class_weight"] = "balanced_subsample"
+    form = pick("dense", "missing", "levels", "missing levels", "sparse")
+    if "missing" in form:
+        X[rng.random(X.shape) < pick(0.02, 0.3)] = np.nan
+    if "levels" in form:
+        settings["categorical_features"] = rng.random(n_features) < 0.6
+    X_new = np.vstack([X, rng.permuted(X, axis=0) + rng.integers(0, 2, X.shape)])
+    container = sparse.csr_array if form == "sparse" else np.asarray
+    return model.set_params(**settings), (container(X), y, weight), container(X_new)
+
+
+def outcome(engine, model, data, X_new):
+    with config_context(engine=engine):
+        model = clone(model).fit(*data)
+        predict = getattr(model, "predict_proba", model.predict)
+        state = model.__getstate__()
+        return state, predict(X_new), predict(X_new[:1]), model.predict(X_new), model.apply(X_new)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning:sklearn")
+@pytest.mark.parametrize("seed", range(600))
+def test_random_options(seed, monkeypatch):
+    case = random_case(seed)
+    expected = outcome("numpy", *case)
+    monkeypatch.setattr(engines, "seconds_spent", None)  # So that NumPy cannot run.
+    assert_equal(outcome("numba", *case), expected)
