@@ -70,7 +70,9 @@ class Training:
         elif engine == "numpy":
             columns = rank_dense(X)
         else:
-            columns = engines.kernels("ranking").rank_by_row(X, n_threads)
+            columns = engines.kernels("ranking").rank_by_row(
+                X, n_threads, random_cuts=rules.random_cuts
+            )
         return cls(columns, target, sampler, rules, balance_each_tree, job, engine)
 
     def __sizeof__(self) -> int:

@@ -9,7 +9,7 @@ from arraywood._cart.compiled import state, tuning
 from arraywood._cart.compiled.buckets import WINDOW_FIELDS
 from arraywood._cart.compiled.offers import MOST_OFFERS
 from arraywood._cart.data.columns import Columns
-from arraywood._cart.data.dense import DenseColumns
+from arraywood._cart.data.dense import RowMajorColumns
 from arraywood._cart.data.sparse import SparseColumns
 from arraywood._cart.rules.draws import draws_by_sorting
 from arraywood._cart.rules.limits import Rules
@@ -31,6 +31,10 @@ def _own(array: Any, dtype: type) -> Array:
     return np.require(array, dtype, ["C", "W", "A", "E"]).reshape(-1)
 
 
+def _has_both_orders(columns: Columns) -> bool:
+    return isinstance(columns, RowMajorColumns) and columns.table.size > columns.ranks.size
+
+
 def fit_record(columns: Columns, target: Target, weights: Array, rules: Rules) -> Array:
     """Return an array of one `state.FIT` record, before the first tree."""
     is_whole = weights.dtype.kind == "i"
@@ -44,7 +48,7 @@ def fit_record(columns: Columns, target: Target, weights: Array, rules: Rules) -
         "n_features": columns.n_features,
         "n_varying": np.count_nonzero(columns.n_distinct > 1),
         "n_stored": len(columns.by_row.rank) if isinstance(columns, SparseColumns) else 0,
-        "rank_bytes": columns.ranks.itemsize if isinstance(columns, DenseColumns) else 0,
+        "rank_bytes": columns.ranks.itemsize if isinstance(columns, RowMajorColumns) else 0,
         "n_classes": target.n_classes[0] if isinstance(target, Classes) else 0,
         "criterion": state.CRITERIA[target.criterion],
         "gain_exponent": target.gain_exponent,
@@ -66,6 +70,12 @@ def fit_record(columns: Columns, target: Target, weights: Array, rules: Rules) -
         "least_gain": least_gain,
         "n_trees": len(weights),
         "n_nodes": len(weights),
+        "small_node": tuning.SMALL_NODE,
+        "buckets_per_root": tuning.BUCKETS_PER_ROOT,
+        "column_node": columns.n_rows // tuning.COLUMN_SHARE
+        if _has_both_orders(columns)
+        else 2**31,
+        "has_values_by_row": getattr(columns, "values_by_row", None) is not None,
         "tree": -1,
     }
     return np.array([tuple(settings.get(name, 0) for name in state.FIT.names or ())], state.FIT)
@@ -73,10 +83,12 @@ def fit_record(columns: Columns, target: Target, weights: Array, rules: Rules) -
 
 def shape_of(columns: Columns, rules: Rules) -> state.Shape:
     """Describe the features. Only random cuts read their values."""
+    values = getattr(columns, "values_by_row", None)
+    values = columns.values if values is None else values
     return state.Shape(
         missing_rank=_own(columns.missing_rank, np.int64),
         offsets=_own(columns.offsets, np.int64),
-        values=_own(columns.values if rules.random_cuts else [], np.float64),
+        values=_own(values if rules.random_cuts else [], np.float64),
         varying=_own((columns.n_distinct > 1).nonzero()[0], np.int64),
     )
 
@@ -84,10 +96,10 @@ def shape_of(columns: Columns, rules: Rules) -> state.Shape:
 def columns_of(columns: Columns) -> state.Dense | state.Sparse:
     """Return the ranks, and room for reading them."""
     n_features = columns.n_features
-    if isinstance(columns, DenseColumns):
-        by_row = columns.ranks.T
+    if isinstance(columns, RowMajorColumns):
+        table = columns.table
         ranks = (
-            _own(by_row if by_row.dtype == each else [], each)
+            _own(table if table.dtype == each else [], each)
             for each in (np.uint8, np.uint16, np.uint32)
         )
         # A feature that is constant in all rows is so from before the first sample.
@@ -115,7 +127,7 @@ def target_of(
             _own(target.y, np.float64), *_empty("dqqd", n_samples), *_empty("q", 2)
         )
     counts = np.arange(n_logs, dtype=np.float64)
-    total, renumbered, scratch = _empty("qid", target.n_classes[0] + 1)
+    total, renumbered, scratch = _empty("qid", 2 * target.n_classes[0])
     x_log_x = counts * np.log2(np.maximum(counts, 1))
     label, weight = _empty("iq", n_samples)
     return state.ClassTarget(
@@ -125,7 +137,8 @@ def target_of(
 
 def work_for(weights: Array, n_samples: int, n_features: int, width: int) -> state.Work:
     """Return room to search a node. Sorting pads its keys with up to seven more."""
-    samples, rank, keys, sorted_keys, gain = _empty("qiqqd", n_samples + 8)
+    samples, shifted_rank, keys, sorted_keys, gain = _empty("qiqqd", n_samples + 8)
+    rank = np.empty(max(n_samples, min(tuning.KEPT_RANKS, n_samples * n_features)) + 8, np.int32)
     feature, turn = _empty("iq", n_features + 1)
     row_weight, counts = _own(weights, np.float64), np.empty(257, np.int32)
     return state.Work(
@@ -134,6 +147,7 @@ def work_for(weights: Array, n_samples: int, n_features: int, width: int) -> sta
         feature,
         turn,
         rank,
+        shifted_rank,
         keys,
         sorted_keys,
         counts,
@@ -147,7 +161,7 @@ def buckets_for(n_features: int, width: int) -> state.Buckets:
     width, size = min(width, tuning.MOST_BUCKETED_CLASSES), tuning.MOST_BUCKETS + 4
     return state.Buckets(
         *_empty("q", width * size),
-        *_empty("qidddd", size),
+        *_empty("qiddd", size),
         *_empty("d", n_features),
         *_empty("q", n_features * WINDOW_FIELDS),
         *_empty("q", n_features * 2 * width),

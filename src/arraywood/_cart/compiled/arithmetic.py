@@ -36,7 +36,7 @@ def two_factors(exponent: int) -> tuple[float, float]:
 def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
     """Write the integer weight of each of the node's samples, and set the node's own."""
     samples, start, size = work.samples, node.start, node.size
-    total = node.weight_exponent = 0
+    total, node.weight_exponent, node.lightest = 0, 0, 1
     if fit.packs_weights:
         for i in range(size):
             weight[i] = samples[start + i] & LOW_16
@@ -49,8 +49,8 @@ def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
         largest = max(largest, given[i])
     if not fit.is_whole:
         node.weight_exponent = exponent_for(largest, size)
-    first, second = two_factors(node.weight_exponent)
+    (first, second), lightest = two_factors(node.weight_exponent), 2**62
     for i in range(size):
         weight[i] = max(np.int64(np.rint(given[i] * first * second)), 1)
-        total += weight[i]
-    node.weight = total
+        total, lightest = total + weight[i], min(lightest, weight[i])
+    node.weight, node.lightest = total, lightest

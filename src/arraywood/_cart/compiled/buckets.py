@@ -1,20 +1,18 @@
 """Ruling out most of a feature's cuts without sorting.
 
-The samples are counted in buckets of ranks. That gives the gain of the cut before each bucket, and
-a ceiling on the gain of any cut inside it: at best, the rows before the bucket keep what they gain
-as a side of their own, so do the rows after it, and the bucket's rows lose nothing at all. Say the
-cuts before two neighbouring buckets gain 30 + 10 and 28 + 11 on their left and right, and the first
-bucket's rows have a loss of 2. No cut inside it gains more than 30 + 11 + 2, so once any feature
-has reached 44, its rows need no sorting. The idea is that of CLOUDS (Alsabti, Ranka and Singh, 1998).
+The samples are counted in buckets of ranks. That gives the gain of the cut after each bucket, and a
+ceiling on the gain of any cut inside it (see `excess`). Only the buckets whose ceiling reaches the
+best gain of any feature need sorting. The idea is that of CLOUDS (Alsabti, Ranka and Singh, 1998).
 """
 
 import math
 from typing import Any
 
+from arraywood._arrays import Array
 from arraywood._cart.compiled.jit import kernel, rough_kernel, small_kernel
 from arraywood._cart.compiled.state import Buckets, Record, Work
 from arraywood._cart.compiled.target import bucket_gains, count_buckets
-from arraywood._cart.compiled.tuning import BUCKETS_PER_ROOT, MOST_BUCKETS
+from arraywood._cart.compiled.tuning import MOST_BUCKETS
 
 #: What `Buckets.kept_window` holds for each drawn feature. The ranks above the first, up to the
 #: second, are the window; the others count rows.
@@ -30,21 +28,22 @@ def find_window(
     work: Work,
     buckets: Buckets,
     slot: int,
+    rank: Array,
     lowest: int,
     highest: int,
     missing_rank: int,
 ) -> None:
     """Keep the ceiling on a feature's gains, and the window of ranks in which it could be met.
 
-    `work.rank` holds the samples' ranks, from `lowest` to `highest`, and is used up.
+    The samples' ranks run from `lowest` to `highest`.
     """
-    rank, size, n_missing = work.rank, node.size, 0
+    size, n_missing = node.size, 0
     if highest == missing_rank:
         highest = lowest
         for i in range(size):
             n_missing += rank[i] == missing_rank
             highest = max(highest, rank[i] if rank[i] != missing_rank else lowest)
-    shift, n_wanted = 0, min(MOST_BUCKETS, int(BUCKETS_PER_ROOT * math.sqrt(size)))
+    shift, n_wanted = 0, min(MOST_BUCKETS, int(fit.buckets_per_root * math.sqrt(size)))
     while (highest - lowest) >> shift >= n_wanted:
         shift += 1
     # The lowest rank gets a bucket of its own, since in many columns it is most of the rows.
@@ -52,14 +51,17 @@ def find_window(
     n_buckets = ((highest - base) >> shift) + 1
     if n_missing:
         for i in range(size):
-            rank[i] = base + (n_buckets << shift) if rank[i] == missing_rank else rank[i]
+            work.shifted_rank[i] = (
+                base + (n_buckets << shift) if rank[i] == missing_rank else rank[i]
+            )
+        rank = work.shifted_rank
     count_buckets(target, node, rank, buckets, base, shift, n_buckets)
     if fit.min_samples_leaf > 1:
-        _count_rows(work, buckets, size, base, shift, n_buckets)
+        _count_rows(rank, buckets, size, base, shift, n_buckets)
 
     first, last, promise = n_buckets, -1, NO_GAIN
     for missing_left in range(1 + (n_missing > 0)):
-        bucket_gains(target, fit, node, buckets, n_buckets, missing_left)
+        bucket_gains(target, fit, node, buckets, n_buckets, missing_left, shift > 0)
         first_cut, last_cut = 1, n_buckets
         if fit.restricts_cuts:
             first_cut, last_cut = _allowed_cuts(
@@ -69,9 +71,9 @@ def find_window(
         least_gain = node.best_gain - node.margin
         if ceiling >= least_gain:
             low, high = 0, n_buckets - 1
-            while buckets.promise[low] < least_gain:
+            while buckets.inside[low] < least_gain:
                 low += 1
-            while buckets.promise[high] < least_gain:
+            while buckets.inside[high] < least_gain:
                 high -= 1
             first, last, promise = min(first, low), max(last, high), max(promise, ceiling)
     buckets.kept_promise[slot] = promise
@@ -92,13 +94,13 @@ def find_window(
 
 @small_kernel
 def _count_rows(
-    work: Work, buckets: Buckets, size: int, base: int, shift: int, n_buckets: int
+    rank: Array, buckets: Buckets, size: int, base: int, shift: int, n_buckets: int
 ) -> None:
     """Fill in the number of rows before each bucket."""
     for bucket in range(n_buckets + 2):
         buckets.rows[bucket] = 0
     for i in range(size):
-        buckets.rows[((work.rank[i] - base) >> shift) + 1] += 1
+        buckets.rows[((rank[i] - base) >> shift) + 1] += 1
     for bucket in range(n_buckets):
         buckets.rows[bucket + 1] += buckets.rows[bucket]
 
@@ -124,20 +126,19 @@ def _allowed_cuts(
 def _promises(
     node: Record, buckets: Buckets, n_buckets: int, has_insides: bool, first_cut: int, last_cut: int
 ) -> float:
-    """Fill in the most that a cut in or just after each bucket can gain, and return the highest.
+    """Make `inside` the most that a cut in or just after each bucket can gain; return the highest.
 
     The cuts before the buckets from `first_cut` to `last_cut` are allowed, and raise `best_gain`.
     """
-    left, right, loss, weight = buckets.left_gain, buckets.right_gain, buckets.loss, buckets.weight
+    weight, promise = buckets.weight, buckets.inside
     reached = ceiling = NO_GAIN
     for bucket in range(n_buckets):
-        after = left[bucket + 1] + right[bucket + 1]
-        after = after if (bucket + 1 >= first_cut) & (bucket < last_cut) else NO_GAIN
-        inside = left[bucket] + right[bucket + 1] + (loss[bucket + 1] - loss[bucket])
+        after = (
+            buckets.after[bucket] if (bucket + 1 >= first_cut) & (bucket < last_cut) else NO_GAIN
+        )
         is_open = has_insides & (bucket > 0) & (bucket + 1 >= first_cut) & (bucket <= last_cut)
-        promise = inside if is_open else after
-        promise = promise if weight[bucket + 1] > weight[bucket] else NO_GAIN
-        buckets.promise[bucket] = promise
-        reached, ceiling = max(reached, after), max(ceiling, promise)
+        best = max(promise[bucket], after) if is_open else after
+        best = promise[bucket] = best if weight[bucket + 1] > weight[bucket] else NO_GAIN
+        reached, ceiling = max(reached, after), max(ceiling, best)
     node.best_gain = max(node.best_gain, reached)
     return ceiling

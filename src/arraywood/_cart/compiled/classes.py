@@ -4,7 +4,9 @@ import math
 
 from arraywood._arrays import Array
 from arraywood._cart.compiled.arithmetic import log1p, weigh_samples
-from arraywood._cart.compiled.jit import kernel, small_kernel
+from arraywood._cart.compiled.excess import gains_of_excess
+from arraywood._cart.compiled.jit import kernel, rough_kernel, small_kernel
+from arraywood._cart.compiled.primitives import either, tail
 from arraywood._cart.compiled.state import (
     CLASS_SHIFT,
     GINI,
@@ -29,14 +31,20 @@ def class_of_row(target: ClassTarget, row: int) -> int:
 
 def sum_node(target: ClassTarget, fit: Record, node: Record, work: Work, output: Output) -> bool:
     """Renumber the classes that are present, so that a deep node pays for only two or three."""
-    samples, start, size = work.samples, node.start, node.size
+    samples, size = tail(work.samples, node.start), node.size
     label, weight, total, renumbered = target.label, target.weight, target.total, target.renumbered
     weigh_samples(fit, node, work, weight)
-    for each in range(fit.n_classes):
-        total[each] = 0
+    second = 0
     for i in range(size):
-        label[i] = (samples[start + i] >> CLASS_SHIFT) & LOW_16
-        total[label[i]] += weight[i]
+        label[i] = (samples[i] >> CLASS_SHIFT) & LOW_16
+        second += label[i] * weight[i]
+    if fit.n_classes == 2:
+        total[0], total[1] = node.weight - second, second
+    else:
+        for each in range(fit.n_classes):
+            total[each] = 0
+        for i in range(size):
+            total[label[i]] += weight[i]
     width, first, last_present = 0, fit.n_values, 0
     for each in range(fit.n_classes):
         count = total[each]
@@ -53,14 +61,21 @@ def sum_node(target: ClassTarget, fit: Record, node: Record, work: Work, output:
     if last_present >= width:
         for i in range(size):
             label[i] = renumbered[label[i]]
-    node.margin, node.cost = _MARGIN * node.weight, 0.0
-    node.score = _score(target, fit, _terms(target, fit, total, width), node.weight)
+    terms = 0.0
+    for k in range(width):
+        terms += _term(target, fit, total[k])
+    is_gini = fit.criterion == GINI
+    node.score = terms / node.weight if is_gini else terms - _x_log_x(target, fit, node.weight)
+    node.rough_cost = node.weight - node.score if is_gini else -node.score
+    # Once terms are rounded, half of their digits can cancel on a light side.
+    share = _MARGIN if node.weight < 2**26 else 20 * _MARGIN * math.sqrt(size + width)
+    node.margin, node.cost = share * node.weight, 0.0
     return True
 
 
-def add_sample(target: ClassTarget, sums: Array, first: int, i: int, times: int) -> None:
+def add_sample(target: ClassTarget, sums: Array, first: int, i: int) -> None:
     """See `target.add_sample`."""
-    sums[first + target.label[i]] += times * target.weight[i]
+    sums[first + target.label[i]] += target.weight[i]
 
 
 def weight_of(target: ClassTarget, node: Record, sums: Array, first: int) -> int:
@@ -116,46 +131,81 @@ def _x_log_x(target: ClassTarget, fit: Record, count: int) -> float:
 
 
 @small_kernel
-def _terms(target: ClassTarget, fit: Record, counts: Array, width: int) -> float:
-    """Return the sum over the classes of a weight squared; or for entropy, times its logarithm."""
-    terms = 0.0
-    for k in range(width):
-        count = counts[k]
-        terms += float(count) * count if fit.criterion == GINI else _x_log_x(target, fit, count)
-    return terms
+def _term(target: ClassTarget, fit: Record, count: int) -> float:
+    """Return what a class adds to a side's terms: its weight squared, or times its logarithm."""
+    return float(count) * count if fit.criterion == GINI else _x_log_x(target, fit, count)
+
+
+def estimate_gains(target: ClassTarget, fit: Record, node: Record, work: Work, size: int) -> None:
+    """When a sample changes sides, only its own class's terms change."""
+    if fit.criterion == GINI:
+        _estimate_gini(target, node, work, size)
+    else:
+        _estimate_entropy(target, fit, node, work, size)
 
 
 @small_kernel
-def _score(target: ClassTarget, fit: Record, terms: float, weight: int) -> float:
-    """Return a side's score from its terms. A gain is the sides' scores less the node's."""
-    return (
-        terms / max(weight, 1) if fit.criterion == GINI else terms - _x_log_x(target, fit, weight)
-    )
+def _estimate_gini(target: ClassTarget, node: Record, work: Work, size: int) -> None:
+    keys, gain, score, width = work.sorted_keys, work.gain, node.score, node.width
+    left, right = target.scratch, tail(target.scratch, width)
+    left_terms = right_terms = left_weight = right_weight = 0.0
+    for k in range(width):
+        left[k], right[k] = work.left[k], target.total[k] - work.left[k]
+        left_terms, right_terms = left_terms + left[k] ** 2, right_terms + right[k] ** 2
+        left_weight, right_weight = left_weight + left[k], right_weight + right[k]
+    for cut in range(size + 1):
+        # The right side comes by subtraction, whose error must not outgrow a light side.
+        right_score = min(abs(right_terms / right_weight), abs(right_weight))
+        gain[cut] = left_terms / left_weight + (right_score if right_weight else 0.0) - score
+        if cut < size:
+            k, moved = target.label[keys[cut] & LOW_32], float(target.weight[keys[cut] & LOW_32])
+            left_terms, right_terms = (
+                left_terms + moved * (2 * left[k] + moved),
+                right_terms - moved * (2 * right[k] - moved),
+            )
+            left[k], right[k] = left[k] + moved, right[k] - moved
+            left_weight, right_weight = left_weight + moved, right_weight - moved
 
 
-def add_scores(
-    target: ClassTarget, fit: Record, node: Record, work: Work, counts: Array, size: int, step: int
+@kernel
+def _estimate_entropy(
+    target: ClassTarget, fit: Record, node: Record, work: Work, size: int
 ) -> None:
-    """When a sample joins a side, only its own class's term changes."""
-    keys, gain = work.sorted_keys, work.gain
-    terms, weight = _terms(target, fit, counts, node.width), 0
+    keys, left, total, terms, weight = work.sorted_keys, work.left, target.total, 0.0, 0
     for k in range(node.width):
-        weight += counts[k]
-    cut = 0 if step > 0 else size
-    gain[cut] += _score(target, fit, terms, weight)
-    for _ in range(size):
-        i = keys[min(cut, cut + step)] & LOW_32
-        k, added = target.label[i], target.weight[i]
-        count = counts[k]
-        counts[k] = count + added
-        weight += added
-        cut += step
-        if fit.criterion == GINI:
-            terms += float(added) * (2 * count + added)
-            gain[cut] += terms / weight
-        else:
-            terms += _x_log_x(target, fit, count + added) - _x_log_x(target, fit, count)
-            gain[cut] += terms - _x_log_x(target, fit, weight)
+        terms += _x_log_x(target, fit, left[k]) + _x_log_x(target, fit, total[k] - left[k])
+        weight += left[k]
+    for cut in range(size + 1):
+        sides = _x_log_x(target, fit, weight) + _x_log_x(target, fit, node.weight - weight)
+        work.gain[cut] = terms - sides - node.score
+        if cut < size:
+            k, moved = target.label[keys[cut] & LOW_32], target.weight[keys[cut] & LOW_32]
+            on_left, on_right = left[k], total[k] - left[k]
+            terms += _x_log_x(target, fit, on_left + moved) - _x_log_x(target, fit, on_left)
+            terms += _x_log_x(target, fit, on_right - moved) - _x_log_x(target, fit, on_right)
+            left[k], weight = on_left + moved, weight + moved
+
+
+def sum_left(
+    target: ClassTarget, node: Record, work: Work, rank: Array, cut: int, moved_rank: int
+) -> int:
+    """Two classes are added up in registers, many at a time."""
+    label, weight, left, n_left = target.label, target.weight, work.left, 0
+    if node.width == 2:
+        both = second = 0
+        for i in range(node.size):
+            goes_left = (rank[i] <= cut) | (rank[i] == moved_rank)
+            n_left, both = n_left + goes_left, both + either(goes_left, weight[i], 0)
+            second += either(goes_left & (label[i] != 0), weight[i], 0)
+        left[0], left[1] = both - second, second
+        return n_left
+    for k in range(node.width):
+        left[k] = 0
+    for i in range(node.size):
+        goes_left = (rank[i] <= cut) | (rank[i] == moved_rank)
+        left[label[i]] += either(goes_left, weight[i], 0)
+        n_left += goes_left
+    return n_left
 
 
 def count_buckets(
@@ -190,43 +240,72 @@ def bucket_gains(
     buckets: Buckets,
     n_buckets: int,
     missing_left: int,
+    has_insides: bool,
 ) -> None:
     """See `target.bucket_gains`."""
-    sums, stride, weight, total = buckets.sums, n_buckets + 2, buckets.weight, target.total
-    left_gain, right_gain, loss = buckets.left_gain, buckets.right_gain, buckets.loss
-    node_weight, width = node.weight, node.width
-    weight_moved = missing_left * (node_weight - weight[n_buckets])
-    for bucket in range(n_buckets + 1):
-        left_gain[bucket] = right_gain[bucket] = loss[bucket] = 0.0
-    for k in range(width):
-        first, class_weight = k * stride, total[k]
-        share = class_weight / node_weight
-        moved = missing_left * (class_weight - sums[first + n_buckets])
-        if fit.criterion == GINI:
-            # A side gains by how far its classes are from the node's shares.
-            row_loss = 1 - 2 * share + node.score / node_weight
-            for bucket in range(n_buckets + 1):
-                excess = (sums[first + bucket] + moved) - share * (weight[bucket] + weight_moved)
-                left_gain[bucket] += excess * excess
-                loss[bucket] += row_loss * sums[first + bucket]
-        else:
-            row_loss = -math.log2(share)
-            for bucket in range(n_buckets + 1):
-                left = sums[first + bucket] + moved
-                right = class_weight - left
-                left_gain[bucket] += _x_log_x(target, fit, left) + row_loss * left
-                right_gain[bucket] += _x_log_x(target, fit, right) + row_loss * right
-                loss[bucket] += row_loss * sums[first + bucket]
     if fit.criterion == GINI:
-        for bucket in range(n_buckets + 1):
-            left = weight[bucket] + weight_moved
-            right_gain[bucket] = left_gain[bucket] / max(node_weight - left, 1)
-            left_gain[bucket] /= max(left, 1)
+        _gini_gains(target, node, buckets, n_buckets, missing_left, has_insides)
     else:
-        for bucket in range(n_buckets + 1):
-            left = weight[bucket] + weight_moved
-            left_gain[bucket] -= _x_log_x(target, fit, left)
-            right_gain[bucket] -= _x_log_x(target, fit, node_weight - left)
+        _entropy_gains(target, fit, node, buckets, n_buckets, missing_left)
+
+
+@rough_kernel
+def _gini_gains(
+    target: ClassTarget,
+    node: Record,
+    buckets: Buckets,
+    n_buckets: int,
+    missing_left: int,
+    has_insides: bool,
+) -> None:
+    """Gini is squared error on each class's 0s and 1s; `excess` has the idea."""
+    weight, after, inside = buckets.weight, buckets.after, buckets.inside
+    weight_moved = missing_left * (node.weight - weight[n_buckets])
+    for bucket in range(n_buckets):
+        after[bucket] = inside[bucket] = 0.0
+    # With two classes, one's excess is the other's shortfall.
+    n_counted, times = (1, 2.0) if node.width == 2 else (node.width, 1.0)
+    for k in range(n_counted):
+        before, share = tail(buckets.sums, k * (n_buckets + 2)), target.total[k] / node.weight
+        moved = missing_left * (target.total[k] - before[n_buckets]) - share * weight_moved
+        if not has_insides:
+            for bucket in range(n_buckets):
+                after[bucket] += (
+                    times * (before[bucket + 1] + moved - share * weight[bucket + 1]) ** 2
+                )
+            continue
+        for bucket in range(n_buckets):
+            excess = before[bucket + 1] + moved - share * weight[bucket + 1]
+            own = before[bucket + 1] - before[bucket]
+            others = weight[bucket + 1] - weight[bucket] - own
+            after[bucket] += times * excess**2
+            inside[bucket] += times * max(excess + share * others, (1 - share) * own - excess) ** 2
+    gains_of_excess(node, buckets, n_buckets, weight_moved, has_insides)
+
+
+@kernel
+def _entropy_gains(
+    target: ClassTarget,
+    fit: Record,
+    node: Record,
+    buckets: Buckets,
+    n_buckets: int,
+    missing_left: int,
+) -> None:
+    """At best, a bucket's own rows cost nothing, and those around it no more than they do now."""
+    stride, weight, after, inside = n_buckets + 2, buckets.weight, buckets.after, buckets.inside
+    weight_moved, last_left_cost = missing_left * (node.weight - weight[n_buckets]), 0.0
+    for bucket in range(n_buckets):
+        left_weight = weight[bucket + 1] + weight_moved
+        left_cost = _x_log_x(target, fit, left_weight)
+        right_cost = _x_log_x(target, fit, node.weight - left_weight)
+        for k in range(node.width):
+            moved = missing_left * (target.total[k] - buckets.sums[k * stride + n_buckets])
+            left = buckets.sums[k * stride + bucket + 1] + moved
+            left_cost -= _x_log_x(target, fit, left)
+            right_cost -= _x_log_x(target, fit, target.total[k] - left)
+        after[bucket] = node.rough_cost - left_cost - right_cost
+        inside[bucket], last_left_cost = node.rough_cost - last_left_cost - right_cost, left_cost
 
 
 def plain_value(target: ClassTarget, i: int) -> tuple[int, float]:

@@ -29,8 +29,8 @@ def note_places(columns: Any, work: Work, start: int, stop: int) -> None:
 
 
 @by_type(_MODULES, forceinline=True)
-def read_ranks(columns: Any, fit: Record, node: Record, work: Work, feature: int) -> Any:
-    """Write the samples' ranks in one feature to `work.rank`; return the lowest and the highest."""
+def searched_ranks(columns: Any, fit: Record, node: Record, work: Work, slot: int) -> Any:
+    """Return the samples' ranks in the feature that has just been searched at `slot`."""
 
 
 @by_type(_MODULES)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart.compiled.jit import kernel, pointers, small_kernel
+from arraywood._cart.compiled.jit import kernel, small_kernel
+from arraywood._cart.compiled.primitives import pointers
 from arraywood._cart.compiled.tuning import LANES, STEPS
 from arraywood._cart.model.level_sets import LEVEL_MASK, RARE
 from arraywood._cart.model.trees import FEATURE_BITS

@@ -1,9 +1,4 @@
-"""How kernels are compiled and cached.
-
-Inside the kernels an array is a bare pointer. Indexing it needs no test for negative indices, so
-loops become vector instructions, and passing it on costs one word. Nothing checks those indices,
-unless Numba's ``NUMBA_BOUNDSCHECK=1`` is set; the arrays then stay arrays.
-"""
+"""How kernels are compiled and cached."""
 
 import hashlib
 import sys
@@ -16,8 +11,8 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event, types
-from numba.extending import intrinsic, overload, register_jitable
+from numba.core import event
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,31 +47,6 @@ def by_type(implementations: dict[type, Any], **options: bool) -> Callable[[Func
         return stub
 
     return decorate
-
-
-@intrinsic
-def pointers(_: Any, arrays: Any) -> Any:
-    """Turn the arrays in a named tuple into pointers to their first elements."""
-    if numba.config.BOUNDSCHECK or not isinstance(arrays, types.BaseNamedTuple):
-        return arrays(arrays), _unchanged
-    # A boolean is stored as a byte, and a pointer to it would not convert that.
-    elements = [types.uint8 if each.dtype == types.boolean else each.dtype for each in arrays]
-    result = types.BaseTuple.from_types(
-        [types.CPointer(each) for each in elements], arrays.instance_class
-    )
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        fields = (builder.extract_value(arguments[0], index) for index in range(len(arrays)))
-        pairs = zip(arrays, fields, strict=True)
-        data = [context.make_array(kind)(context, builder, field).data for kind, field in pairs]
-        return context.make_tuple(builder, result, data)
-
-    return result(arrays), generate
-
-
-def _unchanged(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    context.nrt.incref(builder, signature.return_type, arguments[0])
-    return arguments[0]
 
 
 class _Announcer(event.Listener):

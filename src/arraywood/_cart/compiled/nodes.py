@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart.compiled.columns import begin_tree, note_places, read_ranks, search_features
+from arraywood._cart.compiled.columns import (
+    begin_tree,
+    note_places,
+    search_features,
+    searched_ranks,
+)
 from arraywood._cart.compiled.draws import random_bits
 from arraywood._cart.compiled.features import begin_search, rescue
-from arraywood._cart.compiled.jit import kernel, pointers, small_kernel
+from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.offers import SECOND_FAMILY, winner
 from arraywood._cart.compiled.pending import pop, push
+from arraywood._cart.compiled.primitives import pointers, tail
 from arraywood._cart.compiled.state import (
     CLASS_SHIFT,
     LOW_16,
@@ -215,32 +221,35 @@ def _split(
     best: int,
 ) -> int:
     """Record an offer as the node's split, move its left samples first, and return their number."""
-    feature, place, rank = offers.feature[best], offers.place[best], work.rank
-    missing_rank = shape.missing_rank[feature]
-    saw_missing = read_ranks(columns, fit, node, work, feature)[1] == missing_rank
+    feature, place = np.int64(work.feature[offers.slot[best]]), offers.place[best]
+    rank, missing_rank = (
+        searched_ranks(columns, fit, node, work, offers.slot[best]),
+        shape.missing_rank[feature],
+    )
+    saw_missing = False
+    for i in range(node.size if missing_rank >= 0 else 0):
+        saw_missing |= rank[i] == missing_rank
     missing_left, cut = place >= SECOND_FAMILY, place % SECOND_FAMILY
     moved_rank = missing_rank if missing_left else -1
     record.feature, record.drawn, record.chance = feature, offers.detail[best], 0
     if levels is not None:
         if levels.has_levels[feature]:
-            saw_missing, missing_left = apply_subset(
-                fit, node, target, work, levels, output, number, feature, place, missing_rank
+            missing_left = apply_subset(
+                fit, node, target, work, levels, output, number, feature, place, rank, missing_rank
             )
             cut, moved_rank, record.chance = 0, -1, offers.detail[best]
 
-    samples, spare, start, size = work.samples, work.keys, node.start, node.size
-    n_left, below, above = 0, 0, 2**31
+    samples, spare, start, size = tail(work.samples, node.start), work.keys, node.start, node.size
+    n_left, below, above = 0, np.int32(0), np.int32(2**31 - 1)
+    for i in range(size):
+        below = max(below, rank[i] if rank[i] <= cut else np.int32(0))
+        above = min(above, rank[i] if rank[i] > cut else np.int32(2**31 - 1))
     for i in range(size):
         # Both places get the sample and only one count moves, which spares a branch.
-        sample, is_below = samples[start + i], rank[i] <= cut
-        samples[start + n_left] = spare[i - n_left] = sample
-        n_left += is_below | (rank[i] == moved_rank)
-        below, above = (
-            max(below, rank[i] if is_below else 0),
-            min(above, 2**31 if is_below else rank[i]),
-        )
+        samples[n_left] = spare[i - n_left] = samples[i]
+        n_left += (rank[i] <= cut) | (rank[i] == moved_rank)
     for i in range(size - n_left):
-        samples[start + n_left + i] = spare[i]
+        samples[n_left + i] = spare[i]
     note_places(columns, work, start, start + size)
     record.below, record.above, record.saw_missing = below, above, saw_missing
     record.missing_left = missing_left if saw_missing else 2 * n_left > size

@@ -35,7 +35,7 @@ def offer(
     offers: Offers,
     cost: float,
     turn: int,
-    feature: int,
+    slot: int,
     place: int,
     detail: float,
     criterion: int,
@@ -44,6 +44,7 @@ def offer(
     if cost == np.inf:
         return
     node.lowest_cost = min(node.lowest_cost, cost)
+    node.best_gain = max(node.best_gain, node.rough_cost - cost)
     limit = tie_limit(node.lowest_cost, node.cost, node.cost > 0)
     is_needed, n_kept = cost <= limit, 0
     for old in range(node.n_offers):
@@ -55,13 +56,13 @@ def offer(
                 n_kept,
                 offers.cost[old],
                 offers.turn[old],
-                offers.feature[old],
+                offers.slot[old],
                 offers.place[old],
                 offers.detail[old],
             )
             n_kept += 1
     if is_needed and n_kept < MOST_OFFERS:
-        _put(offers, n_kept, cost, turn, feature, place, detail)
+        _put(offers, n_kept, cost, turn, slot, place, detail)
         n_kept += 1
     node.n_offers = n_kept
     if cost <= node.cost * TIE_TOLERANCE / 2 and criterion != POISSON:
@@ -71,9 +72,9 @@ def offer(
 
 @small_kernel
 def _put(
-    offers: Offers, at: int, cost: float, turn: int, feature: int, place: int, detail: float
+    offers: Offers, at: int, cost: float, turn: int, slot: int, place: int, detail: float
 ) -> None:
-    offers.cost[at], offers.turn[at], offers.feature[at] = cost, turn, feature
+    offers.cost[at], offers.turn[at], offers.slot[at] = cost, turn, slot
     offers.place[at], offers.detail[at] = place, detail
 
 

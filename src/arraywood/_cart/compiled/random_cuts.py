@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
+from arraywood._arrays import Array
 from arraywood._cart.compiled.draws import random_bits, uniform
-from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.offers import SECOND_FAMILY, is_allowed, offer
-from arraywood._cart.compiled.state import Offers, Record, Shape, Work
-from arraywood._cart.compiled.target import add_sample, exact_cost
+from arraywood._cart.compiled.jit import kernel, rough_kernel, small_kernel
+from arraywood._cart.compiled.primitives import either, tail
+from arraywood._cart.compiled.scan import offer_cut
+from arraywood._cart.compiled.state import ROW_SHIFT, Offers, Record, Shape, Work
 from arraywood._cart.rules.draws import CUT, CUT_MISSING_SIDE, CUT_PLACE
+
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 @small_kernel
@@ -25,43 +30,42 @@ def offer_random_cut(
     work: Work,
     offers: Offers,
     slot: int,
-    lowest: int,
-    highest: int,
+    rank: Array,
+    has_missing: bool,
 ) -> None:
-    """Offer a cut of the ranks in `work.rank`, which run from `lowest` to `highest`."""
-    feature, rank, size = work.feature[slot], work.rank, node.size
-    missing_rank, first_value = shape.missing_rank[feature], shape.offsets[feature]
-    has_missing = highest == missing_rank
-    if has_missing:
-        highest = lowest
+    """Offer a cut of the samples, which have these ranks in the feature drawn at `slot`."""
+    feature, size, value = np.int64(work.feature[slot]), node.size, work.gain
+    if fit.has_values_by_row:
+        values, samples, n_features = (
+            tail(shape.values, feature),
+            tail(work.samples, node.start),
+            fit.n_features,
+        )
         for i in range(size):
-            highest = max(highest, rank[i] if rank[i] != missing_rank else lowest)
+            value[i] = values[(samples[i] >> ROW_SHIFT) * n_features]
+    else:
+        values = tail(shape.values, shape.offsets[feature])
+        for i in range(size):
+            value[i] = values[rank[i]]
+    low, high = _extremes(value, rank, size, shape.missing_rank[feature])
+
     seed = cut_seed(node, feature)
-    low, high = shape.values[first_value + lowest], shape.values[first_value + highest]
     share = uniform(seed, CUT_PLACE)
     threshold = low * (1 - share) + high * share
     threshold = threshold if low <= threshold < high else low
-    missing_left = has_missing and low < high and uniform(seed, CUT_MISSING_SIDE) < 0.5
-
-    # Find a rank that parts the samples as the threshold does: among the samples' own ranks if
-    # they are few, or else by halving the range.
-    cut, n_ranks = lowest, highest - lowest
-    if size < 24:
-        for i in range(size):
-            cut = max(cut, rank[i] if shape.values[first_value + rank[i]] <= threshold else cut)
-    else:
-        while n_ranks > 1:
-            half = n_ranks >> 1
-            cut += half * (shape.values[first_value + cut + half] <= threshold)
-            n_ranks -= half
-
-    for k in range(node.width):
-        work.left[k] = 0
-    n_left, moved_rank = 0, missing_rank if missing_left else -1
+    cut = np.int32(0)
     for i in range(size):
-        goes_left = (rank[i] <= cut) | (rank[i] == moved_rank)
-        add_sample(target, work.left, 0, i, goes_left)
-        n_left += goes_left
-    if is_allowed(fit, node, target, work, n_left):
-        cost, place = exact_cost(target, fit, node, work), missing_left * SECOND_FAMILY + cut
-        offer(node, offers, cost, work.turn[slot], feature, place, threshold, fit.criterion)
+        cut = max(cut, rank[i] if value[i] <= threshold else np.int32(0))
+    missing_left = has_missing and low < high and uniform(seed, CUT_MISSING_SIDE) < 0.5
+    moved_rank = shape.missing_rank[feature] if missing_left else -1
+    offer_cut(fit, node, target, work, offers, slot, rank, np.int64(cut), moved_rank, threshold)
+
+
+@rough_kernel
+def _extremes(value: Array, rank: Array, size: int, missing_rank: int) -> tuple[float, float]:
+    """Return the lowest and the highest value. Comparing them in any order is exact."""
+    low, high = _LARGEST, -_LARGEST
+    for i in range(size):
+        low = min(low, either(rank[i] != missing_rank, value[i], _LARGEST))
+        high = max(high, either(rank[i] != missing_rank, value[i], -_LARGEST))
+    return low, high

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of, ranges
-from arraywood._cart.compiled.jit import pointers, run
-from arraywood._cart.data.dense import DenseColumns, rank_by_sorting
+from arraywood._cart.compiled import tuning
+from arraywood._cart.compiled.jit import run
+from arraywood._cart.compiled.primitives import pointers
+from arraywood._cart.data.dense import RowMajorColumns, rank_by_sorting
 
 #: Cells that are sorted at once; few enough for the cache.
 _CELLS = 1 << 17
@@ -24,8 +26,8 @@ class _Table(NamedTuple):
     ranks: Array
 
 
-def rank_by_row(X: Array, n_threads: int) -> DenseColumns:
-    """Do as `data.dense.rank_dense`. The (features, rows) ranks are the transpose of an array.
+def rank_by_row(X: Array, n_threads: int, *, random_cuts: bool = False) -> RowMajorColumns:
+    """Do as `data.dense.rank_dense`.
 
     Whole numbers in a narrow range are ranked through a table of that range. NumPy sorts the rest.
     """
@@ -74,7 +76,16 @@ def rank_by_row(X: Array, n_threads: int) -> DenseColumns:
         values[: offsets[-1]].copy() if 2 * offsets[-1] < len(values) else values[: offsets[-1]]
     )
     ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
-    return DenseColumns(n_rows, values, offsets, ranks.T)
+    table = ranks.ravel()
+    if table.nbytes <= tuning.BOTH_ORDERS_BYTES:
+        table = np.empty(2 * ranks.size, ranks.dtype)
+        table[: ranks.size], table[ranks.size :].reshape(n_features, n_rows)[:] = (
+            ranks.ravel(),
+            ranks.T,
+        )
+    reads_x = random_cuts and sizes.max() > tuning.MOST_TABLED_VALUES
+    values_by_row = np.require(X, np.float64, ["C", "W"]) if reads_x else None
+    return RowMajorColumns(n_rows, values, offsets, table, values_by_row)
 
 
 def _sort_columns(

@@ -4,11 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from arraywood._arrays import Array
 from arraywood._cart.compiled.jit import kernel
-from arraywood._cart.compiled.offers import SECOND_FAMILY, offer
+from arraywood._cart.compiled.offers import SECOND_FAMILY, is_allowed, offer
+from arraywood._cart.compiled.primitives import either
 from arraywood._cart.compiled.sorting import sort_keys
 from arraywood._cart.compiled.state import LOW_32, RANK_SHIFT, Offers, Record, Work
-from arraywood._cart.compiled.target import add_sample, add_scores, exact_cost, weight_of
+from arraywood._cart.compiled.target import (
+    add_sample,
+    estimate_gains,
+    exact_cost,
+    sum_left,
+    weight_of,
+)
 
 
 @kernel
@@ -30,7 +38,8 @@ def scan_keys(
     to `rank_below` and the sums `work.sums_below`. The missing values have `work.sums_missing`.
     """
     sort_keys(work, size, RANK_SHIFT)
-    keys, gain, left, right, width = work.sorted_keys, work.gain, work.left, work.right, node.width
+    keys, gain, left, width = work.sorted_keys, work.gain, work.left, node.width
+    keys[size] = 2**63 - 1
     for missing_left in range(1 + (n_missing > 0)):
         # Cut number c has the first c keys on its left.
         n_left = n_below + missing_left * n_missing
@@ -38,27 +47,17 @@ def scan_keys(
         last = min(node.size - fit.min_samples_leaf - n_left, size)
         if first > last:
             continue
-        for cut in range(size + 1):
-            gain[cut] = -node.score
         for k in range(width):
             left[k] = work.sums_below[k] + missing_left * work.sums_missing[k]
-        left_weight = weight_of(target, node, left, 0)
-        add_scores(target, fit, node, work, left, size, 1)
-        for k in range(width):
-            right[k] = target.total[k] - left[k]
-        add_scores(target, fit, node, work, right, size, -1)
-
         if node.min_weight > 0:
-            for cut in range(size + 1):
-                if min(left_weight, node.weight - left_weight) < node.min_weight:
-                    gain[cut] = -np.inf
-                left_weight += target.weight[keys[cut] & LOW_32] if cut < size else 0
-        for cut in range(1, size):
-            is_between = keys[cut - 1] >> RANK_SHIFT != keys[cut] >> RANK_SHIFT
-            gain[cut] = gain[cut] if is_between else -np.inf
-        best_gain = -np.inf
+            first, last = _heavy_enough(node, target, work, first, last)
+        estimate_gains(target, fit, node, work, size)
+        best_gain, previous = -np.inf, keys[first - 1] >> RANK_SHIFT if first else -1
         for cut in range(first, last + 1):
-            best_gain = max(best_gain, gain[cut])
+            # No cut parts equal values.
+            rank = keys[cut] >> RANK_SHIFT
+            own_gain = gain[cut] = either(rank != previous, gain[cut], -np.inf)
+            best_gain, previous = max(best_gain, own_gain), rank
         node.best_gain = max(node.best_gain, best_gain)
         least_gain = node.best_gain - node.margin
         if best_gain < least_gain:
@@ -69,7 +68,7 @@ def scan_keys(
         rank = rank_below
         for cut in range(last + 1):
             if cut:
-                add_sample(target, left, 0, keys[cut - 1] & LOW_32, 1)
+                add_sample(target, left, 0, keys[cut - 1] & LOW_32)
                 rank = keys[cut - 1] >> RANK_SHIFT
             if gain[cut] >= least_gain and cut >= first:
                 cost, place = (
@@ -81,8 +80,40 @@ def scan_keys(
                     offers,
                     cost,
                     work.turn[slot],
-                    work.feature[slot],
+                    slot,
                     place,
                     0.0,
                     fit.criterion,
                 )
+
+
+@kernel
+def _heavy_enough(node: Record, target: Any, work: Work, first: int, last: int) -> tuple[int, int]:
+    """Narrow a range of cuts to those that leave `min_weight` on both sides."""
+    weight = weight_of(target, node, work.left, 0)
+    for cut in range(last + 1):
+        weight += target.weight[work.sorted_keys[cut - 1] & LOW_32] if cut else 0
+        if weight < node.min_weight:
+            first = max(first, cut + 1)
+        if node.weight - weight < node.min_weight:
+            last = min(last, cut - 1)
+    return first, last
+
+
+@kernel
+def offer_cut(
+    fit: Record,
+    node: Record,
+    target: Any,
+    work: Work,
+    offers: Offers,
+    slot: int,
+    rank: Array,
+    cut: int,
+    moved_rank: int,
+    threshold: float,
+) -> None:
+    """Offer the one cut that sends left the ranks up to `cut`, and `moved_rank` if it is not -1."""
+    if is_allowed(fit, node, target, work, sum_left(target, node, work, rank, cut, moved_rank)):
+        cost, place = exact_cost(target, fit, node, work), (moved_rank >= 0) * SECOND_FAMILY + cut
+        offer(node, offers, cost, work.turn[slot], slot, place, threshold, fit.criterion)

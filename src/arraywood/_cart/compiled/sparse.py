@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from arraywood._arrays import Array
 from arraywood._cart.compiled.draws import sorting_key
 from arraywood._cart.compiled.jit import kernel
 from arraywood._cart.compiled.random_cuts import offer_random_cut
@@ -39,13 +38,10 @@ def note_places(columns: Sparse, work: Work, start: int, stop: int) -> None:
         columns.place_of_row[work.samples[place] >> ROW_SHIFT] = place
 
 
-def read_ranks(
-    columns: Sparse, fit: Record, node: Record, work: Work, feature: int
-) -> tuple[int, int]:
-    """See `columns.read_ranks`."""
-    work.feature[0] = feature
-    _list_keys(columns, fit, node, work, 1)
-    return _spread_keys(columns, node, work, 0)
+def searched_ranks(columns: Sparse, fit: Record, node: Record, work: Work, slot: int) -> Array:
+    """See `columns.searched_ranks`."""
+    _spread_keys(columns, node, work, slot)
+    return work.rank
 
 
 def list_varying(columns: Sparse, fit: Record, node: Record, shape: Shape, work: Work) -> int:
@@ -79,19 +75,21 @@ def search_features(
             continue
         node.can_divide = True
         if fit.random_cuts:
-            lowest, highest = _spread_keys(columns, node, work, slot)
-            offer_random_cut(fit, node, shape, target, work, offers, slot, lowest, highest)
+            _spread_keys(columns, node, work, slot)
+            offer_random_cut(fit, node, shape, target, work, offers, slot, work.rank, False)
             continue
         zero_rank = columns.zero_rank[feature]
         for is_positive in range(int(zero_rank == 0), 2):
             for k in range(width):
-                work.sums_below[k], work.sums_missing[k] = is_positive * target.total[k], 0
+                work.sums_below[k] = work.sums_missing[k] = 0
             n_keys = 0
             for index in range(columns.slot_bounds[slot], columns.slot_bounds[slot + 1]):
                 if (keys[index] >> RANK_SHIFT > zero_rank) == is_positive:
-                    add_sample(target, work.sums_below, 0, keys[index] & LOW_32, -is_positive)
+                    add_sample(target, work.sums_below, 0, keys[index] & LOW_32)
                     work.keys[n_keys] = keys[index]
                     n_keys += 1
+            for k in range(width):
+                work.sums_below[k] = is_positive * (target.total[k] - work.sums_below[k])
             if n_keys:
                 n_below = is_positive * (node.size - n_keys)
                 scan_keys(fit, node, target, work, offers, slot, n_keys, zero_rank, n_below, 0)
@@ -166,14 +164,10 @@ def _varies(columns: Sparse, node: Record, slot: int) -> bool:
 
 
 @kernel
-def _spread_keys(columns: Sparse, node: Record, work: Work, slot: int) -> tuple[int, int]:
-    """Fill `work.rank` from one slot's keys, and return the lowest and the highest rank."""
-    first, stop = columns.slot_bounds[slot], columns.slot_bounds[slot + 1]
-    zero_rank = np.int64(columns.zero_rank[work.feature[slot]])
+def _spread_keys(columns: Sparse, node: Record, work: Work, slot: int) -> None:
+    """Fill `work.rank` from one slot's keys."""
+    zero_rank = columns.zero_rank[work.feature[slot]]
     for i in range(node.size):
         work.rank[i] = zero_rank
-    lowest, highest = (zero_rank, zero_rank) if stop - first < node.size else (2**31, 0)
-    for index in range(first, stop):
-        rank = work.rank[columns.keys[index] & LOW_32] = columns.keys[index] >> RANK_SHIFT
-        lowest, highest = min(lowest, rank), max(highest, rank)
-    return lowest, highest  # type: ignore[return-value]
+    for index in range(columns.slot_bounds[slot], columns.slot_bounds[slot + 1]):
+        work.rank[columns.keys[index] & LOW_32] = columns.keys[index] >> RANK_SHIFT

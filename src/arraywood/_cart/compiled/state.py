@@ -32,17 +32,17 @@ def _record(**names_by_dtype: str) -> np.dtype[Any]:
 FIT = _record(
     int64="""n_rows n_features n_varying n_stored n_classes n_trees criterion rank_bytes
         max_features deepest min_samples_split min_samples_leaf max_splits gain_exponent n_logs
-        tree n_nodes n_pending n_values n_set_keys n_reached""",
-    float64="min_weight_fraction_leaf least_gain tree_weight least_bottleneck",
+        small_node column_node tree n_nodes n_pending n_values n_set_keys n_reached""",
+    float64="min_weight_fraction_leaf least_gain tree_weight least_bottleneck buckets_per_root",
     bool="""is_whole packs_weights draws_for_node draws_for_tree draws_by_sorting random_cuts
-        restricts_cuts weighs_gains""",
+        restricts_cuts weighs_gains has_values_by_row""",
 )
 
 #: The node being searched. `best_gain` is a gain that some allowed cut is known to reach, and
 #: `margin` how far an estimate of a gain may be off. The others are as in `vectorised.node_sums`.
 CURRENT = _record(
-    int64="start size seed width weight weight_exponent height_exponent n_offers settled_turn",
-    float64="cost min_weight mean floor score margin best_gain lowest_cost",
+    int64="start size seed width weight lightest weight_exponent height_exponent n_offers settled_turn rank_stride",
+    float64="cost min_weight mean floor score rough_cost margin best_gain lowest_cost",
     bool="can_divide",
 )
 
@@ -66,7 +66,9 @@ class Shape(NamedTuple):
 
 
 class Dense(NamedTuple):
-    """Ranks row by row. Only the one of these that has `Fit.rank_bytes` is filled.
+    """Ranks row by row, perhaps followed by the same column by column; see `fit.column_node`.
+
+    Only the one of these that has `fit.rank_bytes` is filled.
 
     `constant_from` and `constant_to` hold a range of samples in which a feature is constant.
     """
@@ -107,13 +109,16 @@ class ClassTarget(NamedTuple):
 
 
 class NumberTarget(NamedTuple):
-    """Each row's target, and the node's samples. An amount is a weight times a height."""
+    """Each row's target, and the node's samples. An amount is a weight times a height.
+
+    A swing is the distance of an amount from what the node's mean would give.
+    """
 
     y: Array
     height: Array
     weight: Array
     amount: Array
-    loss: Array
+    swing: Array
     total: Array
 
 
@@ -125,6 +130,7 @@ class Work(NamedTuple):
     feature: Array
     turn: Array
     rank: Array
+    shifted_rank: Array
     keys: Array
     sorted_keys: Array
     counts: Array
@@ -141,10 +147,9 @@ class Buckets(NamedTuple):
     sums: Array
     weight: Array
     rows: Array
-    loss: Array
-    left_gain: Array
-    right_gain: Array
-    promise: Array
+    swing: Array
+    after: Array
+    inside: Array
     kept_promise: Array
     kept_window: Array
     kept_sums: Array
@@ -156,7 +161,7 @@ class Offers(NamedTuple):
     cost: Array
     turn: Array
     place: Array
-    feature: Array
+    slot: Array
     detail: Array
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arraywood._arrays import Array
 from arraywood._cart.compiled.draws import uniform
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.offers import SECOND_FAMILY, is_allowed, offer
@@ -44,13 +45,14 @@ def offer_subsets(
     offers: Offers,
     levels: Levels | None,
     slot: int,
+    rank: Array,
     missing_rank: int,
 ) -> None:
-    """Offer the subsets of the levels whose ranks are in `work.rank`."""
+    """Offer the subsets of the levels that the samples have, given their ranks."""
     if levels is None:
         return
     feature, width = work.feature[slot], node.width
-    n_groups = _group_levels(node, target, work, levels, feature, missing_rank)
+    n_groups = _group_levels(node, target, work, levels, feature, rank, missing_rank)
     chance = _chance_share(node, levels, n_groups) if levels.guarded[feature] else 0.0
     if chance == 1:
         return
@@ -78,7 +80,7 @@ def offer_subsets(
                 cost = exact_cost(target, fit, node, work)
                 cost += chance * max(unsplit_cost - cost, 0.0)
                 place = is_alone * SECOND_FAMILY + cut
-                offer(node, offers, cost, work.turn[slot], feature, place, chance, fit.criterion)
+                offer(node, offers, cost, work.turn[slot], slot, place, chance, fit.criterion)
 
 
 @kernel
@@ -92,38 +94,45 @@ def apply_subset(
     number: int,
     feature: int,
     place: int,
+    rank: Array,
     missing_rank: int,
-) -> tuple[bool, bool]:
-    """Record the winning subset, and turn `work.rank` into 0 for left and 1 for right.
+) -> bool:
+    """Record the winning subset, and turn `rank` into 0 for left and 1 for right.
 
-    Returns whether there were missing values, and whether they go left.
+    Returns whether missing values go left.
     """
-    n_groups = _group_levels(node, target, work, levels, feature, missing_rank)
+    n_groups = _group_levels(node, target, work, levels, feature, rank, missing_rank)
     _order_groups(fit, node, target, work, levels, feature, n_groups)
-    saw_missing = missing_left = False
+    missing_left = False
     goes_right = levels.group_rows
     for cut in range(n_groups):
         group = levels.order[cut]
         is_left = cut != place - SECOND_FAMILY if place >= SECOND_FAMILY else cut < place
         goes_right[group] = not is_left
         if levels.group_level[group] == missing_rank:
-            saw_missing, missing_left = True, is_left
+            missing_left = is_left
         else:
             key = number << LEVEL_BITS | levels.group_level[group]
             output.set_keys[fit.n_set_keys] = key << 1 | is_left
             fit.n_set_keys += 1
     for i in range(node.size):
-        work.rank[i] = goes_right[levels.level_group[work.rank[i]]]
-    return saw_missing, missing_left
+        rank[i] = goes_right[levels.level_group[rank[i]]]
+    return missing_left
 
 
 @kernel
 def _group_levels(
-    node: Record, target: Any, work: Work, levels: Levels, feature: int, missing_rank: int
+    node: Record,
+    target: Any,
+    work: Work,
+    levels: Levels,
+    feature: int,
+    rank: Array,
+    missing_rank: int,
 ) -> int:
     """Add up the samples in groups, in the order of their levels, with the pool last."""
     is_guarded = levels.guarded[feature] != 0
-    rank, rows, width, n_present = work.rank, levels.level_rows, node.width, 0
+    rows, width, n_present = levels.level_rows, node.width, 0
     for i in range(node.size):
         work.keys[n_present] = rank[i]
         n_present += rows[rank[i]] == 0
@@ -164,7 +173,7 @@ def _group_levels(
 def _add_to_group(
     target: Any, levels: Levels, group: int, width: int, i: int, is_guarded: bool
 ) -> None:
-    add_sample(target, levels.group_sums, group * width, i, 1)
+    add_sample(target, levels.group_sums, group * width, i)
     levels.group_rows[group] += 1
     if is_guarded:
         component, value = plain_value(target, i)

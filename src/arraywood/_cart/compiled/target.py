@@ -22,8 +22,8 @@ def sum_node(target: Any, fit: Record, node: Record, work: Work, output: Output)
 
 
 @_inlined
-def add_sample(target: Any, sums: Array, first: int, i: int, times: int) -> None:
-    """Add a sample to the sums that begin at `first`: once, not at all, or minus once."""
+def add_sample(target: Any, sums: Array, first: int, i: int) -> None:
+    """Add a sample to the sums that begin at `first`."""
 
 
 @_inlined
@@ -42,13 +42,16 @@ def exact_cost(target: Any, fit: Record, node: Record, work: Work) -> Any:
 
 
 @_inlined
-def add_scores(
-    target: Any, fit: Record, node: Record, work: Work, sums: Array, size: int, step: int
-) -> None:
-    """Add one side's part to the estimated gain of each cut among `size` sorted keys.
+def estimate_gains(target: Any, fit: Record, node: Record, work: Work, size: int) -> None:
+    """Fill `work.gain` for the cuts before, between and after `size` sorted keys.
 
-    The samples join `sums` one by one: from the first if `step` is 1, from the last if it is -1.
+    `work.left` holds the sums to the left of them all, and is used up.
     """
+
+
+@_called
+def sum_left(target: Any, node: Record, work: Work, rank: Array, cut: int, moved_rank: int) -> Any:
+    """Put the samples with ranks up to `cut`, or `moved_rank`, in `work.left`; return how many."""
 
 
 @_called
@@ -60,9 +63,15 @@ def count_buckets(
 
 @by_type(_MODULES, fastmath=True)
 def bucket_gains(
-    target: Any, fit: Record, node: Record, buckets: Buckets, n_buckets: int, missing_left: int
+    target: Any,
+    fit: Record,
+    node: Record,
+    buckets: Buckets,
+    n_buckets: int,
+    missing_left: int,
+    has_insides: bool,
 ) -> None:
-    """Fill in what each side gains by the cut before each bucket, and the loss before it."""
+    """Fill in the gain of the cut after each bucket, and a ceiling on that of any cut inside it."""
 
 
 @_inlined

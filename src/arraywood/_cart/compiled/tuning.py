@@ -1,9 +1,9 @@
 """The sizes at which the kernels change their method. None of them can change a model."""
 
 #: Up to this many samples, a node is sorted outright instead of being counted in buckets.
-SMALL_NODE = 16
+SMALL_NODE = 24
 #: Up to this many keys are sorted by comparing all pairs, which needs no branches.
-FEW_KEYS = 64
+FEW_KEYS = 96
 MOST_BUCKETS = 1024
 #: A node has about this many buckets for each square root of its samples.
 BUCKETS_PER_ROOT = 8.0
@@ -19,3 +19,10 @@ STEPS = 3
 CHUNK_CELLS, FEWEST_CHUNK_ROWS = 1 << 17, 16
 #: Cells of X, or leaves, that one call of the kernel gets.
 PART_CELLS = 1 << 20
+#: Ranks of drawn features that a node keeps, so as not to read them again.
+KEPT_RANKS = 1 << 20
+#: Up to this size, ranks are also stored column by column; a node that has at least one in
+#: `COLUMN_SHARE` of the rows then reads those.
+BOTH_ORDERS_BYTES, COLUMN_SHARE = 1 << 24, 64
+#: With more distinct values than this in a column, random cuts read X itself and not a table.
+MOST_TABLED_VALUES = 1 << 12

@@ -18,6 +18,27 @@ class DenseColumns(Columns):
     ranks: Array
 
 
+@dataclass(eq=False)
+class RowMajorColumns(Columns):
+    """Ranks laid out for the kernels, which read a row's side by side.
+
+    Attributes
+    ----------
+    table : ndarray of shape (rows * features,) or twice that
+        The ranks row by row; and perhaps again, column by column.
+    values_by_row : ndarray of shape (rows, features) or None
+        X in float64, if random cuts are to read it.
+    """
+
+    table: Array
+    values_by_row: Array | None
+
+    @property
+    def ranks(self) -> Array:
+        """The (features, rows) ranks, as in `DenseColumns`."""
+        return self.table[: self.n_rows * self.n_features].reshape(self.n_rows, -1).T
+
+
 def rank_dense(X: Array) -> DenseColumns:
     """Rank the columns of a (rows, features) float matrix."""
     n_rows, n_features = X.shape

@@ -4,7 +4,6 @@ import numpy as np
 
 from arraywood._arrays import Array, bounds_of
 from arraywood._cart.data.columns import Columns
-from arraywood._cart.data.dense import DenseColumns
 from arraywood._cart.data.sparse import SparseColumns
 from arraywood._cart.model.level_sets import LevelSets
 from arraywood._cart.model.node_values import ClassCounts
@@ -39,10 +38,9 @@ class _Grower:
 
     def __init__(self, task: Task, weights: Array, seeds: Array) -> None:
         columns, target, rules = self.task = task
-        assert isinstance(columns, DenseColumns | SparseColumns)
         self.reader = (
-            DenseReader(columns) if isinstance(columns, DenseColumns) else SparseReader(columns)
-        )
+            SparseReader(columns) if isinstance(columns, SparseColumns) else DenseReader(columns)
+        )  # type: ignore[arg-type]
         self.search = Search(task, self.reader, seeds)
         self.generations: list[Generation] = []
         self.budget = LeafBudget(len(seeds), rules.max_leaf_nodes or 0)
