@@ -52,13 +52,14 @@ def require_numba() -> None:
 def uses_kernels(job: str, estimated_seconds: float) -> bool:
     """Whether kernels should do a job that would take NumPy about this long."""
     engine = configured()
+    if engine == "numpy":
+        return False
     if engine == "numba":
         require_numba()
-    elif engine == "numpy":
+    elif job not in switched and (
+        seconds_spent[job] + estimated_seconds < REPAYING_SECONDS or numba_problem()
+    ):
         return False
-    elif job not in switched:
-        if seconds_spent[job] + estimated_seconds < REPAYING_SECONDS or numba_problem():
-            return False
     switched.add(job)
     return True
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from arraywood._arrays import Array
 from arraywood._cart.compiled import state, tuning
-from arraywood._cart.compiled.buckets import WINDOW_FIELDS
 from arraywood._cart.compiled.offers import MOST_OFFERS
+from arraywood._cart.compiled.pairs import MOST_PAIRED
 from arraywood._cart.data.columns import Columns
 from arraywood._cart.data.dense import RowMajorColumns
 from arraywood._cart.data.sparse import SparseColumns
@@ -17,13 +17,15 @@ from arraywood._cart.targets.kinds import Classes, Target
 
 #: Entropy looks up whole weights below this in a table.
 _MOST_LOGS = 1 << 21
+_DTYPES = {"i": np.int32, "q": np.int64, "f": np.float32, "d": np.float64}
 
 
 def _empty(dtypes: str, size: int) -> list[Array]:
-    """Return one array for each character: i for int32, q for int64 and d for float64."""
-    return [
-        np.empty(size, {"i": np.int32, "q": np.int64, "d": np.float64}[each]) for each in dtypes
-    ]
+    """Return an array for each character: i int32, q int64, f float32, d float64.
+
+    Each has room for one more vector.
+    """
+    return [np.empty(size + 16, _DTYPES[each]) for each in dtypes]
 
 
 def _own(array: Any, dtype: type) -> Array:
@@ -35,7 +37,47 @@ def _has_both_orders(columns: Columns) -> bool:
     return isinstance(columns, RowMajorColumns) and columns.table.size > columns.ranks.size
 
 
-def fit_record(columns: Columns, target: Target, weights: Array, rules: Rules) -> Array:
+def grower_for(columns: Columns, target: Target, weights: Array, rules: Rules) -> state.Grower:
+    """Return the state before the first of the trees with these (trees, rows) weights."""
+    fit, n_samples = _fit(columns, target, weights, rules), np.count_nonzero(weights, axis=1).max()
+    width, n_slots = max(2, int(fit["n_classes"][0])), rules.max_features
+    if rules.guarded is not None:
+        n_slots = max(n_slots, np.count_nonzero(rules.guarded))
+    varying = (columns.n_distinct > 1).nonzero()[0]
+    room: Any
+    if isinstance(columns, RowMajorColumns):
+        ranks = _dense(columns)
+        room = (
+            _block(columns, n_samples, width) if rules.random_cuts else _estimates(n_slots, width)
+        )
+    else:
+        assert isinstance(columns, SparseColumns)
+        ranks = room = _sparse(columns, rules)
+    n_values = 3 * expected_nodes(len(weights), n_samples) + width
+    return state.Grower(
+        fit,
+        np.zeros(1, state.CURRENT),
+        state.Shape(_own(columns.missing_rank, np.int64), _own(varying, np.int64)),
+        ranks,
+        _target(target, n_samples, fit["n_logs"][0]),
+        _work(weights, n_samples, columns.n_features, n_slots, width),
+        room,
+        state.Offers(*_empty("ddqq", MOST_OFFERS)),
+        _levels(columns, rules, width),
+        state.Output(*_empty("id", n_values), *_empty("q", 0), *_empty("id", n_samples)),
+    )
+
+
+def expected_nodes(n_trees: int, n_samples: int) -> int:
+    """Return how many nodes to make room for at first."""
+    return n_trees * (min(n_samples // 2, 1 << 17) + 4)
+
+
+def _most_levels(columns: Columns, rules: Rules) -> int:
+    return 0 if rules.has_levels is None else int(columns.n_distinct[rules.has_levels].max()) + 1
+
+
+def _fit(columns: Columns, target: Target, weights: Array, rules: Rules) -> Array:
     """Return an array of one `state.FIT` record, before the first tree."""
     is_whole = weights.dtype.kind == "i"
     with np.errstate(over="ignore"):
@@ -63,123 +105,78 @@ def fit_record(columns: Columns, target: Target, weights: Array, rules: Rules) -
         "restricts_cuts": rules.restricts_cuts,
         "deepest": rules.deepest,
         "min_samples_split": min(rules.min_samples_split, 2**31),
-        "min_samples_leaf": min(rules.min_samples_leaf, 2**31),
+        "min_samples_leaf": min(rules.min_samples_leaf, 2**30),
         "min_weight_fraction_leaf": rules.min_weight_fraction_leaf,
         "max_splits": (rules.max_leaf_nodes or 1) - 1,
         "weighs_gains": rules.min_impurity_decrease > 0 or rules.max_leaf_nodes is not None,
         "least_gain": least_gain,
         "n_trees": len(weights),
         "n_nodes": len(weights),
-        "small_node": tuning.SMALL_NODE,
+        "most_levels": _most_levels(columns, rules),
+        "paired_node": min(tuning.PAIRED_NODE, MOST_PAIRED),
+        "bucketed_node": tuning.BUCKETED_NODE,
+        "kept_ranks": tuning.KEPT_RANKS,
         "buckets_per_root": tuning.BUCKETS_PER_ROOT,
         "column_node": columns.n_rows // tuning.COLUMN_SHARE
         if _has_both_orders(columns)
         else 2**31,
-        "has_values_by_row": getattr(columns, "values_by_row", None) is not None,
         "tree": -1,
     }
     return np.array([tuple(settings.get(name, 0) for name in state.FIT.names or ())], state.FIT)
 
 
-def shape_of(columns: Columns, rules: Rules) -> state.Shape:
-    """Describe the features. Only random cuts read their values."""
-    values = getattr(columns, "values_by_row", None)
-    values = columns.values if values is None else values
-    return state.Shape(
-        missing_rank=_own(columns.missing_rank, np.int64),
-        offsets=_own(columns.offsets, np.int64),
-        values=_own(values if rules.random_cuts else [], np.float64),
-        varying=_own((columns.n_distinct > 1).nonzero()[0], np.int64),
-    )
+def _dense(columns: RowMajorColumns) -> Any:
+    table, dtypes = columns.table, (np.uint8, np.uint16, np.uint32)
+    small, medium, large = (_own(table if table.dtype == each else [], each) for each in dtypes)
+    # A feature that is constant in all rows is so from before the first sample.
+    constant_from = np.where(columns.n_distinct > 1, 0, -1).astype(np.int64)
+    return state.Dense(small, medium, large, constant_from, np.zeros_like(constant_from))
 
 
-def columns_of(columns: Columns) -> state.Dense | state.Sparse:
-    """Return the ranks, and room for reading them."""
-    n_features = columns.n_features
-    if isinstance(columns, RowMajorColumns):
-        table = columns.table
-        ranks = (
-            _own(table if table.dtype == each else [], each)
-            for each in (np.uint8, np.uint16, np.uint32)
-        )
-        # A feature that is constant in all rows is so from before the first sample.
-        constant_from = np.where(columns.n_distinct > 1, 0, -1).astype(np.int64)
-        return state.Dense(*ranks, constant_from, np.zeros(n_features, np.int64))  # type: ignore[call-arg]
-    assert isinstance(columns, SparseColumns)
-    stored = (
-        _own(each, np.int64) for each in (columns.zero_rank, *columns.by_column, *columns.by_row)
-    )
-    return state.Sparse(  # type: ignore[misc]
-        *stored,
-        place_of_row=np.empty(columns.n_rows, np.int32),
-        slot_of_feature=np.full(n_features, -1, np.int32),
-        slot_bounds=np.empty(n_features + 2, np.int64),
-        keys=np.empty(len(columns.by_row.rank) + 1, np.int64),
-    )
+def _sparse(columns: SparseColumns, rules: Rules) -> state.Sparse:
+    stored = columns.offsets, columns.zero_rank, *columns.by_column, *columns.by_row
+    arrays = [_own(each, np.int64) for each in stored]
+    arrays.append(_own(columns.values if rules.random_cuts else [], np.float64))
+    arrays += [*_empty("i", columns.n_rows), np.full(columns.n_features, -1, np.int32)]
+    arrays += _empty("q", columns.n_features) + _empty("q", len(columns.by_row.rank))
+    return state.Sparse(*arrays)
 
 
-def target_of(
-    target: Target, n_samples: int, n_logs: int
-) -> state.ClassTarget | state.NumberTarget:
-    """Return the targets, and room for a node's samples."""
+def _target(target: Target, n_samples: int, n_logs: int) -> Any:
     if not isinstance(target, Classes):
-        return state.NumberTarget(
-            _own(target.y, np.float64), *_empty("dqqd", n_samples), *_empty("q", 2)
-        )
+        arrays = [_own(target.y, np.float64), *_empty("dqqd", n_samples), *_empty("q", 2)]
+        return state.NumberTarget(*arrays)
     counts = np.arange(n_logs, dtype=np.float64)
-    total, renumbered, scratch = _empty("qid", 2 * target.n_classes[0])
-    x_log_x = counts * np.log2(np.maximum(counts, 1))
-    label, weight = _empty("iq", n_samples)
-    return state.ClassTarget(
-        _own(target.y, np.int64), label, weight, total, renumbered, x_log_x, scratch
-    )
+    arrays = [_own(target.y, np.int64), *_empty("qq", n_samples)]
+    arrays += [*_empty("qid", 2 * target.n_classes[0]), counts * np.log2(np.maximum(counts, 1))]
+    return state.ClassTarget(*arrays)
 
 
-def work_for(weights: Array, n_samples: int, n_features: int, width: int) -> state.Work:
-    """Return room to search a node. Sorting pads its keys with up to seven more."""
-    samples, shifted_rank, keys, sorted_keys, gain = _empty("qiqqd", n_samples + 8)
-    rank = np.empty(max(n_samples, min(tuning.KEPT_RANKS, n_samples * n_features)) + 8, np.int32)
-    feature, turn = _empty("iq", n_features + 1)
-    row_weight, counts = _own(weights, np.float64), np.empty(257, np.int32)
-    return state.Work(
-        samples,
-        row_weight,
-        feature,
-        turn,
-        rank,
-        shifted_rank,
-        keys,
-        sorted_keys,
-        counts,
-        gain,
-        *_empty("qqqq", width),
-    )
+def _work(weights: Array, n_samples: int, n_features: int, n_slots: int, width: int) -> state.Work:
+    n_ranks = max(n_samples, min(tuning.KEPT_RANKS, (n_samples + 16) * n_slots))
+    arrays = [_own(weights, np.float64), *_empty("qi", n_samples), *_empty("qq", n_features)]
+    arrays += _empty("i", n_ranks) + _empty("iqqd", n_samples)
+    return state.Work(*arrays, *_empty("qqqq", width), *_empty("i", 256))
 
 
-def buckets_for(n_features: int, width: int) -> state.Buckets:
-    """Return room for one feature's buckets, and for what is kept of up to `n_features`."""
-    width, size = min(width, tuning.MOST_BUCKETED_CLASSES), tuning.MOST_BUCKETS + 4
-    return state.Buckets(
-        *_empty("q", width * size),
-        *_empty("qiddd", size),
-        *_empty("d", n_features),
-        *_empty("q", n_features * WINDOW_FIELDS),
-        *_empty("q", n_features * 2 * width),
-    )
+def _estimates(n_slots: int, width: int) -> state.Estimates:
+    width, n_buckets = min(width, tuning.MOST_BUCKETED_CLASSES), tuning.MOST_BUCKETS + 4
+    arrays = _empty("q", width * n_buckets) + _empty("qiddd", n_buckets)
+    arrays += _empty("ffi", 2 * MOST_PAIRED) + _empty("f", 2 * min(tuning.KEPT_RANKS, 64 * n_slots))
+    return state.Estimates(*arrays, *_empty("dqqq", n_slots), *_empty("q", 2 * width * n_slots))
 
 
-def offers_for() -> state.Offers:
-    """Return room for a node's offers."""
-    return state.Offers(*_empty("dqqqd", MOST_OFFERS))
+def _block(columns: RowMajorColumns, n_samples: int, width: int) -> state.Block:
+    arrays = [_own(columns.values_by_row, np.float64), *_empty("q", columns.n_features)]
+    return state.Block(*arrays, np.zeros(8 * n_samples), *_empty("ddq", 8), *_empty("q", 8 * width))
 
 
-def levels_for(columns: Columns, rules: Rules, width: int) -> state.Levels | None:
-    """Return room for the groups of the categorical feature with the most levels, if there is one."""
+def _levels(columns: Columns, rules: Rules, width: int) -> state.Levels | None:
+    """Return room for the groups of the feature with the most levels, if any has levels."""
     if rules.has_levels is None:
         return None
-    size = int(columns.n_distinct[rules.has_levels].max()) + 1
+    size = _most_levels(columns, rules)
     guarded = np.zeros_like(rules.has_levels) if rules.guarded is None else rules.guarded
-    flags = _own(rules.has_levels, np.bool_), _own(guarded, np.bool_)
-    by_level = np.zeros(size, np.int32), *_empty("ii", size)
-    by_group = *_empty("qq", size), *_empty("qd", size * width), *_empty("d", size)
-    return state.Levels(*flags, *by_level, *by_group, *_empty("d", width), *_empty("i", size))
+    arrays = [_own(rules.has_levels, np.bool_), _own(guarded, np.bool_)]
+    arrays += [np.zeros(size, np.int32), *_empty("iiqq", size), *_empty("qd", size * width)]
+    return state.Levels(*arrays, *_empty("d", size), *_empty("d", width), *_empty("i", size))

@@ -7,6 +7,14 @@ import numpy as np
 from arraywood._arrays import Array
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.state import LOW_16, ROW_SHIFT, Record, Work
+from arraywood._cart.compiled.vectors import (
+    filled,
+    first_lanes,
+    load,
+    store,
+    sum_lanes,
+    where,
+)
 from arraywood._cart.rules.fixed_point import SUM_BITS
 from arraywood._cart.targets.logarithm import LN_2, ROOT_2, log1p_near_zero
 
@@ -32,16 +40,21 @@ def two_factors(exponent: int) -> tuple[float, float]:
     return math.ldexp(1.0, exponent >> 1), math.ldexp(1.0, exponent - (exponent >> 1))
 
 
-@kernel
+@small_kernel
 def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
-    """Write the integer weight of each of the node's samples, and set the node's own."""
+    """Write the integer weight of each of the node's samples, and set the node's own.
+
+    Zeros fill the last vector.
+    """
     samples, start, size = work.samples, node.start, node.size
     total, node.weight_exponent, node.lightest = 0, 0, 1
     if fit.packs_weights:
-        for i in range(size):
-            weight[i] = samples[start + i] & LOW_16
-            total += weight[i]
-        node.weight = total
+        totals = filled(np.int64(0))
+        for first in range(0, size, 8):
+            weights = where(first_lanes(size - first), load(samples, start + first) & LOW_16, 0)
+            store(weight, first, weights)
+            totals = totals + weights
+        node.weight = sum_lanes(totals)
         return
     given, first_row, largest = work.gain, fit.tree * fit.n_rows, 0.0
     for i in range(size):
@@ -49,8 +62,9 @@ def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
         largest = max(largest, given[i])
     if not fit.is_whole:
         node.weight_exponent = exponent_for(largest, size)
-    (first, second), lightest = two_factors(node.weight_exponent), 2**62
+    (factor, other_factor), lightest = two_factors(node.weight_exponent), 2**62
     for i in range(size):
-        weight[i] = max(np.int64(np.rint(given[i] * first * second)), 1)
+        weight[i] = max(np.int64(np.rint(given[i] * factor * other_factor)), 1)
         total, lightest = total + weight[i], min(lightest, weight[i])
+    store(weight, size, 0)
     node.weight, node.lightest = total, lightest

@@ -6,38 +6,24 @@ best gain of any feature need sorting. The idea is that of CLOUDS (Alsabti, Rank
 """
 
 import math
-from typing import Any
 
 from arraywood._arrays import Array
 from arraywood._cart.compiled.jit import kernel, rough_kernel, small_kernel
-from arraywood._cart.compiled.state import Buckets, Record, Work
+from arraywood._cart.compiled.state import Estimates, Grower, Record
 from arraywood._cart.compiled.target import bucket_gains, count_buckets
 from arraywood._cart.compiled.tuning import MOST_BUCKETS
 
-#: What `Buckets.kept_window` holds for each drawn feature. The ranks above the first, up to the
-#: second, are the window; the others count rows.
-RANK_BELOW, LAST_RANK, N_BELOW, N_MISSING, WINDOW_FIELDS = range(5)
 NO_GAIN = -1e300
 
 
 @kernel
-def find_window(
-    fit: Record,
-    node: Record,
-    target: Any,
-    work: Work,
-    buckets: Buckets,
-    slot: int,
-    rank: Array,
-    lowest: int,
-    highest: int,
-    missing_rank: int,
-) -> None:
+def find_window(grower: Grower, slot: int, rank: Array, lowest: int, highest: int) -> None:
     """Keep the ceiling on a feature's gains, and the window of ranks in which it could be met.
 
     The samples' ranks run from `lowest` to `highest`.
     """
-    size, n_missing = node.size, 0
+    fit, node, work, buckets = grower.fit, grower.node, grower.work, grower.room
+    size, n_missing, missing_rank = node.size, 0, grower.shape.missing_rank[work.feature[slot]]
     if highest == missing_rank:
         highest = lowest
         for i in range(size):
@@ -55,13 +41,13 @@ def find_window(
                 base + (n_buckets << shift) if rank[i] == missing_rank else rank[i]
             )
         rank = work.shifted_rank
-    count_buckets(target, node, rank, buckets, base, shift, n_buckets)
+    count_buckets(grower, rank, base, shift, n_buckets)
     if fit.min_samples_leaf > 1:
         _count_rows(rank, buckets, size, base, shift, n_buckets)
 
     first, last, promise = n_buckets, -1, NO_GAIN
     for missing_left in range(1 + (n_missing > 0)):
-        bucket_gains(target, fit, node, buckets, n_buckets, missing_left, shift > 0)
+        bucket_gains(grower, n_buckets, missing_left, shift > 0)
         first_cut, last_cut = 1, n_buckets
         if fit.restricts_cuts:
             first_cut, last_cut = _allowed_cuts(
@@ -76,25 +62,25 @@ def find_window(
             while buckets.inside[high] < least_gain:
                 high -= 1
             first, last, promise = min(first, low), max(last, high), max(promise, ceiling)
-    buckets.kept_promise[slot] = promise
+    buckets.promise[slot] = promise
     if last < 0:
         return
 
     # A bucket of one rank has no cuts inside, and goes below the window.
     first += shift == 0 or first == 0
-    window, width, stride = slot * WINDOW_FIELDS, node.width, n_buckets + 2
-    buckets.kept_window[window + RANK_BELOW] = min(base + (first << shift) - 1, highest)
-    buckets.kept_window[window + LAST_RANK] = min(base + ((last + 1) << shift) - 1, highest)
-    buckets.kept_window[window + N_MISSING] = n_missing
+    width, stride = node.width, n_buckets + 2
+    buckets.rank_below[slot] = min(base + (first << shift) - 1, highest)
+    buckets.last_rank[slot] = min(base + ((last + 1) << shift) - 1, highest)
+    buckets.n_missing[slot] = n_missing
     for k in range(width):
-        buckets.kept_sums[2 * slot * width + k] = buckets.sums[k * stride + first]
-        missing = target.total[k] - buckets.sums[k * stride + n_buckets]
-        buckets.kept_sums[(2 * slot + 1) * width + k] = missing
+        buckets.window_sums[2 * slot * width + k] = buckets.sums[k * stride + first]
+        missing = grower.target.total[k] - buckets.sums[k * stride + n_buckets]
+        buckets.window_sums[(2 * slot + 1) * width + k] = missing
 
 
 @small_kernel
 def _count_rows(
-    rank: Array, buckets: Buckets, size: int, base: int, shift: int, n_buckets: int
+    rank: Array, buckets: Estimates, size: int, base: int, shift: int, n_buckets: int
 ) -> None:
     """Fill in the number of rows before each bucket."""
     for bucket in range(n_buckets + 2):
@@ -107,7 +93,7 @@ def _count_rows(
 
 @small_kernel
 def _allowed_cuts(
-    fit: Record, node: Record, buckets: Buckets, n_buckets: int, missing_left: int, n_missing: int
+    fit: Record, node: Record, buckets: Estimates, n_buckets: int, missing_left: int, n_missing: int
 ) -> tuple[int, int]:
     """Return the first bucket with enough before it, and the last with enough from it on."""
     first, last = 1, 0
@@ -124,7 +110,12 @@ def _allowed_cuts(
 
 @rough_kernel
 def _promises(
-    node: Record, buckets: Buckets, n_buckets: int, has_insides: bool, first_cut: int, last_cut: int
+    node: Record,
+    buckets: Estimates,
+    n_buckets: int,
+    has_insides: bool,
+    first_cut: int,
+    last_cut: int,
 ) -> float:
     """Make `inside` the most that a cut in or just after each bucket can gain; return the highest.
 

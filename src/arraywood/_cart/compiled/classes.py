@@ -1,50 +1,58 @@
-"""Gini and entropy. `target` describes each of these functions."""
+"""The sums of classes, and their exact costs. `target` describes each of these functions."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from arraywood._arrays import Array
+from arraywood._cart.compiled import gini
 from arraywood._cart.compiled.arithmetic import log1p, weigh_samples
-from arraywood._cart.compiled.excess import gains_of_excess
-from arraywood._cart.compiled.jit import kernel, rough_kernel, small_kernel
-from arraywood._cart.compiled.primitives import either, tail
+from arraywood._cart.compiled.entropy import entropy_bucket_gains, estimate_entropy, x_log_x
+from arraywood._cart.compiled.gini import estimate_gini, gini_bucket_gains
+from arraywood._cart.compiled.jit import kernel, small_kernel
+from arraywood._cart.compiled.primitives import tail
 from arraywood._cart.compiled.state import (
     CLASS_SHIFT,
     GINI,
     LOW_16,
-    LOW_32,
-    Buckets,
-    ClassTarget,
-    Output,
-    Record,
-    Work,
+    Grower,
+)
+from arraywood._cart.compiled.tuning import FEW_CLASSES
+from arraywood._cart.compiled.vectors import (
+    bits,
+    count_bits,
+    filled,
+    first_lanes,
+    load,
+    load_eight,
+    store,
+    sum_lanes,
+    where,
 )
 from arraywood._cart.targets.logarithm import LN_2
+
+# Only Gini compares pairs.
+prepare_pairs, excess_of_cuts = gini.prepare_pairs, gini.excess_of_cuts
 
 #: How far an estimated gain may be off, as a share of the node's weight.
 _MARGIN = 1e-9
 
 
-def class_of_row(target: ClassTarget, row: int) -> int:
+def class_of_row(grower: Grower, row: int) -> int:
     """See `target.class_of_row`."""
-    return target.y[row]
+    return grower.target.y[row]
 
 
-def sum_node(target: ClassTarget, fit: Record, node: Record, work: Work, output: Output) -> bool:
+def sum_node(grower: Grower) -> bool:
     """Renumber the classes that are present, so that a deep node pays for only two or three."""
-    samples, size = tail(work.samples, node.start), node.size
+    fit, node, target, output = grower.fit, grower.node, grower.target, grower.output
+    samples, size = tail(grower.work.samples, node.start), node.size
     label, weight, total, renumbered = target.label, target.weight, target.total, target.renumbered
-    weigh_samples(fit, node, work, weight)
-    second = 0
-    for i in range(size):
-        label[i] = (samples[i] >> CLASS_SHIFT) & LOW_16
-        second += label[i] * weight[i]
-    if fit.n_classes == 2:
-        total[0], total[1] = node.weight - second, second
-    else:
-        for each in range(fit.n_classes):
-            total[each] = 0
-        for i in range(size):
-            total[label[i]] += weight[i]
+    weigh_samples(fit, node, grower.work, weight)
+    for first in range(0, size, 8):
+        store(label, first, (load(samples, first) >> CLASS_SHIFT) & LOW_16)
+    _add_up_classes(label, weight, size, fit.n_classes, node.weight, total)
     width, first, last_present = 0, fit.n_values, 0
     for each in range(fit.n_classes):
         count = total[each]
@@ -63,9 +71,9 @@ def sum_node(target: ClassTarget, fit: Record, node: Record, work: Work, output:
             label[i] = renumbered[label[i]]
     terms = 0.0
     for k in range(width):
-        terms += _term(target, fit, total[k])
+        terms += _term(grower, total[k])
     is_gini = fit.criterion == GINI
-    node.score = terms / node.weight if is_gini else terms - _x_log_x(target, fit, node.weight)
+    node.score = terms / node.weight if is_gini else terms - x_log_x(grower, node.weight)
     node.rough_cost = node.weight - node.score if is_gini else -node.score
     # Once terms are rounded, half of their digits can cancel on a light side.
     share = _MARGIN if node.weight < 2**26 else 20 * _MARGIN * math.sqrt(size + width)
@@ -73,35 +81,57 @@ def sum_node(target: ClassTarget, fit: Record, node: Record, work: Work, output:
     return True
 
 
-def add_sample(target: ClassTarget, sums: Array, first: int, i: int) -> None:
+@small_kernel
+def _add_up_classes(
+    label: Array, weight: Array, size: int, width: int, all_weight: int, total: Array
+) -> None:
+    """Write each class's total weight. A few classes take a pass each, eight samples at a time."""
+    if width > FEW_CLASSES:
+        for k in range(width):
+            total[k] = 0
+        for i in range(size):
+            total[label[i]] += weight[i]
+        return
+    for k in range(1, width):
+        own = filled(np.int64(0))
+        for first in range(0, size, 8):
+            own = where(load(label, first) == k, own + load(weight, first), own)
+        total[k] = sum_lanes(own)
+        all_weight -= total[k]
+    total[0] = all_weight
+
+
+def add_sample(grower: Grower, sums: Array, first: int, i: int) -> None:
     """See `target.add_sample`."""
-    sums[first + target.label[i]] += target.weight[i]
+    sums[first + grower.target.label[i]] += grower.target.weight[i]
 
 
-def weight_of(target: ClassTarget, node: Record, sums: Array, first: int) -> int:
+def weight_of(grower: Grower, sums: Array, first: int) -> int:
     """See `target.weight_of`."""
     weight = 0
-    for k in range(node.width):
+    for k in range(grower.node.width):
         weight += sums[first + k]
     return weight
 
 
-def node_cost(target: ClassTarget, fit: Record, node: Record) -> float:
+def node_cost(grower: Grower) -> float:
     """See `target.node_cost`."""
-    return _side_cost(target, fit, target.total, node.width)
+    return _side_cost(grower, grower.target.total, grower.node.width)
 
 
-def exact_cost(target: ClassTarget, fit: Record, node: Record, work: Work) -> float:
+def exact_cost(grower: Grower) -> float:
     """See `target.exact_cost`."""
+    node, work = grower.node, grower.work
     for k in range(node.width):
-        work.right[k] = target.total[k] - work.left[k]
-    left_cost = _side_cost(target, fit, work.left, node.width)
-    return left_cost + _side_cost(target, fit, work.right, node.width)
+        work.right[k] = grower.target.total[k] - work.left[k]
+    left_cost = _side_cost(grower, work.left, node.width)
+    return left_cost + _side_cost(grower, work.right, node.width)
 
 
 @kernel
-def _side_cost(target: ClassTarget, fit: Record, counts: Array, width: int) -> float:
+def _side_cost(grower: Grower, counts: Array, width: int) -> float:
     """Follow `targets.class_criteria`, operation by operation."""
+    fit, target = grower.fit, grower.target
     if fit.criterion == GINI and fit.is_whole:
         whole_pairs = whole_before = 0
         for k in range(width):
@@ -126,98 +156,52 @@ def _side_cost(target: ClassTarget, fit: Record, counts: Array, width: int) -> f
 
 
 @small_kernel
-def _x_log_x(target: ClassTarget, fit: Record, count: int) -> float:
-    return target.x_log_x[count] if count < fit.n_logs else count * math.log2(count)
-
-
-@small_kernel
-def _term(target: ClassTarget, fit: Record, count: int) -> float:
+def _term(grower: Grower, count: int) -> float:
     """Return what a class adds to a side's terms: its weight squared, or times its logarithm."""
-    return float(count) * count if fit.criterion == GINI else _x_log_x(target, fit, count)
+    return float(count) * count if grower.fit.criterion == GINI else x_log_x(grower, count)
 
 
-def estimate_gains(target: ClassTarget, fit: Record, node: Record, work: Work, size: int) -> None:
+def estimate_gains(grower: Grower, size: int) -> None:
     """When a sample changes sides, only its own class's terms change."""
-    if fit.criterion == GINI:
-        _estimate_gini(target, node, work, size)
+    if grower.fit.criterion == GINI:
+        estimate_gini(grower, size)
     else:
-        _estimate_entropy(target, fit, node, work, size)
+        estimate_entropy(grower, size)
 
 
-@small_kernel
-def _estimate_gini(target: ClassTarget, node: Record, work: Work, size: int) -> None:
-    keys, gain, score, width = work.sorted_keys, work.gain, node.score, node.width
-    left, right = target.scratch, tail(target.scratch, width)
-    left_terms = right_terms = left_weight = right_weight = 0.0
-    for k in range(width):
-        left[k], right[k] = work.left[k], target.total[k] - work.left[k]
-        left_terms, right_terms = left_terms + left[k] ** 2, right_terms + right[k] ** 2
-        left_weight, right_weight = left_weight + left[k], right_weight + right[k]
-    for cut in range(size + 1):
-        # The right side comes by subtraction, whose error must not outgrow a light side.
-        right_score = min(abs(right_terms / right_weight), abs(right_weight))
-        gain[cut] = left_terms / left_weight + (right_score if right_weight else 0.0) - score
-        if cut < size:
-            k, moved = target.label[keys[cut] & LOW_32], float(target.weight[keys[cut] & LOW_32])
-            left_terms, right_terms = (
-                left_terms + moved * (2 * left[k] + moved),
-                right_terms - moved * (2 * right[k] - moved),
-            )
-            left[k], right[k] = left[k] + moved, right[k] - moved
-            left_weight, right_weight = left_weight + moved, right_weight - moved
-
-
-@kernel
-def _estimate_entropy(
-    target: ClassTarget, fit: Record, node: Record, work: Work, size: int
-) -> None:
-    keys, left, total, terms, weight = work.sorted_keys, work.left, target.total, 0.0, 0
-    for k in range(node.width):
-        terms += _x_log_x(target, fit, left[k]) + _x_log_x(target, fit, total[k] - left[k])
-        weight += left[k]
-    for cut in range(size + 1):
-        sides = _x_log_x(target, fit, weight) + _x_log_x(target, fit, node.weight - weight)
-        work.gain[cut] = terms - sides - node.score
-        if cut < size:
-            k, moved = target.label[keys[cut] & LOW_32], target.weight[keys[cut] & LOW_32]
-            on_left, on_right = left[k], total[k] - left[k]
-            terms += _x_log_x(target, fit, on_left + moved) - _x_log_x(target, fit, on_left)
-            terms += _x_log_x(target, fit, on_right - moved) - _x_log_x(target, fit, on_right)
-            left[k], weight = on_left + moved, weight + moved
-
-
-def sum_left(
-    target: ClassTarget, node: Record, work: Work, rank: Array, cut: int, moved_rank: int
-) -> int:
-    """Two classes are added up in registers, many at a time."""
-    label, weight, left, n_left = target.label, target.weight, work.left, 0
-    if node.width == 2:
-        both = second = 0
-        for i in range(node.size):
-            goes_left = (rank[i] <= cut) | (rank[i] == moved_rank)
-            n_left, both = n_left + goes_left, both + either(goes_left, weight[i], 0)
-            second += either(goes_left & (label[i] != 0), weight[i], 0)
-        left[0], left[1] = both - second, second
-        return n_left
-    for k in range(node.width):
-        left[k] = 0
-    for i in range(node.size):
-        goes_left = (rank[i] <= cut) | (rank[i] == moved_rank)
-        left[label[i]] += either(goes_left, weight[i], 0)
-        n_left += goes_left
+def sum_left(grower: Grower, rank: Array, cut: int, moved_rank: int) -> int:
+    """See `target.sum_left`."""
+    node, target, work = grower.node, grower.target, grower.work
+    n_left, total, left_weight = 0, filled(np.int64(0)), work.keys
+    for first in range(0, node.size, 8):
+        ranks = load_eight(rank, first)
+        goes_left = ((ranks <= cut) | (ranks == moved_rank)) & first_lanes(node.size - first)
+        weights = where(goes_left, load(target.weight, first), 0)
+        store(left_weight, first, weights)
+        n_left, total = n_left + count_bits(bits(goes_left)), total + weights
+    _add_up_classes(target.label, left_weight, node.size, node.width, sum_lanes(total), work.left)
     return n_left
 
 
-def count_buckets(
-    target: ClassTarget,
-    node: Record,
-    rank: Array,
-    buckets: Buckets,
-    base: int,
-    shift: int,
-    n_buckets: int,
-) -> None:
+def sum_lanes_left(grower: Grower) -> Any:
+    """See `target.sum_lanes_left`."""
+    node, target, block = grower.node, grower.target, grower.room
+    threshold, stand_in = load(block.threshold, 0), load(block.stand_in, 0)
+    n_left = filled(np.int64(0))
+    for k in range(node.width):
+        store(block.sums, 8 * k, 0)
+    for i in range(node.size):
+        values = load(block.values, 8 * i)
+        goes_left = where(values == values, values, stand_in) <= threshold
+        n_left = where(goes_left, n_left + 1, n_left)
+        own = 8 * target.label[i]
+        store(block.sums, own, load(block.sums, own) + where(goes_left, target.weight[i], 0))
+    return n_left
+
+
+def count_buckets(grower: Grower, rank: Array, base: int, shift: int, n_buckets: int) -> None:
     """See `target.count_buckets`."""
+    node, target, buckets = grower.node, grower.target, grower.room
     sums, stride, label, weight = buckets.sums, n_buckets + 2, target.label, target.weight
     for cell in range(node.width * stride):
         sums[cell] = 0
@@ -233,81 +217,14 @@ def count_buckets(
             buckets.weight[bucket] += running
 
 
-def bucket_gains(
-    target: ClassTarget,
-    fit: Record,
-    node: Record,
-    buckets: Buckets,
-    n_buckets: int,
-    missing_left: int,
-    has_insides: bool,
-) -> None:
+def bucket_gains(grower: Grower, n_buckets: int, missing_left: int, has_insides: bool) -> None:
     """See `target.bucket_gains`."""
-    if fit.criterion == GINI:
-        _gini_gains(target, node, buckets, n_buckets, missing_left, has_insides)
+    if grower.fit.criterion == GINI:
+        gini_bucket_gains(grower, n_buckets, missing_left, has_insides)
     else:
-        _entropy_gains(target, fit, node, buckets, n_buckets, missing_left)
+        entropy_bucket_gains(grower, n_buckets, missing_left)
 
 
-@rough_kernel
-def _gini_gains(
-    target: ClassTarget,
-    node: Record,
-    buckets: Buckets,
-    n_buckets: int,
-    missing_left: int,
-    has_insides: bool,
-) -> None:
-    """Gini is squared error on each class's 0s and 1s; `excess` has the idea."""
-    weight, after, inside = buckets.weight, buckets.after, buckets.inside
-    weight_moved = missing_left * (node.weight - weight[n_buckets])
-    for bucket in range(n_buckets):
-        after[bucket] = inside[bucket] = 0.0
-    # With two classes, one's excess is the other's shortfall.
-    n_counted, times = (1, 2.0) if node.width == 2 else (node.width, 1.0)
-    for k in range(n_counted):
-        before, share = tail(buckets.sums, k * (n_buckets + 2)), target.total[k] / node.weight
-        moved = missing_left * (target.total[k] - before[n_buckets]) - share * weight_moved
-        if not has_insides:
-            for bucket in range(n_buckets):
-                after[bucket] += (
-                    times * (before[bucket + 1] + moved - share * weight[bucket + 1]) ** 2
-                )
-            continue
-        for bucket in range(n_buckets):
-            excess = before[bucket + 1] + moved - share * weight[bucket + 1]
-            own = before[bucket + 1] - before[bucket]
-            others = weight[bucket + 1] - weight[bucket] - own
-            after[bucket] += times * excess**2
-            inside[bucket] += times * max(excess + share * others, (1 - share) * own - excess) ** 2
-    gains_of_excess(node, buckets, n_buckets, weight_moved, has_insides)
-
-
-@kernel
-def _entropy_gains(
-    target: ClassTarget,
-    fit: Record,
-    node: Record,
-    buckets: Buckets,
-    n_buckets: int,
-    missing_left: int,
-) -> None:
-    """At best, a bucket's own rows cost nothing, and those around it no more than they do now."""
-    stride, weight, after, inside = n_buckets + 2, buckets.weight, buckets.after, buckets.inside
-    weight_moved, last_left_cost = missing_left * (node.weight - weight[n_buckets]), 0.0
-    for bucket in range(n_buckets):
-        left_weight = weight[bucket + 1] + weight_moved
-        left_cost = _x_log_x(target, fit, left_weight)
-        right_cost = _x_log_x(target, fit, node.weight - left_weight)
-        for k in range(node.width):
-            moved = missing_left * (target.total[k] - buckets.sums[k * stride + n_buckets])
-            left = buckets.sums[k * stride + bucket + 1] + moved
-            left_cost -= _x_log_x(target, fit, left)
-            right_cost -= _x_log_x(target, fit, target.total[k] - left)
-        after[bucket] = node.rough_cost - left_cost - right_cost
-        inside[bucket], last_left_cost = node.rough_cost - last_left_cost - right_cost, left_cost
-
-
-def plain_value(target: ClassTarget, i: int) -> tuple[int, float]:
+def plain_value(grower: Grower, i: int) -> tuple[int, float]:
     """See `target.plain_value`."""
-    return target.label[i], 1.0
+    return grower.target.label[i], 1.0

@@ -5,7 +5,7 @@ import numpy as np
 from arraywood._arrays import Array
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.state import Record, Work
-from arraywood._cart.rules.draws import FIRST_MIX, SECOND_MIX, STRIDE
+from arraywood._cart.rules.draws import CUT, CUT_PLACE, FIRST_MIX, SECOND_MIX, STRIDE
 
 
 @small_kernel
@@ -67,3 +67,17 @@ def nth_smallest(numbers: Array, size: int, n: int) -> int:
     for index in range(size):
         smallest = min(smallest, numbers[index] if numbers[index] >= bound else smallest)
     return smallest
+
+
+@small_kernel
+def cut_seed(node: Record, feature: int) -> int:
+    """See `rules.draws.cut_seeds`."""
+    return random_bits(random_bits(node.seed, CUT), feature)
+
+
+@small_kernel
+def random_threshold(seed: int, low: float, high: float) -> float:
+    """See `rules.thresholds.random_thresholds`."""
+    share = uniform(seed, CUT_PLACE)
+    threshold = low * (1 - share) + high * share
+    return threshold if low <= threshold < high else low

@@ -7,12 +7,12 @@ excess is 10 after a bucket whose rows added 2 and took away 1: inside, it is be
 """
 
 from arraywood._cart.compiled.jit import rough_kernel
-from arraywood._cart.compiled.state import Buckets, Record
+from arraywood._cart.compiled.state import Estimates, Record
 
 
 @rough_kernel
 def gains_of_excess(
-    node: Record, buckets: Buckets, n_buckets: int, weight_moved: int, has_insides: bool
+    node: Record, buckets: Estimates, n_buckets: int, weight_moved: int, has_insides: bool
 ) -> None:
     """Turn the squared excesses in `buckets.after` and `buckets.inside` into gains."""
     weight, total, lightest = buckets.weight, node.weight, node.lightest

@@ -1,20 +1,20 @@
 """Which features a node searches."""
 
-from typing import Any
-
 import numpy as np
 
 from arraywood._cart.compiled.columns import list_varying
 from arraywood._cart.compiled.draws import draw_features, nth_smallest, sorting_key, uniform
 from arraywood._cart.compiled.jit import kernel
 from arraywood._cart.compiled.sparse import EVERY_FEATURE
-from arraywood._cart.compiled.state import Levels, Record, Shape, Work
+from arraywood._cart.compiled.state import Grower
+from arraywood._cart.compiled.subsets import is_guarded_feature
 from arraywood._cart.rules.draws import RESCUE
 
 
 @kernel
-def begin_search(fit: Record, node: Record, shape: Shape, work: Work, root_seed: int) -> int:
+def begin_search(grower: Grower, root_seed: int) -> int:
     """Fill `work.feature` and `work.turn`, and return the number of features."""
+    fit, node, work = grower.fit, grower.node, grower.work
     node.n_offers, node.can_divide, node.settled_turn = 0, False, 2**63 - 1
     # Any allowed cut gains at least nothing.
     node.best_gain, node.lowest_cost = 0.0, np.inf
@@ -26,26 +26,24 @@ def begin_search(fit: Record, node: Record, shape: Shape, work: Work, root_seed:
     if fit.n_stored:
         return EVERY_FEATURE
     for slot in range(fit.n_varying):
-        feature = work.feature[slot] = shape.varying[slot]
+        feature = work.feature[slot] = grower.shape.varying[slot]
         work.turn[slot] = sorting_key(node.seed, feature) if fit.draws_for_node else feature
     return fit.n_varying
 
 
 @kernel
-def rescue(
-    fit: Record, node: Record, shape: Shape, columns: Any, work: Work, levels: Levels | None
-) -> int:
+def rescue(grower: Grower) -> int:
     """Draw one feature among those that vary; or failing that, list the guarded ones."""
-    n_varying, n_plain, n_guarded = list_varying(columns, fit, node, shape, work), 0, 0
+    work = grower.work
+    n_varying, n_plain, n_guarded = list_varying(grower), 0, 0
     for index in range(n_varying):
-        feature, is_guarded = work.turn[index], False
-        if levels is not None:
-            is_guarded = levels.guarded[feature] != 0
+        feature = work.turn[index]
+        is_guarded = is_guarded_feature(grower.levels, feature)
         work.turn[n_plain] = work.feature[n_guarded] = feature
         n_plain, n_guarded = n_plain + (not is_guarded), n_guarded + is_guarded
     n_drawn = n_guarded
     if n_plain:
-        pick = int(uniform(node.seed, RESCUE) * n_plain)
+        pick = int(uniform(grower.node.seed, RESCUE) * n_plain)
         work.feature[0], n_drawn = nth_smallest(work.turn, n_plain, pick), 1
     for slot in range(n_drawn):
         work.turn[slot] = slot

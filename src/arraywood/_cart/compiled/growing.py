@@ -10,9 +10,9 @@ from arraywood._cart.compiled.jit import run
 from arraywood._cart.compiled.layout import lay_out
 from arraywood._cart.compiled.nodes import grow_nodes
 from arraywood._cart.data.columns import Columns
+from arraywood._cart.model.found_splits import FoundSplits, build_trees
 from arraywood._cart.model.level_sets import LevelSets
 from arraywood._cart.model.node_values import ClassCounts, Estimates, NodeValues
-from arraywood._cart.model.ranked_splits import RankedSplits, build_trees
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.rules.draws import root_seeds
 from arraywood._cart.rules.limits import Rules
@@ -28,44 +28,28 @@ def grow(
     check_in: Callable[[], None],
 ) -> Trees:
     """Grow one unpruned tree for each seed. `check_in` is called now and then, and may raise."""
-    record = allocation.fit_record(columns, target, weights, rules)
-    fit, n_samples = record[0], int(np.count_nonzero(weights, axis=1).max())
-    width = max(2, int(fit["n_classes"]))
-    ranks, targets = (
-        allocation.columns_of(columns),
-        allocation.target_of(target, n_samples, fit["n_logs"]),
-    )
-    levels = allocation.levels_for(columns, rules, width)
-    search = (
-        *(root_seeds(seeds).view(np.int64), allocation.shape_of(columns, rules), ranks, targets),
-        allocation.work_for(weights, n_samples, columns.n_features, width),
-        allocation.buckets_for(columns.n_features if isinstance(ranks, state.Dense) else 0, width),
-        *(allocation.offers_for(), levels),
-    )
-    variant = f"{type(targets).__name__}_{type(ranks).__name__}_{type(levels).__name__}"
-
-    n_nodes = len(seeds) * (min(n_samples // 2, 1 << 17) + 4)
-    nodes, current = np.empty(n_nodes, state.NODE), np.zeros(1, state.CURRENT)
-    output = state.Output(
-        value_place=np.empty(3 * n_nodes + width, np.int32),
-        value=np.empty(3 * n_nodes + width),
-        set_keys=np.empty(0 if levels is None else 2 * columns.n_rows + n_nodes, np.int64),
-        pending=np.empty(n_samples + 1, np.int32),
-        bottleneck=np.empty(n_samples + 1),
-    )
-    while True:
-        run(grow_nodes, variant, record, current, nodes, *search, output)
-        if fit["tree"] == len(seeds):
-            break
+    grower, node_seeds = allocation.grower_for(columns, target, weights, rules), root_seeds(seeds)
+    fit, output = grower.fit[0], grower.output
+    variant = "_".join(type(each).__name__ for each in (grower.target, grower.room, grower.levels))
+    nodes = np.empty(allocation.expected_nodes(len(seeds), len(output.pending)), state.NODE)
+    while fit["tree"] < len(seeds):
         check_in()
-        nodes = _with_room(nodes, fit["n_nodes"], 2)
+        nodes, n_more = _with_room(nodes, fit["n_nodes"], 2), fit["n_classes"] + 3
         output = output._replace(
-            value_place=_with_room(output.value_place, fit["n_values"], width + 3),
-            value=_with_room(output.value, fit["n_values"], width + 3),
-            set_keys=_with_room(output.set_keys, fit["n_set_keys"], columns.n_rows * bool(levels)),
+            value_place=_with_room(output.value_place, fit["n_values"], n_more),
+            value=_with_room(output.value, fit["n_values"], n_more),
+            set_keys=_with_room(output.set_keys, fit["n_set_keys"], fit["most_levels"]),
         )
-    del search, ranks, targets
-    return _collect(nodes[: fit["n_nodes"]], output, fit, columns, target, rules)
+        grower = grower._replace(output=output)
+        run(grow_nodes, variant, nodes, node_seeds.view(np.int64), grower)
+    has_values = isinstance(grower.room, state.Block)
+    del grower
+    values, offsets, n_rows, splits, sets = _collect(nodes[: fit["n_nodes"]], output, fit, target)
+    del nodes, output
+    if not has_values:
+        low, high = (columns.value_at(splits.feature, rank.astype(np.intp)) for rank in splits[2:4])
+        splits = splits._replace(low=low, high=high)
+    return build_trees(offsets, values, n_rows, splits, sets, columns, rules)
 
 
 def _with_room(array: Array, n_used: int, n_more: int) -> Array:
@@ -79,20 +63,16 @@ def _with_room(array: Array, n_used: int, n_more: int) -> Array:
 
 
 def _collect(
-    nodes: Array,
-    output: state.Output,
-    fit: state.Record,
-    columns: Columns,
-    target: Target,
-    rules: Rules,
-) -> Trees:
+    nodes: Array, output: state.Output, fit: state.Record, target: Target
+) -> tuple[NodeValues, Array, Array, FoundSplits, LevelSets]:
     n_nodes, n_trees, has_classes = len(nodes), int(fit["n_trees"]), isinstance(target, Classes)
-    order, n_rows = np.empty((2, n_nodes), np.int32)
+    order, n_rows = np.empty(n_nodes + 2, np.int32), np.empty(n_nodes, np.int32)
     offsets = np.empty(n_trees + 1, np.intp)
     dtype = np.dtype(np.int32 if has_classes and fit["is_whole"] else np.float64)
     table = np.zeros((fit["n_classes"] or 3, n_nodes), dtype)
-    splits = RankedSplits(*(np.empty((n_nodes - n_trees) // 2, each) for each in "ppiid??f"))
+    splits = FoundSplits(*(np.empty((n_nodes - n_trees) // 2 + 2, each) for each in "ppddd??f"))
     run(lay_out, dtype.name, nodes, output, has_classes, order, offsets, n_rows, table, splits)
+    order, splits = order[:-2], FoundSplits(*(each[:-2] for each in splits))
 
     values: NodeValues
     if isinstance(target, Classes):
@@ -105,4 +85,4 @@ def _collect(
         position = np.empty(n_nodes, np.int64)
         position[order] = np.arange(n_nodes)
         sets = LevelSets.join([sets.renumber(position)])
-    return build_trees(offsets, values, n_rows, splits, sets, columns, rules)
+    return values, offsets, n_rows, splits, sets

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
@@ -35,13 +35,16 @@ def rough_kernel(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS | {"fastmath": True})(function))
 
 
-def by_type(implementations: dict[type, Any], **options: bool) -> Callable[[Function], Function]:
-    """Make a function stand for the one of the same name in the module for its first argument."""
+def by_type(
+    part: str, modules: Mapping[type, Any], **options: bool
+) -> Callable[[Function], Function]:
+    """Make a function stand for its namesake in the module for one part of its first argument."""
 
     def decorate(stub: Function) -> Function:
         @wraps(stub)
         def choose(first: Any, *_: Any) -> Any:
-            return getattr(implementations[first.instance_class], stub.__name__)
+            kind = first[first.fields.index(part)].instance_class
+            return getattr(modules[kind], stub.__name__)
 
         overload(stub, jit_options=_OPTIONS | options, strict=False)(choose)
         return stub

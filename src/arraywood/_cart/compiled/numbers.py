@@ -1,6 +1,7 @@
 """Squared error and Poisson. `target` describes each of these functions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +9,24 @@ from arraywood._arrays import Array
 from arraywood._cart.compiled.arithmetic import exponent_for, log1p, two_factors, weigh_samples
 from arraywood._cart.compiled.excess import gains_of_excess
 from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.primitives import either, tail
+from arraywood._cart.compiled.primitives import tail
 from arraywood._cart.compiled.state import (
     LOW_32,
     POISSON,
     ROW_SHIFT,
-    Buckets,
-    NumberTarget,
-    Output,
+    Grower,
     Record,
-    Work,
+)
+from arraywood._cart.compiled.vectors import (
+    bits,
+    count_bits,
+    filled,
+    first_lanes,
+    load,
+    load_eight,
+    store,
+    sum_lanes,
+    where,
 )
 from arraywood._cart.targets.number_criteria import (
     HIGHEST_FLOOR,
@@ -32,16 +41,17 @@ small_kernel(squared_gain)
 _MARGIN = 1e-9
 
 
-def class_of_row(target: NumberTarget, row: int) -> int:
+def class_of_row(grower: Grower, row: int) -> int:
     """See `target.class_of_row`."""
     return 0
 
 
-def sum_node(target: NumberTarget, fit: Record, node: Record, work: Work, output: Output) -> bool:
+def sum_node(grower: Grower) -> bool:
     """Follow `vectorised.node_sums.sum_numbers`. The values are weight, mean and deviation."""
-    samples, start, size = work.samples, node.start, node.size
+    fit, node, target, output = grower.fit, grower.node, grower.target, grower.output
+    samples, start, size = grower.work.samples, node.start, node.size
     height, weight, amount = target.height, target.weight, target.amount
-    weigh_samples(fit, node, work, weight)
+    weigh_samples(fit, node, grower.work, weight)
     lowest, highest = np.inf, -np.inf
     for i in range(size):
         height[i] = target.y[samples[start + i] >> ROW_SHIFT]
@@ -90,31 +100,31 @@ def _poisson_loss(height: float, mean: float, floor: float) -> float:
     return scale * ((1 + change) * log1p(change) - change)
 
 
-def add_sample(target: NumberTarget, sums: Array, first: int, i: int) -> None:
+def add_sample(grower: Grower, sums: Array, first: int, i: int) -> None:
     """See `target.add_sample`."""
-    sums[first] += target.weight[i]
-    sums[first + 1] += target.amount[i]
+    sums[first] += grower.target.weight[i]
+    sums[first + 1] += grower.target.amount[i]
 
 
-def weight_of(target: NumberTarget, node: Record, sums: Array, first: int) -> int:
+def weight_of(grower: Grower, sums: Array, first: int) -> int:
     """See `target.weight_of`."""
     return sums[first]
 
 
-def node_cost(target: NumberTarget, fit: Record, node: Record) -> float:
+def node_cost(grower: Grower) -> float:
     """See `target.node_cost`."""
-    return node.cost
+    return grower.node.cost
 
 
-def exact_cost(target: NumberTarget, fit: Record, node: Record, work: Work) -> float:
+def exact_cost(grower: Grower) -> float:
     """See `target.exact_cost`."""
+    node, target, work = grower.node, grower.target, grower.work
     left, left_sum = work.left[0], work.left[1]
     right, right_sum = target.total[0] - left, target.total[1] - left_sum
-    if fit.criterion == POISSON:
+    if grower.fit.criterion == POISSON:
         return node.cost - _poisson_gain(node, left, left_sum, right, right_sum)
-    return node.cost - squared_gain(
-        float(left), float(left_sum), float(right), float(right_sum), 0.0
-    )
+    gain = squared_gain(float(left), float(left_sum), float(right), float(right_sum), 0.0)
+    return node.cost - gain
 
 
 @kernel
@@ -127,26 +137,24 @@ def _poisson_gain(node: Record, left: int, left_sum: int, right: int, right_sum:
     return gain + right * _poisson_loss(right_sum / right, mean, node.floor)
 
 
-def estimate_gains(target: NumberTarget, fit: Record, node: Record, work: Work, size: int) -> None:
+def estimate_gains(grower: Grower, size: int) -> None:
     """Each side saves some loss by predicting its own mean, and not the node's."""
-    keys, gain, mean, node_weight, node_total = (
-        work.sorted_keys,
-        work.gain,
-        node.mean,
-        node.weight,
-        target.total[1],
-    )
-    weight, total = work.left[0], work.left[1]
+    node, target, work = grower.node, grower.target, grower.work
+    keys, gain, least_gain = work.sorted_keys, work.gain, node.best_gain - node.margin
+    left, left_sum = work.left[0], work.left[1]
     for cut in range(size + 1):
-        if fit.criterion == POISSON:
-            gain[cut] = _poisson_gain(node, weight, total, node_weight - weight, node_total - total)
-        else:
-            gain[cut] = _saved(weight, total, mean) + _saved(
-                node_weight - weight, node_total - total, mean
+        right, right_sum = node.weight - left, target.total[1] - left_sum
+        if grower.fit.criterion == POISSON:
+            gain[cut] = _poisson_ceiling(node, left, left_sum) + _poisson_ceiling(
+                node, right, right_sum
             )
+            if gain[cut] >= least_gain:
+                gain[cut] = _poisson_gain(node, left, left_sum, right, right_sum)
+        else:
+            gain[cut] = _saved(left, left_sum, node.mean) + _saved(right, right_sum, node.mean)
         if cut < size:
             i = keys[cut] & LOW_32
-            weight, total = weight + target.weight[i], total + target.amount[i]
+            left, left_sum = left + target.weight[i], left_sum + target.amount[i]
 
 
 @small_kernel
@@ -154,33 +162,75 @@ def _saved(weight: int, total: int, node_mean: float) -> float:
     return (total - node_mean * weight) ** 2 / max(weight, 1)
 
 
-def sum_left(
-    target: NumberTarget, node: Record, work: Work, rank: Array, cut: int, moved_rank: int
-) -> int:
-    """See `target.sum_left`."""
-    n_left = weight = total = 0
+@small_kernel
+def _poisson_ceiling(node: Record, weight: int, total: int) -> float:
+    """Return, without a logarithm, at least what one side saves.
+
+    For a relative change c in the mean, the loss is at most c**2 / 2, or c**2 * (1 - c) / 2 if c < 0.
+    """
+    scale = node.floor + node.mean
+    change = (total / max(weight, 1) - node.mean) / scale
+    return weight * scale * change**2 * (1 + (abs(change) - change) / 2) / 2
+
+
+def prepare_pairs(grower: Grower) -> float:
+    """Write each sample's part of the excess."""
+    node, target = grower.node, grower.target
+    scale = 1 / math.sqrt(node.cost * node.weight)
     for i in range(node.size):
-        goes_left = (rank[i] <= cut) | (rank[i] == moved_rank)
-        n_left, weight = n_left + goes_left, weight + either(goes_left, target.weight[i], 0)
-        total += either(goes_left, target.amount[i], 0)
-    work.left[0], work.left[1] = weight, total
+        grower.room.pull[i] = (target.amount[i] - node.mean * target.weight[i]) * scale
+    return node.cost
+
+
+def excess_of_cuts(grower: Grower, rank: Array, cuts: Any) -> tuple[Any, Any]:
+    """See `target.excess_of_cuts`."""
+    pairs = grower.room
+    left = excess = filled(np.float32(0))
+    for i in range(grower.node.size):
+        goes_left = cuts >= rank[i]
+        left = where(goes_left, left + pairs.share[i], left)
+        excess = where(goes_left, excess + pairs.pull[i], excess)
+    return left, excess * excess
+
+
+def sum_left(grower: Grower, rank: Array, cut: int, moved_rank: int) -> int:
+    """See `target.sum_left`."""
+    node, target, work = grower.node, grower.target, grower.work
+    n_left = 0
+    weight = total = filled(np.int64(0))
+    for first in range(0, node.size, 8):
+        ranks = load_eight(rank, first)
+        goes_left = ((ranks <= cut) | (ranks == moved_rank)) & first_lanes(node.size - first)
+        weight = where(goes_left, weight + load(target.weight, first), weight)
+        total = where(goes_left, total + load(target.amount, first), total)
+        n_left += count_bits(bits(goes_left))
+    work.left[0], work.left[1] = sum_lanes(weight), sum_lanes(total)
     return n_left
 
 
-def count_buckets(
-    target: NumberTarget,
-    node: Record,
-    rank: Array,
-    buckets: Buckets,
-    base: int,
-    shift: int,
-    n_buckets: int,
-) -> None:
+def sum_lanes_left(grower: Grower) -> Any:
+    """See `target.sum_lanes_left`."""
+    target, block = grower.target, grower.room
+    threshold, stand_in = load(block.threshold, 0), load(block.stand_in, 0)
+    n_left = weight = total = filled(np.int64(0))
+    for i in range(grower.node.size):
+        values = load(block.values, 8 * i)
+        goes_left = where(values == values, values, stand_in) <= threshold
+        n_left = where(goes_left, n_left + 1, n_left)
+        weight = where(goes_left, weight + target.weight[i], weight)
+        total = where(goes_left, total + target.amount[i], total)
+    store(block.sums, 0, weight)
+    store(block.sums, 8, total)
+    return n_left
+
+
+def count_buckets(grower: Grower, rank: Array, base: int, shift: int, n_buckets: int) -> None:
     """See `target.count_buckets`."""
+    target, buckets = grower.target, grower.room
     weight, total, swing = buckets.sums, tail(buckets.sums, n_buckets + 2), buckets.swing
     for bucket in range(n_buckets + 2):
         weight[bucket], total[bucket], swing[bucket] = 0, 0, 0.0
-    for i in range(node.size):
+    for i in range(grower.node.size):
         bucket = ((rank[i] - base) >> shift) + 1
         weight[bucket] += target.weight[i]
         total[bucket] += target.amount[i]
@@ -193,23 +243,12 @@ def count_buckets(
         total[bucket] = total_before
 
 
-def bucket_gains(
-    target: NumberTarget,
-    fit: Record,
-    node: Record,
-    buckets: Buckets,
-    n_buckets: int,
-    missing_left: int,
-    has_insides: bool,
-) -> None:
+def bucket_gains(grower: Grower, n_buckets: int, missing_left: int, has_insides: bool) -> None:
     """For squared error alone; see `excess`."""
-    weight, total, swing, mean = (
-        buckets.weight,
-        tail(buckets.sums, n_buckets + 2),
-        buckets.swing,
-        node.mean,
-    )
-    node_weight, node_total = node.weight, target.total[1]
+    node, buckets = grower.node, grower.room
+    weight, total = buckets.weight, tail(buckets.sums, n_buckets + 2)
+    swing, mean = buckets.swing, node.mean
+    node_weight, node_total = node.weight, grower.target.total[1]
     weight_moved = missing_left * (node_weight - weight[n_buckets])
     total_moved = missing_left * (node_total - total[n_buckets])
     for bucket in range(n_buckets):
@@ -223,6 +262,6 @@ def bucket_gains(
     gains_of_excess(node, buckets, n_buckets, weight_moved, has_insides)
 
 
-def plain_value(target: NumberTarget, i: int) -> tuple[int, float]:
+def plain_value(grower: Grower, i: int) -> tuple[int, float]:
     """See `target.plain_value`."""
-    return 0, target.height[i]
+    return 0, grower.target.height[i]

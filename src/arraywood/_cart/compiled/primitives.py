@@ -107,29 +107,3 @@ def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         return selected
 
     return kind(types.boolean, kind, kind), generate
-
-
-def count_smaller(numbers: Any, key: int) -> int:
-    """Return how many of the first eight int64 numbers are below `key`."""
-    return int((numbers[:8] < key).sum())
-
-
-@overload(count_smaller, jit_options={"forceinline": True}, strict=False)
-def _count_smaller(numbers: Any, key: Any) -> Any:
-    if isinstance(numbers, types.CPointer):
-        return lambda numbers, key: _compare_eight(numbers, key)
-    return lambda numbers, key: (numbers[:7] < key).sum() + (numbers[7] < key)
-
-
-@intrinsic
-def _compare_eight(_: Any, numbers: Any, key: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        eight, byte = ir.VectorType(ir.IntType(64), 8), ir.IntType(8)
-        others = builder.load(builder.bitcast(arguments[0], eight.as_pointer()), align=8)
-        keys = ir.Constant(eight, None)
-        for lane in range(8):
-            keys = builder.insert_element(keys, arguments[1], byte(lane))
-        flags = builder.bitcast(builder.icmp_signed("<", others, keys), byte)
-        return builder.zext(builder.ctpop(flags), ir.IntType(64))
-
-    return types.int64(numbers, types.int64), generate

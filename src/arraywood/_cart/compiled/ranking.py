@@ -83,8 +83,7 @@ def rank_by_row(X: Array, n_threads: int, *, random_cuts: bool = False) -> RowMa
             ranks.ravel(),
             ranks.T,
         )
-    reads_x = random_cuts and sizes.max() > tuning.MOST_TABLED_VALUES
-    values_by_row = np.require(X, np.float64, ["C", "W"]) if reads_x else None
+    values_by_row = np.require(X, np.float64, ["C", "W"]) if random_cuts else None
     return RowMajorColumns(n_rows, values, offsets, table, values_by_row)
 
 

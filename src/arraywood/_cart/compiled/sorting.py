@@ -3,9 +3,9 @@
 import numpy as np
 
 from arraywood._cart.compiled.jit import kernel
-from arraywood._cart.compiled.primitives import count_smaller, tail
 from arraywood._cart.compiled.state import Work
 from arraywood._cart.compiled.tuning import FEW_KEYS
+from arraywood._cart.compiled.vectors import bits, count_bits, load, store
 
 
 @kernel
@@ -14,12 +14,11 @@ def sort_keys(work: Work, size: int, position_bits: int) -> None:
     keys, result, counts = work.keys, work.sorted_keys, work.counts
     if size <= FEW_KEYS:
         # A key's place is the number of smaller ones. Padding lets eight be compared at once.
-        for index in range(8):
-            keys[size + index] = 2**63 - 1
+        store(keys, size, 2**63 - 1)
         for index in range(size):
             key, place = keys[index], 0
             for first in range(0, size, 8):
-                place += count_smaller(tail(keys, first), key)
+                place += count_bits(bits(load(keys, first) < key))
             result[place] = key
         return
 

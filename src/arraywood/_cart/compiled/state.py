@@ -4,7 +4,9 @@ A *sample* is a row of one tree. It is packed into one integer with its class an
 the samples of a node lie side by side, in row order. ``i`` counts samples from the node's first.
 
 The *sums* of some samples are their weight in each class; or for numbers, their weight and the sum
-of their weighted heights. `Current.width` is how many there are.
+of their weighted heights. `node.width` is how many there are.
+
+A *slot* is a place in the list of the features that a node has drawn. Its *turn* breaks ties.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -19,6 +21,7 @@ Record: TypeAlias = Any
 ROW_SHIFT, CLASS_SHIFT, LOW_16 = 32, 16, 0xFFFF
 #: A sort key is a rank, shifted by this, plus a sample's place in its node.
 RANK_SHIFT, LOW_32 = 32, 0xFFFFFFFF
+ABOVE_ALL_RANKS = 2**31 - 1
 GINI, ENTROPY, SQUARED_ERROR, POISSON = range(4)
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}
 
@@ -28,29 +31,35 @@ def _record(**names_by_dtype: str) -> np.dtype[Any]:
     return np.dtype(fields, align=True)
 
 
-#: The rules of a fit as in `Rules`, the shape of its data, and how far it has come.
+#: The rules of a fit as in `Rules`, the shape of its data, its tuning, and how far it has come.
 FIT = _record(
-    int64="""n_rows n_features n_varying n_stored n_classes n_trees criterion rank_bytes
-        max_features deepest min_samples_split min_samples_leaf max_splits gain_exponent n_logs
-        small_node column_node tree n_nodes n_pending n_values n_set_keys n_reached""",
-    float64="min_weight_fraction_leaf least_gain tree_weight least_bottleneck buckets_per_root",
+    int64="""max_features deepest min_samples_split min_samples_leaf max_splits criterion
+        n_rows n_features n_varying n_stored n_classes n_trees most_levels rank_bytes
+        gain_exponent n_logs
+        paired_node bucketed_node column_node kept_ranks
+        tree n_nodes n_pending n_values n_set_keys n_reached""",
+    float64="min_weight_fraction_leaf least_gain buckets_per_root tree_weight least_bottleneck",
     bool="""is_whole packs_weights draws_for_node draws_for_tree draws_by_sorting random_cuts
-        restricts_cuts weighs_gains has_values_by_row""",
+        restricts_cuts weighs_gains""",
 )
 
-#: The node being searched. `best_gain` is a gain that some allowed cut is known to reach, and
-#: `margin` how far an estimate of a gain may be off. The others are as in `vectorised.node_sums`.
+#: The node being searched. Its sums are named as in `vectorised.node_sums`. Besides those:
+#: `best_gain` is a gain that some allowed cut reaches, and `margin` how far an estimate may be off.
+#: No feature after `settled_turn` can win. `rank_stride` is the distance between two slots' ranks
+#: in `work.rank`, or 0 if only one's are kept. `pairs` explains `gain_unit` and `offered_sides`.
 CURRENT = _record(
-    int64="start size seed width weight lightest weight_exponent height_exponent n_offers settled_turn rank_stride",
-    float64="cost min_weight mean floor score rough_cost margin best_gain lowest_cost",
+    int64="""start size seed width weight lightest weight_exponent height_exponent
+        n_offers settled_turn rank_stride offered_sides offered_turn n_listed""",
+    float64="cost rough_cost min_weight mean floor score margin best_gain lowest_cost gain_unit",
     bool="can_divide",
 )
 
-#: Every node, in the order of its making. A leaf has a `left` of 0.
+#: Every node, in the order of its making. A leaf has a `left` of 0. `low` and `high` are the ranks
+#: on both sides of its cut, or where `random_cuts` made it, the values.
 NODE = _record(
     int64="seed first_value",
-    float64="drawn",
-    int32="start size depth left feature below above n_values",
+    float64="drawn low high",
+    int32="start size depth left feature n_values",
     float32="chance",
     bool="saw_missing missing_left",
 )
@@ -60,17 +69,14 @@ class Shape(NamedTuple):
     """What `Columns` says about each feature, and a list of those that are not constant."""
 
     missing_rank: Array
-    offsets: Array
-    values: Array
     varying: Array
 
 
 class Dense(NamedTuple):
-    """Ranks row by row, perhaps followed by the same column by column; see `fit.column_node`.
+    """Ranks row by row; and for nodes of `fit.column_node` samples, again column by column.
 
-    Only the one of these that has `fit.rank_bytes` is filled.
-
-    `constant_from` and `constant_to` hold a range of samples in which a feature is constant.
+    Only the array whose integers have `fit.rank_bytes` is filled. `constant_from` and `constant_to`
+    hold a range of samples in which a feature is known to be constant.
     """
 
     ranks_8: Array
@@ -81,8 +87,9 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """`SparseColumns`; each row's place among the samples; and a node's keys, feature by feature."""
+    """`SparseColumns`; each row's place among the samples; and a node's keys, slot by slot."""
 
+    offsets: Array
     zero_rank: Array
     column_bounds: Array
     column_row: Array
@@ -90,6 +97,7 @@ class Sparse(NamedTuple):
     row_bounds: Array
     row_feature: Array
     row_rank: Array
+    values: Array
     place_of_row: Array
     slot_of_feature: Array
     slot_bounds: Array
@@ -104,8 +112,8 @@ class ClassTarget(NamedTuple):
     weight: Array
     total: Array
     renumbered: Array
-    x_log_x: Array
     scratch: Array
+    x_log_x: Array
 
 
 class NumberTarget(NamedTuple):
@@ -125,44 +133,72 @@ class NumberTarget(NamedTuple):
 class Work(NamedTuple):
     """The samples, the features that a node has drawn, and room to search one of them."""
 
-    samples: Array
     row_weight: Array
+    samples: Array
+    goes_left: Array
+    # By slot.
     feature: Array
     turn: Array
+    # By sample.
     rank: Array
     shifted_rank: Array
     keys: Array
     sorted_keys: Array
-    counts: Array
     gain: Array
+    # Sums.
     sums_below: Array
     sums_missing: Array
     left: Array
     right: Array
+    # For sorting.
+    counts: Array
 
 
-class Buckets(NamedTuple):
-    """Running sums before each bucket of one feature, and what is kept for each drawn feature."""
+class Estimates(NamedTuple):
+    """Room for `best_cuts`."""
 
+    # For each bucket of one feature: what lies before it, its samples' swing, and two gains.
     sums: Array
     weight: Array
     rows: Array
     swing: Array
     after: Array
     inside: Array
-    kept_promise: Array
-    kept_window: Array
-    kept_sums: Array
+    # For `pairs`: each sample's share of the weight and of the excess, and every cut's gain.
+    share: Array
+    pull: Array
+    by_class: Array
+    cut_gain: Array
+    # For each slot: its best estimate, and the window of ranks in which that could be met.
+    promise: Array
+    n_missing: Array
+    rank_below: Array
+    last_rank: Array
+    window_sums: Array
+
+
+class Block(NamedTuple):
+    """Room for `random_cuts`: X, the slots to read, and arrays with a lane for each of eight.
+
+    `stand_in` takes the place of a missing value, and is minus infinity to send it left.
+    """
+
+    x: Array
+    slot: Array
+    values: Array
+    threshold: Array
+    stand_in: Array
+    n_left: Array
+    sums: Array
 
 
 class Offers(NamedTuple):
     """The cuts that could still win. `detail` is a drawn threshold, or a share of chance."""
 
     cost: Array
-    turn: Array
-    place: Array
-    slot: Array
     detail: Array
+    slot: Array
+    place: Array
 
 
 class Levels(NamedTuple):
@@ -190,3 +226,26 @@ class Output(NamedTuple):
     set_keys: Array
     pending: Array
     bottleneck: Array
+
+
+class Grower(NamedTuple):
+    """All of the above. The kernels are compiled for each choice of types that a fit needs.
+
+    Attributes
+    ----------
+    columns : Dense or Sparse
+    target : ClassTarget or NumberTarget
+    room : Estimates, Block or Sparse
+        Decides which module searches a node; see `search`.
+    """
+
+    fit: Record
+    node: Record
+    shape: Shape
+    columns: Any
+    target: Any
+    work: Work
+    room: Any
+    offers: Offers
+    levels: Levels | None
+    output: Output

@@ -1,17 +1,15 @@
 """Subsets of levels, by `rules.levels`. Floats are added as in `vectorised.level_statistics`."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart.compiled.draws import uniform
+from arraywood._cart.compiled.draws import cut_seed, uniform
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.offers import SECOND_FAMILY, is_allowed, offer
-from arraywood._cart.compiled.random_cuts import cut_seed
 from arraywood._cart.compiled.sorting import sort_keys
-from arraywood._cart.compiled.state import Levels, Offers, Output, Record, Work
+from arraywood._cart.compiled.state import Grower, Levels, Record
 from arraywood._cart.compiled.target import (
     add_sample,
     exact_cost,
@@ -36,33 +34,32 @@ def holds_levels(levels: Levels | None, feature: int) -> bool:
     return bool(levels.has_levels[feature])
 
 
+@small_kernel
+def is_guarded_feature(levels: Levels | None, feature: int) -> bool:
+    """Whether a feature has so many levels that `rules.levels` guards its splits."""
+    if levels is None:
+        return False
+    return bool(levels.guarded[feature])
+
+
 @kernel
-def offer_subsets(
-    fit: Record,
-    node: Record,
-    target: Any,
-    work: Work,
-    offers: Offers,
-    levels: Levels | None,
-    slot: int,
-    rank: Array,
-    missing_rank: int,
-) -> None:
+def offer_subsets(grower: Grower, levels: Levels | None, slot: int, rank: Array) -> None:
     """Offer the subsets of the levels that the samples have, given their ranks."""
+    fit, node, work = grower.fit, grower.node, grower.work
     if levels is None:
         return
     feature, width = work.feature[slot], node.width
-    n_groups = _group_levels(node, target, work, levels, feature, rank, missing_rank)
+    n_groups = _group_levels(grower, levels, feature, rank)
     chance = _chance_share(node, levels, n_groups) if levels.guarded[feature] else 0.0
     if chance == 1:
         return
     node.can_divide = True
-    _order_groups(fit, node, target, work, levels, feature, n_groups)
+    _order_groups(grower, levels, feature, n_groups)
     drawn_cut, n_families = 0, 1 + (fit.restricts_cuts or fit.n_classes > 2)
     if fit.random_cuts:
         drawn_cut = 1 + int(uniform(cut_seed(node, feature), CUT_PLACE) * (n_groups - 1))
         chance, n_families = 0.0, 1
-    unsplit_cost = node_cost(target, fit, node) if chance else 0.0
+    unsplit_cost = node_cost(grower) if chance else 0.0
 
     for is_alone in range(n_families):
         n_before = 0
@@ -74,64 +71,46 @@ def offer_subsets(
             n_before += levels.group_rows[group]
             for k in range(width):
                 own = levels.group_sums[group * width + k]
-                work.left[k] = target.total[k] - own if is_alone else work.sums_below[k]
+                work.left[k] = grower.target.total[k] - own if is_alone else work.sums_below[k]
                 work.sums_below[k] += own
-            if (cut == drawn_cut or not drawn_cut) and is_allowed(fit, node, target, work, n_left):
-                cost = exact_cost(target, fit, node, work)
+            if (cut == drawn_cut or not drawn_cut) and is_allowed(grower, n_left):
+                cost = exact_cost(grower)
                 cost += chance * max(unsplit_cost - cost, 0.0)
                 place = is_alone * SECOND_FAMILY + cut
-                offer(node, offers, cost, work.turn[slot], slot, place, chance, fit.criterion)
+                offer(grower, cost, slot, place, chance)
 
 
 @kernel
-def apply_subset(
-    fit: Record,
-    node: Record,
-    target: Any,
-    work: Work,
-    levels: Levels,
-    output: Output,
-    number: int,
-    feature: int,
-    place: int,
-    rank: Array,
-    missing_rank: int,
-) -> bool:
-    """Record the winning subset, and turn `rank` into 0 for left and 1 for right.
-
-    Returns whether missing values go left.
-    """
-    n_groups = _group_levels(node, target, work, levels, feature, rank, missing_rank)
-    _order_groups(fit, node, target, work, levels, feature, n_groups)
-    missing_left = False
-    goes_right = levels.group_rows
+def mark_subset(
+    grower: Grower, levels: Levels | None, record: Record, number: int, place: int, rank: Array
+) -> None:
+    """Record the winning subset of the node with this number, and fill `work.goes_left`."""
+    if levels is None:
+        return
+    fit, feature = grower.fit, np.int64(record.feature)
+    n_groups = _group_levels(grower, levels, feature, rank)
+    _order_groups(grower, levels, feature, n_groups)
+    record.low, record.high, record.saw_missing = 0, 0, False
+    group_goes_left = levels.group_rows
     for cut in range(n_groups):
         group = levels.order[cut]
         is_left = cut != place - SECOND_FAMILY if place >= SECOND_FAMILY else cut < place
-        goes_right[group] = not is_left
-        if levels.group_level[group] == missing_rank:
-            missing_left = is_left
+        group_goes_left[group] = is_left
+        if levels.group_level[group] == grower.shape.missing_rank[feature]:
+            record.saw_missing, record.missing_left = True, is_left
         else:
             key = number << LEVEL_BITS | levels.group_level[group]
-            output.set_keys[fit.n_set_keys] = key << 1 | is_left
+            grower.output.set_keys[fit.n_set_keys] = key << 1 | is_left
             fit.n_set_keys += 1
-    for i in range(node.size):
-        rank[i] = goes_right[levels.level_group[rank[i]]]
-    return missing_left
+    for i in range(grower.node.size):
+        grower.work.goes_left[i] = group_goes_left[levels.level_group[rank[i]]]
 
 
 @kernel
-def _group_levels(
-    node: Record,
-    target: Any,
-    work: Work,
-    levels: Levels,
-    feature: int,
-    rank: Array,
-    missing_rank: int,
-) -> int:
+def _group_levels(grower: Grower, levels: Levels, feature: int, rank: Array) -> int:
     """Add up the samples in groups, in the order of their levels, with the pool last."""
-    is_guarded = levels.guarded[feature] != 0
+    node, work = grower.node, grower.work
+    is_guarded, missing_rank = levels.guarded[feature] != 0, grower.shape.missing_rank[feature]
     rows, width, n_present = levels.level_rows, node.width, 0
     for i in range(node.size):
         work.keys[n_present] = rank[i]
@@ -146,18 +125,15 @@ def _group_levels(
         n_rare += is_guarded and rows[level] == 1 and level != missing_rank
     pool, n_groups = n_present - n_rare, 0
     for group in range(pool + 1):
-        levels.group_level[group], levels.group_rows[group], levels.plain_squares[group] = (
-            RARE,
-            0,
-            0.0,
-        )
+        levels.group_level[group], levels.group_rows[group] = RARE, 0
+        levels.plain_squares[group] = 0.0
     for cell in range((pool + 1) * width):
         levels.group_sums[cell], levels.plain_sums[cell] = 0, 0.0
     for index in range(n_present):
         level = work.sorted_keys[index]
         if is_guarded and rows[level] == 1 and level != missing_rank:
             levels.level_group[level] = pool
-            _add_to_group(target, levels, pool, width, levels.level_sample[level], is_guarded)
+            _add_to_group(grower, levels, pool, width, levels.level_sample[level], is_guarded)
         else:
             levels.level_group[level], levels.group_level[n_groups] = n_groups, level
             n_groups += 1
@@ -165,18 +141,18 @@ def _group_levels(
     for i in range(node.size):
         group = levels.level_group[rank[i]]
         if group != pool:
-            _add_to_group(target, levels, group, width, i, is_guarded)
+            _add_to_group(grower, levels, group, width, i, is_guarded)
     return pool + (n_rare > 0)
 
 
 @small_kernel
 def _add_to_group(
-    target: Any, levels: Levels, group: int, width: int, i: int, is_guarded: bool
+    grower: Grower, levels: Levels, group: int, width: int, i: int, is_guarded: bool
 ) -> None:
-    add_sample(target, levels.group_sums, group * width, i)
+    add_sample(grower, levels.group_sums, group * width, i)
     levels.group_rows[group] += 1
     if is_guarded:
-        component, value = plain_value(target, i)
+        component, value = plain_value(grower, i)
         levels.plain_sums[group * width + component] += value
         levels.plain_squares[group] += value * value
 
@@ -213,13 +189,12 @@ def _chance_share(node: Record, levels: Levels, n_groups: int) -> float:
 
 
 @kernel
-def _order_groups(
-    fit: Record, node: Record, target: Any, work: Work, levels: Levels, feature: int, n_groups: int
-) -> None:
+def _order_groups(grower: Grower, levels: Levels, feature: int, n_groups: int) -> None:
     """Fill `levels.order` with the groups by their mean; or for a random cut, shuffled."""
+    fit, node, work = grower.fit, grower.node, grower.work
     sums, width, weight = levels.group_sums, node.width, work.gain
     for group in range(n_groups):
-        weight[group] = weight_of(target, node, sums, group * width)
+        weight[group] = weight_of(grower, sums, group * width)
     # The second sum is the second of two classes' weight, or the sum of the heights.
     telling, scale = 1, 1.0
     if fit.n_classes == 0:
@@ -230,7 +205,7 @@ def _order_groups(
             between = 0.0
             for group in range(n_groups):
                 between += float(sums[group * width + k]) * sums[group * width + k] / weight[group]
-            spread[k] = between / node.weight - (target.total[k] / node.weight) ** 2
+            spread[k] = between / node.weight - (grower.target.total[k] / node.weight) ** 2
             widest = max(widest, spread[k])
         telling = 0
         while spread[telling] < widest - TIE_TOLERANCE:

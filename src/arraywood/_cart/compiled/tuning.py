@@ -1,7 +1,8 @@
 """The sizes at which the kernels change their method. None of them can change a model."""
 
-#: Up to this many samples, a node is sorted outright instead of being counted in buckets.
-SMALL_NODE = 24
+#: Up to this many samples, a node compares all pairs of them; and from this many on, it can count
+#: them in buckets. A node that does neither sorts them.
+PAIRED_NODE, BUCKETED_NODE = 48, 24
 #: Up to this many keys are sorted by comparing all pairs, which needs no branches.
 FEW_KEYS = 96
 MOST_BUCKETS = 1024
@@ -9,8 +10,8 @@ MOST_BUCKETS = 1024
 BUCKETS_PER_ROOT = 8.0
 #: With more classes than this in a node, sorting costs less than counting each in every bucket.
 MOST_BUCKETED_CLASSES = 32
-#: Samples that are handled before Python gets a chance to notice Ctrl-C.
-SAMPLES_PER_CALL = 1 << 25
+#: Cells that are read before Python gets a chance to notice Ctrl-C.
+CELLS_PER_CALL = 1 << 25
 #: (row, tree) pairs that descend side by side, so that their waits for memory overlap.
 LANES = 256
 #: Steps that the lanes take between two looks for those that have reached a leaf.
@@ -24,5 +25,5 @@ KEPT_RANKS = 1 << 20
 #: Up to this size, ranks are also stored column by column; a node that has at least one in
 #: `COLUMN_SHARE` of the rows then reads those.
 BOTH_ORDERS_BYTES, COLUMN_SHARE = 1 << 24, 64
-#: With more distinct values than this in a column, random cuts read X itself and not a table.
-MOST_TABLED_VALUES = 1 << 12
+#: Up to this many classes are added up one at a time, in vectors.
+FEW_CLASSES = 10

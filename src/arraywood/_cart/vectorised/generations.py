@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
+from arraywood._cart.model.found_splits import FoundSplits, build_trees
 from arraywood._cart.model.level_sets import NO_LEVELS, LevelSets
 from arraywood._cart.model.node_values import NodeValues
-from arraywood._cart.model.ranked_splits import RankedSplits, build_trees
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.vectorised.frontier import Task
 
@@ -24,7 +24,7 @@ class Generation:
     n_rows: Array
     values: NodeValues
     limits: Array | None = None
-    splits: RankedSplits = field(default_factory=RankedSplits.none)
+    splits: FoundSplits = field(default_factory=FoundSplits.none)
     sets: LevelSets = NO_LEVELS
 
 
@@ -40,7 +40,7 @@ def assemble(generations: list[Generation], task: Task) -> Trees:
     if task.rules.monotonic is not None:
         values.confine(np.hstack([np.asarray(g.limits) for g in generations]))
     n_rows = np.concatenate([g.n_rows for g in generations], dtype=np.int32).take(order)
-    splits = RankedSplits(*map(np.concatenate, zip(*(g.splits for g in generations), strict=True)))
+    splits = FoundSplits(*map(np.concatenate, zip(*(g.splits for g in generations), strict=True)))
     first_node = starts[:-1].repeat([len(g.splits.node) for g in generations])
     splits = splits._replace(node=position.take(splits.node + first_node))
     sets = [

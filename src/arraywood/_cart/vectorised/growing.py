@@ -5,9 +5,9 @@ import numpy as np
 from arraywood._arrays import Array, bounds_of
 from arraywood._cart.data.columns import Columns
 from arraywood._cart.data.sparse import SparseColumns
+from arraywood._cart.model.found_splits import FoundSplits
 from arraywood._cart.model.level_sets import LevelSets
 from arraywood._cart.model.node_values import ClassCounts
-from arraywood._cart.model.ranked_splits import RankedSplits
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.rules import draws
 from arraywood._cart.rules.limits import Rules
@@ -122,9 +122,11 @@ class _Grower:
         saw_missing, feature = saw_missing.take(node), splits.feature.take(node)
         more_left = n_rows[0::2] > n_rows[1::2]
         missing_left = np.where(saw_missing, splits.missing_left.take(node), more_left)
-        cut = below.take(node), above.take(node), splits.threshold.take(node)
-        chance = splits.chance.take(node)
-        parents.splits = RankedSplits(split_at, feature, *cut, saw_missing, missing_left, chance)
+        low, high = (
+            self.task.columns.value_at(feature, side.take(node)) for side in (below, above)
+        )
+        cut, chance = (low, high, splits.threshold.take(node)), splits.chance.take(node)
+        parents.splits = FoundSplits(split_at, feature, *cut, saw_missing, missing_left, chance)
         parents.sets = sets.renumber(np.where(splitting, self.place, -1))
 
         weight = frontier.weight

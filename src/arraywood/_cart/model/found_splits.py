@@ -1,4 +1,4 @@
-"""Splits as an engine finds them, in ranks, and their translation into values."""
+"""Splits as an engine finds them, and the trees that they make."""
 
 from typing import NamedTuple
 
@@ -13,13 +13,13 @@ from arraywood._cart.rules.limits import Rules
 from arraywood._cart.rules.thresholds import margin_powers, midpoints
 
 
-class RankedSplits(NamedTuple):
+class FoundSplits(NamedTuple):
     """Arrays of shape (splits,).
 
     Attributes
     ----------
-    below, above : ndarray
-        The node's ranks on both sides of the cut.
+    low, high : ndarray
+        The node's values on both sides of the cut.
     drawn : ndarray
         The threshold of a random cut.
     saw_missing, missing_left, chance : ndarray
@@ -28,33 +28,34 @@ class RankedSplits(NamedTuple):
 
     node: Array
     feature: Array
-    below: Array
-    above: Array
+    low: Array
+    high: Array
     drawn: Array
     saw_missing: Array
     missing_left: Array
     chance: Array
 
     @classmethod
-    def none(cls) -> "RankedSplits":
+    def none(cls) -> "FoundSplits":
         """Return no splits."""
-        return cls(*(np.empty(0, dtype) for dtype in "ppBBd??f"))
+        return cls(*(np.empty(0, dtype) for dtype in "ppddd??f"))
 
 
 def build_trees(
     offsets: Array,
     values: NodeValues,
     n_rows: Array,
-    splits: RankedSplits,
+    splits: FoundSplits,
     sets: LevelSets,
     columns: Columns,
     rules: Rules,
 ) -> Trees:
     """Return the trees with these nodes and splits. `sets` lists ranks, and is sorted."""
-    low, high = (columns.value_at(splits.feature, rank) for rank in (splits.below, splits.above))
+    low, high = splits.low, splits.high
     threshold = midpoints(low, high)
     if rules.random_cuts:
-        threshold = np.where(threshold < np.inf, splits.drawn, threshold)
+        # Adding zero turns -0.0, which only one engine might read, into 0.0.
+        threshold = np.where(threshold < np.inf, splits.drawn + 0.0, threshold)
     if rules.has_levels is not None:
         threshold[rules.has_levels.take(splits.feature)] = np.nan
     margin_power = margin_powers(low, threshold, high)

@@ -1,0 +1,77 @@
+"""The search for the best split of a node, on dense columns."""
+
+import numpy as np
+
+from arraywood._cart.compiled.buckets import NO_GAIN, find_window
+from arraywood._cart.compiled.columns import ranks_at
+from arraywood._cart.compiled.dense import is_known_constant, read_ranks
+from arraywood._cart.compiled.offers import offer_cut
+from arraywood._cart.compiled.pairs import begin_pairs, estimate_cuts, offer_promising_cuts
+from arraywood._cart.compiled.primitives import tail
+from arraywood._cart.compiled.scan import scan_all, scan_window
+from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, POISSON, Grower, Record
+from arraywood._cart.compiled.subsets import holds_levels, offer_subsets
+from arraywood._cart.compiled.tuning import MOST_BUCKETED_CLASSES
+from arraywood._cart.compiled.vectors import (
+    bits,
+    filled,
+    highest_lane,
+    load,
+    lowest_lane,
+    store,
+    where,
+)
+
+
+def search_features(grower: Grower, n_drawn: int) -> None:
+    """Estimate what each feature promises; then look closely at those that could win."""
+    fit, node, work, estimates = grower.fit, grower.node, grower.work, grower.room
+    padded_size = (node.size + 15) & ~15
+    node.rank_stride = padded_size if n_drawn * padded_size <= fit.kept_ranks else 0
+    uses_pairs = 2 < node.size <= fit.paired_node and node.rank_stride > 0 and begin_pairs(grower)
+    uses_buckets = node.size >= fit.bucketed_node and node.width <= MOST_BUCKETED_CLASSES
+
+    for slot in range(n_drawn):
+        feature, estimates.promise[slot] = work.feature[slot], NO_GAIN
+        if work.turn[slot] > node.settled_turn or is_known_constant(grower, feature):
+            continue
+        rank = tail(work.rank, slot * node.rank_stride)
+        lowest, highest = read_ranks(grower, feature, rank)
+        if lowest == highest:
+            continue
+        if holds_levels(grower.levels, feature):
+            offer_subsets(grower, grower.levels, slot, rank)
+            continue
+        node.can_divide = True
+        if uses_pairs:
+            estimate_cuts(grower, slot, rank, highest)
+        elif highest == lowest + 1 or node.size == 2:
+            offer_cut(grower, slot, rank, lowest, False)
+        elif uses_buckets and fit.criterion != POISSON:
+            find_window(grower, slot, rank, lowest, highest)
+        else:
+            scan_all(grower, slot, rank)
+
+    for slot in range(n_drawn):
+        is_promising = estimates.promise[slot] >= node.best_gain - node.margin
+        if is_promising and work.turn[slot] <= node.settled_turn:
+            if uses_pairs:
+                offer_promising_cuts(grower, slot)
+            else:
+                scan_window(grower, slot, ranks_at(grower, slot))
+
+
+def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:
+    """See `search.mark_sides`."""
+    rank, missing_rank = ranks_at(grower, slot), grower.shape.missing_rank[record.feature]
+    moved_rank, missing_lanes = missing_rank if record.missing_left else -1, 0
+    low, high = filled(np.int32(0)), filled(np.int32(ABOVE_ALL_RANKS))
+    for first in range(0, grower.node.size, 16):
+        ranks = load(rank, first)
+        low = where((ranks <= cut) & (ranks > low), ranks, low)
+        high = where((ranks > cut) & (ranks < high), ranks, high)
+        goes_left = (ranks <= cut) | (ranks == moved_rank)
+        store(grower.work.goes_left, first, where(goes_left, np.int32(1), 0))
+        missing_lanes |= bits(ranks == missing_rank)
+    record.low, record.high = highest_lane(low), lowest_lane(high)
+    record.saw_missing = missing_lanes != 0
