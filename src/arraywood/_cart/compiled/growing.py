@@ -7,7 +7,7 @@ import numpy as np
 from arraywood._arrays import Array
 from arraywood._cart.compiled import allocation, state
 from arraywood._cart.compiled.jit import run
-from arraywood._cart.compiled.layout import lay_out
+from arraywood._cart.compiled.layout import Layout, lay_out
 from arraywood._cart.compiled.nodes import grow_nodes
 from arraywood._cart.data.columns import Columns
 from arraywood._cart.model.found_splits import FoundSplits, build_trees
@@ -66,13 +66,13 @@ def _collect(
     nodes: Array, output: state.Output, fit: state.Record, target: Target
 ) -> tuple[NodeValues, Array, Array, FoundSplits, LevelSets]:
     n_nodes, n_trees, has_classes = len(nodes), int(fit["n_trees"]), isinstance(target, Classes)
-    order, n_rows = np.empty(n_nodes + 2, np.int32), np.empty(n_nodes, np.int32)
-    offsets = np.empty(n_trees + 1, np.intp)
+    offsets, n_rows = np.empty(n_trees + 1, np.intp), np.empty(n_nodes, np.int32)
     dtype = np.dtype(np.int32 if has_classes and fit["is_whole"] else np.float64)
     table = np.zeros((fit["n_classes"] or 3, n_nodes), dtype)
-    splits = FoundSplits(*(np.empty((n_nodes - n_trees) // 2 + 2, each) for each in "ppddd??f"))
-    run(lay_out, dtype.name, nodes, output, has_classes, order, offsets, n_rows, table, splits)
-    order, splits = order[:-2], FoundSplits(*(each[:-2] for each in splits))
+    place, left, queue = np.empty((3, n_nodes + 2), np.int32)
+    splits = FoundSplits(*(np.empty((n_nodes - n_trees) // 2, each) for each in "ppddd??f"))
+    layout = Layout(offsets, n_rows, table.ravel(), place, left, queue)
+    run(lay_out, dtype.name, nodes, output, has_classes, layout, splits)
 
     values: NodeValues
     if isinstance(target, Classes):
@@ -82,7 +82,5 @@ def _collect(
     keys = output.set_keys[: fit["n_set_keys"]]
     sets = LevelSets(keys >> 1, (keys & 1).astype(bool))
     if len(keys):
-        position = np.empty(n_nodes, np.int64)
-        position[order] = np.arange(n_nodes)
-        sets = LevelSets.join([sets.renumber(position)])
+        sets = LevelSets.join([sets.renumber(place.astype(np.int64))])
     return values, offsets, n_rows, splits, sets

@@ -81,30 +81,36 @@ _compiled: dict[tuple[Any, str], Any] = {}
 _compiling = threading.Lock()
 
 
-def run(function: Any, variant: str, *arguments: Any, n_read_only: int = 0) -> Any:
+def run(function: Any, variant: str, *arguments: Any, n_inputs: int = 0) -> Any:
     """Call a function as compiled code, without the interpreter lock.
 
     `variant` names the types of the arguments, which must be the same whenever it is. The first
-    `n_read_only` of them are arrays that may be read-only.
+    `n_inputs` of them are arrays, or tuples of arrays, that may be read-only.
     """
     if (function, variant) not in _compiled:
         with _compiling:
             if (function, variant) not in _compiled:
-                _compiled[function, variant] = _compile(function, variant, arguments, n_read_only)
+                _compiled[function, variant] = _compile(function, variant, arguments, n_inputs)
     return _compiled[function, variant](*arguments)
 
 
-def _compile(function: Any, variant: str, arguments: tuple[Any, ...], n_read_only: int) -> Any:
+def _compile(function: Any, variant: str, arguments: tuple[Any, ...], n_inputs: int) -> Any:
     # Each variant gets a name, and so a cache file, of its own. Two processes that add different
     # variants to one file at once can overwrite each other's.
     named = FunctionType(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__name__}_{variant}_{_source_digest()}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(named)
-    kinds = list(map(numba.typeof, arguments))
-    signature = *(kind.copy(readonly=True) for kind in kinds[:n_read_only]), *kinds[n_read_only:]
     with suppress(RuntimeError):  # No folder is writable.
         compiled.enable_caching()
+    kinds = list(map(numba.typeof, arguments))
+    signature = *map(_read_only, kinds[:n_inputs]), *kinds[n_inputs:]
     with event.install_listener("numba:compile", _Announcer()):
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
+
+
+def _read_only(kind: Any) -> Any:
+    if isinstance(kind, numba.types.Array):
+        return kind.copy(readonly=True)
+    return numba.types.Tuple([each.copy(readonly=True) for each in kind])

@@ -1,45 +1,57 @@
 """From nodes in the order of their making to the breadth-first order of `Trees`."""
 
+from typing import NamedTuple
+
 from arraywood._arrays import Array
+from arraywood._cart.compiled.primitives import pointers
 from arraywood._cart.compiled.state import Output
 from arraywood._cart.model.found_splits import FoundSplits
 
 
-def lay_out(
-    nodes: Array,
-    output: Output,
-    has_classes: bool,
-    order: Array,
-    offsets: Array,
-    n_rows: Array,
-    values: Array,
-    splits: FoundSplits,
-) -> None:
-    """Fill (nodes,) `order` and all that follows it. `values` is (classes or 3, nodes) zeros.
+class Layout(NamedTuple):
+    """`Trees.offsets`, `Trees.n_rows` and flat (classes or 3, nodes) values, at first all zero.
 
-    `order` and `splits` have room for two more.
+    `place` is each node's new number. The other two are room to find it, two longer than the nodes.
     """
-    n_listed = n_splits = 0
-    for tree in range(len(offsets) - 1):
-        place = offsets[tree] = n_listed
-        order[place] = tree
-        n_listed += 1
-        # Entries are written whether or not they count, so that no branch waits for memory.
-        while place < n_listed:
-            left = nodes[order[place]].left
-            order[n_listed], order[n_listed + 1], splits.node[n_splits] = left, left + 1, place
-            n_listed, n_splits, place = n_listed + 2 * (left > 0), n_splits + (left > 0), place + 1
-        for place in range(offsets[tree], n_listed):
-            node = nodes[order[place]]
-            n_rows[place] = node.size
-            for index in range(node.n_values):
-                row = output.value_place[node.first_value + index] if has_classes else index
-                values[row, place] = output.value[node.first_value + index]
-        for split in range((offsets[tree] - tree) // 2, n_splits):
-            node = nodes[order[splits.node[split]]]
-            splits.feature[split] = node.feature
+
+    offsets: Array
+    n_rows: Array
+    values: Array
+    place: Array
+    left: Array
+    queue: Array
+
+
+def lay_out(
+    nodes: Array, grown: Output, has_classes: bool, new: Layout, found: FoundSplits
+) -> None:
+    """Fill the layout and the splits. The nodes are large, so they are only ever read in order."""
+    output, layout, splits = pointers(grown), pointers(new), pointers(found)
+    for number in range(len(nodes)):
+        layout.left[number] = nodes[number].left
+    place = n_queued = n_splits = 0
+    for tree in range(len(new.offsets) - 1):
+        layout.offsets[tree], layout.queue[place] = place, tree
+        n_queued += 1
+        while place < n_queued:
+            number = layout.queue[place]
+            left = layout.left[number]
+            # A leaf's children are written too, but not counted, which spares a branch.
+            layout.queue[n_queued], layout.queue[n_queued + 1] = left, left + 1
+            # Once `left` is read, its room holds the number of the node's split.
+            layout.place[number], layout.left[number] = place, n_splits
+            n_queued, n_splits, place = n_queued + 2 * (left > 0), n_splits + (left > 0), place + 1
+        layout.offsets[tree + 1] = place
+
+    for number in range(len(nodes)):
+        node, place, split = nodes[number], layout.place[number], layout.left[number]
+        layout.n_rows[place] = node.size
+        for index in range(node.n_values):
+            row = output.value_place[node.first_value + index] if has_classes else index
+            layout.values[row * len(nodes) + place] = output.value[node.first_value + index]
+        if node.left:
+            splits.node[split], splits.feature[split] = place, node.feature
             splits.low[split], splits.high[split] = node.low, node.high
             splits.drawn[split], splits.chance[split] = node.drawn, node.chance
             splits.saw_missing[split] = node.saw_missing
             splits.missing_left[split] = node.missing_left
-    offsets[-1] = n_listed

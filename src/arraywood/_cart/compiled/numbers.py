@@ -75,18 +75,20 @@ def sum_node(grower: Grower) -> bool:
         for i in range(size):
             cost += _poisson_loss(height[i], mean, node.floor) * weight[i]
         deviation = max(cost / node.weight, 0.0)
+        rounding = 1e-13 * math.sqrt(abs(cost) * node.weight / (node.floor + mean)) * mean
     else:
         for i in range(size):
             cost += (height[i] - mean) ** 2 * weight[i]
             target.swing[i] = abs(amount[i] - mean * weight[i])
         deviation = math.sqrt(cost / node.weight)
+        rounding = 1e-13 * math.sqrt(cost * node.weight) * mean + size * mean
     output.value[first_value + 1] = lowest + math.ldexp(mean, -exponent)
     output.value[first_value + 2] = math.ldexp(deviation, -exponent)
     target.total[0], target.total[1] = node.weight, total
     node.width, node.height_exponent, node.mean = 2, exponent, mean
     node.cost = node.rough_cost = cost
     # A row that is far lighter than the rest can set the range, and leave the others few digits.
-    node.margin = _MARGIN * (cost + 1e-4 * math.sqrt(cost * node.weight) * mean) + size * mean
+    node.margin = _MARGIN * abs(cost) + rounding
     return True
 
 

@@ -40,7 +40,7 @@ def rank_by_row(X: Array, n_threads: int, *, random_cuts: bool = False) -> RowMa
         for first in range(0, n_rows, step):
             x = np.require(X[first : first + step], np.float64, ["C", "A", "E"]).ravel()
             out = np.empty(0 if ranks is None else len(x), np.int32)
-            run(_visit_cells, "rows", x, lowest, highest, start, rank_of, out, stage, n_read_only=1)
+            run(_visit_cells, "rows", x, lowest, highest, start, rank_of, out, stage, n_inputs=1)
             if ranks is not None:
                 ranks[first : first + step] = out.reshape(-1, n_features)
 

@@ -1,20 +1,23 @@
-"""Handing rows and trees to the kernel that routes them. See `vectorised.routing` for the rest."""
+"""Handing rows and trees to the kernels that route them. See `vectorised.routing` for the rest."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from arraywood._arrays import Array, Matrix
 from arraywood._cart.compiled import tuning
 from arraywood._cart.compiled.descent import descend
+from arraywood._cart.compiled.fitted import forest_arrays
 from arraywood._cart.compiled.jit import run
+from arraywood._cart.compiled.sparse_descent import descend_sparse, list_chains
 from arraywood._cart.model.leaf_table import LeafTable
 from arraywood._cart.model.trees import Trees
 
 _NO_FLAGS, _NO_INTEGERS, _NO_FLOATS = np.empty(0, bool), np.empty(0, np.int64), np.empty(0)
-_NO_TABLE = LeafTable(np.empty(0, np.int32), _NO_FLOATS, _NO_INTEGERS)
-#: The kernel's arguments up to the outputs, which may be read-only.
-_N_INPUTS = 13
+_NO_TABLE = LeafTable(np.empty(0, np.int32), _NO_FLOATS, _NO_INTEGERS, 0)
+#: For trees that have routed sparse rows, the fields of their `Chains`.
+_chains: WeakKeyDictionary[Trees, tuple[Array, ...]] = WeakKeyDictionary()
 
 
 def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
@@ -40,7 +43,7 @@ def _parts(X: Matrix, n_held: int) -> Iterator[tuple[slice, Matrix]]:
     """Yield parts of X that take a fixed memory, given how many numbers are held for each row."""
     is_dense = isinstance(X, np.ndarray)
     X = X if is_dense else X.tocsr()
-    step = max(1, tuning.PART_CELLS // max(n_held, X.shape[1] if is_dense else 256))
+    step = max(1, tuning.PART_CELLS // max(n_held, X.shape[1] if is_dense else 64))
     for first in range(0, X.shape[0], step):
         rows = slice(first, first + step)
         yield rows, X if step >= X.shape[0] else X[rows]
@@ -49,41 +52,24 @@ def _parts(X: Matrix, n_held: int) -> Iterator[tuple[slice, Matrix]]:
 def _descend(
     trees: Trees, table: LeafTable, X: Matrix, takes_part: Array, leaves: Array, total: Array
 ) -> None:
-    n_rows, n_features = X.shape
-    # The kernel does not check an index. Trees were checked when loaded, and sparse rows as input.
-    if n_features < trees.n_features_read:
-        raise ValueError(
-            f"The trees read {trees.n_features_read} features, but X has {n_features}."
-        )
-    chunk_rows = max(tuning.FEWEST_CHUNK_ROWS, tuning.CHUNK_CELLS // n_features)
+    (n_rows, n_features), tree_size = X.shape, trees.n_nodes // trees.n_trees
+    forest = forest_arrays(trees, n_features)
+    inputs, outputs = (table.entry, table.predictions.ravel(), takes_part), (leaves, total)
     if isinstance(X, np.ndarray):
-        rows, dense_rows = (_flat(X, np.float64), _NO_INTEGERS, _NO_INTEGERS), _NO_FLOATS
-    else:
-        chunk_rows = min(chunk_rows, n_rows, max(1, tuning.PART_CELLS // n_features))
-        rows = _flat(X.data, np.float64), _flat(X.indptr, np.int64), _flat(X.indices, np.int64)
-        dense_rows = np.zeros(chunk_rows * n_features)
-    sets = trees.levels
-    shape = (
-        trees.links,
-        trees.threshold,
-        trees.missing_left,
-        trees.set_bounds,
-        sets.keys,
-        sets.goes_left,
-    )
-    inputs = *shape, trees.offsets, table.entry, table.predictions.ravel(), takes_part, *rows
-    run(
-        descend,
-        "rows",
-        *inputs,
-        leaves,
-        total,
-        dense_rows,
-        n_rows,
-        n_features,
-        chunk_rows,
-        n_read_only=_N_INPUTS,
-    )
+        chunk_cells = tuning.CHUNK_CELLS_PER_NODE * tree_size
+        chunk_rows = max(tuning.FEWEST_CHUNK_ROWS, chunk_cells // n_features)
+        x, room = _flat(X, np.float64), np.empty((7, tuning.WALKERS), np.int64)
+        sizes = n_rows, chunk_rows, table.n_pure
+        run(descend, "rows", forest, inputs, x, outputs, room, *sizes, n_inputs=3)
+        return
+    csr = _flat(X.indptr, np.int64), _flat(X.indices, np.int64), _flat(X.data, np.float64)
+    if trees not in _chains:
+        chains = tuple(np.full((3, trees.n_nodes), -1, np.int32))
+        run(list_chains, "all", forest, chains, n_inputs=1)
+        _chains[trees] = chains
+    dense, chunk_trees = np.zeros(n_features + 1), 1 + tuning.CHUNK_NODES // tree_size
+    arguments = forest, _chains[trees], inputs, csr, outputs, dense, chunk_trees, table.n_pure
+    run(descend_sparse, "rows", *arguments, n_inputs=4)
 
 
 def _flat(array: Array, dtype: type) -> Array:

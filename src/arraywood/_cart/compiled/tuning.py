@@ -2,7 +2,7 @@
 
 #: Up to this many samples, a node compares all pairs of them; and from this many on, it can count
 #: them in buckets. A node that does neither sorts them.
-PAIRED_NODE, BUCKETED_NODE = 48, 24
+PAIRED_NODE, BUCKETED_NODE = 56, 24
 #: Up to this many keys are sorted by comparing all pairs, which needs no branches.
 FEW_KEYS = 96
 MOST_BUCKETS = 1024
@@ -13,11 +13,13 @@ MOST_BUCKETED_CLASSES = 32
 #: Cells that are read before Python gets a chance to notice Ctrl-C.
 CELLS_PER_CALL = 1 << 25
 #: (row, tree) pairs that descend side by side, so that their waits for memory overlap.
-LANES = 256
-#: Steps that the lanes take between two looks for those that have reached a leaf.
-STEPS = 3
-#: Cells of X that go through all trees before the next ones do, and the fewest such rows.
-CHUNK_CELLS, FEWEST_CHUNK_ROWS = 1 << 17, 16
+WALKERS = 128
+#: Steps that they take between two looks for those that have reached a leaf.
+STEPS = 4
+#: A chunk of X has this many cells for each node of a tree, so that it repays fetching the tree.
+CHUNK_CELLS_PER_NODE, FEWEST_CHUNK_ROWS = 32, 32
+#: Nodes that sparse rows go through before they start on further trees.
+CHUNK_NODES = 1 << 14
 #: Cells of X, or leaves, that one call of the kernel gets.
 PART_CELLS = 1 << 20
 #: Ranks of drawn features that a node keeps, so as not to read them again.

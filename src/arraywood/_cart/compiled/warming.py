@@ -31,4 +31,5 @@ def warm_kernels() -> Iterator[str]:
         weights, seeds = np.ones((1, 2), np.int32), np.zeros(1, np.int64)
         trees = growing.grow(columns, targets[target], weights, seeds, rules, lambda: None)
     yield "prediction"
-    list(routing.leaf_blocks(trees, X))
+    for rows in X, sparse.csr_array(X):
+        list(routing.leaf_blocks(trees, rows))

@@ -23,11 +23,14 @@ class LeafTable(NamedTuple):
     predictions : ndarray of shape (entries, stacked classes or outputs)
     choices : ndarray of shape (outputs, entries)
         The predicted classes; empty for regression.
+    n_pure : int
+        Entry k, if it is below this, gives class k a probability of 1.
     """
 
     entry: Array
     predictions: Array
     choices: Array
+    n_pure: int
 
     @classmethod
     def of(cls, trees: Trees) -> "LeafTable":
@@ -35,11 +38,10 @@ class LeafTable(NamedTuple):
         values = trees.values
         if isinstance(values, Estimates):
             entry = np.arange(trees.n_nodes, dtype=np.int32)
-            return cls(entry, np.ascontiguousarray(values.value.T), np.empty((0, 0), np.intp))
-        entry, listed = _shared_entries(values, ~trees.is_split)
-        return cls(
-            entry, np.ascontiguousarray(values.predictions(listed).T), values.choices(listed)
-        )
+            return cls(entry, np.ascontiguousarray(values.value.T), np.empty((0, 0), np.intp), 0)
+        entry, listed, n_pure = _shared_entries(values, ~trees.is_split)
+        predictions = np.ascontiguousarray(values.predictions(listed).T)
+        return cls(entry, predictions, values.choices(listed), n_pure)
 
     def hardened(self, n_classes: tuple[int, ...]) -> Self:
         """Return a table that gives each leaf's whole vote to the class that it predicts."""
@@ -49,8 +51,8 @@ class LeafTable(NamedTuple):
         return self._replace(predictions=votes)
 
 
-def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array]:
-    """Return the (nodes,) entries, and the (entries,) leaf that stands for each."""
+def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array, int]:
+    """Return the (nodes,) entries, the (entries,) leaf that stands for each, and `n_pure`."""
     entry = np.zeros(len(is_leaf), dtype=np.int32)
     needs_own_entry, shared = is_leaf, np.empty(0, dtype=np.intp)
     if len(values.widths) == 1 and values.clipped is None:
@@ -63,4 +65,4 @@ def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array]:
         shared[entry.take(pure)] = pure
     leaf = needs_own_entry.nonzero()[0]
     entry[leaf] = len(shared) + np.arange(len(leaf))
-    return entry, np.concatenate([shared, leaf])
+    return entry, np.concatenate([shared, leaf]), len(shared)
