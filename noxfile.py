@@ -31,7 +31,7 @@ def lint(session):
 @nox.session(python=["3.11", "3.13"])
 def tests(session):
     """Run the test suite."""
-    session.install(".[test]")
+    session.install(".[fast,test]")
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
@@ -44,6 +44,13 @@ def oldest(session):
     # Old versions of these packages warn about each other; our own warnings stay errors.
     ignored = "ignore::DeprecationWarning"
     session.run("pytest", "-q", "-n", "auto", "-W", ignored, *session.posargs)
+
+
+@nox.session
+def bounds(session):
+    """Run the kernels' tests with every index checked."""
+    session.install(".[fast,test]")
+    session.run("pytest", "-q", "-n", "auto", "tests/engines", env={"NUMBA_BOUNDSCHECK": "1"})
 
 
 @nox.session
@@ -68,7 +75,7 @@ def interop(session):
 @nox.session
 def dask(session):
     """Grow a forest on a local Dask cluster, and kill workers midway."""
-    session.install(".", "pytest", *group("dask"))
+    session.install(".[fast]", "pytest", *group("dask"))
     session.run(*EXTERNAL, "tests/external/test_dask.py")
 
 
@@ -89,5 +96,5 @@ def package(session):
 def bench(session):
     """Measure against scikit-learn. ``nox -s bench -- --help`` lists the options."""
     with_peers = "peers" in session.posargs
-    session.install("-e", ".", *group("bench", *["peers"] * with_peers))
+    session.install("-e", ".[fast]", *group("bench", *["peers"] * with_peers))
     session.run("python", "-m", "benchmarks", *session.posargs)

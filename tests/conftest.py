@@ -16,3 +16,9 @@ def one_blas_thread():
     """Keep parallel test processes from fighting over the cores."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(params=["numpy", "numba"])
+def each_engine(request, monkeypatch):
+    """Run a test once with each engine."""
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", request.param)

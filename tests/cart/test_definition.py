@@ -13,6 +13,8 @@ from arraywood import (
 from tests.cart import scalar_grower
 from tests.helpers import awkward_data
 
+pytestmark = pytest.mark.usefixtures("each_engine")
+
 
 @pytest.mark.parametrize(
     "criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"]

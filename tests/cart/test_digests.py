@@ -15,6 +15,8 @@ from scipy import sparse
 import arraywood
 from tests.helpers import real_set
 
+pytestmark = pytest.mark.usefixtures("each_engine")
+
 PINNED = Path(__file__).with_name("digests.json")
 TREE, FOREST = "DecisionTreeClassifier", "RandomForestClassifier"
 #: The estimator, the data, its form, and the settings.

@@ -9,8 +9,7 @@ from sklearn.base import clone, is_classifier
 import arraywood
 from arraywood import config_context
 from arraywood._cart import engines
-
-pytest.importorskip("numba")
+from arraywood._cart.compiled import tuning
 
 ESTIMATORS = [name for name in arraywood.__all__ if "Tree" in name or "Forest" in name]
 OPTIONS = {
@@ -106,3 +105,36 @@ def test_random_options(seed, monkeypatch):
     expected = outcome("numpy", *case)
     monkeypatch.setattr(engines, "seconds_spent", None)  # So that NumPy cannot run.
     assert_equal(outcome("numba", *case), expected)
+
+
+TUNINGS = {
+    "sorting only": {"PAIRED_NODE": 0, "BUCKETED_NODE": 10**6},
+    "few buckets everywhere": {"PAIRED_NODE": 0, "BUCKETED_NODE": 3, "BUCKETS_PER_ROOT": 1.0},
+    "little memory": {"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "PART_CELLS": 500},
+    "small chunks": {"CHUNK_CELLS_PER_NODE": 0, "FEWEST_CHUNK_ROWS": 3, "CHUNK_NODES": 0},
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning:sklearn")
+@pytest.mark.parametrize("seed", range(1000, 1060))
+@pytest.mark.parametrize("name", TUNINGS)
+def test_tuning_is_invisible(name, seed, monkeypatch):
+    for setting, value in TUNINGS[name].items():
+        monkeypatch.setattr(tuning, setting, value)
+    case = random_case(seed)
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "ExtraTreeRegressor"])
+def test_more_ranks_than_sixteen_bits_hold(name):
+    X = np.random.default_rng(0).normal(size=(70_000, 2))
+    case = getattr(arraywood, name)(max_depth=4, random_state=0), (X, X.sum(axis=1) > 0), X[:99]
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))
+
+
+@pytest.mark.parametrize("n_jobs", [2, 5])
+def test_threads_grow_the_same_forest(n_jobs):
+    X = np.random.default_rng(0).normal(size=(3000, 5))
+    forest, data = arraywood.RandomForestRegressor(11, random_state=0), (X, X[:, 0] * X[:, 1])
+    expected = outcome("numpy", forest, data, X)[1:]
+    assert_equal(outcome("numba", forest.set_params(n_jobs=n_jobs), data, X)[1:], expected)

@@ -53,7 +53,7 @@ def test_same_forest_with_the_data_sent_once(client, expected, monkeypatch):
     assert sum(key.startswith("Training") for key in received) == 1, received
 
 
-def test_a_regression_forest(client):
+def test_a_regression_forest(client, each_engine):
     forest = ExtraTreesRegressor(10, max_depth=8, random_state=0)
     with joblib.parallel_config(backend="dask"):
         remote = clone(forest).fit(X[:, 1:], X[:, 0])

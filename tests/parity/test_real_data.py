@@ -16,7 +16,7 @@ from tests.helpers import REAL_SETS, real_set
 
 
 @pytest.fixture(params=REAL_SETS)
-def split(request):
+def split(request, each_engine):
     return train_test_split(*real_set(request.param), test_size=0.3, random_state=0)
 
 

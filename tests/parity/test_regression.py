@@ -12,6 +12,8 @@ from arraywood import DecisionTreeRegressor
 from tests.cart import scalar_grower
 from tests.helpers import DATA
 
+pytestmark = pytest.mark.usefixtures("each_engine")
+
 
 def real_numbers(name):
     if name == "diabetes":

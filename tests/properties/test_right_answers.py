@@ -8,6 +8,8 @@ from scipy import sparse
 from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier
 from tests.helpers import assert_same_tree, awkward_data
 
+pytestmark = pytest.mark.usefixtures("each_engine")
+
 SETTINGS = [
     {},
     {"criterion": "entropy"},

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from arraywood import load, save
+from arraywood import config_context, load, save
 from arraywood._migrations import FORMAT_VERSION
 from arraywood._storage import container
 from tests.storage.models import INPUTS, fitted_models, stacked_proba
@@ -90,7 +90,9 @@ def mutated(header, blobs, rng):
 def main(folder, n_mutations):
     warnings.simplefilter("ignore")
     rng, path, outcomes = random.Random(0), folder / "mutant", {"refused": 0, "loaded": 0}
-    for name, model in fitted_models().items():
+    with config_context(engine="numpy"):
+        models = fitted_models()
+    for name, model in models.items():
         save(model, path)
         header, blobs = parts(path)
         for _ in range(n_mutations):

@@ -74,11 +74,13 @@ def test_impossible_trees_are_named(path, name, change, message):
     assert_refused(path, b"".join(container.encode(content, arrays)), message)
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_fuzzing_under_limits_on_memory_and_time(tmp_path):
+    settings = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "NUMBA_BOUNDSCHECK": "1"}
     result = subprocess.run(
         [sys.executable, "-m", "tests.storage.fuzz", str(tmp_path), "300"],
         cwd=ROOT,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+        env=os.environ | settings,
         capture_output=True,
         text=True,
         timeout=240,

@@ -97,6 +97,8 @@ def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
 
 def _checked_numbers(estimator: Any, X: Any, sparse_format: str, *, reset: bool) -> Matrix:
     if sparse.issparse(X):
+        # The formats for building a matrix have no check of their own.
+        X = X.tocsr() if X.format in ("lil", "dok", "dia") and X.ndim == 2 else X
         _check_structure(X)
     # scikit-learn looks for infinity by adding X up, which finite values can overflow.
     with np.errstate(over="ignore", invalid="ignore"):

@@ -29,7 +29,7 @@ def _empty(dtypes: str, size: int) -> list[Array]:
 
 
 def _own(array: Any, dtype: type) -> Array:
-    """Return an array of the one kind that the kernels are compiled for. A worker's is read-only."""
+    """Return the one kind of array that the kernels are compiled for. A worker's is read-only."""
     return np.require(array, dtype, ["C", "W", "A", "E"]).reshape(-1)
 
 
@@ -42,7 +42,7 @@ def grower_for(columns: Columns, target: Target, weights: Array, rules: Rules) -
     fit, n_samples = _fit(columns, target, weights, rules), np.count_nonzero(weights, axis=1).max()
     width, n_slots = max(2, int(fit["n_classes"][0])), rules.max_features
     if rules.guarded is not None:
-        n_slots = max(n_slots, np.count_nonzero(rules.guarded))
+        n_slots = max(n_slots, int(np.count_nonzero(rules.guarded)))
     varying = (columns.n_distinct > 1).nonzero()[0]
     room: Any
     if isinstance(columns, RowMajorColumns):
@@ -168,7 +168,8 @@ def _estimates(n_slots: int, width: int) -> state.Estimates:
 
 def _block(columns: RowMajorColumns, n_samples: int, width: int) -> state.Block:
     arrays = [_own(columns.values_by_row, np.float64), *_empty("q", columns.n_features)]
-    return state.Block(*arrays, np.zeros(8 * n_samples), *_empty("ddq", 8), *_empty("q", 8 * width))
+    arrays.append(np.zeros(8 * n_samples))
+    return state.Block(*arrays, *_empty("ddq", 8), *_empty("q", 8 * width))
 
 
 def _levels(columns: Columns, rules: Rules, width: int) -> state.Levels | None:

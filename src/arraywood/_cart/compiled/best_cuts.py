@@ -8,7 +8,7 @@ from arraywood._cart.compiled.dense import is_known_constant, read_ranks
 from arraywood._cart.compiled.offers import offer_cut
 from arraywood._cart.compiled.pairs import begin_pairs, estimate_cuts, offer_promising_cuts
 from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.scan import scan_all, scan_window
+from arraywood._cart.compiled.scan import list_all, list_window, scan_keys
 from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, POISSON, Grower, Record
 from arraywood._cart.compiled.subsets import holds_levels, offer_subsets
 from arraywood._cart.compiled.tuning import MOST_BUCKETED_CLASSES
@@ -50,7 +50,7 @@ def search_features(grower: Grower, n_drawn: int) -> None:
         elif uses_buckets and fit.criterion != POISSON:
             find_window(grower, slot, rank, lowest, highest)
         else:
-            scan_all(grower, slot, rank)
+            scan_keys(grower, slot, list_all(grower, slot, rank))
 
     for slot in range(n_drawn):
         is_promising = estimates.promise[slot] >= node.best_gain - node.margin
@@ -58,7 +58,7 @@ def search_features(grower: Grower, n_drawn: int) -> None:
             if uses_pairs:
                 offer_promising_cuts(grower, slot)
             else:
-                scan_window(grower, slot, ranks_at(grower, slot))
+                scan_keys(grower, slot, list_window(grower, slot, ranks_at(grower, slot)))
 
 
 def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:

@@ -76,7 +76,7 @@ def descend(
 
 @kernel
 def _walk(forest: Forest, walkers: Walkers, n_moving: int, n_features: int, is_plain: bool) -> None:
-    """Step all walkers down until each stands still, at a leaf. Plain means no NaN and no levels."""
+    """Step all walkers down until each stands still, at a leaf. Plain is without NaN or levels."""
     x, number, first_cell, node = walkers.x, walkers.number, walkers.first_cell, walkers.node
     for i in range(n_moving):
         number[i], node[i] = i, forest.offsets[walkers.tree[i]]

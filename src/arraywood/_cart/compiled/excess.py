@@ -2,8 +2,8 @@
 
 A cut's *excess* is the sum on its left, less what the node's mean would put there. It gains
 ``excess**2 * weight / (left weight * right weight)``. Inside a bucket the excess is furthest from
-zero if all rows that push it one way come first, and the divisor is least at one of the ends. Say the
-excess is 10 after a bucket whose rows added 2 and took away 1: inside, it is between 8 and 11.
+zero if all rows that push it one way come first, and the divisor is least at one of the ends. Say
+the excess is 10 after a bucket whose rows added 2 and took away 1: inside, it is between 8 and 11.
 """
 
 from arraywood._cart.compiled.jit import rough_kernel

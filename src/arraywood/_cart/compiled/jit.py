@@ -17,7 +17,7 @@ from numba.extending import overload, register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives infinity or NaN, as in NumPy.
-_OPTIONS = {"error_model": "numpy", "fastmath": False}
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

@@ -168,7 +168,7 @@ def _saved(weight: int, total: int, node_mean: float) -> float:
 def _poisson_ceiling(node: Record, weight: int, total: int) -> float:
     """Return, without a logarithm, at least what one side saves.
 
-    For a relative change c in the mean, the loss is at most c**2 / 2, or c**2 * (1 - c) / 2 if c < 0.
+    For a relative change c, the loss is at most c**2 / 2, or c**2 * (1 - c) / 2 if c < 0.
     """
     scale = node.floor + node.mean
     change = (total / max(weight, 1) - node.mean) / scale

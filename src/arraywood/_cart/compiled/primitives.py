@@ -16,7 +16,6 @@ from numba.extending import (
     intrinsic,
     lower_getattr_generic,
     models,
-    overload,
     register_model,
 )
 
@@ -68,7 +67,7 @@ def pointers(_: Any, arrays: Any) -> Any:
                 context, builder, builder.extract_value(arguments[0], index)
             )
             builder.store(builder.bitcast(array.data, address), cgutils.gep(builder, table, index))
-        # An empty instruction hands the table on, so that no read can be moved ahead of its filling.
+        # An empty instruction hands the table on, so no read can move ahead of its filling.
         barrier = ir.FunctionType(address, [address])
         return builder.asm(barrier, "", "=r,0,~{memory}", [builder.bitcast(table, address)], True)
 
@@ -77,23 +76,16 @@ def pointers(_: Any, arrays: Any) -> Any:
     return _Pointers(arrays)(arrays), generate
 
 
-def tail(array: Any, start: int) -> Any:
-    """Return ``array[start:]``."""
-    return array[start:]
-
-
-@overload(tail, jit_options={"forceinline": True}, strict=False)
-def _tail(array: Any, start: Any) -> Any:
-    if isinstance(array, types.CPointer):
-        return lambda array, start: _advanced(array, start)
-    return lambda array, start: array[start:]
-
-
 @intrinsic
-def _advanced(_: Any, pointer: Any, start: Any) -> Any:
-    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
-        args[0], [args[1]]
-    )
+def tail(_: Any, array: Any, start: Any) -> Any:
+    """Return ``array[start:]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if isinstance(array, types.CPointer):
+            return builder.gep(values[0], [values[1]])
+        return context.compile_internal(builder, lambda own, at: own[at:], signature, values)
+
+    return array(array, types.int64), generate
 
 
 @intrinsic

@@ -73,5 +73,5 @@ def _descend(
 
 
 def _flat(array: Array, dtype: type) -> Array:
-    flat = np.ascontiguousarray(array, dtype).ravel()
+    flat: Array = np.ascontiguousarray(array, dtype).ravel()
     return flat if flat.flags.aligned else flat.copy()

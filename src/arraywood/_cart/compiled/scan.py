@@ -4,10 +4,12 @@ The samples are those in a *window* of the feature's ranks. The ones below the w
 `work.sums_below`, and the missing ones `work.sums_missing`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart.compiled.jit import kernel, small_kernel
+from arraywood._cart.compiled.jit import kernel
 from arraywood._cart.compiled.offers import SECOND_FAMILY, offer
 from arraywood._cart.compiled.primitives import either, tail
 from arraywood._cart.compiled.sorting import sort_keys
@@ -16,9 +18,18 @@ from arraywood._cart.compiled.target import add_sample, estimate_gains, exact_co
 from arraywood._cart.compiled.vectors import bits, count_bits, load, lowest_bit
 
 
-@small_kernel
-def scan_all(grower: Grower, slot: int, rank: Array) -> None:
-    """Search the window of all ranks but the missing one."""
+class Window(NamedTuple):
+    """How many keys are listed; the highest rank below them; and the samples below, or missing."""
+
+    n_keys: int
+    rank_below: int
+    n_below: int
+    n_missing: int
+
+
+@kernel
+def list_all(grower: Grower, slot: int, rank: Array) -> Window:
+    """List the keys in the window of all ranks but the missing one."""
     node, work, n_keys = grower.node, grower.work, 0
     missing_rank = grower.shape.missing_rank[work.feature[slot]]
     for k in range(node.width):
@@ -28,12 +39,12 @@ def scan_all(grower: Grower, slot: int, rank: Array) -> None:
         n_keys += rank[i] != missing_rank
         if rank[i] == missing_rank:
             add_sample(grower, work.sums_missing, 0, i)
-    scan_keys(grower, slot, n_keys, 0, 0, node.size - n_keys)
+    return Window(n_keys, 0, 0, node.size - n_keys)
 
 
-@small_kernel
-def scan_window(grower: Grower, slot: int, rank: Array) -> None:
-    """Search the window that `buckets.find_window` has kept."""
+@kernel
+def list_window(grower: Grower, slot: int, rank: Array) -> Window:
+    """List the keys in the window that `buckets.find_window` has kept."""
     node, work, estimates = grower.node, grower.work, grower.room
     rank_below, last_rank = estimates.rank_below[slot], estimates.last_rank[slot]
     sums = tail(estimates.window_sums, 2 * slot * node.width)
@@ -48,15 +59,14 @@ def scan_window(grower: Grower, slot: int, rank: Array) -> None:
             i, inside = first + lowest_bit(inside), inside & (inside - 1)
             work.keys[n_keys] = np.int64(rank[i]) << RANK_SHIFT | i
             n_keys += 1
-    scan_keys(grower, slot, n_keys, rank_below, n_below, estimates.n_missing[slot])
+    return Window(n_keys, rank_below, n_below, estimates.n_missing[slot])
 
 
 @kernel
-def scan_keys(
-    grower: Grower, slot: int, n_keys: int, rank_below: int, n_below: int, n_missing: int
-) -> None:
+def scan_keys(grower: Grower, slot: int, window: Window) -> None:
     """Search the cuts before, between and after `work.keys`. Cut c has c keys on its left."""
     fit, node, work = grower.fit, grower.node, grower.work
+    n_keys, rank_below, n_below, n_missing = window
     sort_keys(work, n_keys, RANK_SHIFT)
     keys, gain, left = work.sorted_keys, work.gain, work.left
     keys[n_keys] = 2**63 - 1

@@ -10,7 +10,7 @@ from arraywood._cart.compiled.vectors import bits, count_bits, load, store
 
 @kernel
 def sort_keys(work: Work, size: int, position_bits: int) -> None:
-    """Write `work.keys`, which are used up, to `work.sorted_keys`. Equal values keep their order."""
+    """Write `work.keys`, which are used up, to `work.sorted_keys`. Ties keep their order."""
     keys, result, counts = work.keys, work.sorted_keys, work.counts
     if size <= FEW_KEYS:
         # A key's place is the number of smaller ones. Padding lets eight be compared at once.

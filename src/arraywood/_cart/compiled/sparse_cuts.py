@@ -5,7 +5,7 @@ from arraywood._cart.compiled.draws import cut_seed, random_threshold
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.offers import is_allowed, offer
 from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.scan import scan_keys
+from arraywood._cart.compiled.scan import Window, scan_keys
 from arraywood._cart.compiled.sparse import list_keys, varies
 from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, LOW_32, RANK_SHIFT, Grower
 from arraywood._cart.compiled.target import add_sample, exact_cost
@@ -43,7 +43,8 @@ def _scan_both_signs(grower: Grower, slot: int) -> None:
         for k in range(node.width):
             work.sums_below[k] = is_positive * (grower.target.total[k] - work.sums_below[k])
         if n_keys:
-            scan_keys(grower, slot, n_keys, zero_rank, is_positive * (node.size - n_keys), 0)
+            n_below = is_positive * (node.size - n_keys)
+            scan_keys(grower, slot, Window(n_keys, zero_rank, n_below, 0))
 
 
 @kernel

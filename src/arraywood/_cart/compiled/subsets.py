@@ -87,7 +87,7 @@ def mark_subset(
     """Record the winning subset of the node with this number, and fill `work.goes_left`."""
     if levels is None:
         return
-    fit, feature = grower.fit, np.int64(record.feature)
+    fit, feature = grower.fit, int(np.int64(record.feature))
     n_groups = _group_levels(grower, levels, feature, rank)
     _order_groups(grower, levels, feature, n_groups)
     record.low, record.high, record.saw_missing = 0, 0, False

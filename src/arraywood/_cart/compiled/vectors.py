@@ -84,7 +84,8 @@ for _operation in _ARITHMETIC | _COMPARISONS:
     _define(_operation)
 
 
-def _address(context: Any, builder: Any, given: Any, array: Any, start: Any, n_lanes: int) -> Any:
+def _address(context: Any, builder: Any, given: Any, values: Any, n_lanes: int) -> Any:
+    array, start = values[:2]
     if isinstance(given, types.Array):  # See `primitives`: its bounds are to be checked.
         array = context.make_array(given)(context, builder, array)
         for index in start, builder.add(start, start.type(n_lanes - 1)):
@@ -100,7 +101,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     kind = _Vector.of(array.dtype)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, kind.n_lanes), align=1)
+        return builder.load(_address(context, builder, array, values, kind.n_lanes), align=1)
 
     return kind(array, types.int64), generate
 
@@ -110,7 +111,7 @@ def load_eight(_: Any, array: Any, start: Any) -> Any:
     """Do as `load` for only eight numbers of 32 bits, to go with those of 64."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, 8), align=1)
+        return builder.load(_address(context, builder, array, values, 8), align=1)
 
     return _Vector(array.dtype, 8)(array, types.int64), generate
 
@@ -133,7 +134,7 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         kind = _Vector.of(array.dtype)
         value = _as_vector(context, builder, values[2], vector, kind)
-        builder.store(value, _address(context, builder, array, *values[:2], kind.n_lanes), align=1)
+        builder.store(value, _address(context, builder, array, values, kind.n_lanes), align=1)
 
     return types.void(array, types.int64, vector), generate
 

@@ -1,5 +1,7 @@
 """Grow a batch of trees together, one depth at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
@@ -38,9 +40,8 @@ class _Grower:
 
     def __init__(self, task: Task, weights: Array, seeds: Array) -> None:
         columns, target, rules = self.task = task
-        self.reader = (
-            SparseReader(columns) if isinstance(columns, SparseColumns) else DenseReader(columns)
-        )  # type: ignore[arg-type]
+        reader: Any = SparseReader if isinstance(columns, SparseColumns) else DenseReader
+        self.reader = reader(columns)
         self.search = Search(task, self.reader, seeds)
         self.generations: list[Generation] = []
         self.budget = LeafBudget(len(seeds), rules.max_leaf_nodes or 0)

@@ -1,0 +1,104 @@
+"""Nothing unchecked reaches the kernels, and a fit in them can be stopped."""
+
+import _thread
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
+from arraywood._cart.compiled import growing
+
+X = np.random.default_rng(0).normal(size=(300, 6)).round()
+y = (X[:, 0] * X[:, 5] > 0).astype(int)
+
+
+@pytest.fixture(autouse=True)
+def on_kernels(monkeypatch):
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", "numba")
+
+
+def damaged(form, part, place, value):
+    matrix = sparse.csr_array(X).asformat(form)
+    getattr(matrix, part)[place] = value
+    return matrix
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        ("csr", "indices", 5, 10**6),
+        ("csr", "indices", 5, -1),
+        ("csr", "indptr", 5, 10**6),
+        ("csc", "indices", 5, 300),
+        ("csc", "indptr", -1, 10**6),
+        ("coo", "col", 5, 6),
+        ("lil", "rows", 0, [10**6] * np.count_nonzero(X[0])),
+    ],
+)
+def test_malformed_sparse_matrices_are_refused(damage):
+    forest = RandomForestClassifier(2).fit(X, y)
+    for method in forest.predict, forest.apply, lambda matrix: forest.fit(matrix, y):
+        with pytest.raises(ValueError, match="malformed sparse matrix"):
+            method(damaged(*damage))
+
+
+def test_unsorted_and_repeated_sparse_cells_add_up():
+    whole = sparse.csr_array(X)
+    halves = sparse.csr_array(
+        (whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr), X.shape
+    )
+    forest = RandomForestClassifier(3, random_state=0)
+    expected = forest.fit(X, y).predict_proba(X)
+    assert_array_equal(forest.fit(halves.copy(), y).predict_proba(halves), expected)
+
+
+@pytest.mark.parametrize("data", [(np.hstack([X, X])[:, ::-1], y), (X, np.arange(300) % 7)])
+def test_a_member_that_does_not_fit_is_refused(data):
+    forest = RandomForestClassifier(2).fit(X, y)
+    forest.estimators_.append(DecisionTreeClassifier().fit(*data))
+    with pytest.raises(ValueError, match="same columns"):
+        forest.predict(X)
+
+
+def test_a_false_number_of_features_is_refused():
+    forest = RandomForestClassifier(5).fit(X, y)
+    forest.n_features_in_ = 2
+    with pytest.raises(ValueError, match="read 6 features; X has 2"):
+        forest.predict(X[:, :2])
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesRegressor])
+def test_any_layout_in_memory_gives_the_same_forest(kind):
+    read_only, unaligned = X.copy(), np.zeros(X.nbytes + 1, np.uint8)[1:].view(float)
+    read_only.flags.writeable, unaligned[:] = False, X.ravel()
+    forest = kind(3, random_state=0)
+    expected = forest.fit(X, y).predict(X)
+    for same in (
+        *(read_only, unaligned.reshape(X.shape), np.asfortranarray(X)),
+        *(X.astype(">f8"), X.repeat(2, axis=1)[:, ::2], X.astype(np.int8)),
+    ):
+        assert_array_equal(forest.fit(same, y).predict(same), expected)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch):
+    forest = RandomForestClassifier(3, n_jobs=n_jobs).fit(X, y)
+    expected, n_threads = forest.predict_proba(X), threading.active_count()
+    calls, run = [], growing.run
+
+    def run_and_interrupt(*arguments):
+        calls.append(None)
+        if len(calls) == 1:
+            _thread.interrupt_main()
+        return run(*arguments)
+
+    monkeypatch.setattr(growing, "run", run_and_interrupt)
+    rng = np.random.default_rng(0)
+    with pytest.raises(KeyboardInterrupt):
+        forest.set_params(n_estimators=2000).fit(rng.random((50_000, 4)), rng.random(50_000) > 0.5)
+    assert len(calls) < 30  # Of the hundreds that the whole fit takes.
+    assert threading.active_count() <= n_threads
+    assert_array_equal(forest.predict_proba(X), expected)
