@@ -95,6 +95,6 @@ def package(session):
 @nox.session
 def bench(session):
     """Measure against scikit-learn. ``nox -s bench -- --help`` lists the options."""
-    with_peers = "peers" in session.posargs
+    with_peers = any("peers" in each for each in session.posargs)
     session.install("-e", ".[fast]", *group("bench", *["peers"] * with_peers))
     session.run("python", "-m", "benchmarks", *session.posargs)

@@ -5,23 +5,33 @@ import warnings
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cases, core, levels, logistic, peers, publishing
+import arraywood
+from arraywood._cart.compiled.warming import warm_kernels
+from benchmarks import cases, cold_start, core, levels, logistic, peers, publishing
 from benchmarks.datasets import SETS
 
 TABLES = {
     "tree": core.tree,
     "forest": core.forest,
+    "extra-trees": core.extra_trees,
+    "regression-tree": core.regression_tree,
+    "regression-forest": core.regression_forest,
+    "regression-extra-trees": core.regression_extra_trees,
     "jobs": core.jobs,
     "predict": core.predict,
     "one-row": core.one_row,
-    "logistic": logistic.logistic,
+    "unseen": core.unseen,
+    "text": core.text,
     "other": cases.other,
+    "awkward": cases.awkward,
     "categories": cases.categories,
     "levels": levels.many_levels,
     "scale": cases.scale_up,
-    "memory": cases.memory,
     "files": cases.files,
+    "cold-start": cold_start.cold_start,
+    "logistic": logistic.logistic,
     "peers": peers.peers,
+    "peers-predict": peers.peers_predict,
 }
 
 
@@ -41,9 +51,11 @@ def main():
         parser.error(f"unknown tables: {', '.join(sorted(unknown))}")
     if options.write and options.sets != SETS:
         parser.error("--write needs all sets")
-    names = options.tables or [name for name in TABLES if name != "peers"]
+    names = options.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
     threadpool_limits(1)
+    arraywood.set_config(engine="numba")
+    list(warm_kernels())
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []
@@ -55,7 +67,7 @@ def main():
                 flush=True,
             )
             rows.append(row)
-        if name in (*publishing.CHARTED, "one-row"):
+        if "set" in rows[0] and "ratio" in rows[0]:
             rows.append(publishing.summary(rows))
             print(publishing.line(rows[-1].values()))
         if options.write:

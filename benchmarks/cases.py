@@ -6,24 +6,26 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, scale
+from sklearn.preprocessing import OneHotEncoder
 
 import arraywood
-from benchmarks.core import fits, forests, held_out, trees
-from benchmarks.datasets import forest_size, load, synthetic, table
-from benchmarks.logistic import logistic_row
-from benchmarks.measuring import compared, duration, isolated, peak_megabytes, ratio, seconds_of
-
-
-def _sparse_case():
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((10_000, 50_000), density=1e-3, random_state=rng, format="csc")
-    return X, X @ rng.normal(size=50_000) > 0
+from benchmarks.core import fits, forests, held_out, pair, trees, warm_up
+from benchmarks.datasets import forest_size, load, load_numbers, synthetic, table
+from benchmarks.measuring import (
+    alternate,
+    compared,
+    duration,
+    isolated,
+    on_both_engines,
+    on_engine,
+    peak_megabytes,
+    ratio,
+    seconds_of,
+)
 
 
 def other(_, rounds):
@@ -44,20 +46,47 @@ def other(_, rounds):
         "entropy, forest": fits(forests(20, criterion="entropy"), X, y),
         "10% missing, tree": fits(trees(), holed, y),
         "10% missing, forest": fits(forests(20), holed, y),
+        "Poisson, diamond prices, forest of 5": fits(
+            pair("RandomForestRegressor", 5, criterion="poisson"), *load_numbers("diamond prices")
+        ),
         "random splitter, tree": fits(trees(splitter="random"), X, y),
         "100 classes, 10,000 rows, tree": fits(trees(), *many),
         "100 classes, 10,000 rows, forest": fits(forests(20), *many),
-        "sparse, tree": fits(trees(), *_sparse_case()),
-        "sparse, forest": fits(forests(20), *_sparse_case()),
     }
     for name, calls in work.items():
-        yield {"work": name, **compared(*calls, rounds)}
-    for name, data, settings in (
-        ("sparse, logistic", _sparse_case(), {"solvers": ["lbfgs", "newton-cg"]}),
-        ("L1 against saga, scaled", (scale(X), y), {"solvers": ["saga"], "l1_ratio": 1, "C": 0.01}),
+        yield {"work": name, **on_both_engines(*calls, rounds)}
+
+
+def awkward(_, rounds):
+    """Shapes that could take far more time or memory than their size suggests. NumPy alone."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(150_000, 10)), rng.integers(0, 1000, 150_000)
+    X[0, 0] = np.nan
+    constant = np.zeros((3000, 10_000))
+    constant[:, :5] = X[1:3001, :5]
+    for name, models, data in (
+        ("150,000 rows, 1,000 classes, one NaN", trees(max_depth=10), (X, y)),
+        (
+            "5,000 rows, 1,000 balanced classes",
+            trees(max_depth=10, class_weight="balanced"),
+            (X[1:5001], y[1:5001]),
+        ),
+        (
+            "10,000 columns, all but 5 constant",
+            forests(20),
+            (constant, constant[:, 0] > y[:3000] / 999),
+        ),
     ):
-        row = logistic_row(*data, rounds, **settings)
-        yield {"work": name} | {key: row[key] for key in ("ratio", "ours", "scikit-learn")}
+        with arraywood.config_context(engine="numpy"):
+            row = compared(*fits(models, *data), rounds - 1)
+        megabytes = (isolated(_fit_memory, "numpy", each, *data) for each in models)
+        yield {"work": name, **row, "peak MB": " / ".join(f"{each:.0f}" for each in megabytes)}
+
+
+def _fit_memory(engine, model, X, y):
+    with arraywood.config_context(engine=engine):
+        warm_up(model, X, y)
+        return peak_megabytes(partial(model.fit, X, y))
 
 
 def categories(_, rounds):
@@ -71,12 +100,14 @@ def categories(_, rounds):
         for seed in range(rounds):
             ours, theirs = forests(20, random_state=seed)
             models = ours, make_pipeline(columns, theirs)
-            times.append([seconds_of(call) for call in fits(models, X_train, y_train)])
+            calls = fits(models, X_train, y_train)
+            times.append([seconds_of(call) for call in (*calls, on_engine("numpy", calls[0]))])
             scores.append([model.score(X_test, y_test) for model in models])
-        (our_times, their_times), scores = np.transpose(times), np.transpose(scores)
+        (our_times, their_times, numpy_times), scores = np.transpose(times), np.transpose(scores)
         yield {
             "set": name,
             "ratio": ratio(their_times, our_times),
+            "NumPy alone": ratio(their_times, numpy_times),
             "ours": duration(our_times),
             "scikit-learn": duration(their_times),
             "test accuracy over seeds": " / ".join(
@@ -85,44 +116,33 @@ def categories(_, rounds):
         }
 
 
-def _working_memory(model, X, y):
-    """Return the megabytes that a fit takes beyond X and the model."""
-    fitting = peak_megabytes(partial(model.fit, X, y))
-    fitted = model._model
+def _working_memory(engine, model, X, y):
+    """Return the memory that a fit takes beyond X and the model, as a multiple of X."""
+    fitting, fitted = _fit_memory(engine, model, X, y), model._model
     arrays = [*vars(fitted.trees).values(), *vars(fitted.trees.values).values(), *fitted.table]
-    return fitting - sum(each.nbytes for each in arrays if isinstance(each, np.ndarray)) / 1e6
+    kept = sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+    return (fitting * 1e6 - kept) / X.nbytes
 
 
-def _prediction_memory(model, X):
-    return peak_megabytes(partial(model.predict_proba, X)) - len(X) * len(model.classes_) * 8 / 1e6
-
-
-def scale_up(_, __):
-    """From 100,000 rows to a million, in float32. One round each."""
-    for name, make in ("tree", trees), ("forest of 4", partial(forests, 4)):
-        for n_rows in (100_000, 1_000_000):
-            X, y = synthetic(n_rows)
-            X, models = X.astype(np.float32), make()
-            row = compared(*fits(models, X, y), 1)
-            megabytes = isolated(_working_memory, make()[0], X, y)
+def scale_up(_, rounds):
+    """From 100,000 rows to a million."""
+    for name, make in ("tree", trees), ("forest of 8", partial(forests, 8)):
+        small, large = synthetic(100_000), synthetic(1_000_000)
+        for engine in ("numba", "numpy"):
+            calls = [on_engine(engine, *fits(make()[:1], *data)) for data in (small, large)]
+            short, long = alternate(calls, rounds)
+            in_x = (
+                isolated(_working_memory, engine, make()[0], large[0].astype(dtype), large[1])
+                for dtype in (np.float64, np.float32)
+            )
             yield {
                 "model": name,
-                "rows": f"{n_rows:,}",
-                **row,
-                "fit memory, in X": f"{megabytes * 1e6 / X.nbytes:.1f}",
-                "predict MB": f"{max(0, isolated(_prediction_memory, models[0], X)):.0f}",
+                "engine": engine,
+                "100,000 rows": duration(short),
+                "1,000,000 rows": duration(long),
+                "growth": ratio(long, short),
+                "memory in X, float64 / float32": " / ".join(f"{each:.1f}" for each in in_x),
             }
-
-
-def memory(_, __):
-    """Peak memory of a fit beyond X and the model, where it is promised."""
-    X, y = synthetic(1_000_000)
-    for name, model, data in (
-        ("1,000,000 x 20, forest of 24", forests(24)[0], (X.astype(np.float32), y)),
-        ("sparse 10,000 x 50,000, tree", trees()[0], _sparse_case()),
-        ("sparse 10,000 x 50,000, forest of 100", forests(100)[0], _sparse_case()),
-    ):
-        yield {"fit": name, "peak MB": f"{isolated(_working_memory, model, *data):.0f}"}
 
 
 def files(sets, rounds):

@@ -9,6 +9,8 @@ from time import perf_counter
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from arraywood import config_context
+
 #: Quick calls are repeated until they have taken this long, so that their median is steady.
 _LEAST_SECONDS = 1.5
 _MOST_ROUNDS = 200
@@ -51,6 +53,22 @@ def compared(ours, theirs, rounds):
         "ratio": ratio(their_times, our_times),
         "ours": duration(our_times),
         "scikit-learn": duration(their_times),
+    }
+
+
+def on_engine(engine, call):
+    """Return a call that runs on one engine."""
+    return config_context(engine=engine)(call)
+
+
+def on_both_engines(ours, theirs, rounds, n_calls=1):
+    """Do as `compared`, with a second ratio for NumPy alone. A round is `n_calls` calls."""
+    times = alternate([ours, theirs, on_engine("numpy", ours)], rounds) / n_calls
+    return {
+        "ratio": ratio(times[1], times[0]),
+        "NumPy alone": ratio(times[1], times[2]),
+        "ours": duration(times[0]),
+        "scikit-learn": duration(times[1]),
     }
 
 

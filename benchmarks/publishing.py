@@ -27,8 +27,12 @@ def median_of(cell):
 
 def summary(rows):
     """Return the row with the geometric mean of the ratios."""
-    mean = np.exp(np.mean([np.log(median_of(row["ratio"])) for row in rows]))
-    return dict.fromkeys(rows[0], "") | {"set": "geometric mean", "ratio": f"{mean:.2f}"}
+    means = {
+        name: f"{np.exp(np.mean([np.log(median_of(row[name])) for row in rows])):.2f}"
+        for name in ("ratio", "NumPy alone")
+        if name in rows[0]
+    }
+    return dict.fromkeys(rows[0], "") | {"set": "geometric mean"} | means
 
 
 def _marked(name):
