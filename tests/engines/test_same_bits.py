@@ -138,3 +138,17 @@ def test_threads_grow_the_same_forest(n_jobs):
     forest, data = arraywood.RandomForestRegressor(11, random_state=0), (X, X[:, 0] * X[:, 1])
     expected = outcome("numpy", forest, data, X)[1:]
     assert_equal(outcome("numba", forest.set_params(n_jobs=n_jobs), data, X)[1:], expected)
+
+
+@pytest.mark.parametrize("missing_share", [0, 0.1])
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
+def test_large_noisy_nodes_whose_windows_are_cut_up(name, missing_share):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6000, 3)), rng.integers(0, 2, 6000)
+    X[rng.random(X.shape) < missing_share] = np.nan
+    trees = []
+    for engine in ("numba", "numpy"):
+        with arraywood.config_context(engine=engine):
+            trees.append(getattr(arraywood, name)(random_state=0).fit(X, y).tree_)
+    assert_equal(trees[0].feature, trees[1].feature)
+    assert_equal(trees[0].threshold, trees[1].threshold)

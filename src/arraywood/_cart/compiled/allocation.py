@@ -161,9 +161,9 @@ def _work(weights: Array, n_samples: int, n_features: int, n_slots: int, width: 
 
 def _estimates(n_slots: int, width: int) -> state.Estimates:
     width, n_buckets = min(width, tuning.MOST_BUCKETED_CLASSES), tuning.MOST_BUCKETS + 4
-    arrays = _empty("q", width * n_buckets) + _empty("qiddd", n_buckets)
+    arrays = _empty("q", width * n_buckets) + _empty("qidddd", n_buckets)
     arrays += _empty("ffi", 2 * MOST_PAIRED) + _empty("f", 2 * min(tuning.KEPT_RANKS, 64 * n_slots))
-    return state.Estimates(*arrays, *_empty("dqqq", n_slots), *_empty("q", 2 * width * n_slots))
+    return state.Estimates(*arrays, *_empty("dqqqqqq", n_slots), *_empty("q", 2 * width * n_slots))
 
 
 def _block(columns: RowMajorColumns, n_samples: int, width: int) -> state.Block:

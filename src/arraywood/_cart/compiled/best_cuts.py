@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arraywood._cart.compiled.buckets import NO_GAIN, find_window
+from arraywood._cart.compiled.buckets import NO_GAIN, estimate_buckets, keep_window
 from arraywood._cart.compiled.columns import ranks_at
 from arraywood._cart.compiled.dense import is_known_constant, read_ranks
 from arraywood._cart.compiled.offers import offer_cut
@@ -11,7 +11,7 @@ from arraywood._cart.compiled.primitives import tail
 from arraywood._cart.compiled.scan import list_all, list_window, scan_keys
 from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, POISSON, Grower, Record
 from arraywood._cart.compiled.subsets import holds_levels, offer_subsets
-from arraywood._cart.compiled.tuning import MOST_BUCKETED_CLASSES
+from arraywood._cart.compiled.tuning import MOST_BUCKETED_CLASSES, REFINED_NODE
 from arraywood._cart.compiled.vectors import (
     bits,
     filled,
@@ -48,17 +48,29 @@ def search_features(grower: Grower, n_drawn: int) -> None:
         elif highest == lowest + 1 or node.size == 2:
             offer_cut(grower, slot, rank, lowest, False)
         elif uses_buckets and fit.criterion != POISSON:
-            find_window(grower, slot, rank, lowest, highest)
+            estimate_buckets(grower, slot, rank, lowest, highest)
+            if estimates.promise[slot] >= node.best_gain - node.margin:
+                keep_window(grower, slot, 0, node.n_buckets)
         else:
             scan_keys(grower, slot, list_all(grower, slot, rank))
 
     for slot in range(n_drawn):
         is_promising = estimates.promise[slot] >= node.best_gain - node.margin
-        if is_promising and work.turn[slot] <= node.settled_turn:
-            if uses_pairs:
-                offer_promising_cuts(grower, slot)
-            else:
-                scan_keys(grower, slot, list_window(grower, slot, ranks_at(grower, slot)))
+        if not is_promising or work.turn[slot] > node.settled_turn:
+            continue
+        if uses_pairs:
+            offer_promising_cuts(grower, slot)
+            continue
+        rank = ranks_at(grower, slot)
+        if node.size < REFINED_NODE or estimates.window_weight[slot] < node.weight // 8:
+            scan_keys(grower, slot, list_window(grower, slot, rank))
+            continue
+        # In a noisy node, only the two ends of a wide window may hold a cut that could win.
+        estimate_buckets(grower, slot, rank, estimates.lowest[slot], estimates.highest[slot])
+        end = keep_window(grower, slot, 0, node.n_buckets // 32)
+        while end:
+            scan_keys(grower, slot, list_window(grower, slot, rank))
+            end = keep_window(grower, slot, end, node.n_buckets // 32)
 
 
 def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:

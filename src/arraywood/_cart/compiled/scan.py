@@ -44,7 +44,7 @@ def list_all(grower: Grower, slot: int, rank: Array) -> Window:
 
 @kernel
 def list_window(grower: Grower, slot: int, rank: Array) -> Window:
-    """List the keys in the window that `buckets.find_window` has kept."""
+    """List the keys in the window that `buckets.keep_window` has kept."""
     node, work, estimates = grower.node, grower.work, grower.room
     rank_below, last_rank = estimates.rank_below[slot], estimates.last_rank[slot]
     sums = tail(estimates.window_sums, 2 * slot * node.width)

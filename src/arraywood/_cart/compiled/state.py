@@ -47,9 +47,11 @@ FIT = _record(
 #: `best_gain` is a gain that some allowed cut reaches, and `margin` how far an estimate may be off.
 #: No feature after `settled_turn` can win. `rank_stride` is the distance between two slots' ranks
 #: in `work.rank`, or 0 if only one's are kept. `pairs` explains `gain_unit` and `offered_sides`.
+#: A rank is in bucket ``(rank - base) >> shift``.
 CURRENT = _record(
     int64="""start size seed width weight lightest weight_exponent height_exponent
-        n_offers settled_turn rank_stride offered_sides offered_turn n_listed""",
+        n_offers settled_turn rank_stride offered_sides offered_turn n_listed
+        base shift n_buckets last_rank""",
     float64="cost rough_cost min_weight mean floor score margin best_gain lowest_cost gain_unit",
     bool="can_divide",
 )
@@ -157,23 +159,27 @@ class Work(NamedTuple):
 class Estimates(NamedTuple):
     """Room for `best_cuts`."""
 
-    # For each bucket of one feature: what lies before it, its samples' swing, and two gains.
+    # For each bucket of one feature: what lies before it, its samples' swing, and three gains.
     sums: Array
     weight: Array
     rows: Array
     swing: Array
     after: Array
     inside: Array
+    ceiling: Array
     # For `pairs`: each sample's share of the weight and of the excess, and every cut's gain.
     share: Array
     pull: Array
     by_class: Array
     cut_gain: Array
-    # For each slot: its best estimate, and the window of ranks in which that could be met.
+    # For each slot: its best estimate, its ranks, and the window in which that could be met.
     promise: Array
+    lowest: Array
+    highest: Array
     n_missing: Array
     rank_below: Array
     last_rank: Array
+    window_weight: Array
     window_sums: Array
 
 

@@ -5,7 +5,9 @@
 PAIRED_NODE, BUCKETED_NODE = 56, 24
 #: Up to this many keys are sorted by comparing all pairs, which needs no branches.
 FEW_KEYS = 96
-MOST_BUCKETS = 1024
+#: From this many samples on, a wide window is cut into narrow ones before it is sorted.
+REFINED_NODE = 128
+MOST_BUCKETS = 2048
 #: A node has about this many buckets for each square root of its samples.
 BUCKETS_PER_ROOT = 8.0
 #: With more classes than this in a node, sorting costs less than counting each in every bucket.
