@@ -29,7 +29,10 @@ TABLES = {
     "scale": cases.scale_up,
     "files": cases.files,
     "cold-start": cold_start.cold_start,
-    "logistic": logistic.logistic,
+    "logistic": logistic.raw,
+    "logistic-standardised": logistic.standardised,
+    "logistic-lasso": logistic.lasso,
+    "logistic-text": logistic.text,
     "peers": peers.peers,
     "peers-predict": peers.peers_predict,
 }
@@ -53,20 +56,17 @@ def main():
         parser.error("--write needs all sets")
     names = options.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
-    threadpool_limits(1)
     arraywood.set_config(engine="numba")
     list(warm_kernels())
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []
-        for row in TABLES[name](options.sets, options.rounds):
-            print(
-                *[publishing.line(row)] * (not rows),
-                publishing.line(row.values()),
-                sep="\n",
-                flush=True,
-            )
-            rows.append(row)
+        with threadpool_limits(None if name.startswith("logistic") else 1):
+            for row in TABLES[name](options.sets, options.rounds):
+                if not rows:
+                    print(publishing.line(row))
+                print(publishing.line(row.values()), flush=True)
+                rows.append(row)
         if "set" in rows[0] and "ratio" in rows[0]:
             rows.append(publishing.summary(rows))
             print(publishing.line(rows[-1].values()))

@@ -1,78 +1,158 @@
-"""Logistic regression against scikit-learn's fastest way to the same optimum."""
+"""Logistic regression against scikit-learn's fastest way to the same optimum.
+
+Unlike the other tables, these leave BLAS its default threads.
+"""
 
 from functools import partial
 
 import numpy as np
 import sklearn.linear_model
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 import arraywood
+from arraywood.linear_model._twin import logistic_twin
 from arraywood.parity._data import Data
 from arraywood.parity._logistic import objective_value
 from benchmarks.core import fits
-from benchmarks.datasets import load
-from benchmarks.measuring import alternate, compared, duration, isolated, peak_megabytes, seconds_of
+from benchmarks.datasets import SKEWED, TEXTS, load, load_text
+from benchmarks.measuring import (
+    alternate,
+    duration,
+    isolated,
+    on_engine,
+    peak_megabytes,
+    ratio,
+    seconds_of,
+)
 
 GAP = 1e-8
 #: The longest that one of scikit-learn's fits is given, in seconds.
-PATIENCE = 45
-SMOOTH_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg")
+PATIENCE = 20
 
 
-def _trial(model, X, y):
-    """Return the seconds, objective and megabytes of one fit."""
-    seconds = []
-    megabytes = peak_megabytes(lambda: seconds.append(seconds_of(partial(model.fit, X, y))))
-    if seconds[0] < 0.3:
+def _gap(model, X, y, optimum):
+    return objective_value(model, Data(X, y, None, X)) / optimum - 1
+
+
+def _trial(model, X, y, optimum):
+    """Return the seconds and the gap of one fit."""
+    seconds = [seconds_of(partial(model.fit, X, y))]
+    if seconds[0] < 0.1:
         seconds += [seconds_of(partial(model.fit, X, y)) for _ in range(2)]
-    return min(seconds), objective_value(model, Data(X, y, None, X)), megabytes
+    return min(seconds), _gap(model, X, y, optimum)
 
 
-def _fastest_rival(X, y, optimum, solvers, settings):
-    """Return the trial and model of the quickest solver and tolerance within `GAP`, or None."""
-    best = None
+def _fastest_rival(ours, X, y, solvers):
+    """Return the quickest solver at its loosest tolerance within `GAP`, or None.
+
+    liblinear penalises the intercept, so it is held to the optimum of its own objective.
+    """
+    best, best_seconds = None, PATIENCE
     for solver in solvers:
-        for tol in 10.0 ** -np.arange(4, 13):
-            model = sklearn.linear_model.LogisticRegression(
-                solver=solver, tol=tol, max_iter=100_000, random_state=0, **settings
-            )
-            limit = PATIENCE if best is None else min(PATIENCE, 1 + 2 * best[0][0])
-            trial = isolated(_trial, model, X, y, timeout=limit)
-            if trial is None or (best and trial[0] > best[0][0]):
+        tight = clone(ours).set_params(tol=1e-6, solver="auto" if solver != "liblinear" else solver)
+        optimum = objective_value(tight.fit(X, y), Data(X, y, None, X))
+        for tol in 10.0 ** -np.arange(3, 14):
+            model = logistic_twin(ours).set_params(solver=solver, tol=tol, max_iter=100_000)
+            limit = min(PATIENCE, 0.5 + 2 * best_seconds)
+            trial = isolated(_trial, model, X, y, optimum, timeout=limit, threads=None)
+            if trial is None or trial[0] > best_seconds:
                 break
-            if trial[1] <= optimum * (1 + GAP):
-                best = trial, model
+            if trial[1] <= GAP:
+                best, best_seconds = model, trial[0]
                 break
     return best
 
 
-def logistic_row(X, y, rounds, solvers=SMOOTH_SOLVERS, **settings):
+def _row(X, y, rounds, solvers, **settings):
     """Return the columns that compare our default fit with scikit-learn's fastest."""
-    ours = arraywood.LogisticRegression(**settings)
-    _, value, megabytes = isolated(_trial, ours, X, y)
-    optimum = min(
-        value, isolated(_trial, arraywood.LogisticRegression(tol=1e-7, **settings), X, y)[1]
-    )
-    rival = _fastest_rival(X, y, optimum, solvers, settings)
+    ours = arraywood.LogisticRegression(random_state=0, **settings)
+    rival = _fastest_rival(ours, X, y, solvers)
+    (fit,) = fits([ours], X, y)
     if rival is None:
-        (times,) = alternate(fits([ours], X, y), rounds)
-        return {
-            "ratio": f"> {PATIENCE / np.median(times):.1f}",
-            "ours": duration(times),
-            "scikit-learn": f"> {PATIENCE} s",
-            "their solver": "none in time",
-            "objective gap": f"{value / optimum - 1:.0e} / -",
-            "peak MB": f"{megabytes:.0f} / -",
-        }
-    (_, their_value, their_megabytes), theirs = rival
-    optimum = min(optimum, their_value)
-    return compared(*fits([ours, theirs], X, y), rounds) | {
-        "their solver": f"{theirs.solver}, tol {theirs.tol:.0e}",
-        "objective gap": f"{value / optimum - 1:.0e} / {their_value / optimum - 1:.0e}",
-        "peak MB": f"{megabytes:.0f} / {their_megabytes:.0f}",
+        (times,) = alternate([fit], rounds)
+        row = {"ratio": f"> {PATIENCE / np.median(times):.1f}", "ours": duration(times)}
+        return row | {"scikit-learn": f"> {PATIENCE} s", "their solver": "none in time"}
+    times, their_times = alternate([fit, *fits([rival], X, y)], rounds)
+    return {
+        "ratio": ratio(their_times, times),
+        "ours": duration(times),
+        "scikit-learn": duration(their_times),
+        "their solver": f"{rival.solver}, tol {rival.tol:.0e}",
     }
 
 
-def logistic(sets, rounds):
-    """Logistic fit."""
-    for name in sets:
-        yield {"set": name, **logistic_row(*load(name), rounds)}
+def _against_one_thread(X, y, rounds, **settings):
+    (fit,) = fits([arraywood.LogisticRegression(**settings)], X, y)
+    limit = partial(threadpool_limits, 1)
+    default, single = [], []
+    for _ in range(rounds):
+        default.append(np.median(alternate([fit], 1, least_seconds=0.2)))
+        with limit():
+            single.append(np.median(alternate([fit], 1, least_seconds=0.2)))
+    return {"our time over one thread's": f"{np.median(np.divide(default, single)):.2f}"}
+
+
+def _wide(n_rows, n_features):
+    X, y = make_classification(n_rows, n_features, n_informative=50, n_redundant=0, random_state=0)
+    return scale(X), y
+
+
+def _standardised(name):
+    X, y = load(name)
+    return scale(X), y
+
+
+def raw(sets, rounds):
+    """Ridge on raw columns."""
+    for name in (*sets, *SKEWED):
+        row = _row(*load(name), rounds, ("newton-cholesky", "newton-cg", "lbfgs"))
+        yield {"set": name, **row, **_against_one_thread(*load(name), rounds)}
+
+
+def _memory(X, y):
+    return peak_megabytes(partial(arraywood.LogisticRegression().fit, X, y))
+
+
+def standardised(sets, rounds):
+    """Ridge on standardised columns, and on wide tables."""
+    data = {name: partial(_standardised, name) for name in sets}
+    data |= {f"{n:,} × {d:,}": partial(_wide, n, d) for n, d in ((5000, 1100), (500, 5000))}  # noqa: RUF001
+    for name, make in data.items():
+        X, y = make()
+        ours, default = arraywood.LogisticRegression(), sklearn.linear_model.LogisticRegression()
+        (times,) = alternate(fits([default], X, y), rounds, least_seconds=0.3)
+        optimum = objective_value(ours.fit(X, y), Data(X, y, None, X))
+        yield {
+            "set": name,
+            **_row(X, y, rounds, ("lbfgs", "newton-cg", "newton-cholesky")),
+            "their default, and its gap": f"{duration(times)}, {_gap(default, X, y, optimum):.0e}",
+            **_against_one_thread(X, y, rounds),
+            "our peak MB": f"{isolated(_memory, X, y):.0f}",
+        }
+
+
+def lasso(_, rounds):
+    """Lasso and elastic net with C=0.1 on standardised columns. Needs scikit-learn 1.10."""
+    data = {name: _standardised(name) for name in ("cancer", "digits", "synthetic-100k", "flights")}
+    data |= {f"{n:,} × {d:,}": _wide(n, d) for n, d in ((5000, 300), (500, 5000))}  # noqa: RUF001
+    for name, (X, y) in data.items():
+        for l1_ratio in (1, 0.5):
+            row = _row(X, y, rounds, ["auto"], C=0.1, l1_ratio=l1_ratio)
+            yield {"set": f"{name}, l1_ratio {l1_ratio}", **row}
+
+
+def text(_, rounds):
+    """Sparse text, with the commonest class against the rest."""
+    for name in TEXTS:
+        X, y = load_text(name)
+        y = y == np.bincount(y).argmax()
+        for l1_ratio, solvers in (0, ["liblinear", "lbfgs"]), (1, ["liblinear"]):
+            for C in (0.1, 1, 10, 100):
+                row = _row(X, y, rounds, solvers, C=C, l1_ratio=l1_ratio)
+                (fit,) = fits([arraywood.LogisticRegression(C=C, l1_ratio=l1_ratio)], X, y)
+                alone = duration(alternate([on_engine("numpy", fit)], 1, least_seconds=0.1))
+                penalty = "lasso" if l1_ratio else "ridge"
+                yield {"set": f"{name}, {penalty}, C {C}", **row, "ours on NumPy alone": alone}

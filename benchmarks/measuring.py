@@ -23,10 +23,10 @@ def seconds_of(call):
     return perf_counter() - start
 
 
-def alternate(calls, rounds):
+def alternate(calls, rounds, least_seconds=_LEAST_SECONDS):
     """Return (calls, rounds) seconds, running the calls in turn so that drift hits all alike."""
     times = []
-    while len(times) < rounds or (np.sum(times) < _LEAST_SECONDS and len(times) < _MOST_ROUNDS):
+    while len(times) < rounds or (np.sum(times) < least_seconds and len(times) < _MOST_ROUNDS):
         step = -1 if len(times) % 2 else 1
         times.append([seconds_of(call) for call in calls[::step]][::step])
     return np.array(times).T
@@ -72,20 +72,20 @@ def on_both_engines(ours, theirs, rounds, n_calls=1):
     }
 
 
-def isolated(function, *arguments, timeout=None):
-    """Call a function in a fresh process on one thread; return None if it runs out of time."""
+def isolated(function, *arguments, timeout=None, threads=1):
+    """Call a function in a fresh process; return None if it runs out of time."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["arraywood.parity", "benchmarks.measuring"])
     with context.Pool(1) as pool:
         try:
-            return pool.apply_async(_on_one_thread, (function, *arguments)).get(timeout)
+            return pool.apply_async(_on_threads, (threads, function, *arguments)).get(timeout)
         except multiprocessing.TimeoutError:
             return None
 
 
-def _on_one_thread(function, *arguments):
+def _on_threads(threads, function, *arguments):
     warnings.simplefilter("ignore")
-    with threadpool_limits(1):
+    with threadpool_limits(threads):
         return function(*arguments)
 
 

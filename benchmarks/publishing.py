@@ -6,13 +6,8 @@ from pathlib import Path
 import numpy as np
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-CHARTED = {
-    "tree": "Tree fit",
-    "forest": "Forest fit",
-    "jobs": "Forest fit, two jobs",
-    "predict": "Forest prediction",
-    "logistic": "Logistic fit",
-}
+CHARTED = {"peers": "Forest fit", "peers-predict": "Forest prediction"}
+_COLOURS = {"arraywood": "#0072b2", "intelex, binned": "#e69f00", "YDF": "#999999"}
 
 
 def line(cells):
@@ -47,20 +42,26 @@ def write_table(name, rows):
 
 
 def write_chart():
-    """Draw the ratios in the page's main tables."""
+    """Draw the ratios of the fast forests, from the page's tables."""
     from matplotlib.figure import Figure
 
-    page, figure = PAGE.read_text(encoding="utf-8"), Figure(figsize=(11, 3), layout="constrained")
-    for ax, (name, title) in zip(figure.subplots(1, 5, sharey=True), CHARTED.items(), strict=True):
-        rows = [each.split(" | ") for each in _marked(name).search(page)[0].splitlines()[2:-1]]
-        ratios = np.array([median_of(row[1]) for row in rows])
-        colours = np.where(ratios >= 1, "#0072b2", "#d55e00")
-        ax.barh([row[0][2:] for row in rows], ratios - 1, left=1, color=colours)
-        for place, (row, value) in enumerate(zip(rows, ratios, strict=True)):
-            ax.text(max(value, 1) * 1.1, place, ">" * (">" in row[1]) + f"{value:.1f}", va="center")
+    page, figure = PAGE.read_text(encoding="utf-8"), Figure(figsize=(9, 4.4), layout="constrained")
+    for ax, (name, title) in zip(figure.subplots(1, 2, sharey=True), CHARTED.items(), strict=True):
+        lines = _marked(name).search(page)[0].splitlines()
+        head, _, *rows = (each[2:-2].split(" | ") for each in lines)
+        for turn, (label, colour) in enumerate(_COLOURS.items()):
+            ratios = np.array([median_of(row[head.index(label)]) for row in rows])
+            places = np.arange(len(rows)) + 0.27 * (turn - 1)
+            ax.barh(places, ratios - 1, 0.25, left=1, color=colour, label=label)
+            for place, value in zip(places, ratios, strict=True):
+                ax.text(max(value, 1) * 1.05, place, f"{value:.1f}", va="center", fontsize=8)
         ax.axvline(1, color="black", linewidth=0.8)
-        ax.set(xscale="log", xlim=(0.2, 70), ylim=(7.6, -0.6), title=title)
-        ax.set_xticks([1, 10], ["1", "10"])
+        ax.set(xscale="log", ylim=(len(rows) - 0.4, -0.6), title=title, xmargin=0.1)
+        ax.set_yticks(range(len(rows)), [row[0] for row in rows])
+        ax.set_xticks([1, 3, 10], ["1", "3", "10"])
         ax.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("scikit-learn's time divided by arraywood's", fontsize=10)
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
+    figure.supxlabel("times as fast as scikit-learn, on one thread", fontsize=10)
     figure.savefig(PAGE.with_name("performance.png"), dpi=110)

@@ -3,7 +3,7 @@
 from abc import ABCMeta
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
@@ -11,6 +11,23 @@ from arraywood._migrations import FORMAT_VERSION, migrated
 from arraywood._sklearn_private import FIT_TIME_ATTRIBUTES, fit_context
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+class Contributions(NamedTuple):
+    """A prediction taken apart: it is ``baseline + contributions.sum(axis=1)``.
+
+    Attributes
+    ----------
+    baseline : ndarray of shape (n_classes,)
+        What the training rows predict as a whole.
+    contributions : ndarray of shape (n_samples, n_features, n_classes)
+
+    A regressor has no axis of classes, or one of outputs if it has several. A classifier with
+    several outputs has a list of arrays in each field.
+    """
+
+    baseline: Any
+    contributions: Any
 
 
 def all_or_nothing(fit: Fit) -> Fit:

@@ -52,5 +52,15 @@ def _trees_from_1(attributes: State, packed: State) -> None:
     packed["trees"] = packed["trees"] | added
 
 
+def _logistic_from_1(attributes: State, packed: State) -> None:
+    """Format 1 had only numbers, and kept nothing about the training rows."""
+    attributes |= {"alpha": 1.0, "categorical_features": "from_dtype"}
+    if packed:
+        attributes |= dict.fromkeys(["categories_", "feature_kinds_", "is_categorical_"])
+        packed |= dict.fromkeys(["terms", "term_means", "total_weight"])
+
+
 #: For each old format and family, what changes a state in place into one of the next format.
-_STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {1: {"trees": _trees_from_1}}
+_STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {
+    1: {"trees": _trees_from_1, "logistic": _logistic_from_1}
+}

@@ -1,33 +1,24 @@
-"""Every use of scikit-learn's private API, so that a new release can break only this file."""
+"""Every use of scikit-learn's private API, so that a new release can break only this file.
+
+What just one feature needs is imported inside its function, and so can break only that feature.
+"""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
-from sklearn.tree._tree import NODE_DTYPE, Tree
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
-from sklearn.utils._sparse import _align_api_if_sparse as preferred_sparse_type
-from sklearn.utils.validation import _check_sample_weight as check_sample_weight
+from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
+from sklearn.utils.metadata_routing import process_routing
 
-from arraywood._arrays import Array
+from arraywood._arrays import Array, Matrix
 
-__all__ = [
-    "Interval",
-    "PartialDependenceHook",
-    "RealNotInt",
-    "StrOptions",
-    "check_sample_weight",
-    "compiled_tree",
-    "fit_context",
-    "has_callbacks",
-    "preferred_sparse_type",
-    "set_bootstrap_state",
-    "set_numeric_columns",
-    "start_callbacks",
-    "validate_parameters",
-]
+__all__ = ["Hidden", "Interval", "RealNotInt", "StrOptions", "fit_context"]
 
+#: The codes that one of scikit-learn's splits on levels can tell apart.
+N_CODES = 256
 #: Attributes that scikit-learn keeps on an estimator only while it is being fitted.
 FIT_TIME_ATTRIBUTES = ("_callback_fit_ctx", "_skl_callbacks_to_teardown", "_parent_callback_ctx")
 
@@ -58,28 +49,108 @@ def start_callbacks(estimator: Any, max_subtasks: int) -> Any:
     return estimator._init_callback_context(max_subtasks=max_subtasks)
 
 
-def compiled_tree(view: Any) -> Any:
-    """Fill one of scikit-learn's own ``Tree`` objects from a `TreeView`."""
+def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]) -> list[Any]:
+    """Return the metadata for the callbacks at the beginning of a task, and at its end."""
+    can_route = hasattr(estimator, "_get_manual_callback_params")  # From 1.10.
+    hooks = "on_fit_task_begin", "on_fit_task_end"
+    if can_route and get_config()["enable_metadata_routing"]:
+        routed = process_routing(estimator, "fit", sample_weight=sample_weight, **params)
+        return [getattr(routed.callback, hook) for hook in hooks]
+    if params:
+        raise (ValueError if can_route else TypeError)(
+            f"fit got the unexpected arguments {sorted(params)}. Passing extra keyword arguments "
+            "is only supported if enable_metadata_routing=True, from scikit-learn 1.10."
+        )
+    if can_route:
+        return list(map(estimator._get_manual_callback_params(sample_weight).get, hooks))
+    return [None if sample_weight is None else {"sample_weight": sample_weight}] * 2
+
+
+def allowed_options(their_class: Any, parameter: str) -> set[str]:
+    """Return the texts that one of scikit-learn's estimators takes for a parameter."""
+    constraints = their_class._parameter_constraints[parameter]
+    return {option for each in constraints for option in getattr(each, "options", ())}
+
+
+def check_sample_weight(sample_weight: Any, X: Matrix) -> Array:
+    """Return non-negative (rows,) float64 weights."""
+    from sklearn.utils.validation import _check_sample_weight
+
+    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+
+
+def compiled_tree(view: Any, threshold: Array, left_codes: Array, n_levels: Array) -> Any:
+    """Fill one of scikit-learn's own ``Tree`` objects from a `TreeView`.
+
+    Where the (nodes,) threshold is NaN, a row of (such nodes, `N_CODES`) `left_codes` flags the
+    codes that go left. `n_levels` is (features,), with -1 for numbers.
+    """
+    from sklearn.tree._tree import NODE_DTYPE, Tree
+
     nodes = np.zeros(view.node_count, dtype=NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
-    for name in filter(partial(hasattr, view), NODE_DTYPE.names):
+    nodes["threshold"], has_levels = (
+        np.where(np.isnan(threshold), 0, threshold),
+        np.isnan(threshold),
+    )
+    for name in filter(partial(hasattr, view), set(NODE_DTYPE.names) - {"threshold"}):
         nodes[name] = getattr(view, name)
     shape = [view.n_features, np.array(view.n_classes), view.n_outputs]
     if "split_kind" in NODE_DTYPE.names:
-        # From scikit-learn 1.10: leaves are -1 and numeric splits 0, and no feature has levels.
-        nodes["split_kind"] = np.where(view.children_left < 0, -1, 0)
-        shape.append(np.full(view.n_features, -1, dtype=np.intp))
+        # From scikit-learn 1.10: leaves are -1, splits on numbers 0, and those on levels 1.
+        nodes["split_kind"] = np.where(view.children_left < 0, -1, has_levels)
+        nodes["left_cat_bitset"][has_levels] = np.packbits(left_codes, 1, "little").view("<u4")
+        shape.append(n_levels.astype(np.intp))
     tree = Tree(*shape)
     state = {"max_depth": view.max_depth, "node_count": view.node_count}
     tree.__setstate__({**state, "nodes": nodes, "values": np.array(view.value, order="C")})
     return tree
 
 
-def set_numeric_columns(twin: Any) -> None:
-    """Tell a tree or forest of scikit-learn 1.10 or later that it has no categorical columns."""
-    if "categorical_features" in twin.get_params():
-        twin.is_categorical_ = twin._categorical_encoder = None
-        twin._preprocessor = twin._categorical_counts = None
+def left_codes_of(tree: Any) -> tuple[Array, Array]:
+    """Return which (nodes,) of scikit-learn's ``Tree`` split on levels, and their `left_codes`."""
+    kind = getattr(tree, "split_kind", np.zeros(tree.node_count))
+    if (kind > 1).any():
+        raise ValueError("scikit-learn's random splits on levels, which hash them, are not read.")
+    if not (has_levels := kind == 1).any():
+        return has_levels, np.zeros((0, N_CODES), dtype=bool)
+    words = np.ascontiguousarray(tree._left_cat_bitset[has_levels], "<u4")
+    return has_levels, np.unpackbits(words.view(np.uint8), 1, bitorder="little").astype(bool)
+
+
+def set_columns(twin: Any, categories: list[Array | None] | None, *, encodes: bool) -> None:
+    """Tell a tree or forest of scikit-learn 1.10 or later the sorted levels of its columns.
+
+    An unseen level gets the last code. A forest `encodes` the rows for its trees.
+    """
+    if "categorical_features" not in twin.get_params():
+        return
+    twin.is_categorical_ = twin._categorical_encoder = None
+    twin._preprocessor = twin._categorical_counts = None
+    if categories is None:
+        return
+    twin.is_categorical_ = np.array([levels is not None for levels in categories])
+    twin.categorical_features = twin.is_categorical_.copy()
+    twin._categorical_counts = np.array([-1 if each is None else len(each) for each in categories])
+    if encodes:
+        n_rows = twin._categorical_counts.max()
+        columns = [np.resize(np.zeros(1) if each is None else each, n_rows) for each in categories]
+        # A last row of NaN keeps missing cells apart from unseen levels.
+        frame = pd.DataFrame(dict(enumerate(columns))).reindex(range(n_rows + 1)).infer_objects()
+        names = getattr(twin, "feature_names_in_", None)
+        twin._preprocess_X(
+            frame.to_numpy(object) if names is None else frame.set_axis(names, axis=1), reset=True
+        )
+        twin._categorical_encoder.unknown_value = N_CODES - 1
+
+
+def their_categories(model: Any) -> list[Array | None] | None:
+    """Return the levels of each column of one of scikit-learn's trees or forests, if it has any."""
+    if getattr(model, "_categorical_encoder", None) is None:
+        return None
+    found = iter(model._categorical_encoder.categories_)
+    counts = model._categorical_counts
+    return [None if count < 0 else next(found)[:count].astype(object) for count in counts]
 
 
 def set_bootstrap_state(

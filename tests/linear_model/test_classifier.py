@@ -219,7 +219,7 @@ def test_contradictory_settings(settings, message):
 
 
 @pytest.mark.parametrize("settings", [{}, {"l1_ratio": 1}, {"C": np.inf}], ids=str)
-@pytest.mark.parametrize("sentinel", [1e6, 999999999, 1e15])
+@pytest.mark.parametrize("sentinel", [1e6, 999999999, 1e15, 1e30, 3.4e38])
 def test_a_huge_cell_on_its_own_classs_side_changes_nothing(settings, sentinel):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 4))

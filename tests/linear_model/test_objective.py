@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from arraywood._logistic.columns import Columns
 from arraywood._logistic.curvature import Curvature
 from arraywood._logistic.objective import Objective
 
@@ -14,7 +15,7 @@ from arraywood._logistic.objective import Objective
 def test_derivatives(n_classes, container):
     rng = np.random.default_rng(0)
     n_scores = 1 if n_classes == 2 else n_classes
-    Z, target = container(rng.normal(size=(3, 30))), rng.integers(0, n_classes, 30)
+    Z, target = Columns(container(rng.normal(size=(3, 30)))), rng.integers(0, n_classes, 30)
     objective = Objective(
         Z, target, rng.dirichlet(np.ones(30)), n_scores, rng.random(3), np.zeros(3)
     )
@@ -27,6 +28,7 @@ def test_derivatives(n_classes, container):
     assert_allclose(curvature.diagonal().ravel(), curvature.matrix().diagonal())
     free = rng.random(W.shape) < 0.6
     assert_allclose(curvature.matrix(free), curvature.matrix()[np.ix_(free.ravel(), free.ravel())])
+    assert_allclose(curvature.root(free).T @ curvature.root(free), curvature.matrix(free))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,7 @@ def test_derivatives(n_classes, container):
 )
 def test_extreme_scores(scores, loss):
     objective = Objective(
-        np.ones((1, 1)), np.array([0]), np.ones(1), len(scores), np.zeros(1), np.zeros(1)
+        Columns(np.ones((1, 1))), np.array([0]), np.ones(1), len(scores), np.zeros(1), np.zeros(1)
     )
     point = objective.at(np.array(scores, dtype=float)[:, None])
     assert point.value == pytest.approx(loss, rel=1e-12, abs=0)

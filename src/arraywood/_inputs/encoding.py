@@ -7,7 +7,7 @@ import pandas as pd
 
 from arraywood._arrays import Array
 from arraywood._inputs.kinds import column_kinds
-from arraywood._inputs.levels import Levels, learn_levels, ordered_levels
+from arraywood._inputs.levels import Levels, is_ordered, learn_levels, ordered_levels
 from arraywood._inputs.numbers import read_numbers
 from arraywood._inputs.times import read_seconds
 
@@ -21,15 +21,15 @@ class Encoding:
         self._levels: dict[int, Levels] = {}
 
     @classmethod
-    def learn(cls, columns: list[pd.Series], categorical_features: Any) -> Self:
+    def learn(
+        cls, columns: list[pd.Series], categorical_features: Any, *, keeps_order: bool
+    ) -> Self:
         """Return the encoding of training columns."""
-        kinds = column_kinds(columns, categorical_features)
-        learners = {"levels": learn_levels, "ordered": ordered_levels}
-        categories = [
-            learners[kind](column) if kind in learners else None
-            for column, kind in zip(columns, kinds, strict=True)
+        seen_as = [
+            c.cat.as_unordered() if is_ordered(c) and not keeps_order else c for c in columns
         ]
-        return cls(kinds, categories)
+        kinds = column_kinds(seen_as, categorical_features)
+        return cls(kinds, list(map(_categories, columns, kinds)))
 
     def extended(self, columns: list[pd.Series]) -> Self:
         """Return the encoding with the new levels of more training columns. Codes are kept."""
@@ -55,3 +55,11 @@ class Encoding:
             self._levels[index] = Levels(categories, column.name)
         levels = self._levels[index]
         return levels.codes(column) if kind == "levels" else levels.positions(column)
+
+
+def _categories(column: pd.Series, kind: str) -> Array | None:
+    if kind == "levels" and is_ordered(column):
+        return ordered_levels(column.cat.remove_unused_categories())
+    if kind == "levels":
+        return learn_levels(column)
+    return ordered_levels(column) if kind == "ordered" else None

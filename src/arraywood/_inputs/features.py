@@ -15,10 +15,13 @@ from arraywood._inputs.kinds import named_columns
 from arraywood._inputs.levels import is_ordered
 
 
-def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
+def training_matrix(
+    estimator: Any, X: Any, *, extend: bool = False, keeps_order: bool = True
+) -> Matrix:
     """Check X, and set the attributes of `estimator` that describe its columns.
 
     With `extend`, X must have the columns of the last fit, and known levels keep their codes.
+    Without `keeps_order`, an ordered category is plain levels.
     """
     setting = estimator.categorical_features
     names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
@@ -38,7 +41,7 @@ def training_matrix(estimator: Any, X: Any, *, extend: bool = False) -> Matrix:
             ):
                 raise ValueError("warm_start needs the same categorical columns as the last fit.")
         else:
-            encoding = Encoding.learn(columns, setting)
+            encoding = Encoding.learn(columns, setting, keeps_order=keeps_order)
         set_encoding(estimator, encoding)
         return _checked_encoding(estimator, columns, encoding)
     if extend or not accept_plain_array(estimator, X, reset=True):

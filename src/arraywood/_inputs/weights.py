@@ -27,9 +27,7 @@ def row_weights(
     """
     by_sample = by_class = None
     if sample_weight is not None:
-        by_sample = check_sample_weight(
-            sample_weight, X, dtype=np.float64, ensure_non_negative=True
-        )
+        by_sample = check_sample_weight(sample_weight, X)
     if class_weight is not None and classes is not None and codes is not None:
         counted = None if balance_rows else by_sample
         by_class = _class_weights(class_weight, Labels(classes, codes), counted)

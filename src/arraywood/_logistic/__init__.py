@@ -1,1 +1,4 @@
-"""The objective of logistic regression, and its solvers. They know nothing of scikit-learn."""
+"""The objective of logistic regression, and its solvers. They know nothing of scikit-learn.
+
+Read `objective`, then `descent`, which is the loop, and `duality`, which proves that it is over.
+"""

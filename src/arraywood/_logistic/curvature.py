@@ -1,19 +1,21 @@
-"""The Hessian of the objective: whole, in parts, or as a product with a direction."""
+"""The Hessian of the objective: whole, as a square root, or as a product with a direction."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from arraywood._arrays import Array, Matrix, dense
+from arraywood._logistic.columns import Columns
 from arraywood._logistic.objective import Objective, Point
 
-#: Added to the diagonal, relative to it, so that collinear columns leave a matrix invertible.
-JITTER = 1e-12
 #: Numbers held at once while a Hessian is summed over rows.
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS = 1 << 18
+#: Above this share of non-zero values, dense products beat sparse ones.
+DENSE_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +23,15 @@ class Curvature:
     """The Hessian at a point, kept as the rows that make it up.
 
     Row i adds ``weight[i] * (diag(p) - p p') ⊗ z z'``, where p is its probabilities.
-    `Z` is (columns, rows), `proba` (scores, rows), `weight` (rows,) and `ridge` (columns,).
+    `proba` is (scores, rows), `weight` (rows,) and `ridge` (columns,). `row` says which of the
+    objective's rows these are; None is all.
     """
 
-    Z: Matrix
+    Z: Columns
     proba: Array
     weight: Array
     ridge: Array
+    row: Array | None = None
 
     @classmethod
     def at(cls, objective: Objective, point: Point, n_sampled: int | None = None) -> Self:
@@ -47,111 +51,134 @@ class Curvature:
         passed = (chance * 2.0**30).astype(np.int64).cumsum() >> 30
         row = (passed[1:] != passed[:-1]).nonzero()[0] + 1
         row = np.append(0, row) if passed[0] else row
-        Z = objective.Z[:, row] if sparse.issparse(objective.Z) else objective.Z.take(row, axis=1)
-        return cls(Z, proba.take(row, axis=1), weight[row] / chance[row], objective.ridge)
+        Z = objective.Z.of_rows(row)
+        return cls(Z, proba.take(row, axis=1), weight[row] / chance[row], objective.ridge, row)
 
     def without_flat_rows(self) -> Self:
-        """Drop the rows that add next to nothing beside the ridge, if they are many."""
-        importance = self.row_curvature().sum(axis=0)
+        """Drop from all rows those that add next to nothing beside the ridge, if they are many."""
+        importance = self.row_curvature.sum(axis=0)
         row = (importance > 1e-4 * importance.mean()).nonzero()[0]
-        if not self.ridge.any() or not 0 < len(row) < 0.8 * len(importance):
+        if not self.ridge.any() or not 0 < len(row) < 0.6 * len(importance):
             return self
-        return type(self)(self.Z[:, row], self.proba[:, row], self.weight[row], self.ridge)
+        proba = self.proba.take(row, axis=1)
+        return type(self)(self.Z.of_rows(row), proba, self.weight[row], self.ridge, row)
 
-    def on_columns(self, columns: Array) -> Self:
+    def of_columns(self, column: Array) -> Self:
         """Return the curvature in only the (n,) given columns."""
-        if len(columns) == len(self.ridge):
+        if len(column) == len(self.ridge):
             return self
-        return type(self)(self.Z[columns], self.proba, self.weight, self.ridge[columns])
+        return replace(self, Z=self.Z.of_columns(column), ridge=self.ridge[column])
 
+    @cached_property
+    def likeliest_cell(self) -> Array:
+        """The (rows,) flat places in `proba` of each row's largest."""
+        return self.proba.argmax(axis=0) * len(self.weight) + np.arange(len(self.weight))
+
+    @cached_property
+    def _complement(self) -> Array:
+        """The (scores, rows) ``1 - proba``; near 1, as the sum of the others, for its digits."""
+        complement = 1 - self.proba
+        if len(complement) > 1:
+            is_small = self.proba < 0.9
+            np.copyto(complement, (self.proba * is_small).sum(axis=0), where=~is_small)
+        return complement
+
+    @cached_property
     def row_curvature(self) -> Array:
-        """Return the (scores, rows) second derivatives of the loss in each score."""
-        return self.proba * (1 - self.proba) * self.weight
+        """The (scores, rows) second derivatives of the loss in each score."""
+        return self.proba * self._complement * self.weight
 
-    def diagonal(self) -> Array:
-        """Return the (scores, columns) diagonal."""
-        return self.row_curvature() @ (self.Z * self.Z).T + self.ridge
+    def response(self, scores: Array) -> Array:
+        """Return how a (scores, rows) change of scores moves the weighted probabilities."""
+        if len(scores) == 1:
+            return scores * self.row_curvature
+        # Only differences matter, and those from the likeliest class do not cancel.
+        change = scores - scores.take(self.likeliest_cell)
+        change -= np.einsum("kr,kr->r", change, self.proba)
+        change *= self._weighted_proba
+        return change
+
+    @cached_property
+    def _weighted_proba(self) -> Array:
+        return self.proba * self.weight
 
     def times(self, direction: Array) -> Array:
         """Return the Hessian's product with a (scores, columns) direction."""
-        change = self.proba * (direction @ self.Z)
-        change -= self.proba * change.sum(axis=0)
-        change *= self.weight
-        return change @ self.Z.T + self.ridge * direction
+        return self.Z.sums(self.response(self.Z.scores(direction))) + self.ridge * direction
+
+    def diagonal(self) -> Array:
+        """Return the (scores, columns) diagonal."""
+        return self.Z.sums_of_squares(self.row_curvature) + self.ridge
 
     def matrix(self, free: Array | None = None) -> Array:
         """Return the Hessian of the weights flagged in (scores, columns) `free`, or of all."""
         n_scores, n_columns = len(self.proba), len(self.ridge)
-        columns = [slice(None)] * n_scores if free is None else [mask.nonzero()[0] for mask in free]
-        sizes = [n_columns] * n_scores if free is None else free.sum(axis=1)
-        size = int(np.sum(sizes))
-        hessian = np.zeros((size, size))
-        if n_scores > 1:
-            hessian -= self._outer_part(columns, size)
-        end = 0
-        for part, width, curvature in zip(columns, sizes, self.row_curvature(), strict=True):
-            own, end = slice(end, end + width), end + width
-            hessian[own, own] = gram(self.Z[part], curvature) + np.diag(self.ridge[part])
+        if free is None or free.all():
+            parts, ridge = [slice(None)] * n_scores, np.tile(self.ridge, n_scores)
+            ends = range(n_columns, n_columns * n_scores + 1, n_columns)
+        else:
+            parts, ridge = [mask.nonzero()[0] for mask in free], self.ridge[free.nonzero()[1]]
+            ends = free.sum(axis=1).cumsum().tolist()
+        places = list(map(slice, [0, *ends], ends))
+        hessian = np.zeros((len(ridge), len(ridge)))
+        for rows, Z in self._blocks(len(ridge)):
+            if n_scores > 1:
+                between = _outer_products(Z, parts, self.proba[:, rows] * self.weight[rows] ** 0.5)
+                for own in places:
+                    between[own, own] = 0
+                hessian -= between
+            for part, own, curvature in zip(parts, places, self.row_curvature, strict=True):
+                hessian[own, own] += gram(Z[part], curvature[rows])
+        hessian.ravel()[:: len(ridge) + 1] += ridge
         return hessian
 
-    def _outer_part(self, columns: list[slice] | list[Array], size: int) -> Array:
-        """Return the (size, size) sum over rows of ``weight * (p ⊗ z)(p ⊗ z)'``."""
-        factor = self.proba * np.sqrt(self.weight)
-        if sparse.issparse(self.Z):
-            parts = zip(columns, factor, strict=True)
-            stacked = sparse.vstack([self.Z[part] * scale for part, scale in parts], format="csr")
-            return (stacked @ stacked.T).toarray()
-        total = np.zeros((size, size))
-        width = max(256, _BLOCK_CELLS // max(size, 1))
-        for first in range(0, len(self.weight), width):
-            rows = slice(first, first + width)
-            parts = zip(columns, factor, strict=True)
-            stacked = np.concatenate([self.Z[part, rows] * scale[rows] for part, scale in parts])
-            total += stacked @ stacked.T
-        return total
+    def root(self, free: Array) -> Array:
+        """Return a triangular R whose ``R.T @ R`` is `matrix`, without forming that.
+
+        The Hessian squares the columns' condition number, so R holds twice as many digits. It is
+        the QR factor of the vectors ``sqrt(weight * p[k]) * (e_k - p) ⊗ z``, over rows and classes.
+        """
+        root = np.diag(self.ridge[free.nonzero()[1]] ** 0.5)
+        n_scores = len(self.proba)
+        for rows, Z in self.Z.blocks(max(len(root), _BLOCK_CELLS // free.size)):
+            for k in range(n_scores):
+                factor = -self.proba[:, rows]
+                factor[k] = self._complement[k, rows]
+                factor *= np.sqrt(self._weighted_proba[k, rows])
+                if n_scores == 1:
+                    factor = np.sqrt(self.row_curvature[:, rows])
+                score, column = free.nonzero()
+                root = with_rows(root, (factor[score] * dense(Z[column])).T)
+        return root
+
+    def _blocks(self, size: int) -> Iterator[tuple[slice, Matrix]]:
+        """Yield the rows in blocks, as dense arrays unless sparse products are faster."""
+        Z = self.Z
+        if Z.is_sparse and Z.stored.nnz < DENSE_SHARE * Z.shape[0] * Z.shape[1]:
+            yield slice(None), Z.stored
+            return
+        for rows, block in Z.blocks(max(512, size, _BLOCK_CELLS // max(size, 1))):
+            yield rows, dense(block)
+
+
+def _outer_products(Z: Matrix, parts: list[slice] | list[Array], factor: Array) -> Array:
+    """Return the sum over rows of ``(f ⊗ z)(f ⊗ z)'``, with each score's part of the columns."""
+    if sparse.issparse(Z):
+        scaled = [Z[part] * each for part, each in zip(parts, factor, strict=True)]
+        stacked = sparse.vstack(scaled, format="csr")
+    elif isinstance(parts[0], slice):
+        stacked = (factor[:, None] * Z).reshape(-1, Z.shape[1])
+    else:
+        stacked = np.concatenate([Z[part] * each for part, each in zip(parts, factor, strict=True)])
+    return dense(stacked @ stacked.T)
+
+
+def with_rows(root: Array, rows: Array) -> Array:
+    """Return the (size, size) QR factor of a matrix with this factor and (n, size) more rows."""
+    return np.asarray(np.linalg.qr(np.vstack([root, rows]), "r"))
 
 
 def gram(Z: Matrix, weight: Array) -> Array:
     """Return the dense (columns, columns) ``Z diag(weight) Z'`` for non-negative weights."""
     scaled = Z * np.sqrt(weight)
     return dense(scaled @ scaled.T)
-
-
-def without_zeros(diagonal: Array) -> Array:
-    """Give weights with no curvature a little, so that any gradient that they have moves them."""
-    return np.where(diagonal > 1e-290, diagonal, 1e-10)
-
-
-class Factored:
-    """A positive semi-definite matrix, ready to solve with."""
-
-    def __init__(self, matrix: Array, jitter: float = JITTER) -> None:
-        self._scale = 1 / np.sqrt(without_zeros(matrix.diagonal()))
-        unit = matrix * self._scale * self._scale[:, None]
-        for attempt in range(10):
-            np.fill_diagonal(unit, 1 + jitter * 100.0**attempt)
-            self._factor, failed = dpotrf(unit.T, lower=True, clean=False)
-            if not failed:
-                return
-        raise ValueError("The Hessian overflowed; X holds values too large for a linear model.")
-
-    def solve(self, vector: Array) -> Array:
-        """Return the matrix's inverse times `vector`, flattened and shaped back like it."""
-        solution = dpotrs(self._factor, vector.ravel() * self._scale, lower=True)[0]
-        return (solution * self._scale).reshape(vector.shape)
-
-
-def factored_hessian(curvature: Curvature) -> Factored:
-    """Factor the whole Hessian of a smooth objective.
-
-    Adding the same to every class's weight changes no probability. The gradient has no part in
-    such directions, so giving them curvature removes the singularity and changes no step.
-    """
-    hessian, n_scores = curvature.matrix(), len(curvature.proba)
-    if n_scores > 1:
-        n_columns = len(curvature.ridge)
-        typical = hessian.diagonal().reshape(n_scores, n_columns).mean(axis=0) / n_scores
-        column = np.arange(n_columns)
-        blocks = hessian.reshape(n_scores, n_columns, n_scores, n_columns)
-        blocks[:, column, :, column] += typical[:, None, None]
-    return Factored(hessian)

@@ -1,101 +1,235 @@
-"""What the solvers share: how a run is watched, when it is over, and the line search."""
+"""The loop that finds the optimum: take a Newton step, until a duality gap proves it is over."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._logistic.objective import Objective, Point
+from arraywood._logistic import coordinates, costs
+from arraywood._logistic.conjugate import ConjugateSteps
+from arraywood._logistic.duality import gradient_rounding, prove
+from arraywood._logistic.lasso import working_set
+from arraywood._logistic.line_search import line_search
+from arraywood._logistic.objective import Objective, Point, steepest
+from arraywood._logistic.separation import separating_columns
+from arraywood._logistic.stored import StoredSteps, sample_size
 
-#: Relative rounding error of the objective.
-_ROUNDING = 8 * 2.0**-52
-#: A mean loss this small, without a penalty, would only go on to zero.
+Outcome = Literal["converged", "max_iter", "stalled", "crawling", "diverged", "interrupted"]
+
+#: A mean loss this small, without a penalty, may be on its way to zero.
 _VANISHING_LOSS = 1e-9
 #: A penalised objective gets this low only when all the weight is on one class.
 _ZERO = 1e-18
+#: The least relative gap that a run aims for, and the least that it is blamed for missing.
+_FINEST_GAP, _FINE_GAP = 1e-20, 1e-10
+#: Steps after which a run is taken to be hard, and steps without progress that end it.
+_EASY_STEPS, _IDLE_STEPS = 30, 8
+#: Up to this many weights, the Hessian is always stored.
+_FEW_WEIGHTS = 100
 
 
 class Solution(NamedTuple):
     """Where a solver stopped, and why. `W` is (scores, columns).
 
-    `receding` flags the (rows,) rows whose margins the last step still widened, if any could be.
+    `gap` bounds the distance to the optimum, relative to the objective. `separating` holds the
+    (n,) columns that separate the classes, if that leaves the objective without an optimum.
     """
 
     W: Array
     n_iter: int
-    outcome: Literal["converged", "max_iter", "stalled", "diverged", "interrupted"]
+    outcome: Outcome
+    method: str
+    gap: float = 1.0
+    separating: Array | None = None
     losses: list[float] | None = None
-    receding: Array | None = None
+    #: Whether the run needed more than ordinary care.
+    is_hard: bool = False
 
 
 @dataclass
 class Run:
     """The limits of one run of a solver.
 
-    Attributes
-    ----------
-    report : callable
-        Called with the objective's value and the weights after each iteration; True stops.
+    `report` is called with the objective's value and the weights after each iteration; True stops.
     """
 
     tol: float
     max_iter: int
     report: Callable[[float, Array], bool] = field(default=lambda value, W: False)
-    _last_gap: float = np.inf
-
-    def is_over(self, objective: Objective, point: Point, gap: float) -> bool:
-        """Whether the estimated `gap` to the optimum is small enough to stop.
-
-        The test is relative to the objective, so it ignores units. It allows for an estimate
-        ten times too low: the gap ends below ``tol**2`` of the objective.
-        """
-        if point.value < (_ZERO if objective.is_penalised else _VANISHING_LOSS):
-            return True
-        stuck_in_rounding = self._last_gap / 2 < gap < _ROUNDING * point.value
-        self._last_gap = gap
-        return stuck_in_rounding or gap <= 0.1 * self.tol**2 * point.value + 1e-24
 
 
-def finish(objective: Objective, point: Point, step: Array, run: Run, n_iter: int) -> Solution:
-    """End a converged run, taking its last (scores, columns) step unless that would do harm.
-
-    The columns lie within [-1, 1], so a short step moves no score far and needs no checking.
-    """
-    W, receding = point.W + step, None
-    if np.abs(step).sum(axis=1).max() > 0.1:
-        receding = objective.margins(step).max(axis=0) > 0.1
-        if not objective.at(W).value <= point.value:
-            W = point.W
-    run.report(point.value, W)
+def minimise(objective: Objective, W: Array, run: Run) -> Solution:
+    """Minimise from (scores, columns) weights."""
+    # A trial step may overflow. The line search then sees that it is no better.
+    with np.errstate(all="ignore"):
+        descent = _Descent(
+            objective, _head_start(objective, W) if run.max_iter else objective.at(W), run
+        )
+        outcome, n_iter = None, 0
+        while outcome is None and n_iter < run.max_iter:
+            outcome, n_iter = descent.advance(n_iter), n_iter + 1
+            if run.report(descent.point.value, descent.W):
+                outcome = outcome or "interrupted"
+        separating = descent.separating(is_finished=outcome in ("converged", "stalled"))
+    method = "lbfgs" if descent.is_stored and not objective.has_lasso else "newton"
     return Solution(
-        W, n_iter, "converged", receding=receding if point.value >= _VANISHING_LOSS else None
+        descent.W,
+        n_iter,
+        outcome or "max_iter",
+        method,
+        descent.gap,
+        separating,
+        is_hard=descent.care > 1,
     )
 
 
-def line_search(
-    objective: Objective, point: Point, step: Array, slope: float, *, may_extend: bool
-) -> tuple[Point | None, float]:
-    """Return a better point along a (scores, columns) step, and the multiple of it taken.
+class _Descent:
+    """One run. Its *care* rises whenever the steps promise little and yet prove nothing.
 
-    `slope` is the objective's derivative along the step. None means that nothing was better.
+    0. Steps may use an old Hessian, a sample of the rows, or damping.
+    1. Each step uses the exact Hessian.
+    2. Singular Hessians are solved by their square root, and line searches are thorough.
     """
-    length = 1.0
-    for _ in range(60):
-        trial = objective.at(point.W + length * step)
-        rise = trial.value - point.value
-        if rise <= 1e-4 * length * slope + _ROUNDING * point.value:
+
+    def __init__(self, objective: Objective, point: Point, run: Run) -> None:
+        self._objective, self.point, self.W = objective, point, point.W
+        self._wanted_gap = max(run.tol**2, _FINEST_GAP)
+        self._stored, self._conjugate = StoredSteps(objective), ConjugateSteps(objective)
+        self.care, self.gap, self.is_stored = 0, 1.0, False
+        self._accuracy, self._caution, self._n_idle = 0.3, 0.0, 0
+        self._separating: Array | None = None
+        self._knows_separation = objective.is_penalised
+
+    def advance(self, iteration: int) -> Outcome | None:
+        """Take one step, and return the outcome if the run is over."""
+        objective, point, care, last_gap = self._objective, self.point, self.care, self.gap
+        is_vanishing = point.value < (_ZERO if objective.is_penalised else _VANISHING_LOSS)
+        if is_vanishing and (objective.is_penalised or self.separating() is not None):
+            return "converged"
+        free = working_set(objective, point)
+        self.is_stored = self._should_store(free)
+        steps = self._stored if self.is_stored else self._conjugate
+        step = steps.step(point, free, care, self._accuracy, self._damping())
+        slope = objective.slopes(point, step)[1]
+        promise = -slope / max(point.value, 1e-300)
+        self._accuracy = min(max(abs(promise) ** 0.25, 0.01), 0.3)
+
+        if not promise > self._wanted_gap:
+            self.gap = self._prove(steps, step)
+            if self.gap <= self._wanted_gap:
+                self._take_last_step(step)
+                return "converged"
+            if care and self.separating() is not None:
+                return "converged"
+            self._accuracy = min(max(0.3 * (self._wanted_gap / self.gap) ** 0.5, 1e-4), 0.1)
+            self.care += self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
+
+        self.point, length = line_search(objective, point, step, slope, is_thorough=care > 1)
+        self.W = self.point.W
+        steps.record(point, self.point, length)
+        if length < 0.1:
+            self._caution = max(3 * self._caution, 0.3)
+        elif length >= 1:
+            self._caution *= (self._caution > 1e-4) / (10 * length)
+        has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
+        # An extreme row can recede for a long way before the objective shows it.
+        has_moved = length * np.abs(step).max() > 0.3 and np.abs(step).max() < 100
+        self._n_idle = 0 if has_gained or has_moved else self._n_idle + 1
+        is_slow = self.is_stored and iteration >= _EASY_STEPS + 10 * care
+        self.care += length == 0 or is_slow or self._n_idle > 1
+        if self._n_idle < _IDLE_STEPS:
+            return None
+        return "converged" if self.gap <= _FINE_GAP else "stalled"
+
+    def separating(self, *, is_finished: bool = True) -> Array | None:
+        """Return the (n,) columns that separate the classes, if any do and there is no penalty."""
+        if not self._knows_separation:
+            self._separating = separating_columns(self._objective, self.W, is_finished=is_finished)
+            self._knows_separation = True
+        return self._separating
+
+    def _damping(self) -> Array:
+        """Return the (columns,) curvature that keeps each weight's step below about 1 / caution.
+
+        A rare class or an extreme row has next to no curvature, until a long step wakes it.
+        """
+        objective, point = self._objective, self.point
+        caution = self._caution + 0.2 * objective.has_lasso
+        if self.care or not caution:
+            return np.zeros(point.W.shape[1])
+        return caution * np.abs(steepest(point.W, point.gradient, objective.lasso)).max(axis=0)
+
+    def _should_store(self, free: Array) -> bool:
+        """Whether to store the Hessian: if that is cheap, or products have cost a few Hessians."""
+        objective, size = self._objective, int(free.sum())
+        if size > costs.MAX_STORED:
+            return False
+        if objective.has_lasso and self.care < 2 and coordinates.is_worthwhile(objective):
+            return False
+        # A proof without a penalty needs an exact solve, so there any trouble is reason enough.
+        if size <= _FEW_WEIGHTS or self.care > objective.is_penalised:
+            return True
+        if self.is_stored and not objective.has_lasso:
+            return True
+        Z = objective.Z
+        n_rows = min(Z.shape[1], sample_size(min(size, Z.shape[0])))
+        n_factors = 40 if objective.has_lasso else 1
+        cost = costs.hessian(Z, n_rows, size) + n_factors * costs.factoring(size)
+        return 6 * cost <= self._conjugate.seconds + 30 * costs.product(Z, len(free))
+
+    def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:
+        """Return the duality gap relative to the objective, and note if the classes overlap."""
+        objective, point = self._objective, self.point
+        step = steps.plain_step(point, step)
+        rounding = (
+            gradient_rounding(objective, point) if self.care or not objective.is_penalised else None
+        )
+        proof = prove(objective, point, steps.curvature, step, rounding)
+        gap = proof.gap / point.value
+        # Positive probabilities that balance every column exist only if nothing separates
+        # (Stiemke's lemma). Tiny ones are lost in rounding, unless the equations are sound.
+        if not self._knows_separation and gap < 1e-3 and proof.keeps_every_class:
+            least = (point.proba * objective.weight).min()
+            self._knows_separation = not steps.is_singular or least > 1e-11 * point.value
+        return gap
+
+    def _take_last_step(self, step: Array) -> None:
+        """Take a (scores, columns) step unless it does harm. A short one moves no score far."""
+        objective, W = self._objective, self.W + step
+        is_short = not objective.Z.adds_ones and np.abs(step).sum(axis=1).max() < 0.1
+        if is_short or objective.at(W).value <= self.point.value * (1 + 1e-15):
+            self.W = W
+
+
+def _head_start(objective: Objective, W: Array) -> Point:
+    """Return the point to start from: on tall data, a rough fit to every k-th row."""
+    stride = len(objective.weight) // sample_size(W.shape[1])
+    is_warm = W[:, :-1].any()
+    if stride < 4 or is_warm:
+        return objective.at(W)
+    row = np.arange(0, len(objective.weight), stride)
+    weight, Z = objective.weight[row] / objective.weight[row].sum(), objective.Z.of_rows(row)
+    # A little ridge keeps a column that the sample hardly sees from running away.
+    ridge = objective.ridge + 1e-3 * Z.sums_of_squares(weight[None])[0] / len(row)
+    sample = replace(
+        objective,
+        Z=Z,
+        target=objective.target[row],
+        weight=weight,
+        ridge=ridge,
+        has_free_intercept=False,
+    )
+    descent = _Descent(sample, start := sample.at(W), Run(0, 0))
+    for iteration in range(10):
+        before = descent.point.value
+        if descent.advance(iteration) or descent.point.value > 0.99 * before:
             break
-        # The minimum of the parabola through what is known, kept within safe bounds.
-        shrink = slope * length / (2 * (slope * length - rise))
-        length *= min(0.5, shrink) if shrink > 0.1 else 0.1
-    else:
-        return None, 0.0
-    # Where the loss falls exponentially, as on nearly separable rows, Newton steps are short.
-    while may_extend and 1 <= length < 4 and np.vdot(trial.gradient, step) < 0.3 * slope / length:
-        further = objective.at(point.W + 2 * length * step)
-        if not further.value < trial.value:
-            break
-        trial, length = further, 2 * length
-    return trial, length
+    point = objective.at(descent.W)
+    # If the other rows gain far less than the sample did, some of them are now badly wrong.
+    return (
+        point
+        if start.value - point.value > 0.5 * (start.value - descent.point.value)
+        else objective.at(W)
+    )

@@ -1,31 +1,36 @@
 """Full-batch gradient descent, as in the textbook or with a step that is always safe."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._logistic.curvature import Factored, gram
-from arraywood._logistic.descent import Run, Solution
-from arraywood._logistic.objective import Objective, Point, soft_threshold
-from arraywood._logistic.quadratic import MAX_FACTORED
+from arraywood._logistic import descent
+from arraywood._logistic.curvature import gram
+from arraywood._logistic.descent import Outcome, Run, Solution
+from arraywood._logistic.factors import Cholesky
+from arraywood._logistic.objective import Objective, Point, soft_threshold, steepest
+from arraywood._logistic.separation import separating_columns
+
+#: Most columns whose Gram matrix is worth factoring.
+_MAX_FACTORED = 1200
 
 
 def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | None) -> Solution:
     """Descend from (scores, columns) weights. No `learning_rate` means the safe step."""
     advance = _safe_step(objective) if learning_rate is None else _step(objective, learning_rate)
     losses: list[float] = []
-    outcome: Literal["converged", "max_iter", "diverged", "interrupted"] = "max_iter"
+    outcome: Outcome = "max_iter"
     with np.errstate(over="ignore", invalid="ignore"):
         point = objective.at(W)
         while len(losses) < run.max_iter and outcome == "max_iter":
             losses.append(point.value)
-            steepest, W = objective.steepest(point), advance(point)
-            if run.tol > 0 and learning_rate is None:
-                if run.is_over(objective, point, float(np.vdot(steepest, point.W - W))):
-                    outcome = "converged"
-            elif run.tol > 0 and np.abs(steepest).max() <= run.tol:
+            slope, W = steepest(point.W, point.gradient, objective.lasso), advance(point)
+            if learning_rate is None:
+                is_level = np.vdot(slope, point.W - W) <= 0.1 * run.tol**2 * point.value
+            else:
+                is_level = np.abs(slope).max() <= run.tol
+            if run.tol > 0 and is_level:
                 outcome = "converged"
             point = objective.at(W)
             if not np.isfinite(point.value):
@@ -37,7 +42,15 @@ def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | No
                 outcome = "interrupted"
     if outcome == "max_iter" and _is_unstable(np.array([*losses, point.value])):
         outcome = "diverged"
-    return Solution(W, len(losses), outcome, losses)
+    gap, separating = 0.0, None
+    if outcome == "converged" and learning_rate is None:
+        # Short steps prove nothing, so the optimum is found, and compared.
+        best = descent.minimise(objective, W, Run(run.tol, 100))
+        gap, separating = 1 - objective.at(best.W).value / point.value, best.separating
+        outcome = "converged" if gap <= max(100 * run.tol**2, 1e-10) else "crawling"
+    elif not objective.is_penalised:
+        separating = separating_columns(objective, W, is_finished=False)
+    return Solution(W, len(losses), outcome, "gd", gap, separating, losses)
 
 
 def _is_unstable(losses: Array) -> bool:
@@ -59,10 +72,10 @@ def _safe_step(objective: Objective) -> Callable[[Point], Array]:
     much of the Gram matrix bounds the Hessian (Böhning, 1992). Where a matrix will not do, the
     sums of its rows' magnitudes bound it in turn.
     """
-    Z = objective.Z
+    Z = objective.Z.whole()
     bend = objective.weight / (4 if objective.n_scores == 1 else 2)
-    if objective.has_lasso or Z.shape[0] > MAX_FACTORED:
+    if objective.has_lasso or Z.shape[0] > _MAX_FACTORED:
         bound = abs(Z) @ (bend * abs(Z).sum(axis=0)) + objective.ridge
         return _step(objective, 1 / np.where(bound > 0, bound, 1))
-    factored = Factored(gram(Z, bend) + np.diag(objective.ridge))
+    factored = Cholesky(gram(Z, bend) + np.diag(objective.ridge))
     return lambda point: point.W - np.array([factored.solve(row) for row in point.gradient])

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array
+from arraywood._logistic.columns import Columns
 
 #: exp overflows a little above this.
 _LARGEST_EXPONENT = 700.0
@@ -44,18 +45,24 @@ class Objective:
 
     Attributes
     ----------
-    Z : ndarray or CSR matrix of shape (columns, rows)
+    Z : Columns
     target, weight : ndarray of shape (rows,)
         Class indices, and positive weights that sum to 1.
     ridge, lasso : ndarray of shape (columns,)
+    has_free_intercept : bool
+        Whether the last column is ones, without a penalty.
+    offset : ndarray of shape (columns,), or 0
+        What centring took from each column of Z. It shows how many digits the data has.
     """
 
-    Z: Matrix
+    Z: Columns
     target: Array
     weight: Array
     n_scores: int
     ridge: Array
     lasso: Array
+    has_free_intercept: bool = False
+    offset: Array | float = 0.0
 
     @cached_property
     def has_lasso(self) -> bool:
@@ -68,26 +75,32 @@ class Objective:
         return self.has_lasso or bool(self.ridge.any())
 
     @cached_property
+    def class_weights(self) -> Array:
+        """The (classes,) total weights."""
+        return np.bincount(self.target, self.weight, max(2, self.n_scores))
+
+    @cached_property
     def _own_cell(self) -> Array:
         return self.target * len(self.target) + np.arange(len(self.target))
 
     @cached_property
-    def _wrong_sign(self) -> Array:
+    def wrong_sign(self) -> Array:
+        """With one row of scores: the (rows,) sign of a score that favours the wrong class."""
         return 1.0 - 2.0 * self.target
 
     def at(self, W: Array) -> Point:
         """Evaluate the objective and its gradient."""
-        scores = np.ascontiguousarray(W @ self.Z)
+        scores = self.Z.scores(W)
         loss, proba, residual = (self._sigmoid if self.n_scores == 1 else self._softmax)(scores)
         shrinkage = self.ridge * W
         value = loss + np.vdot(shrinkage, W) / 2
         if self.has_lasso:
             value += (np.abs(W) @ self.lasso).sum()
-        return Point(W, float(value), residual @ self.Z.T + shrinkage, proba)
+        return Point(W, float(value), self.Z.sums(residual) + shrinkage, proba)
 
     def _sigmoid(self, scores: Array) -> tuple[float, Array, Array]:
         """Return the loss, and the (1, rows) probabilities and weighted residuals."""
-        scores *= self._wrong_sign
+        scores *= self.wrong_sign
         loss = 0.0
         if scores.max() > _LARGEST_EXPONENT:
             loss = np.maximum(scores[0] - _LARGEST_EXPONENT, 0) @ self.weight
@@ -96,7 +109,7 @@ class Objective:
         loss += np.log1p(wrong[0]) @ self.weight
         wrong /= wrong + 1
         residual = wrong * self.weight
-        residual *= self._wrong_sign
+        residual *= self.wrong_sign
         return loss, wrong, residual
 
     def _softmax(self, scores: Array) -> tuple[float, Array, Array]:
@@ -116,22 +129,36 @@ class Objective:
         proba.ravel()[self._own_cell] = own_exp * inverse
         return loss, proba, residual
 
+    def residual_sizes(self, point: Point) -> Array:
+        """Return the (scores, rows) magnitudes of the weighted residuals that make the gradient."""
+        sizes = point.proba * self.weight
+        if self.n_scores > 1:
+            sizes.ravel()[self._own_cell] = 0
+            sizes.ravel()[self._own_cell] = sizes.sum(axis=0)
+        return sizes
+
     def margins(self, W: Array) -> Array:
         """Return how far each row's own score is above each other class's: (others, rows)."""
-        scores = np.ascontiguousarray(W @ self.Z)
+        scores = self.Z.scores(W)
         if self.n_scores == 1:
-            return -scores * self._wrong_sign
+            return -scores * self.wrong_sign
         other = (self.target + np.arange(1, self.n_scores)[:, None]) % self.n_scores
         return scores.take(self._own_cell) - np.take_along_axis(scores, other, axis=0)
 
-    def steepest(self, point: Point) -> Array:
-        """Return the shortest (scores, columns) subgradient: zero exactly at the optimum."""
+    def slopes(self, point: Point, step: Array) -> tuple[float, float]:
+        """Return the derivatives along a (scores, columns) step, just before and after a point."""
         if not self.has_lasso:
-            return point.gradient
-        at_zero = soft_threshold(point.gradient, self.lasso)
-        return np.where(point.W == 0, at_zero, point.gradient + self.lasso * np.sign(point.W))
+            return (slope := float(np.vdot(point.gradient, step))), slope
+        slope = float(np.vdot(point.gradient + self.lasso * np.sign(point.W), step))
+        corner = float((np.abs(step) * (point.W == 0) @ self.lasso).sum())
+        return slope - corner, slope + corner
+
+
+def steepest(W: Array, gradient: Array, lasso: Array) -> Array:
+    """Return the shortest subgradient, shaped like W. It is zero exactly at the optimum."""
+    return np.where(W == 0, soft_threshold(gradient, lasso), gradient + lasso * np.sign(W))
 
 
 def soft_threshold(values: Array, amount: Array) -> Array:
     """Move values toward zero by `amount`, and no further."""
-    return values - np.clip(values, -amount, amount)
+    return values - np.minimum(np.maximum(values, -amount), amount)

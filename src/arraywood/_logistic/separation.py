@@ -1,35 +1,112 @@
-"""Recognising data on which an unpenalised fit has no optimum."""
+"""Deciding whether an unpenalised fit has an optimum.
+
+A *margin* is how far a row's own score is above one other class's. The classes are *separable*
+if some direction raises a margin and lowers none: the loss then falls along it for ever. This
+depends on the rows alone, not on their weights.
+"""
 
 import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
 
-from arraywood._arrays import Array
-from arraywood._logistic.curvature import JITTER, Curvature
+from arraywood._arrays import Array, Matrix, dense
 from arraywood._logistic.objective import Objective
-from arraywood._logistic.quadratic import Quadratic
 
-#: A far outlier recedes for a few steps too, but then comes to rest.
-_STEPS = 6
+#: Up to this many weights a linear program is quick.
+_FEW_WEIGHTS = 200
+#: Margins this small, beside the terms that they are the sum of, are zero.
+_ROUNDING = 1e-11
 
 
-def is_separable(objective: Objective, W: Array, *, is_settled: bool) -> bool:
-    """Whether some direction raises margins and lowers none, judged near (scores, columns) W.
+def separating_columns(objective: Objective, W: Array, *, is_finished: bool) -> Array | None:
+    """Return (n,) columns that separate the classes, or None if the classes overlap.
 
-    If all classes are separable, the weights are such a direction. If only some rows are, then
-    once the rest of the fit `is_settled`, Newton's steps keep pointing along it.
+    (scores, columns) `W` is where a solver stopped, and only speeds up the search. A large fit
+    that was cut short is spared the linear program; None then means that none were found.
     """
+    Z, present = objective.Z.whole(), objective.class_weights.nonzero()[0]
+    n_features = Z.shape[0] - objective.has_free_intercept
+    if len(present) < 2:
+        return np.empty(0, dtype=np.intp)
+    alone = _separates_alone(Z[:n_features], objective.target, objective.has_free_intercept)
+    if alone.any():
+        return alone.nonzero()[0]
     margins = objective.margins(W)
-    if margins.min() > 0:
-        return True
-    if not is_settled or margins.max() < 8:
-        return False
-    for _ in range(_STEPS):
-        point, free = objective.at(W), np.ones(W.shape, dtype=bool)
-        model = Quadratic(Curvature.at(objective, point), free, JITTER)
-        step = model.solve(-point.gradient, free, accuracy=1e-6)
-        gain = objective.margins(step)
-        # A row that is already certain hardly steers the step, and an outlier may move far by it.
-        largest = gain[margins < 100].max(initial=0)
-        if largest < 1e-3:
-            return False
-        W = W + step / max(1, largest / 2)
-    return bool(gain[margins < 30].min(initial=0) > -1e-2 * largest)
+    if W.size > _FEW_WEIGHTS and margins.min() > 0:
+        spread = objective.Z.sums_of_magnitudes(np.ones((1, Z.shape[1])))[0]
+        influence = (np.abs(W).max(axis=0) * spread)[:n_features]
+        return np.argsort(-influence, kind="stable")[: np.count_nonzero(influence)]
+    if W.size > _FEW_WEIGHTS and not is_finished:
+        return None
+    target = present.searchsorted(objective.target)
+    direction = _separating_direction(_evened_out(Z), target, n_features, margins.min(axis=0))
+    if direction is None:
+        return None
+    size = np.abs(direction).max(axis=0)[:n_features]
+    return (size > 1e-9 * size.max()).nonzero()[0]
+
+
+def _separates_alone(Z: Matrix, target: Array, has_intercept: bool) -> Array:
+    """Flag the (features,) columns in which a threshold has one class on its side, and no other."""
+    parts = (Z[:, (target == each).nonzero()[0]] for each in np.unique(target))
+    ranges = np.array([[dense(Z.min(axis=1)).ravel(), dense(Z.max(axis=1)).ravel()] for Z in parts])
+    separates = np.zeros(Z.shape[0], dtype=bool)
+    for low, high in (ranges[:, 0], ranges[:, 1]), (-ranges[:, 1], -ranges[:, 0]):
+        second, highest = np.sort(high, axis=0)[-2:]
+        others_high = np.where(high == highest, second, highest)
+        if has_intercept:
+            separates |= (low >= others_high).any(axis=0) & (low.min(axis=0) < highest)
+        else:
+            separates |= ((low >= 0) & np.less_equal(others_high, 0)).any(axis=0) & ranges.any(
+                axis=(0, 1)
+            )
+    return separates
+
+
+def _evened_out(Z: Matrix) -> Matrix:
+    """Return Z as a sparse (rows, columns) matrix, scaled so that no value hides the others.
+
+    Each column is divided by its median magnitude, and then each row by its largest.
+    """
+    Z = sparse.csr_array(Z, copy=True)
+    Z.eliminate_zeros()
+    sizes = np.diff(Z.indptr)
+    column = np.arange(len(sizes)).repeat(sizes)
+    ordered = np.abs(Z.data)[np.lexsort([np.abs(Z.data), column])]
+    Z.data /= ordered[(Z.indptr[:-1] + (sizes - 1) // 2)[column]]
+    Z.data /= dense(abs(Z).max(axis=0)).ravel()[Z.indices]
+    return Z.T.tocsr()
+
+
+def _separating_direction(X: Matrix, target: Array, n_features: int, hint: Array) -> Array | None:
+    """Return (classes - 1, columns) weights that separate, with few features, or None.
+
+    The linear program is: keep all margins at 0 or more, and make their mean 1. It starts from the
+    rows with the lowest (rows,) `hint`, and takes in further ones only when a solution fails them.
+    """
+    n_classes, (n_rows, n_columns) = target.max() + 1, X.shape
+    own = target == np.arange(n_classes)[:, None]
+    mean_margin = ((own * n_classes - 1.0) @ X)[1:].ravel() / n_rows
+    price = np.tile(np.arange(n_columns) < n_features, 2 * (n_classes - 1)) + 1e-6
+    batch = max(200, 4 * n_columns)
+    is_taken = np.zeros(own.shape, dtype=bool)
+    is_taken[:, np.argsort(hint, kind="stable")[:batch]] = True
+    is_taken &= ~own
+    while True:
+        other, row = is_taken.nonzero()
+        blocks = [X[row] * (own[k, row] * 1.0 - (other == k))[:, None] for k in range(1, n_classes)]
+        margins = sparse.vstack([sparse.hstack(blocks), sparse.csr_array(mean_margin[None])])
+        least = np.append(np.zeros(len(row)), 1)
+        options = {"primal_feasibility_tolerance": 1e-10}
+        result = linprog(price, sparse.hstack([-margins, margins]), -least, options=options)
+        if result.x is None:
+            return None
+        direction = np.subtract(*result.x.reshape(2, n_classes - 1, n_columns))
+        weights = np.vstack([np.zeros(n_columns), direction])
+        scores, sizes = weights @ X.T, np.abs(weights) @ abs(X).T
+        margin = (scores * own).sum(axis=0) - scores
+        fails = margin < -_ROUNDING * (sizes + (sizes * own).sum(axis=0))
+        new = (fails & ~is_taken).ravel().nonzero()[0]
+        if not len(new):
+            return None if fails.any() else direction
+        is_taken.ravel()[new[np.argsort(margin.take(new))[: batch * (n_classes - 1)]]] = True

@@ -24,11 +24,12 @@ ESTIMATORS: dict[str, Any] = {
 
 def _fitted_attributes(kind: Any) -> tuple[set[str], set[str]]:
     """Return the fitted attributes that an estimator always has, and those that it may have."""
-    always, sometimes = {"n_features_in_"}, {"feature_names_in_"}
+    always = {"n_features_in_", "categories_", "is_categorical_", "feature_kinds_"}
+    sometimes = {"feature_names_in_"}
     if kind is LogisticRegression:
         always |= {"classes_", "intercept_", "n_iter_", "separable_", "solver_"}
         return always, sometimes | {"loss_curve_"}
-    always |= {"n_outputs_", "categories_", "is_categorical_", "feature_kinds_"}
+    always |= {"n_outputs_"}
     if has_classes := issubclass(kind, ClassifierMixin):
         always |= {"classes_", "n_classes_"}
     if not issubclass(kind, Forest):
@@ -51,13 +52,13 @@ def check_state(kind: Any, attributes: dict[str, Any], packed: dict[str, Any]) -
         names = attributes["feature_names_in_"]
         is_valid = _is_array(names, "O", (n_features,)) and all(isinstance(n, str) for n in names)
         _require(is_valid, "feature_names_in_")
+    _check_columns(attributes)
     if kind is LogisticRegression:
         _check_logistic(attributes, packed)
         return
     _require(_is_count(attributes["n_outputs_"], MAX_FEATURES), "n_outputs_")
     if "classes_" in always:
         _check_classes(attributes)
-    _check_columns(attributes)
     if issubclass(kind, Forest):
         _check_forest(packed, n_features)
 
@@ -83,13 +84,33 @@ def _check_logistic(attributes: dict[str, Any], packed: dict[str, Any]) -> None:
     classes = attributes["classes_"]
     _require(_is_distinct(classes) and len(classes) >= 2, "classes_")
     n_scores = 1 if len(classes) == 2 else len(classes)
+    n_terms = _checked_term_count(attributes, packed["terms"])
+    means, total = packed["term_means"], packed["total_weight"]
+    _require(means is None or _is_array(means, "f", (n_terms,)), "term_means")
+    _require(total is None or type(total) is float, "total_weight")
     for name, value, shape in (
-        ("coef_", packed["coef"], (n_scores, attributes["n_features_in_"])),
+        ("coef_", packed["coef"], (n_scores, n_terms)),
         ("intercept_", attributes["intercept_"], (n_scores,)),
     ):
         _require(_is_array(value, "f", shape) and np.isfinite(value).all(), name)
     _require(_is_array(attributes["n_iter_"], "i", (1,)), "n_iter_")
     _require(type(packed["sparse"]) is type(attributes["separable_"]) is bool, "a flag")
+
+
+def _checked_term_count(attributes: dict[str, Any], terms: Any) -> int:
+    n_features, categories = attributes["n_features_in_"], attributes["categories_"]
+    _require((terms is None) == (categories is None), "terms")
+    if terms is None:
+        return int(n_features)
+    sizes, has_reference = terms["sizes"], terms["has_reference"]
+    _require(_is_array(sizes, "i", (n_features,)), "terms")
+    _require(_is_array(has_reference, "b", (n_features,)), "terms")
+    for levels, size, first in zip(categories, sizes, has_reference, strict=True):
+        is_valid = (
+            (size, first) == (1, 0) if levels is None else size + first - len(levels) in (0, 1)
+        )
+        _require(is_valid and size >= 0, "terms")
+    return int(sizes.sum())
 
 
 def _check_classes(attributes: dict[str, Any]) -> None:

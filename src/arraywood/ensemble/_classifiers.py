@@ -7,11 +7,11 @@ import sklearn.ensemble
 from sklearn.metrics import accuracy_score
 
 from arraywood._arrays import Array, Matrix
+from arraywood._base import Contributions
 from arraywood._cart import LeafTable, elected_classes, mean_predictions
 from arraywood.ensemble._forest import Forest
 from arraywood.ensemble._threads import for_chunks
 from arraywood.tree import DecisionTreeClassifier, ExtraTreeClassifier
-from arraywood.tree._base import Contributions
 from arraywood.tree._parameters import with_parameters
 from arraywood.tree._targets import PredictsClasses
 
@@ -86,7 +86,7 @@ class ForestClassifier(PredictsClasses, Forest):
         Raises
         ------
         ValueError
-            For categorical or date columns, hard voting, or ``tie_break="first_seen"``.
+            For hard voting, ``tie_break="first_seen"``, or columns that it cannot represent.
         """
         if self.voting == "hard":
             raise ValueError("scikit-learn's forest cannot represent voting='hard': it averages.")

@@ -16,14 +16,15 @@ from arraywood._cart import (
     leaves,
     mean_predictions,
 )
-from arraywood._conversion import fitted_twin, refuse_categories, unfitted_twin
+from arraywood._conversion import preferred_sparse_type
 from arraywood._inputs.features import set_encoding
-from arraywood._sklearn_private import preferred_sparse_type, set_bootstrap_state
+from arraywood._sklearn_private import set_bootstrap_state
 from arraywood.ensemble._threads import for_chunks
 from arraywood.tree._base import TreeBased
 from arraywood.tree._lone import LoneTree
 from arraywood.tree._model import Membership, TreeModel
 from arraywood.tree._rules import feature_count
+from arraywood.tree._twin import tree_twin, twin_with_columns
 
 
 class _Shown(NamedTuple):
@@ -107,13 +108,12 @@ class FittedForest(TreeBased):
         Raises
         ------
         ValueError
-            For categorical or date columns.
+            For date columns; and for levels, before scikit-learn 1.10 or above 255 in a column.
         """
         self._fitted()
-        refuse_categories(self)
-        twin = fitted_twin(self, unfitted_twin(self, self._their_class))
+        twin = twin_with_columns(self)
         twin.estimator_ = twin.estimator
-        twin.estimators_ = [tree.to_sklearn() for tree in self.estimators_]
+        twin.estimators_ = [tree_twin(tree, encodes=False) for tree in self.estimators_]
         set_bootstrap_state(twin, self._sampler.n_rows, self._sampler.n_draws, self._sampler.weight)
         return twin
 

@@ -71,7 +71,7 @@ class Forest(CallbackSupportMixin, FittedForest):
     categorical_split: str = "guarded"
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Grow the forest.
 
         Parameters
@@ -81,6 +81,8 @@ class Forest(CallbackSupportMixin, FittedForest):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative. With `bootstrap`, the relative chance of drawing each row.
+        **params
+            Metadata for callbacks, under the metadata routing of scikit-learn 1.10 or later.
 
         Returns
         -------
@@ -120,7 +122,7 @@ class Forest(CallbackSupportMixin, FittedForest):
         )
 
         n_new = self.n_estimators - n_kept
-        progress = Progress(self, "tree", n_new, X=X, y=y, sample_weight=sample_weight)
+        progress = Progress(self, "tree", n_new, X, y, sample_weight, params)
         if n_new:
             self._grow(self._training(matrix, target, self._sampler), n_kept, progress)
         for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):

@@ -11,22 +11,28 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array, Matrix, dense
-from arraywood._base import Estimator, all_or_nothing
-from arraywood._conversion import fitted_twin
+from arraywood._base import Contributions, Estimator, all_or_nothing
+from arraywood._conversion import fitted_twin, preferred_sparse_type, refuse_encoded_columns
+from arraywood._inputs.encoding import Encoding
 from arraywood._logistic.descent import Run
-from arraywood._logistic.separation import is_separable
 from arraywood._progress import Progress
-from arraywood._sklearn_private import Interval, StrOptions, preferred_sparse_type
+from arraywood._sklearn_private import Hidden, Interval, StrOptions
 from arraywood.linear_model import _problem, _solving
 from arraywood.linear_model._summary import coefficient_table
+from arraywood.linear_model._terms import Terms, prediction_terms, term_names, training_terms
 from arraywood.linear_model._twin import logistic_twin
+from arraywood.linear_model._warnings import warn_of_outcome
+
+# The default of some parameters in scikit-learn 1.10, whose get_params() may be passed to ours.
+_UNSET = Hidden(StrOptions({"deprecated"}))
 
 
 class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     """Logistic regression that reaches its optimum, with the interface of scikit-learn's.
 
     It minimises ``sum(weight * loss) + ((1 - l1_ratio) / 2 * ||W||**2 + l1_ratio * ||W||_1) / C``
-    with a sigmoid for two classes and a softmax for more. X need not be scaled.
+    with a sigmoid for two classes and a softmax for more. X need not be scaled, and its text
+    and categorical columns get a coefficient for each level.
 
     Parameters
     ----------
@@ -34,13 +40,15 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         If given, it decides the kind of penalty instead of `l1_ratio` and `C`.
     C : float, default=1.0
         Inverse strength of the penalty; ``np.inf`` for none.
+    alpha : float, default=1.0
+        ``1 / C``, as scikit-learn has it from 1.10; 0 for no penalty. Set only one of the two.
     l1_ratio : float, default=0.0
         0 for ridge, 1 for lasso, between for the elastic net.
     dual : bool, default=False
         Only with ``solver="liblinear"``. It has no bearing on the optimum.
     tol : float, default=1e-4
-        The fit ends within about ``tol**2`` of the optimum, relative to the objective. With a
-        numeric `learning_rate` it ends when no gradient exceeds `tol`.
+        The fit ends once it is proven within ``tol**2`` of the optimum, relative to the objective.
+        With a numeric `learning_rate` it ends when no gradient exceeds `tol`.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         Under ``solver="liblinear"``, the intercept is penalised as the weight of a column of
@@ -57,26 +65,34 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     verbose : int, default=0
         Print the objective after each iteration.
     warm_start : bool, default=False
-        Start from the last fit's coefficients.
+        Start from the last fit's coefficients, unless they fit worse than none.
     n_jobs : int, default=None
         Has no bearing: BLAS chooses its own threads.
     learning_rate : "auto" or float, default="auto"
         For ``solver="gd"``: the step on the mean loss and the data as given, or with "auto" a
         preconditioned step that never raises the loss.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold levels: a data frame's text and categorical ones; or names, indices
+        or a mask.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    coef_ : ndarray of shape (1, n_terms) or (n_classes, n_terms)
+    terms_ : ndarray of shape (n_terms,)
+        What each coefficient is for: a column of numbers, or a level such as ``home[RENT]``.
+        Without a penalty, a column's first level is its reference and has no term.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     n_iter_ : ndarray of shape (1,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X has column names that are all strings.
+    feature_kinds_, is_categorical_, categories_
+        As for the trees.
     solver_ : {"lbfgs", "newton", "gd"}
         The solver that ran.
     separable_ : bool
-        Whether an unpenalised fit found that the data gives it no finite optimum.
+        Whether the fit has no penalty, and the data gives it no finite optimum.
     loss_curve_ : list of float
         For ``solver="gd"``: the mean loss, with any penalty, before each step.
 
@@ -88,15 +104,16 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     """
 
     _family = "logistic"
-    _packed_attributes: ClassVar = ("coef_",)
+    _packed_attributes: ClassVar = ("coef_", "_encoding", "_terms", "_term_means", "_total_weight")
     _parameter_constraints: ClassVar = {
         "penalty": [StrOptions({"l1", "l2", "elasticnet", "deprecated"}), None],
-        "C": [Interval(Real, 0, None, closed="right")],
+        "C": [Interval(Real, 0, None, closed="right"), _UNSET],
+        "alpha": [Interval(Real, 0, None, closed="left")],
         "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "dual": ["boolean"],
+        "dual": ["boolean", _UNSET],
         "tol": [Interval(Real, 0, None, closed="left")],
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither"), _UNSET],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "random_state": ["random_state"],
         "solver": [StrOptions({"auto", "gd", *_problem.THEIR_SOLVERS})],
@@ -105,14 +122,21 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         "warm_start": ["boolean"],
         "n_jobs": [Integral, None],
         "learning_rate": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
     }
     coef_: Matrix
+    # A model whose coefficients were set by hand has none of these.
+    _encoding: Encoding | None = None
+    _terms: Terms | None = None
+    _term_means: Array | None = None
+    _total_weight: float | None = None
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -126,9 +150,11 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         warm_start: bool = False,
         n_jobs: int | None = None,
         learning_rate: float | str = "auto",
+        categorical_features: Any = "from_dtype",
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -142,9 +168,10 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.learning_rate = learning_rate
+        self.categorical_features = categorical_features
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Find the coefficients.
 
         Parameters
@@ -153,13 +180,16 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative.
+        **params
+            Metadata for callbacks, under the metadata routing of scikit-learn 1.10 or later.
 
         Returns
         -------
         self
         """
         _problem.check_settings(self)
-        matrix = _problem.checked_matrix(self, X, reset=True)
+        penalty = _problem.penalty_of(self)
+        matrix = training_terms(self, X, is_penalised=bool(penalty.ridge or penalty.lasso))
         labels, weight = _problem.checked_targets(self, matrix, y, sample_weight)
         self.classes_ = labels.classes[0]
         self._check_classes()
@@ -167,12 +197,12 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
             matrix,
             labels,
             weight,
-            _problem.penalty_of(self),
+            penalty,
             has_intercept=bool(self.fit_intercept),
             rescale=self.learning_rate == "auto",
         )
         start = _solving.starting_weights(self, problem)
-        progress = Progress(self, "iteration", self.max_iter, X=X, y=y, sample_weight=sample_weight)
+        progress = Progress(self, "iteration", self.max_iter, X, y, sample_weight, params)
 
         narrow = matrix.dtype == np.float32 and self.solver != "liblinear"
 
@@ -186,17 +216,15 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
 
         progress.latest = lambda: coefficients(start)
         run = Run(self.tol, self.max_iter, report)
-        self.solver_, solution = _solving.solve(self, problem, start, run)
+        solution = _solving.solve(self, problem, start, run)
         self.__dict__.update(coefficients(solution.W))
         self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
-        objective = problem.objective
-        self.separable_ = not objective.is_penalised and is_separable(
-            objective, solution.W, is_settled=solution.outcome in ("converged", "stalled")
-        )
+        self.solver_, self.separable_ = solution.method, solution.separating is not None
+        self._term_means, self._total_weight = problem.term_means(), problem.total_weight
         self.__dict__.pop("loss_curve_", None)
         if solution.losses is not None:
             self.loss_curve_ = solution.losses
-        _solving.warn_of_outcome(self, solution)
+        warn_of_outcome(self, problem, solution)
         progress.finish()
         return self
 
@@ -225,7 +253,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
         """
         check_is_fitted(self)
-        scores = _problem.checked_matrix(self, X, reset=False) @ self.coef_.T
+        scores = prediction_terms(self, X) @ self.coef_.T
         scores = dense(scores) + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
@@ -275,6 +303,40 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
             return special.log_expit(np.column_stack([-scores, scores]))
         return special.log_softmax(scores, axis=1)
 
+    def predict_contributions(self, X: Any) -> Contributions:
+        """Split each score, which for two classes is the log-odds, into a part for each column.
+
+        A column's part is how far it moves the score from that of the mean training row.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        baseline : float, or ndarray of shape (n_classes,)
+        contributions : ndarray of shape (n_samples, n_features[, n_classes])
+            ``baseline + contributions.sum(axis=1)`` equals `decision_function`.
+        """
+        check_is_fitted(self)
+        values, coef = prediction_terms(self, X), dense(self.coef_).astype(np.float64)
+        means = np.zeros(coef.shape[1]) if self._term_means is None else self._term_means
+        sizes = np.ones(len(means), np.intp) if self._terms is None else self._terms.sizes
+        # For each score, a (terms, features) matrix that adds up each column's terms.
+        layout = np.arange(len(sizes)).repeat(sizes), np.arange(len(means) + 1)
+        adders = [sparse.csr_array((each, *layout), (len(means), len(sizes))) for each in coef]
+        parts = np.stack([dense(values @ adder) - means @ adder for adder in adders], axis=2)
+        baseline = coef @ means + self.intercept_
+        if len(coef) == 1:
+            return Contributions(float(baseline[0]), parts[:, :, 0])
+        return Contributions(baseline, parts)
+
+    @property
+    def terms_(self) -> Array:
+        """The name of what each coefficient is for, of shape (n_terms,)."""
+        check_is_fitted(self)
+        return np.array(term_names(self), dtype=object)
+
     def summary(
         self, X: Any, y: Any, sample_weight: Any = None, *, alpha: float = 0.05
     ) -> pd.DataFrame:
@@ -290,9 +352,9 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         Returns
         -------
         DataFrame
-            ``coef``, ``std_err``, ``z``, ``p_value``, ``ci_lower``, ``ci_upper`` and
-            ``odds_ratio`` for each term. With more than two classes the index is (class, term),
-            and each class is compared with the first of `classes_`.
+            ``coef``, ``std_err``, ``z``, ``p_value``, ``ci_lower``, ``ci_upper``, ``odds_ratio``,
+            ``odds_ratio_lower`` and ``odds_ratio_upper`` for each term. With more than two classes
+            the index is (class, term), and each class is compared with the first of `classes_`.
 
         Raises
         ------
@@ -316,17 +378,34 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         return self
 
     def to_sklearn(self) -> Any:
-        """Return this model as a fitted ``sklearn.linear_model.LogisticRegression``."""
+        """Return this model as a fitted ``sklearn.linear_model.LogisticRegression``.
+
+        Raises
+        ------
+        ValueError
+            For categorical or date columns.
+        """
         check_is_fitted(self)
+        refuse_encoded_columns(self, "logistic regression")
         return fitted_twin(self, logistic_twin(self))
 
     def _pack(self) -> dict[str, Any]:
         if not hasattr(self, "coef_"):
             return {}
-        return {"coef": dense(self.coef_), "sparse": sparse.issparse(self.coef_)}
+        return {
+            "coef": dense(self.coef_),
+            "sparse": sparse.issparse(self.coef_),
+            "terms": None if self._terms is None else self._terms._asdict(),
+            "term_means": self._term_means,
+            "total_weight": self._total_weight,
+        }
 
     def _unpack(self, packed: dict[str, Any]) -> None:
         self.coef_ = packed["coef"]
+        self._terms = None if packed["terms"] is None else Terms(**packed["terms"])
+        self._term_means, self._total_weight = packed["term_means"], packed["total_weight"]
+        kinds = vars(self).get("feature_kinds_")
+        self._encoding = None if kinds is None else Encoding(kinds, vars(self)["categories_"])
         if packed["sparse"]:
             self.sparsify()
 

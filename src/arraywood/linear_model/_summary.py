@@ -8,8 +8,13 @@ from scipy.special import ndtr, ndtri
 
 from arraywood._arrays import dense
 from arraywood._logistic import inference
-from arraywood._names import feature_names
-from arraywood.linear_model._problem import checked_matrix, checked_targets, penalty_of, pose
+from arraywood._logistic.descent import Run, minimise
+from arraywood._logistic.diagnosis import dependent_columns
+from arraywood.linear_model._problem import checked_targets, penalty_of, pose
+from arraywood.linear_model._terms import prediction_terms, term_names
+from arraywood.linear_model._warnings import listed_terms, separation_text
+
+_NOT_THE_FIT = "Pass the X, y and sample_weight of the fit"
 
 
 def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: float) -> pd.DataFrame:
@@ -24,28 +29,38 @@ def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: flo
     coef = dense(model.coef_)
     if coef.size > inference.MAX_COEFFICIENTS:
         raise ValueError(f"summary is limited to {inference.MAX_COEFFICIENTS:,} coefficients.")
-    X = checked_matrix(model, X, reset=False)
+    X = prediction_terms(model, X)
     labels, weight = checked_targets(model, X, y, sample_weight)
     if not np.array_equal(labels.classes[0], model.classes_):
         raise ValueError("X and y must be the training data, but y has other classes.")
 
-    problem = pose(X, labels, weight, penalty, has_intercept=bool(model.fit_intercept))
-    objective, W = problem.objective, problem.design.from_user(coef, model.intercept_)
-    terms = feature_names(model) + ["intercept"] * bool(model.fit_intercept)
-    if len(
-        dependent := [each for each in inference.dependent_columns(objective) if each < X.shape[1]]
+    if model._total_weight is not None and not np.isclose(
+        weight.sum(), model._total_weight, 1e-9, 0
     ):
         raise ValueError(
-            f"X is rank-deficient: {[terms[column] for column in dependent]} are constant or "
-            "linearly dependent, so their coefficients are not determined. Drop one of them."
+            f"These rows weigh {weight.sum():g}, but those of the fit {model._total_weight:g}, so "
+            f"the coefficients are not the optimum for this data. {_NOT_THE_FIT}."
         )
-    if model.separable_:
-        raise ValueError("The classes are separable, so the coefficients have no finite estimate.")
+
+    problem = pose(X, labels, weight, penalty, has_intercept=bool(model.fit_intercept))
+    objective, W = problem.objective, problem.design.from_user(coef, model.intercept_)
+    terms = term_names(model) + ["intercept"] * bool(model.fit_intercept)
+    if len(dependent := dependent_columns(objective, 1e-9)):
+        raise ValueError(
+            f"X is rank-deficient: {listed_terms(model, dependent)} are constant or linearly "
+            "dependent, so their coefficients are not determined. Drop one of them."
+        )
+    if (separating := minimise(objective, W, Run(1e-4, 100)).separating) is not None:
+        raise ValueError(
+            f"{separation_text(model, separating)}, so the coefficients have no finite estimate."
+        )
+    if not objective.class_weights.all():
+        raise ValueError("A class has no weight, so its coefficients have no finite estimate.")
     error, distance = inference.standard_errors(objective, problem.design, W, problem.total_weight)
     if not distance < 0.05:
         raise ValueError(
-            "The coefficients are not the optimum for this data. Pass the X, y and sample_weight "
-            "of the fit, and let it converge."
+            f"The coefficients are not the optimum for this data. {_NOT_THE_FIT}, and let it "
+            "converge."
         )
 
     estimate = np.column_stack([coef, model.intercept_])[:, : len(terms)].astype(np.float64)
@@ -57,7 +72,7 @@ def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: flo
     estimate, error = estimate[:, order].ravel(), error[:, order].ravel()
     reach = -ndtri(alpha / 2) * error
     with np.errstate(over="ignore"):
-        odds_ratio = np.exp(estimate)
+        odds = np.exp([estimate, estimate - reach, estimate + reach])
     columns = {
         "coef": estimate,
         "std_err": error,
@@ -65,6 +80,8 @@ def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: flo
         "p_value": 2 * ndtr(-np.abs(estimate / error)),
         "ci_lower": estimate - reach,
         "ci_upper": estimate + reach,
-        "odds_ratio": odds_ratio,
+        "odds_ratio": odds[0],
+        "odds_ratio_lower": odds[1],
+        "odds_ratio_upper": odds[2],
     }
     return pd.DataFrame(columns, index=index)

@@ -6,38 +6,38 @@ deprecated by the default "deprecated".
 
 from typing import Any
 
-import numpy as np
 from sklearn.linear_model import LogisticRegression as TheirClass
 
 from arraywood._conversion import unfitted_twin
-from arraywood.linear_model._problem import THEIR_SOLVERS, penalty_of
-
-_OUR_DEFAULTS = {"C": 1.0, "dual": False, "intercept_scaling": 1}
+from arraywood._sklearn_private import allowed_options
+from arraywood.linear_model._problem import DEPRECATED_DEFAULTS, penalty_of, setting
 
 
 def their_solver(estimator: Any) -> str:
-    """Return the solver with which scikit-learn fits the same objective."""
-    if estimator.solver in THEIR_SOLVERS:
+    """Return the solver with which the installed scikit-learn fits the same objective."""
+    theirs = allowed_options(TheirClass, "solver")
+    if estimator.solver in theirs:
         return str(estimator.solver)
-    return "saga" if penalty_of(estimator).lasso else "lbfgs"
+    return "auto" if "auto" in theirs else "saga" if penalty_of(estimator).lasso else "lbfgs"
 
 
 def logistic_twin(estimator: Any) -> Any:
     """Return scikit-learn's unfitted estimator for the same objective."""
     twin = unfitted_twin(estimator, TheirClass).set_params(solver=their_solver(estimator))
-    if "alpha" in twin.get_params():
-        ridge, lasso, _ = penalty_of(estimator)
-        unset = [name for name, value in _OUR_DEFAULTS.items() if getattr(twin, name) == value]
-        twin.set_params(**dict.fromkeys(["C", *unset], "deprecated"))
-        twin.set_params(alpha=ridge + lasso, l1_ratio=lasso / (ridge + lasso) if lasso else 0.0)
-    return twin
+    defaults = TheirClass().get_params()
+    for name in DEPRECATED_DEFAULTS.keys() & defaults.keys():
+        is_default = name == "C" or setting(estimator, name) == DEPRECATED_DEFAULTS[name]
+        setattr(twin, name, defaults[name] if is_default else setting(estimator, name))
+    if "alpha" not in defaults:
+        return twin.set_params(C=in_our_terms(estimator)["C"])
+    ridge, lasso, _ = penalty_of(estimator)
+    return twin.set_params(alpha=ridge + lasso, l1_ratio=lasso / (ridge + lasso) if lasso else 0.0)
 
 
 def in_our_terms(estimator: Any) -> dict[str, Any]:
-    """Return the parameters of our estimator or scikit-learn's, under our names."""
+    """Return the parameters of our estimator or scikit-learn's, with `C` in place of `alpha`."""
     parameters = {"penalty": "deprecated"} | estimator.get_params()
-    alpha = parameters.pop("alpha", 1.0)
-    defaults = _OUR_DEFAULTS | {"C": 1 / alpha if alpha else np.inf}
-    return parameters | {
-        name: defaults[name] for name in defaults if parameters[name] == "deprecated"
-    }
+    parameters |= {name: setting(estimator, name) for name in DEPRECATED_DEFAULTS}
+    if (alpha := parameters.pop("alpha", 1)) != 1:
+        parameters["C"] = 1 / alpha if alpha else float("inf")
+    return parameters

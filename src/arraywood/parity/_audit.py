@@ -10,6 +10,7 @@ import sklearn.tree
 from arraywood._arrays import Array
 from arraywood.parity._nodes import ROUNDING, Judge, Side
 from arraywood.parity._report import Evidence, Verdict
+from arraywood.parity._twins import set_level_columns
 from arraywood.parity._walk import Parting
 
 
@@ -80,7 +81,9 @@ def _best_cost(model: Any, judge: Judge, train: Array) -> float:
         min_samples_leaf=_row_count(model.min_samples_leaf, judge),
         min_weight_fraction_leaf=weight_in_leaf,
         random_state=0,
-    ).fit(data.train[train], data.labels.codes.T[train], weight)
+    )
+    set_level_columns(stump, model)
+    stump.fit(data.train[train], data.labels.codes.T[train], weight)
     if stump.tree_.node_count == 1:
         return np.inf
     return judge.cost(train, Side(stump, rounds=True).sends_left(0, judge.train, train))

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from arraywood.linear_model import LogisticRegression
-from arraywood.parity import _logistic, _sampling, _trees, _twins
+from arraywood.parity import _encoding, _logistic, _sampling, _trees, _twins
 from arraywood.parity._data import Data
 from arraywood.parity._report import Evidence, ParityReport, Verdict
 from arraywood.tree import DecisionTreeClassifier
@@ -53,7 +53,7 @@ def cross_check(
     Raises
     ------
     NoTwinError
-        If scikit-learn cannot fit such a model, as with categorical columns.
+        If scikit-learn cannot fit such a model, as with categorical columns before 1.10.
     """
     raw = Data(X_train, y_train, sample_weight, X_train if X_test is None else X_test)
     with warnings.catch_warnings():
@@ -72,7 +72,16 @@ def cross_check(
             raise TypeError(f"reference must be scikit-learn's {kind.__name__}, not {theirs!r}.")
 
         seconds = _timed_fit(ours, data)
-        _refuse_categories(ours)
+        faults = []
+        if ours.feature_kinds_ is not None:
+            encoder, on_table, table = _encoding.encoder_of(ours), ours, data
+            ours, data = _fit_on_numbers(ours, encoder, data)
+            if not np.array_equal(table.predict(on_table), data.predict(ours)):
+                faults.append("The table and its encoded columns give different models.")
+            if their_data is table:
+                _twins.set_level_columns(theirs, ours)
+                steps = Pipeline([("encode", encoder), ("model", theirs)])
+                reference, their_data = _with_classifier(estimator, steps), data
         try:
             their_seconds = _timed_fit(theirs, their_data)
         except ValueError as error:
@@ -101,7 +110,7 @@ def cross_check(
     return ParityReport(
         differences=pd.DataFrame(records, columns=["row", "ours", "reference", "cause", "detail"]),
         settings=settings,
-        faults=evidence.faults,
+        faults=faults + evidence.faults,
         n_rows=len(our_rows),
         estimator=estimator,
         reference=reference,
@@ -178,12 +187,13 @@ def _timed_fit(estimator: Any, data: Data) -> float:
     return perf_counter() - start
 
 
-def _refuse_categories(ours: Any) -> None:
-    if getattr(ours, "feature_kinds_", None) is not None:
-        raise _twins.NoTwinError(
-            "This model has no twin in scikit-learn, whose trees cannot split categorical "
-            "or date columns. To cross-check, encode them first, for example in a Pipeline."
-        )
+def _fit_on_numbers(ours: Any, encoder: Any, table: Data) -> tuple[Any, Data]:
+    """Return a fitted model's equal on its encoded columns, and those."""
+    train, test = encoder.transform(table.X_train), encoder.transform(table.X_test)
+    data = Data(train, table.y, table.sample_weight, test)
+    return data.fit(
+        clone(ours).set_params(categorical_features=_encoding.level_columns(ours))
+    ), data
 
 
 def _same_numbers(one: Data, other: Data) -> bool:
@@ -221,13 +231,14 @@ def _explain_settings(
     Both sides are fitted again with the same settings. A row is put down to the settings only
     if that changes a prediction, and leaves nothing unexplained.
     """
-    only_ours = {"feature_sampling", "voting"} & set(_twins.model_settings(ours, theirs))
+    only_ours = {"categorical_split", "feature_sampling", "voting"}
+    only_ours &= set(_twins.model_settings(ours, theirs))
     matched = ours
     if only_ours:
         matched = data.fit(clone(ours).set_params(**{n: _twins.MATCHING[n] for n in only_ours}))
     twin = data.fit(_twins.twin_of(matched, searching_like=theirs))
     evidence = _explain(matched, twin, data)
-    if only_ours:
+    if only_ours - {"categorical_split"}:
         evidence.faults += _sampling.voting_faults(ours, data)
     changed = (data.predict(ours) != data.predict(matched)).any(axis=1)
     changed |= (data.predict(twin) != their_data.predict(theirs)).any(axis=1)

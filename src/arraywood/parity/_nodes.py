@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from arraywood._arrays import Array, Matrix
+from arraywood._arrays import Array, Matrix, find_sorted
 from arraywood._names import feature_names
+from arraywood._sklearn_private import left_codes_of, their_categories
 from arraywood.parity._data import Data
 
 #: Costs this close, relative to the node's weight, are equal up to rounding.
@@ -41,7 +42,14 @@ class Side:
         tree = model.tree_
         self.model, self._rounds, self._names = model, rounds, feature_names(model)
         self.left, self.right = tree.children_left, tree.children_right
-        self.feature, self.threshold, self.value = tree.feature, tree.threshold, tree.value
+        self.feature, self.value = tree.feature, tree.value
+        if rounds:
+            has_levels, codes = left_codes_of(tree)
+            self._left_codes = dict(zip(has_levels.nonzero()[0].tolist(), codes, strict=True))
+            self.threshold = np.where(has_levels, np.nan, tree.threshold)
+        else:
+            self._stored_node = model._model.node_numbers.argsort()
+            self.threshold = model._model.trees.threshold[self._stored_node]
         self.depth = tree.compute_node_depths() - 1
         #: Pruning hides how many leaves were grown.
         self.has_spent_its_leaves = bool(model.max_leaf_nodes) and (
@@ -57,14 +65,29 @@ class Side:
     def sends_left(self, node: int, read: ColumnReader, rows: Array) -> Array:
         """Flag the (n,) rows that a split sends left."""
         x = read(rows, self.feature[node])
+        if self.splits_levels(node):
+            return self._sends_levels_left(node, x)
         x = x.astype(np.float32).astype(np.float64) if self._rounds else x
         return np.where(np.isnan(x), self._missing_left[node], x <= self.threshold[node])
+
+    def splits_levels(self, node: int) -> bool:
+        """Whether a node splits a column into two sets of levels."""
+        return bool(np.isnan(self.threshold[node]))
+
+    def _sends_levels_left(self, node: int, x: Array) -> Array:
+        if not self._rounds:
+            return ~self.model._model.trees.sends_right(np.full(len(x), self._stored_node[node]), x)
+        levels = their_categories(self.model)[self.feature[node]].astype(np.float64)  # type: ignore[index]
+        code, is_known = find_sorted(levels, x)
+        return np.where(is_known, self._left_codes[node][code], self._missing_left[node])
 
     def rule(self, node: int) -> str:
         """Describe a node."""
         if not self.splits(node):
             return "a leaf"
         name, threshold = self._names[self.feature[node]], self.threshold[node]
+        if self.splits_levels(node):
+            return f"a set of levels of {name}"
         return f"{name} is not missing" if threshold == np.inf else f"{name} <= {threshold:.10g}"
 
     def is_at_monotonic_limit(self, node: int) -> bool:

@@ -1,6 +1,5 @@
 """scikit-learn's counterpart of one of our estimators, and how their settings differ."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,15 @@ import sklearn.ensemble
 import sklearn.linear_model
 import sklearn.tree
 
+from arraywood._cart import FEW_LEVELS
 from arraywood._conversion import unfitted_twin
 from arraywood.ensemble import RandomForestClassifier
 from arraywood.linear_model import LogisticRegression
-from arraywood.linear_model._problem import Penalty, penalty_of
+from arraywood.linear_model._problem import penalty_of
 from arraywood.linear_model._twin import in_our_terms, logistic_twin, their_solver
+from arraywood.parity._encoding import level_columns
 from arraywood.tree import DecisionTreeClassifier
+from arraywood.tree._twin import takes_levels
 
 _THEIR_CLASSES = {
     DecisionTreeClassifier: sklearn.tree.DecisionTreeClassifier,
@@ -24,6 +26,7 @@ _THEIR_CLASSES = {
 MATCHING = {
     "feature_sampling": "node",
     "voting": "soft",
+    "categorical_split": "best",
     "tie_break": "lowest",
     "learning_rate": "auto",
 }
@@ -63,23 +66,33 @@ def twin_of(estimator: Any, searching_like: Any = None) -> Any:
             borrowed.add("solver")
     else:
         twin = unfitted_twin(estimator, their_class(estimator))
+        if hasattr(estimator, "feature_kinds_"):
+            set_level_columns(twin, estimator)
     if searching_like is not None:
         names = borrowed & set(twin.get_params())
         twin.set_params(**{name: getattr(searching_like, name) for name in names})
     return twin
 
 
-def stated_penalty(estimator: Any) -> Penalty:
-    """Return the penalty of our logistic regression or of scikit-learn's."""
-    return penalty_of(SimpleNamespace(**in_our_terms(estimator)))
+def set_level_columns(twin: Any, estimator: Any) -> None:
+    """Make scikit-learn's estimator split on levels in the columns where our fitted one does."""
+    mask = level_columns(estimator)
+    if mask is not None and not takes_levels(type(twin)):
+        raise NoTwinError(
+            "This model has no twin: scikit-learn's trees split on levels only from 1.10."
+        )
+    if "categorical_features" in twin.get_params():
+        twin.set_params(categorical_features=mask)
 
 
 def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
     """Return ``{parameter: (ours, theirs)}`` where two estimators differ."""
     ours, theirs = estimator.get_params(), MATCHING | reference.get_params()
     ours.pop("categorical_features", None)
+    if max(map(np.size, estimator.categories_ or [0])) <= FEW_LEVELS:
+        ours.pop("categorical_split", None)
     if isinstance(estimator, LogisticRegression):
-        theirs |= in_our_terms(reference)
+        ours, theirs = in_our_terms(estimator), theirs | in_our_terms(reference)
         if ours["solver"] == "auto" and theirs["solver"] == their_solver(estimator):
             del ours["solver"]
     shared = (name for name in ours if name in theirs)
@@ -102,7 +115,7 @@ def model_settings(estimator: Any, reference: Any) -> list[str]:
     names = list(differing_settings(estimator, reference))
     if not isinstance(estimator, LogisticRegression):
         return [name for name in names if name not in _INCIDENTAL]
-    ours, theirs = stated_penalty(estimator), stated_penalty(reference)
+    ours, theirs = penalty_of(estimator), penalty_of(reference)
     is_same = np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]
     relevant = set() if is_same else set(_PENALTY)
     if (ours.intercept_scaling is None) == (theirs.intercept_scaling is None):

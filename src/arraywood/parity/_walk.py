@@ -73,7 +73,7 @@ def _out_of_reach(ours: Side, mine: int, train: Array, judge: Judge, rules: str)
     """Say why rounding keeps scikit-learn from making our split, if it does."""
     goes_left = ours.sends_left(mine, judge.train, train)
     low, high = judge.neighbours(train, ours.feature[mine], goes_left)
-    if are_merged(low, high):
+    if are_merged(low, high) and not ours.splits_levels(mine):
         return Verdict("float32", f"{rules}, which takes {low!r} and {high!r} for one value.")
     lighter = min(judge.weight[side].sum() for side in (train[goes_left], train[~goes_left]))
     limit = ours.model.min_weight_fraction_leaf * judge.weight.sum()
@@ -104,6 +104,13 @@ def _judge_routing(
     """Judge two splits that divide the training rows alike, but not the (n,) test rows."""
     rules = _both_rules(ours, theirs, mine, other, len(train))
     feature = ours.feature[mine]
+    if ours.splits_levels(mine):
+        is_seen = np.isin(judge.test(test, feature), judge.train(train, feature))
+        if feature != theirs.feature[other]:
+            return Verdict("tie", f"{rules}; both divide the training rows alike.")
+        if is_seen.any():
+            return Verdict("unexplained", f"{rules}, and the row goes different ways.")
+        return Verdict("tie", f"{rules}; no training row there has this row's level.")
     low, high = judge.neighbours(train, feature, ours.sends_left(mine, judge.train, train))
     if not np.isclose(ours.threshold[mine], low / 2 + high / 2, rtol=1e-15, atol=1e-320):
         return Verdict("unexplained", f"{rules}; ours is not midway from {low!r} to {high!r}.")

@@ -1,36 +1,19 @@
 """What every lone tree and every forest shares."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array, Matrix
-from arraywood._base import Estimator
+from arraywood._base import Contributions, Estimator
 from arraywood._cart import Target, importances, path_contributions, stored_array
 from arraywood._inputs.encoding import Encoding
 from arraywood._inputs.features import prediction_matrix
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import TREE_PARAMETERS, Parameter
-
-
-class Contributions(NamedTuple):
-    """A prediction taken apart: it is ``baseline + contributions.sum(axis=1)``.
-
-    Attributes
-    ----------
-    baseline : ndarray of shape (n_classes,)
-        What the training rows predict as a whole.
-    contributions : ndarray of shape (n_samples, n_features, n_classes)
-
-    A regressor has no axis of classes, or one of outputs if it has several. A classifier with
-    several outputs has a list of arrays in each field.
-    """
-
-    baseline: Any
-    contributions: Any
 
 
 class TreeBased(MultiOutputMixin, Estimator):

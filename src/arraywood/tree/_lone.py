@@ -11,15 +11,14 @@ from sklearn.utils.metadata_routing import UNUSED
 from arraywood._arrays import Array, Matrix
 from arraywood._base import all_or_nothing
 from arraywood._cart import RowSampler, grow_batch, leaf_blocks, pruning_path
-from arraywood._conversion import fitted_twin, refuse_categories, unfitted_twin
 from arraywood._inputs.features import training_matrix
 from arraywood._inputs.targets import target_array
 from arraywood._inputs.weights import row_weights
-from arraywood._sklearn_private import compiled_tree
 from arraywood.tree._base import TreeBased
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import with_parameters
 from arraywood.tree._rules import feature_count, plan_training
+from arraywood.tree._twin import tree_twin
 from arraywood.tree._view import TreeView
 
 
@@ -167,10 +166,6 @@ class LoneTree(TreeBased):
         Raises
         ------
         ValueError
-            If the tree was fitted on categorical or date columns.
+            For date columns; and for levels, before scikit-learn 1.10 or above 255 in a column.
         """
-        view = self.tree_
-        refuse_categories(self)
-        twin = fitted_twin(self, unfitted_twin(self, self._their_class))
-        twin.tree_ = compiled_tree(view)
-        return twin
+        return tree_twin(self)

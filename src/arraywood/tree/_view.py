@@ -16,7 +16,7 @@ from arraywood._cart import (
     output_slices,
     partial_dependence,
 )
-from arraywood._sklearn_private import preferred_sparse_type
+from arraywood._conversion import preferred_sparse_type
 from arraywood.tree._model import TreeModel
 
 _NO_CHILD = -1

@@ -1,0 +1,107 @@
+"""The step under a lasso penalty.
+
+While no weight changes sign, the lasso term is linear. So each round minimises a quadratic with
+every penalised weight kept on its side of zero, and those that reach zero stay exactly there.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._logistic.objective import Objective, Point, steepest
+
+#: Maps (size,) weights and gradient, and the slope that is wanted, to a move by coordinate descent.
+Sweeps = Callable[[Array, Array, float], Array]
+
+
+class Quadratic(Protocol):
+    """A Hessian of the weights in the working set. All vectors are flat, of shape (size,)."""
+
+    diagonal: Array
+
+    def times(self, vector: Array) -> Array:
+        """Return the product with a vector."""
+
+    def solve(self, target: Array, moving: Array, accuracy: float) -> Array:
+        """Return the vector, zero outside `moving`, whose product there is `target`.
+
+        An iterative solve may stop when its residual has shrunk by the factor `accuracy`.
+        """
+
+
+def working_set(objective: Objective, point: Point) -> Array:
+    """Flag the (scores, columns) weights that the next step may move.
+
+    These are the non-zero ones, and a limited number of the others, by how hard they are pulled.
+    """
+    if not objective.has_lasso:
+        return np.ones(point.W.shape, dtype=bool)
+    free = (point.W != 0) | (objective.lasso == 0)
+    waiting = (~free & (np.abs(point.gradient) > 0.9 * objective.lasso)).ravel().nonzero()[0]
+    room = max(100, int(free.sum())) * (10 if objective.Z.is_sparse else 1)
+    if len(waiting) > room:
+        pull = np.abs(point.gradient.take(waiting)) / objective.lasso.take(waiting % free.shape[1])
+        waiting = waiting[np.argpartition(-pull, room)[:room]]
+    free.ravel()[waiting] = True
+    return free
+
+
+def lasso_step(
+    model: Quadratic,
+    W: Array,
+    gradient: Array,
+    lasso: Array,
+    accuracy: float,
+    n_rounds: int,
+    sweeps: Sweeps | None = None,
+) -> Array:
+    """Lower a quadratic model plus the lasso term, until its slope has shrunk by `accuracy`.
+
+    All arrays are (size,). `sweeps` take every other round. They settle the signs quickly, but
+    converge slowly on correlated columns, which is where solving is good.
+    """
+    step, stopped, wanted = np.zeros_like(W), np.zeros(len(W), dtype=bool), None
+    for turn in range(n_rounds * (2 if sweeps else 1)):
+        here = W + step
+        slope = steepest(here, gradient, lasso)
+        size = float(np.sqrt(slope @ (slope / model.diagonal)))
+        wanted = accuracy * size if wanted is None else wanted
+        if not size > wanted:
+            break
+        if sweeps and turn % 2 == 0:
+            move = sweeps(here, gradient, wanted)
+            step, gradient = np.where(move == -here, -W, step + move), gradient + model.times(move)
+            stopped[:] = True
+            continue
+        # Weights leave zero only once the others have come to rest; otherwise rounds could cycle.
+        moving = (here != 0) | (lasso == 0) | ((slope != 0) & ~stopped)
+        side = np.sign(np.where(here == 0, -slope, here)) * (lasso > 0)
+        move = model.solve(-slope, moving, wanted / size)
+        move, product, reaches_zero = _stop_at_zero(model, here, move, slope, side)
+        step = np.where(reaches_zero, -W, step + move)
+        gradient = gradient + product
+        stopped = (stopped | reaches_zero) & reaches_zero.any()
+    return step
+
+
+def _stop_at_zero(
+    model: Quadratic, here: Array, move: Array, slope: Array, side: Array
+) -> tuple[Array, Array, Array]:
+    """Cut a move short, so that no weight leaves its `side` of zero, and the model still falls.
+
+    Return the move, its product with the Hessian, and which weights it takes to zero.
+    """
+    crossing = (here + move) * side < 0
+    reach = np.full(len(here), np.inf)
+    reach[crossing] = -here[crossing] / move[crossing]
+    # Try to stop many weights at once. Going only as far as the first always lowers the model.
+    first = reach.min(initial=1)
+    for length in (*(each for each in (1, 1 / 2, 1 / 4, 1 / 16) if each > first), first):
+        reaches_zero = reach <= length
+        change = np.where(reaches_zero, -here, length * move)
+        product = model.times(change)
+        if (slope + product / 2) @ change < 0:
+            break
+    return change, product, reaches_zero

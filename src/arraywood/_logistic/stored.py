@@ -1,0 +1,188 @@
+"""Steps from a stored Hessian: for few weights.
+
+The Hessian comes from a sample of the rows, and is renewed every few steps. In between, the
+steps' own history corrects it, as in L-BFGS.
+"""
+
+import numpy as np
+
+from arraywood._arrays import Array
+from arraywood._logistic import costs
+from arraywood._logistic.curvature import Curvature
+from arraywood._logistic.duality import gradient_rounding
+from arraywood._logistic.factors import (
+    JITTER,
+    Cholesky,
+    SingularValues,
+    anchor_class_sums,
+    without_zeros,
+)
+from arraywood._logistic.lasso import lasso_step
+from arraywood._logistic.objective import Objective, Point
+
+#: Most steps on one Hessian.
+_PATIENCE = 8
+_MOST_ROUNDS = 40
+
+
+def sample_size(n_columns: int) -> int:
+    """Return how many rows are enough for a first Hessian in so many columns."""
+    return max(2000, 20 * n_columns)
+
+
+class _Hessian:
+    """The Hessian of the weights flagged in (scores, columns) `free`; a `lasso.Quadratic`."""
+
+    def __init__(self, objective: Objective, curvature: Curvature, free: Array) -> None:
+        column = np.flatnonzero(free.any(axis=0))
+        self._curvature, self._free = curvature.of_columns(column), free[:, column]
+        self._matrix, self._anchors = self._curvature.matrix(self._free), None
+        if len(free) > 1 and not objective.has_lasso:
+            self._anchors = anchor_class_sums(self._matrix, objective.ridge)
+        self.diagonal = without_zeros(self._matrix.diagonal())
+        #: If set, the gradient's (size,) rounding error; singular parts then get a square root.
+        self.rounding: Array | None = None
+        self.factor: Cholesky | SingularValues | None = None
+        self._factored, self._jitter, self.damping = b"", JITTER, np.zeros(len(self.diagonal))
+        self._root: Array | None = None
+
+    def damp(self, damping: Array, jitter: float = JITTER) -> None:
+        """Make solves add (size,) `damping` to the diagonal, and raise it by the share `jitter`."""
+        if jitter != self._jitter or (damping != self.damping).any():
+            self.damping, self._jitter, self.factor = damping, jitter, None
+
+    def times(self, vector: Array) -> Array:
+        if self._root is not None:
+            return self._root @ vector @ self._root
+        return self._matrix @ vector
+
+    def solve(self, target: Array, moving: Array, accuracy: float = 0) -> Array:
+        solution = np.zeros_like(target)
+        if moving.any():
+            solution[moving] = self.factored(moving).solve(target[moving])
+        return solution
+
+    def factored(self, moving: Array) -> Cholesky | SingularValues:
+        """Return the factor for the weights flagged in (size,) `moving`."""
+        if self.factor is None or self._factored != moving.tobytes():
+            self._factored = moving.tobytes()
+            matrix = self._matrix if moving.all() else self._matrix[moving][:, moving]
+            jitter = self._jitter if self.rounding is None else 2.0**-52
+            self.factor = Cholesky(matrix, jitter, self.damping[moving])
+            if self.rounding is not None and self.factor.is_singular:
+                self.factor = SingularValues(self._square_root()[:, moving], self.rounding[moving])
+        return self.factor
+
+    def _square_root(self) -> Array:
+        if self._root is None:
+            self._root = self._curvature.root(self._free)
+            if self._anchors is not None:
+                self._root = np.vstack([self._root, np.hstack(list(map(np.diag, self._anchors)))])
+        return self._root
+
+
+class StoredSteps:
+    """Finds steps, and decides when the Hessian is renewed."""
+
+    curvature: Curvature
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._hessian: _Hessian | None = None
+        self._history: list[tuple[Array, Array, float]] = []
+        self._age, self._sample_growth = 0, 1
+        self._value_at_renewal = self._renewal_cost = 0.0
+        self._gains = (np.inf, np.inf)
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether the last step's equations had few true digits."""
+        factor = None if self._hessian is None else self._hessian.factor
+        return factor is None or factor.is_singular
+
+    def step(self, point: Point, free: Array, care: int, accuracy: float, damping: Array) -> Array:
+        """Return a (scores, columns) step that moves only the weights flagged in `free`.
+
+        The (columns,) `damping` is added to the Hessian's diagonal. An iterative solve may stop
+        once the slope has shrunk by the factor `accuracy`.
+        """
+        if care or self._is_due(point, free):
+            self._renew(point, free, care)
+        assert self._hessian is not None
+        damping = np.broadcast_to(damping, free.shape)[self._free]
+        if self._objective.has_lasso:
+            # Far from the optimum the weights in use are often dependent, so moves overshoot.
+            self._hessian.damp(damping, JITTER if care else max(JITTER, 0.3 * accuracy**3))
+            return self._lasso_step(point, accuracy / 2)
+        # A new damping needs a new factor, so a lower one waits for the next Hessian.
+        if not self._age or not damping.any() or damping.sum() > 2 * self._hessian.damping.sum():
+            self._hessian.damp(damping)
+        # The two-loop recursion of L-BFGS.
+        step, shares = -point.gradient, []
+        for moved, change, bend in reversed(self._history):
+            shares.append(np.vdot(moved, step) / bend)
+            step -= shares[-1] * change
+        step = self._solve(step)
+        for (moved, change, bend), share in zip(self._history, reversed(shares), strict=True):
+            step += (share - np.vdot(change, step) / bend) * moved
+        return step
+
+    def plain_step(self, point: Point, step: Array) -> Array:
+        """Return the (scores, columns) step that `curvature` alone gives, without the history."""
+        assert self._hessian is not None
+        is_plain = not (self._history or self._hessian.damping.any())
+        self._hessian.damp(0 * self._hessian.damping)
+        if self._objective.has_lasso:
+            return self._lasso_step(point, 1e-6)
+        return step if is_plain else self._solve(-point.gradient)
+
+    def record(self, point: Point, better: Point, length: float) -> None:
+        """Learn from a move of `length` times the last step."""
+        self._age += 1
+        self._gains = self._gains[1], point.value - better.value
+        if length < 0.3 or self._age == _PATIENCE:
+            # The sample has missed some direction, such as a rare category's.
+            self._sample_growth, self._age = min(4 * self._sample_growth, 1 << 30), _PATIENCE
+        moved, change = better.W - point.W, better.gradient - point.gradient
+        if not self._objective.has_lasso and (bend := float(np.vdot(moved, change))) > 0:
+            self._history.append((moved, change, bend))
+
+    def _is_due(self, point: Point, free: Array) -> bool:
+        if self._hessian is None or self._age >= _PATIENCE:
+            return True
+        objective = self._objective
+        if objective.has_lasso and (np.abs(point.gradient) > objective.lasso)[~self._free].any():
+            return True
+        step_cost = 2 * costs.product(objective.Z, len(free)) + 5e-5
+        has_paid_off = self._age * step_cost >= self._renewal_cost
+        is_outdated = point.value < 0.99 * self._value_at_renewal
+        is_slow = self._gains[1] > 0.2 * self._gains[0]
+        return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
+
+    def _renew(self, point: Point, free: Array, care: int) -> None:
+        objective, n_rows = self._objective, len(self._objective.weight)
+        if free.size <= min(max(2 * int(free.sum()), 150), costs.MAX_STORED):
+            free = np.ones_like(free)
+        size = int(free.sum())
+        n_sampled = self._sample_growth * sample_size(int(free.any(axis=0).sum()))
+        # Even a sample as large as the data leaves out the rows that hardly bend.
+        uses_all = care or n_sampled > 16 * n_rows or n_rows * size**2 < 1e7
+        self.curvature = Curvature.at(objective, point, None if uses_all else n_sampled)
+        self._hessian, self._free = _Hessian(objective, self.curvature, free), free
+        if care > 1:
+            self._hessian.rounding = gradient_rounding(objective, point)[free]
+        self._age, self._value_at_renewal, self._history = 0, point.value, []
+        summing = costs.hessian(objective.Z, len(self.curvature.weight), size)
+        self._renewal_cost = summing + costs.factoring(size)
+
+    def _solve(self, target: Array) -> Array:
+        assert self._hessian is not None
+        return self._hessian.factored(self._free.ravel()).solve(target)
+
+    def _lasso_step(self, point: Point, accuracy: float) -> Array:
+        assert self._hessian is not None
+        free, step = self._free, np.zeros_like(point.W)
+        W, gradient, lasso = point.W[free], point.gradient[free], self._objective.lasso
+        lasso = np.broadcast_to(lasso, free.shape)[free]
+        step[free] = lasso_step(self._hessian, W, gradient, lasso, accuracy, _MOST_ROUNDS)
+        return step

@@ -1,0 +1,93 @@
+"""Telling the user why a fit is not at an optimum."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from arraywood._arrays import Array, dense
+from arraywood._logistic.descent import Solution
+from arraywood._logistic.diagnosis import diagnose, unresolved_columns
+from arraywood.linear_model._problem import Problem
+from arraywood.linear_model._terms import term_names
+
+_SHOWN_TERMS = 8
+#: Rounding that moves a score by more than this shows in the probabilities.
+_COARSE_SCORE = 1e-4
+
+_CAUSES = {
+    "extreme values": "A few values in {terms} are so much larger than the rest that float64 "
+    "cannot hold both. If they stand for missing cells, replace them.",
+    "collinear": "The columns {terms} are too collinear for float64. Drop one, centre them before "
+    "taking powers, or use a stronger penalty.",
+    "extreme weights": "The weights span more digits than float64 holds.",
+    "unknown": "Rounding hides any further progress.",
+}
+# Programs filter this warning by how it begins, which depends on the solver that they named.
+_LEADS = {
+    "liblinear": "Liblinear failed to converge, increase the number of iterations.",
+    "newton-cholesky": "Newton solver did not converge after {max_iter} iterations",
+    "sag": "The max_iter was reached which means the coef_ did not converge",
+    "saga": "The max_iter was reached which means the coef_ did not converge",
+}
+
+
+def listed_terms(model: Any, columns: Array) -> str:
+    """Name the first few of (n,) columns of the solver, leaving out the intercept's."""
+    names = term_names(model)
+    chosen = [names[each] for each in columns if each < len(names)]
+    rest = len(chosen) - _SHOWN_TERMS
+    return f"{chosen[:_SHOWN_TERMS]}" + f" and {rest:,} more" * (rest > 0)
+
+
+def separation_text(model: Any, columns: Array) -> str:
+    """Say that (n,) columns separate the classes."""
+    by = f"by {listed_terms(model, columns)}" if len(columns) else "as only one has any weight"
+    return f"The classes are separable, wholly or in part, {by}"
+
+
+def warn_of_outcome(model: Any, problem: Problem, solution: Solution) -> None:
+    """Warn unless the fit reached an optimum, or stopped where the user told it to."""
+    if message := _message(model, problem, solution):
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+def _message(model: Any, problem: Problem, solution: Solution) -> str | None:
+    if solution.outcome == "diverged":
+        return (
+            f"Gradient descent diverged: with learning_rate={model.learning_rate} the loss rises "
+            "instead of falling. Lower it, scale X, or use learning_rate='auto'."
+        )
+    if model.solver == "gd" and model.tol == 0:
+        return None
+    if solution.separating is not None:
+        return (
+            f"{separation_text(model, solution.separating)}. So without a penalty the weights have "
+            "no finite optimum. They were stopped where the probabilities no longer change, and "
+            "their size means nothing. Use a finite C."
+        )
+    solver = model.solver_ if model.solver == "auto" else model.solver
+    if solution.outcome == "crawling":
+        return (
+            f"gd stopped {solution.gap:.1e} of the objective above the optimum, because its steps "
+            "had become too short. Use solver='auto'."
+        )
+    if solution.outcome in ("max_iter", "stalled"):
+        cause = diagnose(problem.objective) if solution.is_hard else None
+        why = _CAUSES[cause.name].format(terms=listed_terms(model, cause.columns)) if cause else ""
+        if solution.outcome == "stalled":
+            return f"{solver} could not prove that it is at the optimum. {why}"
+        lead = _LEADS.get(solver, f"{solver} failed to converge").format(max_iter=model.max_iter)
+        why = f" {why}" if cause and cause.name != "unknown" else ""
+        return f"{lead} (max_iter={model.max_iter}). Increase the number of iterations.{why}"
+    if solution.is_hard and len(columns := unresolved_columns(problem.objective)):
+        return _CAUSES["collinear"].format(terms=listed_terms(model, columns))
+    error = 2.0**-53 * np.abs(dense(model.coef_) * problem.design.centre).max(axis=0)
+    if error.max() > _COARSE_SCORE:
+        return (
+            f"The columns {listed_terms(model, (error > _COARSE_SCORE).nonzero()[0])} are too "
+            "collinear, or too far from zero, for float64 to give the scores precisely. Centre "
+            "them, and only then take any powers."
+        )
+    return None

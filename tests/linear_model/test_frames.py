@@ -1,0 +1,113 @@
+"""Text and categorical columns give the fit of a one-hot pipeline."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from arraywood import LogisticRegression, load, save
+from arraywood.parity import assert_parity
+
+
+def loans(n_classes=2, n_towns=4):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "home": rng.choice(["RENT", "OWN", "MORTGAGE"], 600),
+            "town": pd.Categorical(rng.integers(0, n_towns, 600)),
+            "income": rng.lognormal(10, 1, 600),
+        }
+    )
+    score = (X.home == "RENT") - X.income / 4e4 + rng.logistic(size=600)
+    return X, pd.qcut(score, n_classes, labels=False).to_numpy()
+
+
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 1}, {"fit_intercept": False}], ids=str)
+@pytest.mark.parametrize(("n_classes", "n_towns"), [(2, 4), (3, 80)])
+def test_equals_a_one_hot_pipeline(settings, n_classes, n_towns):
+    X, y = loans(n_classes, n_towns)
+    X.loc[::9, "home"] = np.nan
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((encoder, ["home", "town"]), remainder="passthrough")
+    ours = LogisticRegression(tol=1e-7, **settings).fit(X, y)
+    piped = make_pipeline(columns, LogisticRegression(tol=1e-7, **settings)).fit(X, y)
+    new = X.assign(home=X.home.replace("OWN", "BOAT"))
+    assert_allclose(ours.predict_proba(new), piped.predict_proba(new), atol=1e-6)
+    assert_allclose(ours.coef_, piped[-1].coef_, atol=1e-5)
+    assert ours.terms_[:5].tolist() == [
+        *("home[MORTGAGE]", "home[OWN]", "home[RENT]", "home[missing]", "town[0]")
+    ]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_an_unpenalised_fit_has_reference_levels(fit_intercept):
+    X, y = loans()
+    table = LogisticRegression(C=np.inf, fit_intercept=fit_intercept).fit(X, y).summary(X, y)
+    formula = "y ~ home + town + income" + " - 1" * (not fit_intercept)
+    fit = smf.logit(formula, X.assign(y=y, home=X.home.astype(object))).fit(disp=0)
+    names = [name.replace("T.", "").replace("Intercept", "intercept") for name in fit.params.index]
+    assert table.index.tolist() == names
+    assert_allclose(table[["coef", "std_err"]], np.column_stack([fit.params, fit.bse]), rtol=1e-5)
+    assert_allclose(table[["odds_ratio_lower", "odds_ratio_upper"]], np.exp(fit.conf_int()), 1e-5)
+
+
+def test_an_ordered_category_is_measured_from_its_first_level():
+    X, y = loans()
+    X["home"] = pd.Categorical(X.home, ["NONE", "RENT", "MORTGAGE", "OWN"], ordered=True)
+    terms = LogisticRegression(C=np.inf).fit(X[["home"]], y).terms_
+    assert terms.tolist() == ["home[MORTGAGE]", "home[OWN]"]
+
+
+def test_polars_dates_and_digit_text():
+    X, y = loans()
+    X = X.drop(columns="town").assign(day=pd.date_range("2020-01-01", periods=600))
+    expected = LogisticRegression().fit(X, y).predict_proba(X)
+    other = pl.from_pandas(X.assign(income=X.income.map(repr)))
+    assert_allclose(LogisticRegression().fit(other, y).predict_proba(other), expected)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_contributions_add_up_to_the_scores(n_classes):
+    X, y = loans(n_classes, 40)
+    model = LogisticRegression().fit(X, y)
+    baseline, parts = model.predict_contributions(X)
+    assert parts.shape == (600, 3) + (3,) * (n_classes == 3)
+    assert_allclose(baseline + parts.sum(axis=1), model.decision_function(X), atol=1e-12)
+    assert_allclose(parts.mean(axis=0), 0, atol=1e-12)
+    income = np.outer(X.income - X.income.mean(), model.coef_[:, -1])
+    assert_allclose(parts[:, 2], income.squeeze(), atol=1e-12)
+
+
+def test_a_missing_number_is_refused_by_name():
+    X, y = loans()
+    holed = X.assign(income=X.income.where(X.index != 5))
+    with pytest.raises(ValueError, match=r"NaN, in the columns \['income'\]"):
+        LogisticRegression().fit(holed, y)
+    with pytest.raises(ValueError, match=r"NaN, in the columns \['income'\]"):
+        LogisticRegression().fit(X, y).predict(holed)
+
+
+def test_summary_needs_the_weights_of_the_fit():
+    X, y = loans()
+    model = LogisticRegression(C=np.inf).fit(X, y, np.full(600, 100))
+    with pytest.raises(ValueError, match="sample_weight of the fit"):
+        model.summary(X, y)
+
+
+def test_storing_and_cross_checking(tmp_path):
+    X, y = loans()
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    save(model, tmp_path / "model")
+    for copy in load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        pd.testing.assert_frame_equal(copy.summary(X, y), model.summary(X, y))
+        assert_allclose(copy.predict_contributions(X)[1], model.predict_contributions(X)[1])
+    assert assert_parity(model, X, y).reference.predict(X).shape == (600,)
+    with pytest.raises(ValueError, match=r"cannot represent.*\['home', 'town'\]"):
+        model.to_sklearn()
