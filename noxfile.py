@@ -65,7 +65,7 @@ def upstream(session):
 
 @nox.session
 def interop(session):
-    """Check shap and ONNX Runtime through to_sklearn, and our quantiles."""
+    """Check shap through to_sklearn, and our quantiles."""
     session.install(".", "pytest", *group("interop"))
     session.run(
         *EXTERNAL, "tests/external/test_interop.py", "tests/external/test_quantile_forest.py"

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 import arraywood
 from arraywood._cart.compiled.warming import warm_kernels
-from benchmarks import cases, cold_start, core, levels, logistic, peers, publishing
+from benchmarks import cases, cold_start, core, levels, logistic, peers, publishing, serving
 from benchmarks.datasets import SETS
 
 TABLES = {
@@ -33,6 +33,8 @@ TABLES = {
     "logistic-standardised": logistic.standardised,
     "logistic-lasso": logistic.lasso,
     "logistic-text": logistic.text,
+    "shapley": serving.shapley,
+    "records": serving.records,
     "peers": peers.peers,
     "peers-predict": peers.peers_predict,
 }

@@ -27,11 +27,12 @@ LAYERS = [
         "_migrations",
         "_base",
         "_inputs",
+        "_onnx",
         "tree",
         "ensemble",
         "linear_model",
     ),
-    *("_scoring", "_storage", "parity", "cli", "__main__", "__init__"),
+    *("_scoring", "_storage", "_importing", "parity", "cli", "__main__", "__init__"),
 ]
 
 
@@ -66,7 +67,7 @@ CART_PARTS = {
     "model": {"rules", "targets", "data"},
     "vectorised": {"rules", "targets", "data", "model"},
     "compiled": {"rules", "targets", "data", "model"},
-    "predict": {"rules", "targets", "model", "engines", "vectorised.routing"},
+    "predict": {"rules", "targets", "model", "engines", "vectorised.routing", "vectorised.shapley"},
 }
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from arraywood._config import config_context, get_config, set_config, show_versions
+    from arraywood._importing import from_sklearn
     from arraywood._scoring import compare_models
     from arraywood._storage import load, save
     from arraywood.ensemble import (
@@ -38,6 +39,7 @@ __all__ = [
     "compare_models",
     "config_context",
     "format_tree",
+    "from_sklearn",
     "get_config",
     "load",
     "plot_tree",
@@ -49,7 +51,7 @@ __all__ = [
 
 # Names are imported on first use, so that a worker process, which needs only the engine, starts
 # without the second that scikit-learn takes to import.
-_HOMES = ("_config", "_scoring", "tree", "ensemble", "linear_model", "_storage")
+_HOMES = ("_config", "_scoring", "tree", "ensemble", "linear_model", "_storage", "_importing")
 
 
 def __getattr__(name: str) -> Any:

@@ -30,6 +30,12 @@ class Contributions(NamedTuple):
     contributions: Any
 
 
+def check_method(method: Any) -> None:
+    """Refuse an unknown `method` of ``predict_contributions``."""
+    if method not in ("path", "shapley"):
+        raise ValueError(f"method must be 'path' or 'shapley', not {method!r}.")
+
+
 def all_or_nothing(fit: Fit) -> Fit:
     """Decorate ``fit`` to check the parameters, and to change nothing if it does not finish."""
     checked_fit = fit_context(prefer_skip_nested_validation=True)(fit)

@@ -14,6 +14,9 @@ def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> N
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is a folder or a device, not a file.")
+    # Replacing needs only the folder's permission, and an administrator has every permission.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"Cannot write {path}: the file is read-only.")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with temporary.open("xb") as file:

@@ -37,8 +37,8 @@ def migrated(state: State, family: str) -> State:
 
 def _trees_from_1(attributes: State, packed: State) -> None:
     """Format 1 had only numbers and unordered levels, and pooled no rare levels."""
-    # The parameter bears only on the next fit, which should get the safe default.
-    attributes.setdefault("categorical_split", "guarded")
+    # `categorical_split` bears only on the next fit, which should get the safe default.
+    attributes |= {"categorical_split": "guarded", "handle_unknown": "ignore"}
     if not packed:
         return
     if packed["criterion"] == "log_loss":
@@ -54,7 +54,7 @@ def _trees_from_1(attributes: State, packed: State) -> None:
 
 def _logistic_from_1(attributes: State, packed: State) -> None:
     """Format 1 had only numbers, and kept nothing about the training rows."""
-    attributes |= {"alpha": 1.0, "categorical_features": "from_dtype"}
+    attributes |= {"alpha": 1.0, "categorical_features": "from_dtype", "handle_unknown": "ignore"}
     if packed:
         attributes |= dict.fromkeys(["categories_", "feature_kinds_", "is_categorical_"])
         packed |= dict.fromkeys(["terms", "term_means", "total_weight"])

@@ -107,18 +107,25 @@ def compiled_tree(view: Any, threshold: Array, left_codes: Array, n_levels: Arra
     return tree
 
 
-def left_codes_of(tree: Any) -> tuple[Array, Array]:
-    """Return which (nodes,) of scikit-learn's ``Tree`` split on levels, and their `left_codes`."""
-    kind = getattr(tree, "split_kind", np.zeros(tree.node_count))
-    if (kind > 1).any():
-        raise ValueError("scikit-learn's random splits on levels, which hash them, are not read.")
-    if not (has_levels := kind == 1).any():
-        return has_levels, np.zeros((0, N_CODES), dtype=bool)
-    words = np.ascontiguousarray(tree._left_cat_bitset[has_levels], "<u4")
-    return has_levels, np.unpackbits(words.view(np.uint8), 1, bitorder="little").astype(bool)
+def splits_on_levels(tree: Any) -> Array:
+    """Flag the (nodes,) of scikit-learn's ``Tree`` that split on levels."""
+    return getattr(tree, "split_kind", np.zeros(tree.node_count)) > 0
 
 
-def set_columns(twin: Any, categories: list[Array | None] | None, *, encodes: bool) -> None:
+def left_codes_of(tree: Any, node: Array, code: Array) -> Array:
+    """Flag which of (n,) codes go left at the (n,) splits on levels of scikit-learn's ``Tree``."""
+    words, code = tree._left_cat_bitset, code.astype(np.uint32)
+    in_set = words[node, code % N_CODES // 32] >> code % 32
+    # A random split keeps only a seed, for Chris Wellons's hash "lowbias32".
+    hashed = words[node, 0] ^ code
+    for shift, factor in (16, 0x7FEB352D), (15, 0x846CA68B), (16, 1):
+        hashed = (hashed ^ hashed >> shift) * np.uint32(factor)
+    return np.where(tree.split_kind[node] == 1, in_set, hashed) & 1 == 1
+
+
+def set_columns(
+    twin: Any, categories: list[Array | None] | None, *, encodes: bool, handle_unknown: str
+) -> None:
     """Tell a tree or forest of scikit-learn 1.10 or later the sorted levels of its columns.
 
     An unseen level gets the last code. A forest `encodes` the rows for its trees.
@@ -142,6 +149,8 @@ def set_columns(twin: Any, categories: list[Array | None] | None, *, encodes: bo
             frame.to_numpy(object) if names is None else frame.set_axis(names, axis=1), reset=True
         )
         twin._categorical_encoder.unknown_value = N_CODES - 1
+        if handle_unknown == "error":
+            twin._categorical_encoder.handle_unknown = "error"
 
 
 def their_categories(model: Any) -> list[Array | None] | None:
@@ -158,3 +167,10 @@ def set_bootstrap_state(
 ) -> None:
     """Give one of scikit-learn's forests what its ``estimators_samples_`` needs."""
     forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weight
+
+
+def bootstrap_state(forest: Any) -> tuple[int, int | None, Array | None]:
+    """Return what `set_bootstrap_state` sets."""
+    n_draws, weight = forest._n_samples_bootstrap, forest._sample_weight
+    weight = None if weight is None else np.array(weight, dtype=np.float64)
+    return int(forest._n_samples), None if n_draws is None else int(n_draws), weight

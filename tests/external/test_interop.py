@@ -1,10 +1,8 @@
-"""shap and ONNX Runtime: right through ``to_sklearn``, and otherwise right or refusing."""
+"""shap: right through ``to_sklearn``, and otherwise right or refusing."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import shap
-import skl2onnx
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import scale
 
@@ -16,19 +14,6 @@ from tests.helpers import real_set
 def data(request):
     X, y = real_set(request.param)
     return scale(X).astype(np.float32), y
-
-
-@pytest.mark.parametrize(
-    "model", [DecisionTreeClassifier(), RandomForestClassifier(20), LogisticRegression()], ids=str
-)
-def test_onnx(model, data):
-    X, y = data
-    twin = model.fit(X[::2], y[::2]).to_sklearn()
-    graph = skl2onnx.to_onnx(twin, X[:1], options={"zipmap": False}, target_opset=17)
-    proba = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[1]
-    assert_allclose(proba, model.predict_proba(X), atol=1e-5)
-    with pytest.raises(skl2onnx.common.exceptions.MissingShapeCalculator):
-        skl2onnx.to_onnx(model, X[:1])
 
 
 @pytest.mark.parametrize("model", [DecisionTreeClassifier(), RandomForestClassifier(20)], ids=str)

@@ -7,7 +7,7 @@ data         Ranked columns, and each tree's rows
 vectorised   The NumPy engine, which grows trees and routes rows
 compiled     The Numba engine, which does the same faster; `engines` chooses between them
 model        Fitted trees: their shape and values, pruning, importances, packing
-predict      From leaves to votes, quantiles and paths
+predict      From leaves to votes, quantiles, paths and Shapley values
 ===========  ==========================================================================
 
 The rest of the package imports only the names below.
@@ -19,7 +19,7 @@ from arraywood._cart.growing import Training, grow_batch
 from arraywood._cart.model.checked_arrays import stored_array
 from arraywood._cart.model.gains import cost_units, gains, importances
 from arraywood._cart.model.leaf_table import LeafTable
-from arraywood._cart.model.level_sets import MAX_LEVELS, RARE
+from arraywood._cart.model.level_sets import MAX_LEVELS, RARE, LevelSets
 from arraywood._cart.model.node_values import ClassCounts, Estimates
 from arraywood._cart.model.ordering import best_first_order, preorder
 from arraywood._cart.model.packing import pack_trees, unpack_trees
@@ -34,6 +34,7 @@ from arraywood._cart.predict.quantiles import (
     unpack_kept_targets,
 )
 from arraywood._cart.predict.routing import add_predictions, leaf_blocks, leaves, steps_up
+from arraywood._cart.predict.shapley import shapley_values
 from arraywood._cart.predict.votes import elected_classes, mean_predictions
 from arraywood._cart.rules.draws import tree_features
 from arraywood._cart.rules.levels import FEW_LEVELS, guarded_columns, row_keys
@@ -53,6 +54,7 @@ __all__ = [
     "Estimates",
     "KeptTargets",
     "LeafTable",
+    "LevelSets",
     "Numbers",
     "RowSampler",
     "Rules",
@@ -84,6 +86,7 @@ __all__ = [
     "row_keys",
     "scheduling",
     "seeded",
+    "shapley_values",
     "steps_up",
     "stored_array",
     "tree_features",

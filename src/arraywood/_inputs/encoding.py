@@ -1,5 +1,6 @@
 """How a fitted model turns the columns of a table into numbers."""
 
+from math import isnan
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from arraywood._arrays import Array
 from arraywood._inputs.kinds import column_kinds
 from arraywood._inputs.levels import Levels, is_ordered, learn_levels, ordered_levels
 from arraywood._inputs.numbers import read_numbers
-from arraywood._inputs.times import read_seconds
+from arraywood._inputs.times import plain_seconds, read_seconds
 
 
 class Encoding:
@@ -39,22 +40,48 @@ class Encoding:
         ]
         return type(self)(self.kinds, categories)
 
-    def encode(self, columns: list[pd.Series]) -> Array:
+    def encode(self, columns: list[pd.Series], *, refuses_unseen: bool = False) -> Array:
         """Return a (rows, features) float64 matrix of numbers, codes and seconds."""
         X = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F")
         for index, column in enumerate(columns):
+            if refuses_unseen and self.categories[index] is not None:
+                self._levels_at(index, column.name).refuse_unseen(column)
             X[:, index] = self.encode_column(index, column)
         return X
 
     def encode_column(self, index: int, column: pd.Series) -> Array:
         """Return the (rows,) numbers of the column at `index`."""
-        kind, categories = self.kinds[index], self.categories[index]
-        if categories is None:
+        kind = self.kinds[index]
+        if self.categories[index] is None:
             return read_numbers(column) if kind == "number" else read_seconds(column, kind)
-        if index not in self._levels:
-            self._levels[index] = Levels(categories, column.name)
-        levels = self._levels[index]
+        levels = self._levels_at(index, column.name)
         return levels.codes(column) if kind == "levels" else levels.positions(column)
+
+    def encode_plain(
+        self, rows: list[list[Any]], names: list[str], *, refuses_unseen: bool
+    ) -> Array | None:
+        """Do as `encode` for a few rows of values; None unless each is plainly of its kind."""
+        numbers: list[float | None] = []
+        for row in rows:
+            for index, (kind, value) in enumerate(zip(self.kinds, row, strict=True)):
+                if value is None or value is pd.NA or (isinstance(value, float) and isnan(value)):
+                    numbers.append(np.nan)
+                elif kind == "number":
+                    is_plain = isinstance(value, float | int) and abs(value) < 1e300
+                    numbers.append(float(value) if is_plain else None)
+                elif self.categories[index] is not None:
+                    takes_unseen = kind == "levels" and not refuses_unseen
+                    numbers.append(
+                        self._levels_at(index, names[index]).plain_code(value, takes_unseen)
+                    )
+                else:
+                    numbers.append(plain_seconds(value, kind))
+        return None if None in numbers else np.array(numbers).reshape(len(rows), -1)
+
+    def _levels_at(self, index: int, name: Any) -> Levels:
+        if index not in self._levels:
+            self._levels[index] = Levels(self.categories[index], name)  # type: ignore[arg-type]
+        return self._levels[index]
 
 
 def _categories(column: pd.Series, kind: str) -> Array | None:

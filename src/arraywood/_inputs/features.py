@@ -13,6 +13,7 @@ from arraywood._inputs import tables
 from arraywood._inputs.encoding import Encoding
 from arraywood._inputs.kinds import named_columns
 from arraywood._inputs.levels import is_ordered
+from arraywood._inputs.records import as_fitted_table, as_table, few_plain_rows
 
 
 def training_matrix(
@@ -23,7 +24,10 @@ def training_matrix(
     With `extend`, X must have the columns of the last fit, and known levels keep their codes.
     Without `keeps_order`, an ordered category is plain levels.
     """
-    setting = estimator.categorical_features
+    X, setting = (
+        as_fitted_table(estimator, X) if extend else as_table(X),
+        estimator.categorical_features,
+    )
     names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
     known = estimator._encoding if extend else None
     if sparse.issparse(X):
@@ -65,9 +69,12 @@ def set_encoding(estimator: Any, encoding: Encoding | None) -> None:
 def prediction_matrix(estimator: Any, X: Any) -> Matrix:
     """Check X against the columns that `estimator` was fitted on, and encode it."""
     encoding = estimator._encoding
+    if encoding is None and accept_plain_array(estimator, X, reset=False):
+        return X
+    if (rows := few_plain_rows(estimator, X)) is not None:
+        return rows
+    X = as_fitted_table(estimator, X)
     if encoding is None:
-        if accept_plain_array(estimator, X, reset=False):
-            return X
         if isinstance(X, np.ndarray) or not tables.needs_reading_by_column(X):
             return _checked_numbers(estimator, X, "csr", reset=False)
     elif sparse.issparse(X):
@@ -133,6 +140,6 @@ def _check_structure(X: Matrix) -> None:
 
 
 def _checked_encoding(estimator: Any, columns: list[Any], encoding: Encoding) -> Array:
-    X = encoding.encode(columns)
+    X = encoding.encode(columns, refuses_unseen=estimator.handle_unknown == "error")
     with np.errstate(over="ignore", invalid="ignore"):
         return check_array(X, ensure_all_finite="allow-nan", input_name="X", estimator=estimator)

@@ -84,6 +84,29 @@ class Levels:
                 position[unseen] = np.interp(unseen.nonzero()[0], known, position[known])
         return np.append(position, np.nan)[place]
 
+    def plain_code(self, value: Any, takes_unseen: bool) -> float | None:
+        """Return the code for a known text or small number or unseen text; else None."""
+        if isinstance(value, str):
+            is_unseen_text = takes_unseen and type(value) is str and self._types == {str}
+            return (
+                float(self._code_of[value])
+                if value in self._code_of
+                else float(RARE)
+                if is_unseen_text
+                else None
+            )
+        is_exact = isinstance(value, int) or (isinstance(value, float) and abs(value) < 2**11)
+        return float(self._code_of[value]) if is_exact and value in self._code_of else None
+
+    def refuse_unseen(self, column: pd.Series) -> None:
+        """Raise ValueError if a column holds a level that fit never saw."""
+        values = distinct_values(column)[1]
+        if (is_unseen := self.codes_of(values) == RARE).any():
+            raise ValueError(
+                f"Column {self._name!r} holds {values[is_unseen.argmax()]!r}, a level that fit never "
+                "saw, and handle_unknown='error'."
+            )
+
     def codes_of(self, values: list[Any]) -> Array:
         """Return the (n,) codes of n distinct values."""
         code_of = self._code_of

@@ -92,6 +92,14 @@ def read_seconds(column: pd.Series, kind: str) -> Array:
     return seconds[place]
 
 
+def plain_seconds(value: Any, kind: str) -> float | None:
+    """Return the seconds of one value; None unless it is plainly of that kind."""
+    if value is pd.NaT or kind_of_value(value) != kind:
+        return None
+    seconds = float(seconds_of([value], kind)[0])
+    return None if np.isnan(seconds) else seconds
+
+
 def _seconds(times: Any) -> Array:
     """Convert datetime64 or timedelta64 values, so that the unit cannot change the result."""
     spans = times - _EPOCH if times.dtype.kind == "M" else times

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import struct
 import zlib
@@ -64,14 +63,16 @@ def read_checked(file: BinaryIO) -> tuple[int, bytes, bytes]:
     _check_limit("header", header_bytes, MAX_HEADER_BYTES)
     _check_limit("arrays", array_bytes, MAX_ARRAY_BYTES)
     declared = PREAMBLE.size + header_bytes + array_bytes + _DIGEST_BYTES
-    actual = os.fstat(file.fileno()).st_size
+    rest = memoryview(file.read())
+    actual = PREAMBLE.size + len(rest)
     if actual != declared:
         fault = "truncated" if actual < declared else "altered"
         raise ValueError(f"The model file is {fault}: it has {actual:,} bytes, not {declared:,}.")
-    header, blobs = file.read(header_bytes), file.read(array_bytes)
-    if hashlib.sha256(preamble + header + blobs).digest() != file.read():
+    digest = hashlib.sha256(preamble)
+    digest.update(rest[:-_DIGEST_BYTES])
+    if digest.digest() != rest[-_DIGEST_BYTES:]:
         raise ValueError("The model file is altered or damaged: its checksum does not match.")
-    return version, header, blobs
+    return version, bytes(rest[:header_bytes]), bytes(rest[header_bytes:-_DIGEST_BYTES])
 
 
 def decode(header: bytes, blobs: bytes) -> tuple[Any, list[Array]]:

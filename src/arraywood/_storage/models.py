@@ -1,8 +1,10 @@
 """Saving and loading fitted estimators."""
 
+import io
 import os
 import zlib
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,17 +16,18 @@ from arraywood._storage import container, schema
 from arraywood._storage.values import UnstorableError, from_json, to_json
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     """Write a fitted model to a file that holds no code and opens in every later release.
 
-    An existing file is replaced only once the new one is complete. Callbacks and metadata
-    requests, which concern fitting, are not stored.
+    An existing file is replaced only once the new one is complete, and a read-only one never.
+    Plain attributes of your own, such as ``model.threshold = 0.3``, are stored too. Callbacks and
+    metadata requests, which concern fitting, are not.
 
     Parameters
     ----------
     model : estimator
         Any of arraywood's.
-    path : str or path-like
+    path : str, path-like or open binary file
 
     Raises
     ------
@@ -53,15 +56,19 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"Cannot save this model: {error}.") from None
     packed = to_json(state["packed"], arrays)
     content = {"class": type(model).__name__, "attributes": stored, "packed": packed}
-    write_atomically(path, container.encode(content, arrays))
+    pieces = container.encode(content, arrays)
+    if isinstance(path, str | os.PathLike):
+        write_atomically(path, pieces)
+    else:
+        _binary(path).write(b"".join(pieces))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
     """Read a model that `save` wrote, checking all of it first.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or open binary file
 
     Returns
     -------
@@ -72,7 +79,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is truncated, altered, not a model file, too large, or of a newer format.
     """
-    with open(path, "rb") as file:
+    with (
+        open(path, "rb")
+        if isinstance(path, str | os.PathLike)
+        else nullcontext(_binary(path)) as file
+    ):
         version, header, blobs = container.read_checked(file)
     try:
         content, arrays = container.decode(header, blobs)
@@ -97,3 +108,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         reason = f"{error} is absent or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"The model file is altered or invalid: {reason}") from error
     return model
+
+
+def _binary(file: Any) -> BinaryIO:
+    if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
+        raise TypeError(
+            f"Expected a path or a file opened in binary mode, not {type(file).__name__}."
+        )
+    return file

@@ -44,8 +44,14 @@ def check_state(kind: Any, attributes: dict[str, Any], packed: dict[str, Any]) -
     """Raise ValueError unless this is the state of a fitted estimator of class `kind`."""
     always, sometimes = _fitted_attributes(kind)
     required = always | set(kind().get_params())
-    if odd := (required - set(attributes)) | (set(attributes) - required - sometimes):
-        raise ValueError(f"the attributes {sorted(odd)} are absent or unknown")
+    if absent := required - set(attributes):
+        raise ValueError(f"the attributes {sorted(absent)} are absent")
+    # Any others are the user's own, and must not stand in for what the class defines.
+    own = set(attributes) - required - sometimes
+    if taken := [
+        name for name in own if name.startswith("_") or name == "coef_" or hasattr(kind, name)
+    ]:
+        raise ValueError(f"the attributes {sorted(taken)} have names that the model itself uses")
     n_features = attributes["n_features_in_"]
     _require(_is_count(n_features, MAX_FEATURES), "n_features_in_")
     if "feature_names_in_" in attributes:

@@ -68,7 +68,7 @@ class ForestClassifier(PredictsClasses, Forest):
         for_chunks(elect, X.shape[0], trees.n_trees, self.n_jobs)
         return self._labels_of(elected)
 
-    def predict_contributions(self, X: Any) -> Contributions:
+    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
         """Split each probability into a baseline and a part for each feature.
 
         The mean over the trees of `DecisionTreeClassifier.predict_contributions`, which has the
@@ -76,7 +76,7 @@ class ForestClassifier(PredictsClasses, Forest):
         """
         if self.voting == "hard":
             raise ValueError("predict_contributions needs voting='soft': a vote has no parts.")
-        return super().predict_contributions(X)
+        return super().predict_contributions(X, method)
 
     def to_sklearn(self) -> Any:
         """Return this forest as scikit-learn's fitted class of the same name.

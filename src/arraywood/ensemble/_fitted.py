@@ -8,7 +8,6 @@ import numpy as np
 
 from arraywood._arrays import Array, Matrix
 from arraywood._cart import (
-    LeafTable,
     RowSampler,
     Target,
     Trees,
@@ -63,10 +62,6 @@ class FittedForest(TreeBased):
 
         for_chunks(predict, X.shape[0], trees.n_trees, self.n_jobs)
         return means
-
-    def _table(self) -> LeafTable:
-        """Return what each leaf adds to a row."""
-        return self._model.table
 
     def apply(self, X: Any) -> Array:
         """Return the number of each row's leaf in each tree.

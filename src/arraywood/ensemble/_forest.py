@@ -69,6 +69,7 @@ class Forest(CallbackSupportMixin, FittedForest):
     feature_sampling: str = "node"
     categorical_features: Any = "from_dtype"
     categorical_split: str = "guarded"
+    handle_unknown: str = "ignore"
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:

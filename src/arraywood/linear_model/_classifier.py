@@ -11,10 +11,11 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array, Matrix, dense
-from arraywood._base import Contributions, Estimator, all_or_nothing
+from arraywood._base import Contributions, Estimator, all_or_nothing, check_method
 from arraywood._conversion import fitted_twin, preferred_sparse_type, refuse_encoded_columns
 from arraywood._inputs.encoding import Encoding
 from arraywood._logistic.descent import Run
+from arraywood._onnx import logistic_graph
 from arraywood._progress import Progress
 from arraywood._sklearn_private import Hidden, Interval, StrOptions
 from arraywood.linear_model import _problem, _solving
@@ -74,6 +75,8 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The columns that hold levels: a data frame's text and categorical ones; or names, indices
         or a mask.
+    handle_unknown : {"ignore", "error"}, default="ignore"
+        A level that fit never saw adds nothing to the scores, or is an error that names it.
 
     Attributes
     ----------
@@ -123,6 +126,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         "n_jobs": [Integral, None],
         "learning_rate": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "handle_unknown": [StrOptions({"ignore", "error"})],
     }
     coef_: Matrix
     # A model whose coefficients were set by hand has none of these.
@@ -151,6 +155,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         n_jobs: int | None = None,
         learning_rate: float | str = "auto",
         categorical_features: Any = "from_dtype",
+        handle_unknown: str = "ignore",
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -169,6 +174,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         self.n_jobs = n_jobs
         self.learning_rate = learning_rate
         self.categorical_features = categorical_features
+        self.handle_unknown = handle_unknown
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -303,7 +309,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
             return special.log_expit(np.column_stack([-scores, scores]))
         return special.log_softmax(scores, axis=1)
 
-    def predict_contributions(self, X: Any) -> Contributions:
+    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
         """Split each score, which for two classes is the log-odds, into a part for each column.
 
         A column's part is how far it moves the score from that of the mean training row.
@@ -311,6 +317,8 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        method : {"path", "shapley"}, default="path"
+            Both give the same: in a linear model, these parts are the Shapley values.
 
         Returns
         -------
@@ -319,6 +327,12 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
             ``baseline + contributions.sum(axis=1)`` equals `decision_function`.
         """
         check_is_fitted(self)
+        check_method(method)
+        if method == "shapley" and self._term_means is None:
+            raise ValueError(
+                "Shapley values need the means of the training rows, which this model did not "
+                "keep. Fit it again; method='path' measures from zero instead."
+            )
         values, coef = prediction_terms(self, X), dense(self.coef_).astype(np.float64)
         means = np.zeros(coef.shape[1]) if self._term_means is None else self._term_means
         sizes = np.ones(len(means), np.intp) if self._terms is None else self._terms.sizes
@@ -388,6 +402,24 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         check_is_fitted(self)
         refuse_encoded_columns(self, "logistic regression")
         return fitted_twin(self, logistic_twin(self))
+
+    def to_onnx(self) -> Any:
+        """Return this model as an ONNX graph. Needs the ``onnx`` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+            A model of numbers alone has the float64 input ``X``. Any other has an input of shape
+            (rows,) for each column, under its name. The outputs are ``label`` and
+            ``probabilities``.
+
+        Raises
+        ------
+        ValueError
+            If ONNX cannot represent the model; the message says why.
+        """
+        check_is_fitted(self)
+        return logistic_graph(self)
 
     def _pack(self) -> dict[str, Any]:
         if not hasattr(self, "coef_"):

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from arraywood._inputs.records import as_table
 from arraywood.linear_model import LogisticRegression
 from arraywood.parity import _encoding, _logistic, _sampling, _trees, _twins
 from arraywood.parity._data import Data
@@ -55,7 +56,9 @@ def cross_check(
     NoTwinError
         If scikit-learn cannot fit such a model, as with categorical columns before 1.10.
     """
-    raw = Data(X_train, y_train, sample_weight, X_train if X_test is None else X_test)
+    X_train = as_table(X_train)
+    X_test = X_train if X_test is None else as_table(X_test, getattr(X_train, "columns", None))
+    raw = Data(X_train, y_train, sample_weight, X_test)
     with warnings.catch_warnings():
         # What the fits would warn of, such as stopping short, is what the report is for.
         warnings.simplefilter("ignore")

@@ -11,7 +11,7 @@ from scipy import sparse, special
 
 from arraywood._arrays import Array, Matrix, find_sorted
 from arraywood._names import feature_names
-from arraywood._sklearn_private import left_codes_of, their_categories
+from arraywood._sklearn_private import left_codes_of, splits_on_levels, their_categories
 from arraywood.parity._data import Data
 
 #: Costs this close, relative to the node's weight, are equal up to rounding.
@@ -44,9 +44,7 @@ class Side:
         self.left, self.right = tree.children_left, tree.children_right
         self.feature, self.value = tree.feature, tree.value
         if rounds:
-            has_levels, codes = left_codes_of(tree)
-            self._left_codes = dict(zip(has_levels.nonzero()[0].tolist(), codes, strict=True))
-            self.threshold = np.where(has_levels, np.nan, tree.threshold)
+            self.threshold = np.where(splits_on_levels(tree), np.nan, tree.threshold)
         else:
             self._stored_node = model._model.node_numbers.argsort()
             self.threshold = model._model.trees.threshold[self._stored_node]
@@ -79,7 +77,11 @@ class Side:
             return ~self.model._model.trees.sends_right(np.full(len(x), self._stored_node[node]), x)
         levels = their_categories(self.model)[self.feature[node]].astype(np.float64)  # type: ignore[index]
         code, is_known = find_sorted(levels, x)
-        return np.where(is_known, self._left_codes[node][code], self._missing_left[node])
+        return np.where(
+            is_known,
+            left_codes_of(self.model.tree_, np.full(len(x), node), code),
+            self._missing_left[node],
+        )
 
     def rule(self, node: int) -> str:
         """Describe a node."""

@@ -8,10 +8,18 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._arrays import Array, Matrix
-from arraywood._base import Contributions, Estimator
-from arraywood._cart import Target, importances, path_contributions, stored_array
+from arraywood._base import Contributions, Estimator, check_method
+from arraywood._cart import (
+    LeafTable,
+    Target,
+    importances,
+    path_contributions,
+    shapley_values,
+    stored_array,
+)
 from arraywood._inputs.encoding import Encoding
 from arraywood._inputs.features import prediction_matrix
+from arraywood._onnx import trees_graph
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import TREE_PARAMETERS, Parameter
 
@@ -62,16 +70,17 @@ class TreeBased(MultiOutputMixin, Estimator):
     def _by_output(self, stacked: Array) -> Any:
         """Shape a (..., stacked classes or outputs) array as users get it."""
 
-    def predict_contributions(self, X: Any) -> Contributions:
+    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
         """Split each prediction into a baseline and a part for each feature.
-
-        Every split on a row's path changes the predicted probabilities or number, and that change
-        goes to the split's feature. These are not Shapley values: they depend on the order of the
-        splits.
 
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        method : {"path", "shapley"}, default="path"
+            With "path", every split on a row's path changes the prediction, and that change goes
+            to the split's feature; the parts depend on the order of the splits. "shapley" takes
+            longer, and gives the exact path-dependent Shapley values, as shap's ``TreeExplainer``
+            does.
 
         Returns
         -------
@@ -80,8 +89,31 @@ class TreeBased(MultiOutputMixin, Estimator):
             ``baseline + contributions.sum(axis=1)`` equals `predict_proba`, or a regressor's
             `predict`. With several outputs a classifier gives lists, and a regressor one more axis.
         """
-        X = self._checked(X)
-        return Contributions(*map(self._by_output, path_contributions(self._model.trees, X)))
+        check_method(method)
+        X, explain = self._checked(X), shapley_values if method == "shapley" else path_contributions
+        return Contributions(*map(self._by_output, explain(self._model.trees, X)))
+
+    def to_onnx(self) -> Any:
+        """Return this model as an ONNX graph. Needs the ``onnx`` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+            A model of numbers alone has the float64 input ``X``. Any other has an input of shape
+            (rows,) for each column, under its name. The outputs are ``label`` and
+            ``probabilities``, or a regressor's ``prediction``.
+
+        Raises
+        ------
+        ValueError
+            If ONNX cannot represent the model; the message says why.
+        """
+        self._fitted()
+        return trees_graph(self, self._table(), is_forest=hasattr(self, "n_estimators"))
+
+    def _table(self) -> LeafTable:
+        """Return what each leaf adds to a row."""
+        return self._model.table
 
     @property
     def feature_importances_(self) -> Array:

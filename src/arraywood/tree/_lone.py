@@ -48,6 +48,7 @@ class LoneTree(TreeBased):
     monotonic_cst: Any = None
     categorical_features: Any = "from_dtype"
     categorical_split: str = "guarded"
+    handle_unknown: str = "ignore"
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

@@ -88,6 +88,11 @@ TREE_PARAMETERS = {
         "In a column of more than 8 levels, pool those with a single row and discount the gain "
         "that chance explains; or take the best subset as it is, which overfits such columns.",
     ),
+    "handle_unknown": choice(
+        ["ignore", "error"],
+        "A level that fit never saw goes with the rare or the missing ones, or is an error that "
+        "names the column and the value.",
+    ),
     "tie_break": choice(
         ["lowest", "first_seen"],
         "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied "

@@ -24,7 +24,7 @@ from arraywood.tree._base import TreeBased
 from arraywood.tree._parameters import choice
 
 #: scikit-learn's second names for a criterion.
-_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class PredictsClasses(ClassifierMixin, TreeBased):
@@ -64,7 +64,7 @@ class PredictsClasses(ClassifierMixin, TreeBased):
 
     def _read_target(self, y: Array, n_rows: int) -> tuple[Target, list[Array] | None]:
         labels = encode_labels(y, n_rows)
-        criterion = _SYNONYMS.get(self.criterion, self.criterion)
+        criterion = SYNONYMS.get(self.criterion, self.criterion)
         return Classes(labels.codes, labels.n_classes, criterion), labels.classes
 
     def _set_outputs(self, n_outputs: int, classes: list[Array] | None) -> None:
@@ -109,7 +109,7 @@ class PredictsNumbers(RegressorMixin, PartialDependenceHook, TreeBased):
     criterion: str
 
     def _read_target(self, y: Array, n_rows: int) -> tuple[Target, list[Array] | None]:
-        criterion = _SYNONYMS.get(self.criterion, self.criterion)
+        criterion = SYNONYMS.get(self.criterion, self.criterion)
         return Numbers(
             numeric_targets(y, n_rows, are_counts=criterion == "poisson"), criterion
         ), None

@@ -25,7 +25,7 @@ def twin_with_columns(model: Any, *, encodes: bool = True) -> Any:
     orders = _sorting_orders(model)
     pairs = zip(model.categories_ or [], orders, strict=False)
     categories = [None if levels is None else levels[order] for levels, order in pairs]
-    set_columns(twin, categories or None, encodes=encodes)
+    set_columns(twin, categories or None, encodes=encodes, handle_unknown=model.handle_unknown)
     return twin
 
 

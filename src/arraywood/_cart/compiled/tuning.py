@@ -31,3 +31,5 @@ KEPT_RANKS = 1 << 20
 BOTH_ORDERS_BYTES, COLUMN_SHARE = 1 << 24, 64
 #: Up to this many classes are added up one at a time, in vectors.
 FEW_CLASSES = 10
+#: For Shapley values: the rows that walk a tree together, and the nodes between looks for Ctrl-C.
+EXPLAINED_ROWS, EXPLAINED_NODES = 64, 1 << 17

@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from arraywood._cart.compiled import growing, ranking, routing
+from arraywood._cart.compiled import growing, ranking, routing, shapley
 from arraywood._cart.data.columns import Columns
 from arraywood._cart.data.sparse import rank_sparse
+from arraywood._cart.model.explained import Explained
 from arraywood._cart.rules.limits import Rules
 from arraywood._cart.targets.kinds import Classes, Numbers, Target
 
@@ -33,3 +34,5 @@ def warm_kernels() -> Iterator[str]:
     yield "prediction"
     for rows in X, sparse.csr_array(X):
         list(routing.leaf_blocks(trees, rows))
+    yield "Shapley values"
+    shapley.add_values(trees, Explained.of(trees), X, np.zeros((2, 2, 1)), np.zeros(1, np.intp))

@@ -88,3 +88,7 @@ def route_shape(n_rows: int, n_features: int, n_classes: int) -> tuple[int, int]
 def drops_finished(n_moving: int, n_pairs: int) -> bool:
     """Whether enough pairs have reached a leaf to repay filtering them out."""
     return n_pairs - n_moving > max(256, n_pairs // 8)
+
+
+#: For Shapley values: the nodes of a batch of trees, and the numbers in one array.
+EXPLAINED_NODES, EXPLAINED_CELLS = 1 << 14, 1 << 17

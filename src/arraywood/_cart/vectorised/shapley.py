@@ -1,0 +1,140 @@
+"""Shapley values in NumPy: leaves whose paths have equally many features go through together.
+
+`predict.shapley` has the formula, and names z and o. In logarithms, its product is linear in o.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from arraywood._arrays import Array, Matrix, bounds_of, dense, run_bounds
+from arraywood._cart.model.explained import Explained, quadrature
+from arraywood._cart.model.trees import Trees
+from arraywood._cart.vectorised import tuning
+
+
+class _Paths(NamedTuple):
+    """Leaves whose paths have the same number of distinct features.
+
+    `last` is (leaves, features): the child of each feature's last split. `adder` is a sparse
+    (cells, leaves * features) matrix that weighs by the leaves' values, and adds to `cells`, which
+    are flat places in (features, outcomes).
+    """
+
+    last: Array
+    adder: Matrix
+    cells: Array
+
+
+def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, place: Array) -> None:
+    """Add the trees' values to (rows, features, width) `result`, at the (outcomes,) places."""
+    n_rows, n_features = X.shape
+    batch = max(1, tuning.EXPLAINED_NODES * trees.n_trees // trees.n_nodes)
+    for first in range(0, trees.n_trees, batch):
+        some = trees.select(first, min(first + batch, trees.n_trees))
+        nodes = slice(trees.offsets[first], trees.offsets[first] + some.n_nodes)
+        by_depth, earlier = some.splits_by_depth, _earlier_on_feature(some)
+        share = _along_features(some, by_depth, earlier, explained.cover[nodes])
+        held = max(some.n_nodes // 8, n_features * len(place))
+        height = int(np.clip(tuning.EXPLAINED_CELLS * 16 // held, 1, min(n_rows, 512)))
+        groups = list(_paths(some, explained.values[nodes], n_features, height))
+        for start in range(0, n_rows, height):
+            x = np.ascontiguousarray(dense(X[start : start + height]).T, np.float64)
+            passes = _along_features(some, by_depth, earlier, _goes_to(some, x))
+            total = np.zeros((n_features * len(place), x.shape[1]))
+            for last, adder, cells in groups:
+                parts = _parts(share.take(last), passes.take(last, axis=0))
+                total[cells] += adder @ parts.reshape(last.size, -1)
+            result[start : start + height, :, place] += total.T.reshape(-1, n_features, len(place))
+
+
+def _parts(z: Array, o: Array) -> Array:
+    """Return what leaves of value 1 give: (leaves, features, rows), like `o`; z lacks the rows."""
+    t, weight = quadrature(z.shape[1])
+    z, o = np.maximum(z, 1e-300)[:, :, None], o.astype(np.float64)
+    absent = z * (1 - t)
+    logs = np.log(absent)
+    product = (np.log(absent + t) - logs).swapaxes(1, 2) @ o
+    product += logs.sum(axis=1)[:, :, None]
+    np.exp(product, out=product)
+    # With its own factor divided out, a feature gets -1 / (1 - t), or if o is 1, this much more.
+    parts = (weight * ((1 - z) / (absent + t) + 1 / (1 - t))) @ product
+    parts *= o
+    parts -= (weight / (1 - t))[None] @ product
+    return parts
+
+
+def _goes_to(trees: Trees, x: Array) -> Array:
+    """Flag, in (nodes, rows), which child each split would send the (features, rows) x to."""
+    split = trees.is_split.nonzero()[0]
+    goes = np.ones((trees.n_nodes, x.shape[1]), dtype=bool)
+    step = max(1, tuning.EXPLAINED_CELLS // x.shape[1])
+    for node in np.split(split, range(step, len(split), step)):
+        value = x.take(trees.feature.take(node), axis=0)
+        right = value > trees.threshold[node, None]
+        right |= np.isnan(value) > trees.missing_left[node, None]
+        on_levels = np.isnan(trees.threshold[node])
+        asked = node[on_levels].repeat(x.shape[1]), value[on_levels].ravel()
+        right[on_levels] = trees.sends_right(*asked).reshape(-1, x.shape[1])
+        goes[trees.left[node]], goes[trees.left[node] + 1] = ~right, right
+    return goes
+
+
+def _earlier_on_feature(trees: Trees) -> Array:
+    """Return the (nodes,) ancestors that came from the last split on the same feature, or -1."""
+    parent, earlier = trees.parents(), np.full(trees.n_nodes, -1)
+    feature = np.where(parent < 0, -1, trees.feature.take(parent))
+    node = (parent >= 0).nonzero()[0]
+    above = parent.take(node)
+    while len(node):
+        is_found = feature.take(above) == feature.take(node)
+        earlier[node[is_found]] = above[is_found]
+        goes_on = ~is_found & (parent.take(above) >= 0)
+        node, above = node[goes_on], parent.take(above[goes_on])
+    return earlier
+
+
+def _along_features(trees: Trees, by_depth: list[Array], earlier: Array, factor: Array) -> Array:
+    """Multiply each of (nodes, ...) factors by those of the splits above on the same feature."""
+    factor = factor.copy()
+    for split in by_depth:
+        left = trees.left.take(split)
+        left = left[earlier.take(left) >= 0]
+        above = factor[earlier.take(left)]
+        factor[left] *= above
+        factor[left + 1] *= above
+    return factor
+
+
+def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterator[_Paths]:
+    """Yield the leaves with any non-zero (nodes, outcomes) value, in groups that fit the cache."""
+    parent = trees.parents()
+    leaf = (values.any(axis=1) & (parent >= 0)).nonzero()[0]
+    walker, node, keys, nodes = np.arange(len(leaf)), leaf, [], []
+    while len(node):
+        above = parent.take(node)
+        keys.append(walker * n_features + trees.feature.take(above))
+        nodes.append(node)
+        goes_on = parent.take(above) >= 0
+        walker, node = walker[goes_on], above[goes_on]
+    if not keys:
+        return
+    # On the way up, a feature's last split is met first.
+    key, first = np.unique(np.concatenate(keys), return_index=True)
+    last, feature = np.concatenate(nodes).take(first), key % n_features
+    sizes = np.bincount(key // n_features)
+    starts, order, n_outcomes = bounds_of(sizes), sizes.argsort(kind="stable"), values.shape[1]
+    for group in np.split(order, run_bounds(sizes.take(order))[1:-1]):
+        size = sizes[group[0]]
+        step = max(1, tuning.EXPLAINED_CELLS // (size * max(n_rows, size)))
+        for some in np.split(group, range(step, len(group), step)):
+            entry = starts[some, None] + np.arange(size)
+            value = values.take(leaf.take(some), axis=0).repeat(size, axis=0)
+            column, outcome = value.nonzero()
+            cell = feature.take(entry.take(column)) * n_outcomes + outcome
+            cells, row = np.unique(cell, return_inverse=True)
+            layout = row, bounds_of(np.count_nonzero(value, axis=1))
+            adder = sparse.csc_array((value[column, outcome], *layout), (len(cells), entry.size))
+            yield _Paths(last.take(entry), adder, cells)

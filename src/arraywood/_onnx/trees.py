@@ -1,0 +1,132 @@
+"""Trees and forests as an ONNX graph.
+
+ONNX's tree operator answers in float32. So it only finds each tree's leaf, and the leaves' values
+are looked up and added in float64, in the model's own order. Tied votes then stay tied.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from arraywood._arrays import Array, bounds_of
+from arraywood._cart import RARE, LeafTable, Trees, output_slices
+from arraywood._onnx.graph import ML, Graph
+from arraywood._onnx.inputs import encoded_input
+
+#: float32 counts exactly up to here.
+_MAX_TREE_NODES = 1 << 24
+#: ONNX Runtime recurses once for each test on a path.
+_MAX_PATH_TESTS = 10_000
+
+
+def trees_graph(model: Any, table: LeafTable, *, is_forest: bool) -> Any:
+    """Return the ``onnx.ModelProto`` of a fitted tree or forest whose leaves predict `table`."""
+    graph, trees, classes = Graph(), model._model.trees, model._class_lists()
+    x = encoded_input(graph, model)
+    place = graph.add("TreeEnsembleRegressor", x, domain=ML, **_ensemble(trees))
+    entry = graph.add(
+        "Gather", table.entry, graph.add("Add", graph.cast(place, np.int64), trees.offsets[:-1])
+    )
+    # A running sum, unlike a reduction, has a fixed order.
+    sums = graph.add("CumSum", graph.add("Gather", table.predictions, entry), 1)
+    means = graph.add("Div", graph.add("Gather", sums, -1, axis=1), float(trees.n_trees))
+    if classes is None:
+        shape = (model.n_outputs_,) * (model.n_outputs_ > 1)
+        values = means if shape else graph.add("Gather", means, 0, axis=1)
+        graph.output("prediction", values, np.float64, shape)
+        return graph.finished(type(model).__name__)
+    for output, part in enumerate(output_slices(trees.values.widths)):
+        suffix = f"_{output}" * (len(classes) > 1)
+        proba = graph.add("Slice", means, [part.start], [part.stop], [1])
+        choices = (
+            graph.add("Gather", table.choices[output], entry)
+            if not is_forest or trees.values.first_seen is not None
+            else ""
+        )
+        choice = (
+            _elected(graph, proba, choices)
+            if is_forest
+            else graph.add("Gather", choices, 0, axis=1)
+        )
+        graph.label_output("label" + suffix, classes[output], choice)
+        graph.output("probabilities" + suffix, proba, np.float64, (len(classes[output]),))
+    return graph.finished(type(model).__name__)
+
+
+def _elected(graph: Graph, proba: str, choices: str) -> str:
+    """Do as `elected_classes`. The trees' (rows, trees) `choices` break ties, if they are given."""
+    lowest = graph.add("ArgMax", proba, axis=1)
+    if choices:
+        highest = graph.add("GatherElements", proba, lowest, axis=1)
+        # If no tree chose a tied class, the lowest is taken.
+        choices = graph.add("Concat", choices, lowest, axis=1)
+        is_tied = graph.add("Equal", graph.add("GatherElements", proba, choices, axis=1), highest)
+        first = graph.add("ArgMax", graph.cast(is_tied, np.int32), axis=1)
+        lowest = graph.add("GatherElements", choices, first, axis=1)
+    return graph.add("Squeeze", lowest, [1])
+
+
+def _ensemble(trees: Trees) -> dict[str, Any]:
+    """Return the attributes of an operator whose output t is the place of the leaf in tree t.
+
+    The operator has no sets. A split on levels becomes a chain of tests, "is it this level?", for
+    the levels that go the other way from an unseen one.
+    """
+    sets, node = trees.levels, np.arange(trees.n_nodes)
+    on_levels = np.isnan(trees.threshold)
+    # The side that a test's "yes" leads to.
+    yes_right = on_levels & ~trees.sends_right(node, np.full(trees.n_nodes, float(RARE)))
+    is_listed = sets.goes_left != yes_right.take(sets.node)
+    n_listed = np.bincount(sets.node[is_listed], minlength=trees.n_nodes)
+    n_tests = np.maximum(n_listed, 1)
+    _check_size(trees, n_tests)
+    first_test, owner = bounds_of(n_tests), node.repeat(n_tests)
+    value = np.where(on_levels, -1, trees.threshold).take(owner)
+    value[n_listed.take(owner) > 0] = sets.level[is_listed]
+
+    test, tree = np.arange(len(owner)), trees.tree_of_node()
+    root, is_split = (
+        first_test.take(trees.offsets.take(tree.take(owner))),
+        trees.is_split.take(owner),
+    )
+    yes = first_test.take(trees.left + yes_right).take(owner)
+    no = first_test.take(trees.left + (trees.is_split & ~yes_right)).take(owner)
+    no = np.where(test + 1 < first_test.take(owner + 1), test + 1, no)
+    missing_is_yes = (trees.missing_left != yes_right).take(owner) & (
+        test == first_test.take(owner)
+    )
+    leaf = (~trees.is_split).nonzero()[0]
+    modes = np.array(["LEAF", "BRANCH_LEQ", "BRANCH_EQ"])
+    lists = {
+        "nodes_treeids": tree.take(owner),
+        "nodes_nodeids": test - root,
+        "nodes_featureids": trees.feature.take(owner),
+        "nodes_modes": modes.take(is_split * (1 + on_levels.take(owner))),
+        "nodes_truenodeids": (yes - root) * is_split,
+        "nodes_falsenodeids": (no - root) * is_split,
+        "nodes_missing_value_tracks_true": (missing_is_yes & is_split) * 1,
+        "target_treeids": tree.take(leaf),
+        "target_ids": tree.take(leaf),
+        "target_nodeids": (test - root).take(first_test.take(leaf)),
+        "target_weights": (leaf - trees.offsets.take(tree.take(leaf))) * 1.0,
+    }
+    attributes: dict[str, Any] = {name: each.tolist() for name, each in lists.items()}
+    return attributes | {"nodes_values_as_tensor": value, "n_targets": trees.n_trees}
+
+
+def _check_size(trees: Trees, n_tests: Array) -> None:
+    """Refuse trees, with (nodes,) tests for each node, that ONNX could not run."""
+    if np.diff(trees.offsets).max() > _MAX_TREE_NODES:
+        raise ValueError(
+            f"ONNX cannot number the leaves of a tree of over {_MAX_TREE_NODES:,} nodes."
+        )
+    on_path = n_tests.copy()
+    for split in trees.splits_by_depth:
+        for child in trees.left.take(split), trees.left.take(split) + 1:
+            on_path[child] += on_path.take(split)
+    if on_path.max() > _MAX_PATH_TESTS:
+        raise ValueError(
+            f"In ONNX a split tests its levels one by one, and a path of this model would take "
+            f"{on_path.max():,} tests; the limit is {_MAX_PATH_TESTS:,}. Group rare levels, or "
+            "limit max_depth."
+        )
