@@ -10,17 +10,21 @@ permissions:
 
 jobs:
   nox:
-    name: ${{ matrix.session }}
-    runs-on: ubuntu-latest
-    timeout-minutes: 20
+    name: ${{ matrix.session }} on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 40
     strategy:
       fail-fast: false
       matrix:
         session: [lint, tests-3.11, oldest, bounds, upstream, interop, dask, package]
         python: ["3.11"]
+        os: [ubuntu-latest]
         include:
-          - session: tests-3.13
-            python: "3.13"
+          - { session: tests-3.13, python: "3.13", os: ubuntu-latest }
+          - { session: tests-3.13, python: "3.13", os: windows-latest }
+          - { session: tests-3.13, python: "3.13", os: macos-latest }
+          - { session: upstream-3.13, python: "3.13", os: ubuntu-latest }
+          - { session: interop-3.13, python: "3.13", os: ubuntu-latest }
     steps:
       - uses: actions/checkout@v4
         with:

@@ -10,7 +10,7 @@ import pytest
 from rich.cells import cell_len
 
 from arraywood import DecisionTreeClassifier
-from arraywood.cli import _main, main
+from arraywood.cli import main
 from arraywood.cli._preparing import split_table
 from arraywood.cli._table import Table
 from tests.helpers import DATA
@@ -25,7 +25,7 @@ def test_iris_from_a_fresh_process(tmp_path):
     ).stdout
     titles = [section.splitlines()[0] for section in printed.split("\n\n")]
     assert titles[1:5] == [
-        "Decision tree accuracy by depth",
+        "Decision tree by depth",
         "The depth-2 tree",
         "Models",
         "Forest importances",
@@ -35,8 +35,7 @@ def test_iris_from_a_fresh_process(tmp_path):
     assert "\n  petal length (cm) <= 2." in printed
 
 
-def test_json_depends_on_the_data_and_seed_alone(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(_main, "_LONG_TABLE", 0)
+def test_json_depends_on_the_data_and_seed_alone(tmp_path, capsys):
     copy = tmp_path / "other.tsv"
     copy.write_text("Title\n\n" + (DATA / "penguins.csv").read_text().replace(",", "\t"))
     outputs = []
@@ -48,12 +47,12 @@ def test_json_depends_on_the_data_and_seed_alone(tmp_path, capsys, monkeypatch):
         assert main([*arguments, "--json"]) == 0
         outputs.append(capsys.readouterr())
     assert outputs[0].out == outputs[1].out != outputs[2].out
-    assert "10 of 10: forest, depth 2" in outputs[0].err
+    assert "Skipped 1 row(s) above the header" in outputs[1].err
     result = json.loads(outputs[0].out)
     assert (result["table"]["missing_cells"], len(result["depths"]), len(result["models"])) == (
         19,
         6,
-        5,
+        7,
     )
     for model in result["depths"] + result["models"]:
         assert model["differing"] == sum(model["causes"].values()) == len(model["differences"])
@@ -67,7 +66,7 @@ def test_an_unexplained_difference_exits_with_1(monkeypatch, capsys):
 
 
 def test_odd_names_stay_text_and_tables_stay_aligned(tmp_path, capsys):
-    names = ["花びらの長さ", "<b>", "[red]", "$x$", "bell\x07"]
+    names = ["花びらの長さ", "<b>", "[red]", "$x$", "bell\x07 :cat:"]
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(80, 5)).round(2), columns=names)
     frame["y"] = np.where(frame.iloc[:, 0] + frame["$x$"] > 0, "<script>", "$あ$")
@@ -89,6 +88,7 @@ def test_odd_names_stay_text_and_tables_stay_aligned(tmp_path, capsys):
     importances = printed.split("\n\n")[4].splitlines()[1:]
     assert len({cell_len(line) for line in importances}) == 1
     assert "\x07" not in printed
+    assert ":cat:" in printed
     for name in names[:4]:
         assert name in printed
         assert f">{escape(name)}</text>" in page
@@ -128,3 +128,36 @@ def test_nothing_is_learned_from_test_rows():
     split = split_table(Table(features, labels), 0)
     features.loc[split.X_test.index] = [1e6, "z"]
     pd.testing.assert_frame_equal(split_table(Table(features, labels), 0).X_train, split.X_train)
+
+
+def test_a_table_from_standard_input():
+    command = [sys.executable, "-m", "arraywood", "compare", "-", *PENGUINS[2:]]
+    table = (DATA / "penguins.csv").read_bytes()
+    printed = subprocess.run(command, input=table, capture_output=True, check=True).stdout.decode()
+    assert "Rows: 344" in printed
+    assert re.search(r"island in \{\w+", printed)
+    assert "island=" not in printed
+    assert re.search(r"forest, raw columns +1\.000", printed)
+
+
+def test_a_continuous_target_compares_regressors(tmp_path, capsys):
+    assert main([*PENGUINS[:3], "body_mass_g", "--json", "--report", str(tmp_path / "a.html")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    forest = next(each for each in result["models"] if each["name"] == "forest, 100 trees")
+    assert result["baseline"]["test_r2"] <= 0 < 0.7 < forest["test_r2"]
+    assert forest["test_rmse"] == pytest.approx(forest["sklearn_test_rmse"], rel=0.05)
+    assert "against the truth" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_scores_tell_models_apart_on_a_rare_class(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 3)).round(3), columns=list("abc"))
+    frame["y"] = frame.a + rng.logistic(size=1500) > 4.3
+    frame.to_csv(tmp_path / "rare.csv", index=False)
+    assert main(["compare", str(tmp_path / "rare.csv"), "--target", "y", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    baseline, models = result["baseline"], {each["name"]: each for each in result["models"]}
+    assert baseline["test_accuracy"] > 0.97
+    assert baseline["test_auc"] == 0.5 < 0.65 < models["logistic"]["test_auc"]
+    assert models["logistic"]["test_log_loss"] < baseline["test_log_loss"]
+    assert models["forest, 100 trees"]["largest_gap"] > 0

@@ -10,17 +10,25 @@ import zipfile
 import pandas as pd
 import pytest
 
-from arraywood.cli import _reading
+from arraywood.cli import _layout
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import load_table
 from tests.helpers import DATA
 
 CLEAN = (DATA / "penguins.csv").read_text()
+LINES = CLEAN.splitlines(keepends=True)
 SEMICOLONS = CLEAN.replace(",", ";")
 
 
 def read(path, target="species", **options):
-    defaults = {"drop": [], "text": [], "encoding": "utf-8", "decimal": None}
+    defaults = {
+        "drop": [],
+        "text": [],
+        "encoding": "utf-8",
+        "decimal": None,
+        "missing": [],
+        "sheet": None,
+    }
     return load_table(argparse.Namespace(file=path, target=target, **defaults | options))
 
 
@@ -35,7 +43,7 @@ def table(tmp_path):
 
 def assert_is_penguins(found):
     expected = pd.read_csv(DATA / "penguins.csv")
-    assert found.labels.tolist() == expected.pop("species").tolist()
+    assert found.target.tolist() == expected.pop("species").tolist()
     assert found.text_columns == ["island", "sex"]
     assert list(found.features) == list(expected)
     for name, column in expected.items():
@@ -67,6 +75,8 @@ VARIANTS = {
     "spaces after quotes": CLEAN.replace("Dream", '"Dream" '),
     "a late trailing separator": CLEAN.rstrip() + ",\n",
     "the header again": CLEAN.replace("\nGentoo", "\n" + CLEAN.splitlines()[0] + "\nGentoo", 1),
+    "question marks for NA": CLEAN.replace("NA", "?"),
+    "one label in wide letters": CLEAN.replace("Adelie", "\uff21\uff44\uff45\uff4c\uff49\uff45", 1),
     "empty cells for NA": CLEAN.replace("NA", ""),
 }
 
@@ -104,7 +114,7 @@ def test_unlabelled_rows_and_identifiers_are_accounted_for(table):
     lines = CLEAN.replace("Adelie", "", 3).splitlines()
     rows = [f"P{index},{index},{line}" for index, line in enumerate(lines[1:])]
     found = table("\n".join(["tag,n," + lines[0], *rows]), drop=["YEAR,sex"])
-    assert (len(found.labels), found.n_unlabelled, found.dropped) == (341, 3, ["sex", "year"])
+    assert (len(found.target), found.n_unlabelled, found.dropped) == (341, 3, ["sex", "year"])
     assert "tag" not in found.features
     assert [note.split(" (")[0] for note in found.notes] == ["tag is ID-like", "n is ID-like"]
 
@@ -120,7 +130,12 @@ def test_numbers_can_be_read_as_text(table):
         (CLEAN.replace("39.5", "inf", 1), {}, "'inf' is not a finite number"),
         (CLEAN, {"target": "kind"}, "no column kind. The columns are species, island"),
         (CLEAN, {"target": None}, "--target: species, island"),
-        (CLEAN, {"target": "bill_depth_mm"}, "continuous"),
+        (CLEAN.replace("39.5", "39.5%", 1), {}, "'39.5%' has another unit than '39.1'"),
+        ("p,species\n$1,a\n\u20ac2,b\n", {}, "another unit"),
+        ("".join(LINES[1:11] + LINES[:11]), {}, "10 rows above it look like data"),
+        ("n,x\n1,a\n2,a\n3,b\n4,b\n", {"target": "n"}, "ID-like"),
+        (gzip.compress(CLEAN.encode()), {}, "is a compressed file"),
+        (b"PK\x03\x04", {"name": "book.xlsx"}, "Cannot read"),
         (CLEAN, {"drop": ["species"]}, "names the target"),
         (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
         (re.sub("Gentoo|Chinstrap", "Adelie", CLEAN), {}, "only one class"),
@@ -135,7 +150,7 @@ def test_numbers_can_be_read_as_text(table):
         ('p,w,species\n"1,2",1.125,a\n"2,3",2.250,b\n', {}, "column w, row 2, .* --decimal"),
         ("a\nb\n", {}, "only one column"),
         (gzip.compress(CLEAN.encode())[:500], {"name": "cut.csv.gz"}, "Cannot read"),
-        (b"PK", {"name": "book.xlsx"}, "Save it as CSV"),
+        (CLEAN, {"name": "book.xlsx"}, "named like a workbook, but is not one"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
 )
@@ -145,18 +160,83 @@ def test_faults_are_named(table, content, options, message):
 
 
 def test_limit_on_rows(table, monkeypatch):
-    monkeypatch.setattr(_reading, "MAX_ROWS", 344)
+    monkeypatch.setattr(_layout, "MAX_ROWS", 344)
     assert_is_penguins(table(CLEAN))
-    monkeypatch.setattr(_reading, "MAX_ROWS", 343)
+    monkeypatch.setattr(_layout, "MAX_ROWS", 343)
     with pytest.raises(InputError, match="more than 343 rows"):
         table(CLEAN)
 
 
 def test_cells_that_look_like_something_else(table):
     found = table("x,note,y\n" + '1,"p;q\nr;s",NA\n2,"p;q",EU\n' * 2, target="y", text=["y"])
-    assert found.labels.tolist() == ["NA", "EU"] * 2
+    assert found.target.tolist() == ["NA", "EU"] * 2
     assert found.features["note"].iloc[0] == "p;q\nr;s"
-    assert table("x,y\n" + "1,01\n2,1\n" * 2, target="y").labels.nunique() == 2
+    assert table("x,y\n" + "1,01\n2,1\n" * 2, target="y").target.nunique() == 2
     assert (
-        table("x,y\n" + "1,caf\u00e9\n2,cafe\u0301\n3,tea\n" * 2, target="y").labels.nunique() == 2
+        table("x,y\n" + "1,caf\u00e9\n2,cafe\u0301\n3,tea\n" * 2, target="y").target.nunique() == 2
     )
+
+
+def test_parquet(tmp_path):
+    frame = pd.read_csv(DATA / "penguins.csv").astype({"sex": "category", "body_mass_g": "Int64"})
+    for each in frame, frame.set_index("island"):
+        each.to_parquet(tmp_path / "table.parquet")
+        assert_is_penguins(read(tmp_path / "table.parquet"))
+
+
+def test_workbooks(tmp_path):
+    frame = pd.read_csv(DATA / "penguins.csv")
+    with pd.ExcelWriter(tmp_path / "book.xlsx", engine="openpyxl") as book:
+        pd.DataFrame({"About": ["Palmer Station"]}).to_excel(book, sheet_name="Notes", index=False)
+        frame.to_excel(book, sheet_name="All", index=False, startrow=2, startcol=1)
+        book.sheets["All"]["A1"] = "Penguins"
+        frame[::2].to_excel(book, sheet_name="Half", index=False)
+    assert_is_penguins(found := read(tmp_path / "book.xlsx"))
+    assert found.layout_notes[0].startswith("Read the sheet All, and not Notes, Half")
+    assert len(read(tmp_path / "book.xlsx", sheet="half").target) == 172
+    with pytest.raises(InputError, match="the sheets are Notes, All, Half"):
+        read(tmp_path / "book.xlsx", sheet="Other")
+    with pytest.raises(InputError, match="is a workbook, not a text table"):
+        read((tmp_path / "book.xlsx").rename(tmp_path / "book.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["($300.00)", "$1,200.50", "$(5)", "-$2"], [-300, 1200.5, -5, -2]),
+        (["\u20b9100", "\u20b91,23,456", "12,34,567.5", "7"], [100, 123456, 1234567.5, 7]),
+        (["5%", "0", "12.5 %", "100%"], [5, 0, 12.5, 100]),
+    ],
+)
+def test_amounts(table, cells, numbers):
+    rows = [f'"{cell}",{label}' for cell, label in zip(cells, "aabb", strict=True)]
+    assert table("\n".join(["x,y", *rows]), target="y").features["x"].tolist() == numbers
+
+
+def test_nothing_is_dropped_or_retyped_without_a_word(table):
+    rows = [
+        f"{row % 4} kg,0{row % 3},{-999 if row == 0 else row % 5},{'ab'[row % 2]}"
+        for row in range(12)
+    ]
+    header = "mass,zip,x,y"
+    found = table(
+        "\n".join(["Title", header, *rows, header, "1 kg,01,?,a"]), target="y", missing=["-999"]
+    )
+    assert found.features["x"].isna().sum() == 2
+    said = " ".join(found.notes + found.layout_notes)
+    for words in (
+        "above the header",
+        "repeat the header",
+        "'-999' (1)",
+        "'?' (1)",
+        "'00' looks like a code",
+        "amounts such as '0 kg'",
+    ):
+        assert words in said
+
+
+def test_which_targets_are_quantities(table):
+    assert table(CLEAN, target="bill_depth_mm").is_regression
+    assert table(CLEAN, target="flipper_length_mm").is_regression
+    assert not table(CLEAN, target="year").is_regression
+    assert not table(CLEAN, target="flipper_length_mm", text=["flipper_length_mm"]).is_regression

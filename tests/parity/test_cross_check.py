@@ -189,9 +189,9 @@ def test_several_outputs():
     assert all(len(labels) == 2 for labels in report.differences["ours"])
 
 
-def test_no_twin():
-    with pytest.raises(NoTwinError, match="no twin"):
-        cross_check(DecisionTreeClassifier(), *penguins())
+def test_what_cannot_be_compared():
+    with pytest.raises(NoTwinError, match=r"levels only from 1.10|cannot be fitted"):
+        cross_check(DecisionTreeClassifier(), *penguins(), reference=tree.DecisionTreeClassifier())
     with pytest.raises(TypeError, match="arraywood estimator"):
         cross_check(tree.DecisionTreeClassifier(), *CANCER)
     with pytest.raises(TypeError, match="reference must be"):

@@ -33,6 +33,7 @@ INPUTS_SINCE_2 = {
         nest=[f"n{row // 4 if row % 5 else row + 100}" for row in range(len(FRAME))],
     ),
     "extra-trees": FRAME,
+    "logistic-levels": FRAME[["sex", "year"]].astype("category"),
 }
 INPUTS_OF_FORMAT = {1: dict(INPUTS), 2: INPUTS | INPUTS_SINCE_2}
 INPUTS |= INPUTS_SINCE_2
@@ -84,10 +85,16 @@ def fitted_models():
         ),
         "extra-trees": (ExtraTreesClassifier(3, max_depth=4, random_state=0), SPECIES, None),
         "logistic": (LogisticRegression(C=np.inf, solver="gd", tol=0, max_iter=5), SPECIES, None),
+        "logistic-levels": (
+            LogisticRegression(C=np.inf, handle_unknown="error"),
+            SPECIES == "Adelie",
+            None,
+        ),
         "logistic-sparse": (LogisticRegression(l1_ratio=1, C=0.01), SPECIES == "Gentoo", None),
     }
     models = {name: model.fit(INPUTS[name], *data) for name, (model, *data) in plans.items()}
     models["logistic-sparse"].sparsify()
+    models["extra-trees"].threshold = 0.3
     return models
 
 

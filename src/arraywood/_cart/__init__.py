@@ -36,7 +36,7 @@ from arraywood._cart.predict.quantiles import (
 from arraywood._cart.predict.routing import add_predictions, leaf_blocks, leaves, steps_up
 from arraywood._cart.predict.shapley import shapley_values
 from arraywood._cart.predict.votes import elected_classes, mean_predictions
-from arraywood._cart.rules.draws import tree_features
+from arraywood._cart.rules import draws
 from arraywood._cart.rules.levels import FEW_LEVELS, guarded_columns, row_keys
 from arraywood._cart.rules.limits import Rules
 from arraywood._cart.targets.class_criteria import CLASS_CRITERIA
@@ -66,6 +66,7 @@ __all__ = [
     "best_first_order",
     "cost_units",
     "decision_paths",
+    "draws",
     "elected_classes",
     "engines",
     "gains",
@@ -89,7 +90,6 @@ __all__ = [
     "shapley_values",
     "steps_up",
     "stored_array",
-    "tree_features",
     "unpack_kept_targets",
     "unpack_trees",
 ]

@@ -103,8 +103,8 @@ class Levels:
         values = distinct_values(column)[1]
         if (is_unseen := self.codes_of(values) == RARE).any():
             raise ValueError(
-                f"Column {self._name!r} holds {values[is_unseen.argmax()]!r}, a level that fit never "
-                "saw, and handle_unknown='error'."
+                f"Column {self._name!r} holds {values[is_unseen.argmax()]!r}, a level that fit "
+                "never saw, and handle_unknown='error'."
             )
 
     def codes_of(self, values: list[Any]) -> Array:

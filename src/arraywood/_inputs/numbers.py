@@ -14,11 +14,11 @@ MISSING_MARKERS = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"
 
 _NUMBER = re.compile(r"\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
 _DIGITS = r"(\d+|\d{1,3}([,.'\s]\d{2,3})*[,.'\s]\d{3})([.,]\d+)?"
-_CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20c0]"
+CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20c0]"
 #: A number as it is shown to people, such as $1,200.50, (300), 12%, 3,5 or 51 kg.
 _AMOUNT = re.compile(
-    rf"[\s(+\u2212-]*({_CURRENCY}|[A-Z]{{3}}\s(?=\S*[.,]))?[\s+-]*{_DIGITS}"
-    rf"(\s*({_CURRENCY}|%)|\s[^\s\d]{{1,4}})?[\s)]*"
+    rf"[\s(+\u2212-]*({CURRENCY}|[A-Z]{{3}}\s(?=\S*[.,]))?[\s+-]*{_DIGITS}"
+    rf"(\s*({CURRENCY}|%)|\s[^\s\d]{{1,4}})?[\s)]*"
 )
 #: Codes such as 1, 2 and 3+ are few. More distinct numbers than this are measurements.
 _MOST_CODES = 30
@@ -27,6 +27,11 @@ _MOST_CODES = 30
 def is_number(text: str) -> bool:
     """Whether `text` is a plain number, such as -1.5e3."""
     return _NUMBER.fullmatch(text) is not None
+
+
+def is_amount(text: str) -> bool:
+    """Whether `text` is a number as it is shown to people, perhaps with a unit."""
+    return _AMOUNT.fullmatch(text) is not None
 
 
 def is_missing_marker(value: Any) -> bool:
@@ -43,7 +48,7 @@ def are_numbers(texts: list[str], name: Any) -> bool:
     odd = [text for text in texts if not is_number(text)]
     if not odd:
         return True
-    amounts = [text for text in texts if _AMOUNT.fullmatch(text) or is_number(text)]
+    amounts = [text for text in texts if is_amount(text) or is_number(text)]
     if len(amounts) > _MOST_CODES and len(texts) - len(amounts) <= max(2, len(texts) // 10):
         raise ValueError(
             f"Column {name!r} looks like numbers, but {odd[0]!r} is not a plain one. Convert the "

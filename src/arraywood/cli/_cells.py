@@ -1,20 +1,31 @@
 """From text cells to numbers, levels and missing values."""
 
 import re
+from collections import Counter
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from arraywood.cli._errors import InputError
+from arraywood._arrays import Array
+from arraywood._inputs.numbers import CURRENCY, is_amount
+from arraywood.cli._errors import InputError, listed
+from arraywood.cli._layout import column_key
 
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
-_UNIT = re.compile(r"^([+-]?)[$€£¥]\s*|\s*[%$€£¥]$")
+_MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
+_UNIT = re.compile(rf"^([+-]?){CURRENCY}\s*|\s*(%|{CURRENCY})$")
+_UNIT_SIGN = re.compile(rf"%|{CURRENCY}")
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+#: Accountants write a negative amount in brackets.
+_BRACKETED = re.compile(r"\((.+)\)")
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
-    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?")
+    # In India, only the last group has three digits: 1,23,456.
+    grouped = (
+        rf"[1-9]\d{{0,2}}([{grouping}]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}(?<=[{grouping}]\d{{3}})"
+    )
+    return re.compile(rf"[+-]?((\d+|{grouped})([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?")
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -23,28 +34,37 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 class Column:
     """The cells of one column, worked on through its distinct values.
 
-    With `literal`, only an empty cell is missing, so that NA can stand for North America.
+    With `literal`, only an empty cell and the user's own `markers` are missing, so that NA can
+    stand for North America.
     """
 
-    def __init__(self, cells: pd.Series, *, literal: bool) -> None:
-        self.name, self._rows = str(cells.name), cells.index
+    def __init__(self, cells: pd.Series, markers: list[str], *, literal: bool) -> None:
+        self.name, self._rows, self._is_literal = str(cells.name), cells.index, literal
         self._position, distinct = pd.factorize(cells)
         self._texts: list[str] = distinct.tolist()
         self._counts = np.bincount(self._position)
-        missing = {""} if literal else _MISSING
+        missing = ({""} if literal else _MISSING) | {each.strip().casefold() for each in markers}
         self._is_present = np.array([text.casefold() not in missing for text in self._texts])
         self._digits = [_bare_number(text) for text in self._texts]
         self._fits = {
-            mark: np.array([pattern.fullmatch(text) is not None for text in self._digits])
+            mark: self._is_present & [pattern.fullmatch(text) is not None for text in self._digits]
             for mark, pattern in _NUMBER.items()
         }
+
+    @property
+    def missing_markers(self) -> Counter[str]:
+        """The number of cells for each text that was taken for a missing value."""
+        found = zip(self._texts, self._counts.tolist(), self._is_present, strict=True)
+        return Counter(
+            {text: count for text, count, is_present in found if text and not is_present}
+        )
 
     @property
     def looks_numeric(self) -> bool:
         """Whether the column holds numbers, perhaps with some odd cells."""
         is_number = self._fits["."] | self._fits[","]
         others = self._is_present & ~is_number
-        # One placeholder, such as "?", may fill most of a column of numbers.
+        # One placeholder, such as "-", may fill most of a column of numbers.
         has_placeholder = others.sum() == 1 and is_number.sum() > 2
         return bool(has_placeholder or self._counts[is_number].sum() > self._counts[others].sum())
 
@@ -61,8 +81,8 @@ class Column:
         point, comma = (self._counts[fits].sum() for fits in self._fits.values())
         return None if point == comma else "." if point > comma else ","
 
-    def as_numbers(self, mark: str | None, usual_mark: str | None) -> pd.Series:
-        """Return floats, reading decimals by `mark`, the column's own evidence, or `usual_mark`."""
+    def as_numbers(self, mark: str | None, usual_mark: str | None) -> tuple[pd.Series, list[str]]:
+        """Return floats and notes. The decimal mark is `mark`, a proven one, or `usual_mark`."""
         mark = mark or self.proven_mark or usual_mark
         marked = [index for index, text in enumerate(self._digits) if re.search(r"\d[.,]", text)]
         if mark is None and marked:
@@ -81,26 +101,61 @@ class Column:
         if (odd := self._is_present & ~np.isfinite(values)).any():
             raise InputError(
                 f"{self._cell(int(odd.argmax()))} is not a finite number like most of the column. "
-                "Correct or empty the cell, or name the column in --text or --drop."
+                "Correct or empty the cell, name it in --missing, or name the column in --text or "
+                "--drop."
             )
-        return pd.Series(values.take(self._position), self._rows, name=self.name)
+        self._refuse_mixed_units(values)
+        codes = [text for text in self._texts if re.fullmatch(r"0\d+", text)]
+        notes = [
+            f"{self.name} is read as numbers, although {code!r} looks like a code. --text keeps it."
+            for code in codes[:1]
+        ]
+        return pd.Series(values.take(self._position), self._rows, name=self.name), notes
+
+    def _refuse_mixed_units(self, values: Array) -> None:
+        """Refuse two currencies, or percentages beside plain numbers, given the (texts,) values."""
+        units: dict[str, int] = {}
+        for index in (np.nan_to_num(values) != 0).nonzero()[0].tolist():
+            sign = _UNIT_SIGN.search(self._texts[index])
+            units.setdefault(sign[0] if sign else "", index)
+        if "%" not in units:
+            units.pop("", None)
+        if len(units) > 1:
+            first, second, *_ = units.values()
+            raise InputError(
+                f"{self._cell(second)} has another unit than {self._texts[first]!r}. Write the "
+                "whole column in one unit."
+            )
 
     def as_text(self) -> tuple[pd.Series, list[str]]:
         """Return text with None for missing, and notes on spellings that were taken for one."""
         usual: dict[str, str] = {}
-        for index in np.argsort(-self._counts, kind="stable"):
-            usual.setdefault(self._texts[index].casefold(), self._texts[index])
         # Single letters, such as m and M, are often distinct codes.
-        levels = [usual[text.casefold()] if len(text) > 1 else text for text in self._texts]
-        changed = [
-            pair
-            for pair in zip(self._texts, levels, self._is_present, strict=True)
-            if pair[2] and pair[0] != pair[1]
+        keys = [
+            column_key(each) if len(each) > 1 else normalize("NFKC", each) for each in self._texts
+        ]
+        for index in np.argsort(-self._counts, kind="stable"):
+            usual.setdefault(keys[index], self._texts[index])
+        levels = [usual[key] for key in keys]
+        pairs = zip(self._texts, levels, self._is_present, strict=True)
+        merged = [
+            f"{text!r} as {level!r}"
+            for text, level, is_present in pairs
+            if is_present and text != level
         ]
         notes = [
-            f"In {self.name}, letter case is ignored: {a!r} is read as {b!r}."
-            for a, b, _ in changed[:1]
+            f"In {self.name}, case, width and spacing are ignored: {listed(merged, 3)}."
+        ] * bool(merged)
+        present = [
+            text
+            for text, is_present in zip(self._texts, self._is_present, strict=True)
+            if is_present
         ]
+        amounts = list(filter(is_amount, present))
+        if not self._is_literal and len(amounts) > max(2, 0.8 * len(present)):
+            notes.append(
+                f"{self.name} is read as text, although it holds amounts such as {amounts[0]!r}."
+            )
         values = np.where(self._is_present, np.array(levels, dtype=object), None)  # type: ignore[call-overload]
         return pd.Series(
             values.take(self._position), self._rows, dtype=object, name=self.name
@@ -113,6 +168,8 @@ class Column:
 
 def _bare_number(text: str) -> str:
     """Strip a currency or percent sign, and spaces or apostrophes between thousands."""
+    if bracketed := _BRACKETED.fullmatch(_UNIT.sub(r"\1", text)):
+        text = "-" + bracketed[1].strip()
     return _GROUP_SPACE.sub("", _UNIT.sub(r"\1", text.replace("\N{MINUS SIGN}", "-")))
 
 

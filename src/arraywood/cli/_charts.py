@@ -3,19 +3,20 @@
 import io
 import warnings
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from arraywood._arrays import Array
 from arraywood._drawing import PALETTE, literal_text, require_matplotlib
 from arraywood._names import printable
-from arraywood.cli._comparison import DESCENT, FOREST, Comparison
+from arraywood.cli._comparison import DESCENT, FOREST, RAW_FOREST, Comparison
+from arraywood.cli._scores import scores
 from arraywood.tree._named import NamedTree
 from arraywood.tree._plot import Style, fill_figure
 
 _OURS, _THEIRS = {"color": PALETTE[0]}, {"color": PALETTE[1]}
-_SHOWN_IMPORTANCES = 12
+_SHOWN_IMPORTANCES, _SHOWN_POINTS = 12, 1000
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 9,
@@ -43,16 +44,56 @@ def svg(chart: Callable[[Any, Comparison], None], comparison: Comparison) -> str
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def accuracy_by_depth(figure: Any, comparison: Comparison) -> None:
-    """Draw train and test accuracy against the tree's depth."""
-    ax, results = figure.subplots(), comparison.depths.values()
+def charts_of(comparison: Comparison) -> dict[str, Callable[[Any, Comparison], None]]:
+    """Return the headings and the charts that suit the target."""
+    score = _charted(comparison)[1]
+    fifth = {"Loss curve of gradient descent": loss_curve}
+    if comparison.table.is_regression:
+        fifth = {"The forest's predictions against the truth": predicted_against_true}
+    return {
+        f"Test {score} against depth": score_by_depth,
+        "The depth-2 tree": tree,
+        "Forest importances": importances,
+        f"Test {score} against forest size": score_by_size,
+        **fifth,
+        "Fit times": fit_times,
+    }
+
+
+def _charted(comparison: Comparison) -> tuple[str, str]:
+    """Return the key and heading of a score that tells models apart even on a rare class."""
+    if comparison.table.is_regression:
+        return "r2", comparison.headings["r2"]
+    key = "accuracy" if comparison.baseline["auc"] is None else "auc"
+    return key, comparison.headings[key]
+
+
+def score_by_depth(figure: Any, comparison: Comparison) -> None:
+    """Draw the test score against the tree's depth."""
+    ax, results, (key, heading) = (
+        figure.subplots(),
+        comparison.depths.values(),
+        _charted(comparison),
+    )
     depths = [str(depth or "unlimited") for depth in comparison.depths]
-    ax.plot(depths, [each.train_accuracy for each in results], ":", color="#777", label="train")
-    ax.plot(depths, [each.test_accuracy for each in results], "o-", label="test", **_OURS)
-    theirs = [each.reference_accuracy for each in results]
-    ax.plot(depths, theirs, "x--", label="scikit-learn test", **_THEIRS)
-    ax.set(xlabel="depth", ylabel="accuracy")
+    ax.plot(depths, [each.test[key] for each in results], "o-", label="arraywood", **_OURS)
+    theirs = [(each.reference or {}).get(key) for each in results]
+    ax.plot(depths, theirs, "x--", label="scikit-learn", **_THEIRS)
+    ax.axhline(comparison.baseline[key], linestyle=":", color="#777", label="baseline")
+    ax.set(xlabel="depth", ylabel=heading)
     ax.legend()
+
+
+def predicted_against_true(figure: Any, comparison: Comparison) -> None:
+    """Draw the predictions of the forest on the raw columns for some of the test rows."""
+    ax, forest = figure.subplots(), comparison.models[RAW_FOREST].report.estimator
+    X, y = (
+        comparison.split.raw_test.head(_SHOWN_POINTS),
+        comparison.split.y_test.head(_SHOWN_POINTS),
+    )
+    ax.plot([y.min(), y.max()], [y.min(), y.max()], ":", color="#777")
+    ax.plot(y, forest.predict(X), ".", alpha=0.5, **_OURS)
+    ax.set(xlabel="true", ylabel="predicted")
 
 
 def tree(figure: Any, comparison: Comparison) -> None:
@@ -77,26 +118,37 @@ def importances(figure: Any, comparison: Comparison) -> None:
     ax.set(xlabel="share of the impurity removed")
 
 
-def accuracy_by_size(figure: Any, comparison: Comparison) -> None:
-    """Draw test accuracy against the number of trees."""
-    ax, report = figure.subplots(), comparison.models[FOREST].report
-    X, y = comparison.split.X_test.to_numpy(), comparison.split.y_test.to_numpy()
+def score_by_size(figure: Any, comparison: Comparison) -> None:
+    """Draw the test score against the number of trees."""
+    ax, report, (key, heading) = (
+        figure.subplots(),
+        comparison.models[FOREST].report,
+        _charted(comparison),
+    )
+    X, y, sizes = (
+        comparison.split.X_test,
+        comparison.split.y_test,
+        [1, 2, 3, 5, 10, 20, 30, 50, 100],
+    )
     for forest, label, style in (
         (report.estimator, "arraywood", _OURS),
         (report.reference, "scikit-learn", _THEIRS),
     ):
-        accuracies = _staged_accuracies(forest, X, y)
-        ax.plot(np.arange(1, len(accuracies) + 1), accuracies, label=label, **style)
-    ax.set(xlabel="trees", ylabel="test accuracy")
+        ax.plot(
+            sizes,
+            [scores(_first_trees(forest, n), X, y)[key] for n in sizes],
+            ".-",
+            label=label,
+            **style,
+        )
+    ax.set(xlabel="trees", ylabel=heading)
     ax.legend()
 
 
-def _staged_accuracies(forest: Any, X: Array, y: Array) -> list[float]:
-    total, accuracies = np.zeros((len(X), len(forest.classes_))), []
-    for member in forest.estimators_:
-        total += member.predict_proba(X)
-        accuracies.append(np.mean(forest.classes_[total.argmax(axis=1)] == y))
-    return accuracies
+def _first_trees(forest: Any, n_trees: int) -> Any:
+    smaller = copy(forest)
+    smaller.estimators_, smaller.n_estimators = forest.estimators_[:n_trees], n_trees
+    return smaller
 
 
 def fit_times(figure: Any, comparison: Comparison) -> None:

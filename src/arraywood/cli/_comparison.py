@@ -1,49 +1,58 @@
 """The models that ``arraywood compare`` fits, and what it keeps of each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from arraywood._arrays import Array
 from arraywood.cli._preparing import Split, split_table
+from arraywood.cli._scores import CLASS_SCORES, NUMBER_SCORES, scores
 from arraywood.cli._table import Table
-from arraywood.ensemble import RandomForestClassifier
+from arraywood.ensemble import RandomForestClassifier, RandomForestRegressor
 from arraywood.linear_model import LogisticRegression
 from arraywood.parity import ParityReport, cross_check
-from arraywood.tree import DecisionTreeClassifier, format_tree
+from arraywood.tree import DecisionTreeClassifier, DecisionTreeRegressor, format_tree
 
 DEPTHS = (1, 2, 3, 4, 5, None)
-SHOWN_TREE = "tree, depth 2"
 DESCENT = "logistic, gradient descent"
 FOREST = "forest, 100 trees"
+RAW_TREE, RAW_FOREST = "tree, depth 2, raw columns", "forest, raw columns"
 _EPOCHS = 2000
+
+Scores = dict[str, float | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One of our models beside its twin."""
+    """One of our models, with its twin's test scores if it has one."""
 
     name: str
-    train_accuracy: float
-    test_accuracy: float
-    reference_accuracy: float
+    train_score: float
+    test: Scores
+    reference: Scores | None
     report: ParityReport
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Everything that the command has found."""
+    """Everything that the command has found. The `baseline` ignores every column."""
 
     table: Table
     split: Split
     seed: int
     depths: dict[int | None, Result]
     models: dict[str, Result]
+    baseline: Scores
+
+    @property
+    def headings(self) -> dict[str, str]:
+        """The scores' keys and headings; the first is the main score."""
+        return NUMBER_SCORES if self.table.is_regression else CLASS_SCORES
 
     @property
     def results(self) -> list[Result]:
@@ -56,15 +65,15 @@ class Comparison:
         return all(result.report.ok for result in self.results)
 
     @property
-    def tree(self) -> DecisionTreeClassifier:
-        """The tree of depth 2."""
-        return self.models[SHOWN_TREE].report.estimator
+    def tree(self) -> Any:
+        """The tree of depth 2 on the raw columns."""
+        return self.models[RAW_TREE].report.estimator
 
     @property
     def importances(self) -> pd.Series:
-        """The forest's importances, largest first."""
-        values = self.models[FOREST].report.estimator.feature_importances_
-        importances = pd.Series(values, self.split.X_train.columns)
+        """The importances of the forest on the raw columns, largest first."""
+        values = self.models[RAW_FOREST].report.estimator.feature_importances_
+        importances = pd.Series(values, self.split.raw_train.columns)
         return importances.sort_values(ascending=False, kind="stable")
 
     def differences(self, result: Result) -> pd.DataFrame:
@@ -74,54 +83,63 @@ class Comparison:
         return found.assign(row=rows).sort_values("row")
 
 
-def compare(table: Table, seed: int, announce: Callable[[str], None]) -> Comparison:
-    """Cross-check every model, calling `announce` before each."""
-    split = split_table(table, seed)
-    descent = LogisticRegression(C=np.inf, solver="gd", max_iter=_EPOCHS)
+def compare(table: Table, seed: int, announce: Callable[[str, int, int], None]) -> Comparison:
+    """Cross-check every model. `announce` gets each one's name, its number, and their total."""
+    split, is_regression = split_table(table, seed), table.is_regression
+    tree: Any = DecisionTreeRegressor if is_regression else DecisionTreeClassifier
+    forest: Any = RandomForestRegressor if is_regression else RandomForestClassifier
     trees = {
-        f"tree, depth {depth or 'unlimited'}": DecisionTreeClassifier(
-            max_depth=depth, random_state=seed
-        )
+        f"tree, depth {depth or 'unlimited'}": tree(max_depth=depth, random_state=seed)
         for depth in DEPTHS
     }
-    others = {
-        "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
-        DESCENT: make_pipeline(StandardScaler(), descent),
-        FOREST: RandomForestClassifier(random_state=seed, n_jobs=-1),
-        "forest, depth 2": RandomForestClassifier(max_depth=2, random_state=seed, n_jobs=-1),
+    descent = LogisticRegression(C=np.inf, solver="gd", max_iter=_EPOCHS)
+    linear = {"logistic": LogisticRegression(), DESCENT: descent} if not is_regression else {}
+    others = {name: make_pipeline(StandardScaler(), model) for name, model in linear.items()} | {
+        FOREST: forest(random_state=seed, n_jobs=-1),
+        "forest, depth 2": forest(max_depth=2, random_state=seed, n_jobs=-1),
     }
-    results = {}
-    for number, (name, model) in enumerate((trees | others).items(), start=1):
-        announce(f"{number} of {len(trees) + len(others)}: {name}")
-        report = cross_check(model, split.X_train, split.y_train, split.X_test)
-        results[name] = Result(
-            name,
-            _accuracy(report.estimator.predict(split.X_train), split.y_train),
-            _accuracy(report.estimator.predict(split.X_test), split.y_test),
-            _accuracy(report.reference.predict(split.X_test), split.y_test),
-            report,
-        )
+    models = trees | others | {RAW_TREE: trees["tree, depth 2"], RAW_FOREST: others[FOREST]}
+    same_as = {RAW_TREE: "tree, depth 2", RAW_FOREST: FOREST}
+    results: dict[str, Result] = {}
+    for name, model in models.items():
+        announce(name, len(results), len(models))
+        if name not in same_as:
+            results[name] = _result(name, model, split.X_train, split.X_test, split)
+        elif split.raw_train.equals(split.X_train) and split.raw_test.equals(split.X_test):
+            results[name] = replace(results[same_as[name]], name=name)
+        else:
+            results[name] = _result(name, model, split.raw_train, split.raw_test, split)
     depths = {depth: results[name] for depth, name in zip(DEPTHS, trees, strict=True)}
-    return Comparison(
-        table, split, seed, depths, {name: results[name] for name in (SHOWN_TREE, *others)}
+    shown = {name: results[name] for name in ("tree, depth 2", *others, *same_as)}
+    dummy = (DummyRegressor if is_regression else DummyClassifier)().fit(
+        split.X_train, split.y_train
     )
+    return Comparison(table, split, seed, depths, shown, scores(dummy, split.X_test, split.y_test))
 
 
-def _accuracy(predicted: Array, truth: pd.Series) -> float:
-    return float(np.mean(predicted == truth.to_numpy()))
+def _result(
+    name: str, model: Any, X_train: pd.DataFrame, X_test: pd.DataFrame, split: Split
+) -> Result:
+    report = cross_check(model, X_train, split.y_train, X_test)
+    theirs = None if report.reference is None else scores(report.reference, X_test, split.y_test)
+    train_score = float(report.estimator.score(X_train, split.y_train))
+    return Result(name, train_score, scores(report.estimator, X_test, split.y_test), theirs, report)
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     """Return the results without timings or paths, so that equal data gives equal output."""
-    table, split = comparison.table, comparison.split
+    table, split, keys = comparison.table, comparison.split, list(comparison.headings)
 
     def described(result: Result) -> dict[str, Any]:
         return {
             "name": result.name,
-            "train_accuracy": result.train_accuracy,
-            "test_accuracy": result.test_accuracy,
-            "sklearn_test_accuracy": result.reference_accuracy,
+            f"train_{keys[0]}": result.train_score,
+            **{f"test_{key}": result.test[key] for key in keys},
+            **{f"sklearn_test_{key}": (result.reference or {}).get(key) for key in keys},
             "differing": len(result.report.differences),
+            "largest_gap": None
+            if result.reference is None
+            else round(result.report.largest_gap, 10),
             "causes": result.report.causes,
             "faults": result.report.faults,
             "differences": comparison.differences(result).drop(columns="detail").to_dict("records"),
@@ -131,18 +149,19 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
         "ok": comparison.ok,
         "seed": comparison.seed,
         "table": {
-            "rows": len(table.labels),
+            "rows": len(table.target),
             "train_rows": len(split.y_train),
             "test_rows": len(split.y_test),
             "rows_without_label": table.n_unlabelled,
-            "target": table.labels.name,
-            "classes": sorted(table.labels.unique().tolist()),
+            "target": table.target.name,
+            "classes": None if table.is_regression else sorted(table.target.unique().tolist()),
             "numeric_columns": table.numeric_columns,
             "text_columns": table.text_columns,
             "dropped_columns": table.dropped,
             "missing_cells": int(table.features.isna().sum().sum()),
             "notes": table.notes + split.notes,
         },
+        "baseline": {f"test_{key}": value for key, value in comparison.baseline.items()},
         "depths": [
             {"max_depth": depth} | described(each) for depth, each in comparison.depths.items()
         ],

@@ -5,16 +5,12 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from time import monotonic
 
 from arraywood import __version__
 from arraywood._names import printable
 from arraywood.cli._errors import InputError
-
-#: Progress is shown from the start for tables this long, and for others after this many seconds.
-_LONG_TABLE, _PATIENCE = 10_000, 5
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,12 +62,16 @@ def _parser() -> argparse.ArgumentParser:
         "file",
         nargs="?",
         type=Path,
-        help="a delimited text table, maybe compressed (default: iris)",
+        help="a text table, maybe compressed; a workbook; a Parquet file; or - for standard input "
+        "(default: iris)",
     )
     add("--target", metavar="COLUMN", help="the column to predict")
     columns = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
     add("--drop", help="columns to leave out", **columns)  # type: ignore[arg-type]
     add("--text", help="columns to read as text although they hold numbers", **columns)  # type: ignore[arg-type]
+    markers = {"nargs": "+", "action": "extend", "default": [], "metavar": "MARKER"}
+    add("--missing", help="further texts that mean a missing cell, such as -999", **markers)  # type: ignore[arg-type]
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first with the target)")
     add("--encoding", default="utf-8", help="the file's text encoding (default: utf-8)")
     add(
         "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if the file is ambiguous"
@@ -114,7 +114,10 @@ def _compare(options: argparse.Namespace) -> int:
     if options.report:
         _check_report(options.report, options.file)
     table = _table.load_table(options)
-    comparison = _comparison.compare(table, options.seed, _progress(len(table.labels)))
+    for note in table.layout_notes:
+        print(f"arraywood: note: {printable(note)}", file=sys.stderr)
+    with _terminal.progress() as announce:
+        comparison = _comparison.compare(table, options.seed, announce)
     if options.report:
         write_atomically(options.report, [_html.page(comparison).encode()])
     if options.json:
@@ -137,16 +140,5 @@ def _check_report(report: Path, table: Path | None) -> None:
     if not report.parent.is_dir() or report.is_dir():
         raise InputError(f"--report: {report} is not a file in an existing folder.")
     is_page = report.suffix.lower() in (".html", ".htm")
-    if report.exists() and (not is_page or (table and report.samefile(table))):
+    if report.exists() and (not is_page or (table and table.exists() and report.samefile(table))):
         raise InputError(f"--report would overwrite {report}. Give it a name that ends in .html.")
-
-
-def _progress(n_rows: int) -> Callable[[str], None]:
-    start = monotonic()
-
-    def show(step: str) -> None:
-        elapsed = monotonic() - start
-        if n_rows >= _LONG_TABLE or elapsed > _PATIENCE:
-            print(f"[{elapsed:4.0f} s] {step}", file=sys.stderr, flush=True)
-
-    return show

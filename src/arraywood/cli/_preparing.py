@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+from arraywood._inputs.times import kind_of_value, seconds_of
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import Table
 
@@ -17,28 +18,32 @@ MAX_ENCODED_LEVELS = 15
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Complete, numeric training and test rows."""
+    """Training and test rows: as complete numbers, which scikit-learn needs, and raw."""
 
     X_train: pd.DataFrame
     y_train: pd.Series
     X_test: pd.DataFrame
     y_test: pd.Series
+    raw_train: pd.DataFrame
+    raw_test: pd.DataFrame
     notes: list[str]
 
 
 def split_table(table: Table, seed: int) -> Split:
     """Split 70/30, keeping each class's share where the classes are large enough for that."""
-    counts = table.labels.value_counts()
-    can_stratify = counts.min() >= 2 and ceil(TEST_SHARE * len(table.labels)) >= len(counts)
+    counts = table.target.value_counts()
+    can_stratify = counts.min() >= 2 and ceil(TEST_SHARE * len(table.target)) >= len(counts)
     train, test = train_test_split(
-        table.labels.index.to_numpy(),
+        table.target.index.to_numpy(),
         test_size=TEST_SHARE,
         random_state=seed,
-        stratify=table.labels if can_stratify else None,
+        stratify=table.target if can_stratify and not table.is_regression else None,
     )
-    y_train = table.labels.loc[train]
+    y_train = table.target.loc[train]
     if y_train.nunique() < 2:
-        raise InputError("The training rows hold only one class. Add rows, or try another --seed.")
+        raise InputError(
+            "The training rows hold only one value of the target. Add rows, or try another --seed."
+        )
 
     encoded, notes = [], []
     for name, column in table.features.items():
@@ -61,7 +66,19 @@ def split_table(table: Table, seed: int) -> Split:
     if names.has_duplicates:
         raise InputError(f"Encoding text gives a second column {names[names.duplicated()][0]}.")
     X = pd.concat(encoded, axis=1).astype(np.float64)
-    return Split(X.loc[train], y_train, X.loc[test], table.labels.loc[test], notes)
+    raw = pd.concat([_typed(column) for _, column in table.features.items()], axis=1)
+    y_test = table.target.loc[test]
+    return Split(X.loc[train], y_train, X.loc[test], y_test, raw.loc[train], raw.loc[test], notes)
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Return a raw column with its text as levels, unless all of it is dates or times."""
+    if column.dtype.kind != "O":
+        return column
+    values = column.dropna().unique().tolist()
+    kind, *others = set(map(kind_of_value, values))
+    is_time = kind and not others and not np.isnan(seconds_of(values, kind)).any()
+    return column if is_time else column.astype("category")
 
 
 def _refuse_huge(column: pd.Series) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,22 +11,34 @@ from sklearn.datasets import load_iris
 
 from arraywood.cli._cells import Column, usual_mark
 from arraywood.cli._errors import InputError, listed
-from arraywood.cli._reading import column_key, read_cells
+from arraywood.cli._files import read_sheet
+from arraywood.cli._layout import column_key, find_table
 
 MAX_CLASSES = 100
 MIN_ROWS = 4
+#: A target of more distinct whole numbers than this is a quantity.
+_MOST_NUMBERED_CLASSES = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^(index|row|unnamed.*|no\.?|#)$)|[a-z]I[dD]$")
 
 
 @dataclass
 class Table:
-    """Numeric and text features, and labels, indexed by each row's place among the data rows."""
+    """Numeric and text features, and the target, indexed by each row's place among the data rows.
+
+    `notes` concern the data. `layout_notes` concern only how the file spelled it.
+    """
 
     features: pd.DataFrame
-    labels: pd.Series
+    target: pd.Series
     n_unlabelled: int = 0
     dropped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    layout_notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the target is a quantity."""
+        return bool(self.target.dtype.kind == "f")
 
     @property
     def text_columns(self) -> list[str]:
@@ -44,9 +57,11 @@ def load_table(options: argparse.Namespace) -> Table:
     if options.file is None:
         iris = load_iris(as_frame=True)
         cells = iris.data.assign(species=iris.target_names[iris.target]).astype(str)
-        separator, target = ",", target or "species"
+        separator, target, layout_notes = ",", target or "species", []
     else:
-        cells, separator = read_cells(options.file, options.encoding, target)
+        rows, separator, layout_notes = read_sheet(options)
+        cells, skipped = find_table(rows, target)
+        layout_notes += skipped
     names = list(cells.columns)
     if target is None:
         raise InputError(f"Name the column to predict with --target: {listed(names)}.")
@@ -59,7 +74,9 @@ def load_table(options: argparse.Namespace) -> Table:
         raise InputError(f"--drop names the target, {target}.")
 
     columns = [
-        Column(cells[name], literal=name in as_text) for name in names if name not in dropped
+        Column(cells[name], options.missing, literal=name in as_text)
+        for name in names
+        if name not in dropped
     ]
     # Labels such as 1, 2 and "3+" are simply text.
     numeric = [
@@ -72,16 +89,17 @@ def load_table(options: argparse.Namespace) -> Table:
     mark, typed, notes = usual_mark(numeric, separator), {}, []
     for column in columns:
         if column in numeric:
-            typed[column.name] = column.as_numbers(options.decimal, mark)
+            typed[column.name], remarks = column.as_numbers(options.decimal, mark)
         else:
             typed[column.name], remarks = column.as_text()
-            notes += remarks
+        notes += remarks
+    if markers := sum((column.missing_markers for column in columns), Counter[str]()):
+        counted = [f"{text!r} ({count:,})" for text, count in markers.most_common()]
+        layout_notes.append(f"Cells read as missing: {listed(counted)}.")
     frame = pd.DataFrame(typed).set_axis(range(1, len(cells) + 1))
     has_label = frame[target].notna()
-    labels = _checked_labels(frame.pop(target)[has_label])
-    table = Table(frame[has_label], labels, int((~has_label).sum()), dropped, notes)
-    if lone := [str(label) for label, count in labels.value_counts().items() if count == 1]:
-        notes.append(f"These classes have only one row each: {listed(lone)}.")
+    values = _checked_target(frame.pop(target)[has_label], notes)
+    table = Table(frame[has_label], values, int((~has_label).sum()), dropped, notes, layout_notes)
     _leave_out_useless(table)
     return table
 
@@ -111,32 +129,41 @@ def _find_all(wanted: list[str], names: list[str], option: str) -> list[str]:
     return [name for name in names if name in found]
 
 
-def _checked_labels(labels: pd.Series) -> pd.Series:
-    """Return labels as text or whole numbers, or say why they are not classes."""
+def _checked_target(labels: pd.Series, notes: list[str]) -> pd.Series:
+    """Return floats for a quantity, and text or integers for classes; or say why it is neither."""
     name, n_rows, n_classes = labels.name, len(labels), labels.nunique()
     if n_rows < MIN_ROWS:
         raise InputError(f"Only {n_rows} rows have a label in {name}; at least {MIN_ROWS} must.")
     is_crowded = n_classes > MAX_CLASSES or (n_classes > 10 and 2 * n_classes > n_rows)
     is_unique = n_classes == n_rows
-    if labels.dtype.kind == "f":
+    if labels.dtype.kind == "f" and n_classes > 1:
         is_whole = bool((labels == np.rint(labels)).all() and labels.abs().max() < 2**53)
-        if not is_whole or (is_crowded and not is_unique):
+        if (
+            is_whole
+            and is_unique
+            and (_ID_NAME.search(str(name)) or (labels.diff()[1:] == 1).all())
+        ):
+            raise InputError(f"The target {name} is ID-like: it numbers the rows.")
+        if labels.abs().max() > 1e100:
             raise InputError(
-                f"The target {name} is continuous ({n_classes:,} distinct numbers), and these "
-                "models predict classes."
-                + f" If they do name classes, add --text {name}"
-                * (not is_crowded)
+                f"The target {name} holds {labels.abs().max():g}, too large to square and sum."
             )
+        if not is_whole or is_crowded or is_unique or n_classes > _MOST_NUMBERED_CLASSES:
+            hint = f"{name} is read as a quantity. If its numbers name classes, add --text {name}"
+            notes += [hint] * (not is_crowded)
+            return labels
         labels = labels.astype(np.int64)
     if n_classes == 1:
         raise InputError(f"The target {name} has only one class, {labels.iloc[0]}.")
     if is_unique:
-        raise InputError(f"The target {name} is ID-like or continuous: no two rows share a value.")
+        raise InputError(f"The target {name} is ID-like: no two rows share a value.")
     if is_crowded:
         raise InputError(
             f"The target {name} is ID-like: {n_classes:,} classes in {n_rows:,} rows. The limit is "
             f"{MAX_CLASSES} classes, with two rows for each on average."
         )
+    if lone := [str(label) for label, count in labels.value_counts().items() if count == 1]:
+        notes.append(f"These classes have only one row each: {listed(lone)}.")
     return labels
 
 

@@ -1,28 +1,26 @@
 """The sentences and tables that the terminal and the page both show."""
 
-from arraywood.cli._comparison import Comparison, Result
+from arraywood.cli._comparison import Comparison, Result, Scores
 from arraywood.cli._errors import listed
+from arraywood.cli._table import Table
 
 MEANINGS = {
     "tie": "equally good splits, or tied classes",
     "float32": "scikit-learn's rounding merged values or moved a row across a threshold",
     "settings": "the two were asked for different models",
     "not converged": "one side stopped short of the optimum",
-    "sampling": "within what scikit-learn shows against itself over seeds",
+    "sampling": "other random draws; our trees passed the audit of their own nodes",
     "unexplained": "none of the known causes",
 }
-SCORE_HEADINGS = ["train", "test", "sklearn test", "differ", "causes"]
-DESCENT_NOTE = "Gradient descent has no penalty, and neither has its reference."
 
 
 def reading(comparison: Comparison) -> list[str]:
     """Say how the table was read and split."""
     table, split = comparison.table, comparison.split
-    classes = [str(label) for label in sorted(table.labels.unique())]
     lines = [
-        f"Rows: {len(table.labels):,} ({len(split.y_train):,} train, {len(split.y_test):,} test; "
+        f"Rows: {len(table.target):,} ({len(split.y_train):,} train, {len(split.y_test):,} test; "
         f"seed {comparison.seed})",
-        f"Target: {table.labels.name}, {len(classes)} classes: {listed(classes, 12)}",
+        f"Target: {table.target.name}, {_target(table)}",
     ]
     for kind, names in ("Numeric", table.numeric_columns), ("Text", table.text_columns):
         lines.append(f"{kind} columns: {len(names)}" + f" ({listed(names)})" * bool(names))
@@ -34,10 +32,45 @@ def reading(comparison: Comparison) -> list[str]:
     return lines + [f"Note: {note}" for note in table.notes + split.notes]
 
 
+def _target(table: Table) -> str:
+    if table.is_regression:
+        return f"a quantity from {table.target.min():g} to {table.target.max():g}"
+    shares = table.target.value_counts(normalize=True).sort_index()
+    classes = [f"{label} ({share:.1%})" for label, share in shares.items()]
+    return f"{len(classes)} classes: {listed(classes, 12)}"
+
+
+def _number(value: float | None) -> str:
+    """Show about three or four digits."""
+    if value is None:
+        return "-"
+    if value and not 0.001 <= value < 1e9:
+        return f"{value:.1e}"
+    return f"{value:,.{3 if value < 10 else 1 if value < 1000 else 0}f}"
+
+
+def _headings(comparison: Comparison) -> list[str]:
+    _, *others = comparison.headings.values()
+    return ["train", "test", "sklearn", *others, "differ", "gap", "causes"]
+
+
+def _test_scores(test: Scores, reference: Scores | None) -> list[str]:
+    (key, main), *others = test.items()
+    main_scores = (
+        "-" if each is None else f"{each:.3f}" for each in (main, (reference or {}).get(key))
+    )
+    return [*main_scores, *(_number(value) for _, value in others)]
+
+
 def _scores(result: Result) -> list[str]:
-    accuracies = result.train_accuracy, result.test_accuracy, result.reference_accuracy
-    causes = ", ".join(f"{count:,} {cause}" for cause, count in result.report.causes.items())
-    return [*(f"{each:.3f}" for each in accuracies), f"{len(result.report.differences):,}", causes]
+    report = result.report
+    cells = [f"{result.train_score:.3f}", *_test_scores(result.test, result.reference)]
+    if report.no_twin:
+        return [*cells, "-", "-", "no twin; audited"]
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in report.causes.items())
+    gap = report.largest_gap
+    is_rounding = gap < 1e-9 * (result.test.get("rmse") or 1)
+    return [*cells, f"{len(report.differences):,}", _number(0 if is_rounding else gap), causes]
 
 
 def depth_rows(comparison: Comparison) -> list[list[str]]:
@@ -45,13 +78,29 @@ def depth_rows(comparison: Comparison) -> list[list[str]]:
     rows = [
         [str(depth or "unlimited"), *_scores(each)] for depth, each in comparison.depths.items()
     ]
-    return [["depth", *SCORE_HEADINGS], *rows]
+    return [["depth", *_headings(comparison)], *rows]
 
 
 def model_rows(comparison: Comparison) -> list[list[str]]:
     """Return the table of models, headings first."""
+    name = "baseline: the mean" if comparison.table.is_regression else "baseline: the majority"
+    baseline = [name, "-", *_test_scores(comparison.baseline, None), "-", "-", ""]
     rows = [[name, *_scores(result)] for name, result in comparison.models.items()]
-    return [["model", *SCORE_HEADINGS], *rows]
+    return [["model", *_headings(comparison)], baseline, *rows]
+
+
+def model_notes(comparison: Comparison) -> list[str]:
+    """Say what the columns of the tables mean."""
+    main, *others = comparison.headings.values()
+    what = "a prediction" if comparison.table.is_regression else "a probability"
+    notes = [
+        f"train, test and sklearn (on the test rows) are {main}; "
+        f"{' and '.join(others)} are ours on the test rows.",
+        "differ counts the test rows predicted differently; "
+        f"gap is the largest difference in {what}.",
+    ]
+    descent = "Gradient descent has no penalty, and neither has its reference."
+    return notes + [descent] * (not comparison.table.is_regression)
 
 
 def conclusion(comparison: Comparison) -> list[str]:
@@ -60,7 +109,12 @@ def conclusion(comparison: Comparison) -> list[str]:
     causes = {cause for report in reports.values() for cause in report.causes}
     lines = [f"{cause}: {meaning}" for cause, meaning in MEANINGS.items() if cause in causes]
     if comparison.ok:
-        return ["Every difference is explained." if causes else "No prediction differs.", *lines]
+        return [
+            "Every difference is explained."
+            if causes
+            else "No prediction differs, and every check passed.",
+            *lines,
+        ]
     for name, report in reports.items():
         details = report.differences.query("cause == 'unexplained'")["detail"].tolist()
         lines += [

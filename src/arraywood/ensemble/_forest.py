@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state
 
 from arraywood._arrays import Array, Matrix, by_row
 from arraywood._base import all_or_nothing
-from arraywood._cart import RowSampler, Target, Training, Trees, seeded, tree_features
+from arraywood._cart import RowSampler, Target, Training, Trees, draws, seeded
 from arraywood._inputs.features import training_matrix
 from arraywood._inputs.targets import target_array
 from arraywood._inputs.weights import row_weights
@@ -181,7 +181,7 @@ class Forest(CallbackSupportMixin, FittedForest):
         features = None
         if self.feature_sampling == "tree":
             features = list(
-                tree_features(seeds, training.rules.max_features, self.n_features_in_).T
+                draws.tree_features(seeds, training.rules.max_features, self.n_features_in_).T
             )
         parts = []
         if n_kept:

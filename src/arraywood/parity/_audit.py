@@ -1,89 +1,227 @@
-"""Checking our tree alone, where the other has different rows and cannot vouch for it."""
+"""Checking our trees by themselves, against the user's rows and the rules.
 
+Every node of every tree must hold what its rows put there. In a sample of nodes, no cut that the
+rules allow may beat the split, and a leaf must have a reason not to split.
+"""
+
+from functools import cached_property
 from math import ceil
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import sklearn.tree
 
-from arraywood._arrays import Array
-from arraywood.parity._nodes import ROUNDING, Judge, Side
-from arraywood.parity._report import Evidence, Verdict
-from arraywood.parity._twins import set_level_columns
-from arraywood.parity._walk import Parting
+from arraywood._arrays import Array, dense
+from arraywood._cart import FEW_LEVELS, Trees, draws, leaves, steps_up
+from arraywood._names import feature_names
+from arraywood.parity._counts import count_fault, tree_weights
+from arraywood.parity._data import Data
+from arraywood.parity._report import Evidence
+from arraywood.parity._search import Rows, number_keys
+from arraywood.tree._rules import feature_count
+
+#: The search covers about this many nodes, and stops at this many cells in all or in one node.
+_NODES, _CELLS, _NODE_CELLS = 400, 30_000_000, 2_000_000
+_MOST_FAULTS = 5
 
 
-def audit(ours: Side, judge: Judge, parting: Parting, evidence: Evidence) -> None:
-    """Check our nodes on the differing rows' paths below a parting.
-
-    Each is compared with the best split that scikit-learn finds on that node's rows.
-    """
-    if ours.model.monotonic_cst is not None:
-        # The limits that a node inherits cannot be given to a lone split.
-        return
-    stack = [(parting.ours, parting.train, parting.test)]
-    while stack:
-        node, train, test = stack.pop()
-        fault = (_split_fault if ours.splits(node) else _leaf_fault)(ours, node, train, judge)
+def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
+    """Audit a fitted tree or forest. A lone tree's sample favours the paths of (n,) test rows."""
+    all_trees, is_forest = model._model.trees, hasattr(model, "n_estimators")
+    n_trees, evidence, n_searched = all_trees.n_trees, Evidence(), 0
+    seeds = model._seeds.tolist() if is_forest else [model.random_state]
+    if is_forest and n_trees != model.n_estimators:
+        evidence.faults.append(f"The forest has {n_trees} trees, not {model.n_estimators}.")
+    generator, cells_left = np.random.default_rng(0), _CELLS
+    for index, seed in enumerate(seeds):
+        tree = _Tree(model, data, index, seed)
+        fault = tree.count_fault()
+        wanted = np.empty(0, np.intp) if is_forest else tree.on_paths_of(test_rows)
+        for node in [] if fault else tree.sample(ceil(_NODES / n_trees), wanted, generator):
+            if fault or cells_left < 0:
+                break
+            fault, n_cells = tree.search(node, generator)
+            cells_left, n_searched = cells_left - n_cells, n_searched + 1
         if fault:
-            evidence.faults.append(fault)
-            evidence.verdicts |= dict.fromkeys(test.tolist(), Verdict("unexplained", fault))
-        elif ours.splits(node):
-            train_left = ours.sends_left(node, judge.train, train)
-            test_left = ours.sends_left(node, judge.test, test)
-            if test_left.any():
-                stack.append((ours.left[node], train[train_left], test[test_left]))
-            if not test_left.all():
-                stack.append((ours.right[node], train[~train_left], test[~test_left]))
+            number = model._model.node_numbers[all_trees.offsets[index] + fault[0]]
+            evidence.faults.append(f"Node {number}{f' of tree {index}' * is_forest} {fault[1]}.")
+        if len(evidence.faults) == _MOST_FAULTS:
+            return evidence
+    evidence.checks += [
+        f"the counts of all {all_trees.n_nodes:,} nodes, by routing the training rows",
+        f"the choice made at {n_searched:,} of them, by a separate search",
+    ]
+    return evidence
 
 
-def _split_fault(ours: Side, node: int, train: Array, judge: Judge) -> str | None:
-    cost = judge.cost(train, ours.sends_left(node, judge.train, train))
-    if cost > 0 and (best := _best_cost(ours.model, judge, train)) < cost - ROUNDING:
-        return f"Node {node} ({ours.rule(node)}) leaves {cost:.6g}; {best:.6g} is possible."
-    return None
+class _Tree:
+    """One of a model's trees, with the training rows that it should have been grown on."""
 
+    def __init__(self, model: Any, data: Data, index: int, seed: Any) -> None:
+        self._model, self._data, self._index, self._seed = model, data, index, seed
+        self._tree: Trees = model._model.trees.select(index, index + 1)
+        weight = tree_weights(model, data, seed)
+        self._rows = weight.nonzero()[0]
+        self._weight, self._y = weight[self._rows], data.target[:, self._rows]
+        self._leaf = leaves(self._tree, data.train[self._rows])[0]
 
-def _leaf_fault(ours: Side, node: int, train: Array, judge: Judge) -> str | None:
-    outputs = zip(judge.shares(train), ours.value[node], strict=True)
-    if not all(np.allclose(shares, value[: len(shares)]) for shares, value in outputs):
-        return f"Leaf {node} does not hold the class shares of its rows."
-    model, impurity = ours.model, judge.impurity(train)
-    may_stop = (
-        impurity <= ROUNDING
-        or ours.depth[node] == model.max_depth
-        or len(train) < _row_count(model.min_samples_split, judge)
-        or ours.has_spent_its_leaves
-        or model.ccp_alpha
-    )
-    if may_stop:
-        return None
-    gain = (impurity - _best_cost(model, judge, train)) * judge.weight[train].sum()
-    if gain / judge.weight.sum() >= model.min_impurity_decrease * (1 + ROUNDING) - 1e-15:
-        return f"Leaf {node} is impure, and no setting keeps it from splitting."
-    return None
+    def count_fault(self) -> tuple[int, str] | None:
+        """Return a node that does not match its rows or breaks a limit on size, and how."""
+        model, tree = self._model, self._tree
+        if tree.values.widths != self._data.widths:
+            return 0, "has other classes or outputs than the given rows"
+        is_confined = model.monotonic_cst is not None
+        limits = {
+            "max_depth": self._depth > (model.max_depth or np.inf),
+            "min_samples_leaf": (tree.n_rows < self._count(model.min_samples_leaf))
+            & (self._depth > 0),
+            "min_samples_split": tree.is_split
+            & (tree.n_rows < self._count(model.min_samples_split)),
+        }
+        broken = [
+            (int(flags.argmax()), f"breaks {name}") for name, flags in limits.items() if flags.any()
+        ]
+        fault = count_fault(tree, self._leaf, self._y, self._weight, is_confined=is_confined)
+        return fault or next(iter(broken), None)
 
+    def on_paths_of(self, test_rows: Array) -> Array:
+        """Return the (k,) nodes that (n,) test rows pass."""
+        if not len(test_rows):
+            return test_rows
+        leaf = np.unique(leaves(self._tree, self._data.test[test_rows])[0])
+        return np.unique(
+            np.concatenate([leaf, *(above for *_, above in steps_up(self._parents, leaf))])
+        )
 
-def _row_count(setting: Any, judge: Judge) -> int:
-    return int(setting) if isinstance(setting, Integral) else ceil(setting * len(judge.weight))
+    def sample(self, size: int, wanted: Array, generator: np.random.Generator) -> list[int]:
+        """Return the root, `size` nodes that each depth shares alike, and many `wanted` ones."""
+        chance = 1 / np.bincount(self._depth)[self._depth]
+        drawn = generator.choice(len(chance), min(size, len(chance)), False, chance / chance.sum())
+        return list(
+            dict.fromkeys([0, *generator.permutation(wanted)[: 5 * size].tolist(), *drawn.tolist()])
+        )
 
+    def search(
+        self, node: int, generator: np.random.Generator
+    ) -> tuple[tuple[int, str] | None, int]:
+        """Return what is wrong with a node's split or with its stopping, and the cells searched."""
+        model, tree = self._model, self._tree
+        inside, seed = self._inside(node)
+        least_weight = model.min_weight_fraction_leaf * self._weight.sum() * (1 + 1e-9)
+        limits = self._count(model.min_samples_leaf), least_weight
+        rows = Rows(model.criterion, self._y[:, inside], self._weight[inside], *limits)
+        is_pure = bool((rows.y == rows.y[:, :1]).all())
+        if not tree.is_split[node] and (is_pure or self._may_stop(node)):
+            return None, 0
+        drawn = self._drawn_features(node, seed)
+        searched = generator.permutation(drawn[self._is_searchable[drawn]])
+        searched = searched[: max(1, _NODE_CELLS // len(rows.weight))]
+        X, own_cost = self._data.train[self._rows[inside]], rows.cost()
+        best = rows.best_cost(self._keys(rows, dense(X[:, searched]), searched, seed))
+        # The engines round weights and targets to fixed point.
+        slack = 1e-7 * own_cost + 1e-12 * rows.has_classes * rows.weight.sum()
+        slack += 1e-13 * (model.criterion == "poisson") * (rows.y @ rows.weight).sum()
+        n_cells = len(rows.weight) * len(searched) * (1 + sum(self._data.widths) // 8)
+        if not tree.is_split[node]:
+            gain = (own_cost - best - slack) / self._weight.sum()
+            is_wrong = best < np.inf and (
+                gain > model.min_impurity_decrease or not model.min_impurity_decrease
+            )
+            return (
+                node,
+                "is an impure leaf, and no setting keeps it from splitting",
+            ) if is_wrong else None, n_cells
+        feature = tree.feature[node]
+        x, name = dense(X[:, [feature]])[:, 0], feature_names(model)[feature]
+        cost = rows.split_cost(~tree.sends_right(np.full(len(x), node), x))
+        if best < cost - slack:
+            impurities = cost / rows.weight.sum(), best / rows.weight.sum()
+            how = "splits on {} and leaves an impurity of {:.6g}, where {:.6g} is possible"
+            return (node, how.format(name, *impurities)), n_cells
+        if best < np.inf and feature not in drawn:
+            return (node, f"splits on {name}, which it did not draw"), n_cells
+        return None, n_cells
 
-def _best_cost(model: Any, judge: Judge, train: Array) -> float:
-    """Return the cost of scikit-learn's best allowed split of the (n,) training rows."""
-    data, weight = judge.data, judge.weight[train]
-    weight_in_leaf = model.min_weight_fraction_leaf * judge.weight.sum() / weight.sum()
-    if weight_in_leaf > 0.5:
-        return np.inf
-    stump = sklearn.tree.DecisionTreeClassifier(
-        criterion=model.criterion,
-        max_depth=1,
-        min_samples_leaf=_row_count(model.min_samples_leaf, judge),
-        min_weight_fraction_leaf=weight_in_leaf,
-        random_state=0,
-    )
-    set_level_columns(stump, model)
-    stump.fit(data.train[train], data.labels.codes.T[train], weight)
-    if stump.tree_.node_count == 1:
-        return np.inf
-    return judge.cost(train, Side(stump, rounds=True).sends_left(0, judge.train, train))
+    @cached_property
+    def _depth(self) -> Array:
+        return self._tree.depths()
+
+    @cached_property
+    def _parents(self) -> Array:
+        return self._tree.parents()
+
+    @cached_property
+    def _is_searchable(self) -> Array:
+        """Flag the (features,) whose candidates depend on nothing but the node's rows and seed."""
+        model, flags = self._model, np.ones(self._model.n_features_in_, dtype=bool)
+        if model.monotonic_cst is not None:
+            flags &= np.asarray(model.monotonic_cst) == 0
+        for feature, levels in enumerate(model.categories_ or []):
+            if levels is not None:
+                is_guarded = len(levels) > FEW_LEVELS and model.categorical_split == "guarded"
+                flags[feature] &= not (is_guarded or model._cuts_at_random)
+        return flags & (isinstance(self._seed, Integral) or not model._cuts_at_random)
+
+    def _count(self, setting: Any) -> int:
+        return (
+            int(setting)
+            if isinstance(setting, Integral)
+            else ceil(setting * self._data.train.shape[0])
+        )
+
+    def _may_stop(self, node: int) -> bool:
+        model, tree = self._model, self._tree
+        return bool(
+            self._depth[node] == model.max_depth
+            or tree.n_rows[node] < self._count(model.min_samples_split)
+            or np.count_nonzero(~tree.is_split) == model.max_leaf_nodes
+            or model.ccp_alpha
+        )
+
+    def _inside(self, node: int) -> tuple[Array, Array]:
+        """Flag the (rows,) that pass a node, and return its (1,) seed."""
+        tree, is_below, sides = self._tree, np.zeros(self._tree.n_nodes, dtype=bool), []
+        below = np.array([node])
+        while len(below):
+            is_below[below] = True
+            left = tree.left[below[tree.is_split[below]]]
+            below = np.concatenate([left, left + 1])
+        while (parent := self._parents[node]) >= 0:
+            sides.append(node - tree.left[parent])
+            node = parent
+        seed = draws.root_seeds(np.array([self._seed if isinstance(self._seed, Integral) else 0]))
+        for side in reversed(sides):
+            seed = draws.child_seeds(seed)[[side]]
+        return is_below[self._leaf], seed
+
+    def _drawn_features(self, node: int, seed: Array) -> Array:
+        """Return the (n,) features that a node may split on."""
+        model, n_features = self._model, self._model.n_features_in_
+        n_drawn = feature_count(model.max_features, n_features)
+        if n_drawn >= n_features:
+            return np.arange(n_features)
+        if not isinstance(self._seed, Integral):
+            # A generator's draw cannot be repeated, so only the chosen feature is known.
+            return self._tree.feature[[node]][: int(self._tree.is_split[node])]
+        if getattr(model, "feature_sampling", "node") == "tree":
+            return draws.tree_features(np.array([self._seed]), n_drawn, n_features)[:, 0]
+        return draws.draw_features(seed, n_drawn, n_features)[:, 0]
+
+    def _keys(self, rows: Rows, x: Array, features: Array, seed: Array) -> Array:
+        """Return the keys of the candidates in a node's (n, k) values of (k,) features."""
+        if self._model._cuts_at_random:
+            cut_seed = draws.cut_seeds(seed, features)
+            share, low, high = (
+                draws.uniform(cut_seed, draws.CUT_PLACE),
+                np.fmin.reduce(x),
+                np.fmax.reduce(x),
+            )
+            threshold = low * (1 - share) + high * share
+            threshold = np.where((low <= threshold) & (threshold < high), threshold, low)
+            missing_right = (low == high) | (draws.uniform(cut_seed, draws.CUT_MISSING_SIDE) >= 0.5)
+            return np.where(np.isnan(x), missing_right, x > threshold) * 1.0
+        has_levels = self._model.is_categorical_
+        has_levels = np.zeros(len(features), bool) if has_levels is None else has_levels[features]
+        is_binary = max(self._data.widths) <= 2
+        keys = (rows.level_keys(codes, is_binary=is_binary) for codes in x.T[has_levels])
+        return np.hstack([number_keys(x[:, ~has_levels]), *keys])

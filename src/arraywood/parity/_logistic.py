@@ -29,7 +29,7 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     best = min(our_value, their_value, objective_value(data.fit(tight), data))
     values = f"objective: ours {our_value:.10g}, scikit-learn {their_value:.10g}, best {best:.10g}"
 
-    evidence = Evidence()
+    evidence = Evidence(checks=["the objective, against scikit-learn's and a tighter fit's"])
     # Separable data has no optimum to be relatively near, so allow a sliver of the mean loss.
     allowed = max(1e-8, ours.tol**2) * 10 * best + 1e-8 * tight.separable_ * data.train.shape[0]
     if our_value - best > allowed and not _stopped_short(ours, our_value, data):
@@ -38,7 +38,10 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
         evidence.faults.append(f"The reference's coefficients are not scikit-learn's ({values}).")
     follows = [data.predicts_its_best(each, [_proba(each, data.test)]) for each in (ours, theirs)]
 
-    evidence.faults += data.probability_faults(ours, [_proba(ours, data.test)], "its coefficients")
+    # The tolerance is for coefficients and rows in float32.
+    evidence.faults += data.outcome_faults(
+        ours, [_proba(ours, data.test)], "its coefficients", 1e-3
+    )
 
     if evidence.faults:
         verdict = Verdict("unexplained", evidence.faults[0])

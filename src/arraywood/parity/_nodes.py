@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from arraywood._arrays import Array, Matrix, find_sorted
 from arraywood._names import feature_names
 from arraywood._sklearn_private import left_codes_of, splits_on_levels, their_categories
 from arraywood.parity._data import Data
+from arraywood.parity._search import Rows
 
 #: Costs this close, relative to the node's weight, are equal up to rounding.
 ROUNDING = 1e-10
@@ -122,29 +123,27 @@ class Judge:
     """The training data, with the weights and the criterion that both trees were given."""
 
     def __init__(self, data: Data, model: Any) -> None:
-        self.data, self._is_gini = data, model.criterion == "gini"
-        self.weight = data.weight(model.class_weight, balance_by_weight=False)
+        self.data, self._criterion = data, model.criterion
+        self.weight = data.weight(getattr(model, "class_weight", None), balance_by_weight=False)
         self.train, self.test = ColumnReader(data.train), ColumnReader(data.test)
-
-    def shares(self, rows: Array) -> list[Array]:
-        """Return the (classes,) weighted class shares of (n,) rows, for each output."""
-        labels, weight = self.data.labels, self.weight[rows]
-        outputs = zip(labels.codes, labels.n_classes, strict=True)
-        return [np.bincount(codes[rows], weight, size) / weight.sum() for codes, size in outputs]
 
     def impurity(self, rows: Array) -> float:
         """Return the impurity of (n,) rows, averaged over the outputs."""
-        if not len(rows):
-            return 0.0
-        shares = self.shares(rows)
-        each = [1 - p @ p if self._is_gini else special.entr(p).sum() / np.log(2) for p in shares]
-        return float(sum(each) / len(each))
+        return self.cost(rows, np.ones(len(rows), dtype=bool))
 
     def cost(self, rows: Array, goes_left: Array) -> float:
         """Return the weighted mean impurity of the two sides of (n,) rows."""
-        sides = rows[goes_left], rows[~goes_left]
-        total = sum(self.weight[side].sum() * self.impurity(side) for side in sides)
-        return float(total / self.weight[rows].sum())
+        node = Rows(self._criterion, self.data.target[:, rows], self.weight[rows])
+        return node.split_cost(goes_left) / node.weight.sum()
+
+    def rounding(self, rows: Array) -> float:
+        """Return how far rounding can move the impurity that scikit-learn finds for (n,) rows."""
+        if not self.data.is_regression:
+            return ROUNDING
+        # It subtracts sums over the targets as they are, and takes a tiny impurity for none.
+        power = 1 if self._criterion in ("absolute_error", "poisson") else 2
+        size = np.abs(self.data.target[:, rows]).max() ** power
+        return float(ROUNDING * self.impurity(rows) + 1e-13 * size + np.finfo(np.float64).eps)
 
     def neighbours(self, rows: Array, feature: int, goes_left: Array) -> tuple[float, float]:
         """Return the largest value on the left of a split, and the smallest on its right."""

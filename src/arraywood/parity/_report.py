@@ -5,6 +5,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 import pandas as pd
+from sklearn.base import is_regressor
 
 from arraywood._names import printable
 
@@ -26,6 +27,8 @@ class Evidence:
 
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    #: What was looked at, in words.
+    checks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,6 +46,12 @@ class ParityReport:
         Unexplained differences between the models, whether or not they changed a row.
     n_rows : int
         Rows compared.
+    largest_gap : float
+        The largest difference in a probability, or in a predicted number; NaN without a reference.
+    checks : list of str
+        What was checked.
+    no_twin : str or None
+        Why scikit-learn has no such model, if it has none. `reference` is then None.
     estimator, reference : estimator
         The two fitted models, with any pipeline steps before them.
     fit_seconds : tuple of float
@@ -53,6 +62,9 @@ class ParityReport:
     settings: dict[str, tuple[Any, Any]]
     faults: list[str]
     n_rows: int
+    largest_gap: float
+    checks: list[str]
+    no_twin: str | None
     estimator: Any
     reference: Any
     fit_seconds: tuple[float, float]
@@ -72,6 +84,12 @@ class ParityReport:
         headline = f"{len(self.differences):,} of {self.n_rows:,} predictions differ"
         causes = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.items())
         lines = [f"{'OK' if self.ok else 'NOT OK'}: {headline}{f' ({causes})' * bool(causes)}."]
+        if self.no_twin:
+            lines = [f"{'OK' if self.ok else 'NOT OK'}: checked alone. {self.no_twin}"]
+        else:
+            what = "a predicted number" if is_regressor(self.estimator) else "a probability"
+            lines.append(f"The largest gap in {what} is {self.largest_gap:.3g}.")
+        lines += [f"Checked: {'; '.join(self.checks)}."] * bool(self.checks)
         for name, (ours, theirs) in self.settings.items():
             lines.append(f"Setting {name}: ours {ours!r}, reference {theirs!r}.")
         return lines + [f"Unexplained: {fault}" for fault in self.faults[:_SHOWN_ROWS]]

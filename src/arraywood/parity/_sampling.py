@@ -1,5 +1,6 @@
 """Why two randomised models differ: by how much scikit-learn differs from itself over seeds."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ _FEWEST_ROWS = 200
 
 
 class Spread(NamedTuple):
-    """Root-mean-square distances between probabilities, over a number of seeds."""
+    """Root-mean-square distances between `Data.outcomes`, over a number of seeds."""
 
     ours: float
     theirs: float
@@ -28,61 +29,69 @@ class Spread(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"Probabilities differ from scikit-learn's by {self.ours:.4f} (root mean square), "
+            f"Predictions differ from scikit-learn's by {self.ours:.4f} of their range (root mean "
+            "square), "
             f"and its own differ by {self.theirs:.4f} over {self.n_seeds} seeds."
         )
 
 
 def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     """Put the differing rows down to sampling if ours is no further away than another seed."""
-    evidence = Evidence()
+    evidence, rows = Evidence(), data.differing_rows(ours, theirs).tolist()
+    if other_rule := _other_rule(ours, data):
+        # No spread over seeds covers that, so the audit is all the evidence.
+        verdict = Verdict("sampling", f"The draws differ, and so does {other_rule}.")
+        return Evidence(dict.fromkeys(rows, verdict))
     spread = _spread(ours, theirs, data)
+    evidence.checks.append(
+        f"the distance from scikit-learn, beside its own over {spread.n_seeds} seeds"
+    )
     verdict = Verdict("sampling", str(spread))
     if not spread.is_within:
         verdict = _float32_verdict(ours, theirs, data) or Verdict("unexplained", str(spread))
     if verdict.cause == "unexplained":
         evidence.faults.append(verdict.detail)
 
-    gap = _gaps(ours, theirs, data)
+    gap = data.gaps(ours, theirs)
     # A tree's share has a standard deviation of at most 1/2; this is six of a difference.
     largest_gap = 6 * np.sqrt(0.5 / getattr(ours, "n_estimators", 1))
     is_far = (gap > largest_gap) & (verdict.cause == "sampling")
     rounded_gap = _gaps_in_float32(ours, theirs, data) if is_far.any() else gap
+    is_too_far = is_far & (rounded_gap > largest_gap)
+    too_far = f"A prediction differs by {gap.max():.2f} of its range, more than sampling can cause."
+    evidence.faults += [too_far] * bool(is_too_far.any())
     is_consistent = data.predicts_its_best(ours) & data.predicts_its_best(theirs)
-    for row in data.differing_rows(ours, theirs).tolist():
+    for row in rows:
         evidence.verdicts[row] = verdict
         if not is_consistent[row]:
             evidence.verdicts[row] = Verdict("unexplained", CONTRADICTION)
         elif gap[row] < 1e-12:
             evidence.verdicts[row] = Verdict("tie", "The classes tied in both models.")
-        elif is_far[row] and rounded_gap[row] <= largest_gap:
+        elif is_too_far[row]:
+            evidence.verdicts[row] = Verdict("unexplained", too_far)
+        elif is_far[row]:
             detail = "On data rounded to float32, ours predicts much as scikit-learn does."
             evidence.verdicts[row] = Verdict("float32", detail)
-        elif is_far[row]:
-            detail = f"A probability differs by {gap[row]:.2f}, more than sampling can cause."
-            evidence.verdicts[row] = Verdict("unexplained", detail)
     return evidence
 
 
-def voting_faults(forest: Any, data: Data) -> list[str]:
-    """Check that a forest's probabilities are the mean of its trees' shares, or of their votes."""
-    total = [np.zeros((data.test.shape[0], size)) for size in data.labels.n_classes]
-    numbers = Data(None, None, None, data.test)
-    for tree in forest.estimators_:
-        outputs = zip(total, numbers.probabilities(tree), numbers.predict(tree).T, strict=True)
-        for sums, shares, vote in outputs:
-            sums += vote[:, None] == np.arange(sums.shape[1]) if forest.voting == "hard" else shares
-    return data.probability_faults(forest, [sums / len(forest) for sums in total], "its trees")
+def _other_rule(ours: Any, data: Data) -> str | None:
+    """Name a rule in which scikit-learn's trees differ from ours on this data, if there is one."""
+    if ours.categories_ is not None:
+        return "the side for a level that a node has not seen"
+    if ours._cuts_at_random and not sparse.issparse(data.train) and np.isnan(data.train).any():
+        return "the random cut of a column that is constant but for missing values"
+    return None
 
 
 def _spread(ours: Any, theirs: Any, data: Data) -> Spread:
     """Compare our distance from scikit-learn's other seeds with theirs from each other."""
 
     def probabilities(model: Any) -> Array:
-        parts = data.probabilities(model)
+        parts = data.outcomes(model)
         if len(parts[0]) < _FEWEST_ROWS:
             # A few rows say too little, so the training rows join in.
-            parts += Data(None, None, None, data.X_train).probabilities(model)
+            parts += replace(data, X_test=data.X_train).outcomes(model)
         return np.concatenate([part.ravel() for part in parts])
 
     mine, seeds = probabilities(ours), [probabilities(theirs)]
@@ -115,24 +124,18 @@ def _float32_verdict(ours: Any, theirs: Any, data: Data) -> Verdict | None:
     if (values == values.astype(np.float32)).all() and np.diff(values).min(initial=1) > 1e-7:
         return None
     ranks, n_train = _ranks(X), data.train.shape[0]
-    ranked = Data(ranks[:n_train], data.y, data.sample_weight, ranks[n_train:])
+    ranked = replace(data, X_train=ranks[:n_train], X_test=ranks[n_train:])
     spread = _spread(ranked.fit(clone(ours)), ranked.fit(clone(theirs)), ranked)
     if not spread.is_within:
         return None
     return Verdict("float32", f"With values replaced by their ranks, the models match. {spread}")
 
 
-def _gaps(one: Any, other: Any, data: Data) -> Array:
-    """Return the (test rows,) largest difference between two models' probabilities."""
-    both = [np.hstack(data.probabilities(each)) for each in (one, other)]
-    return np.abs(both[0] - both[1]).max(axis=1)
-
-
 def _gaps_in_float32(ours: Any, theirs: Any, data: Data) -> Array:
-    """Return `_gaps` once ours is fitted on, and asked about, values rounded as theirs are."""
+    """Return `Data.gaps` once ours is fitted on, and asked about, values rounded as theirs are."""
     train, test = data.train.astype(np.float32), data.test.astype(np.float32)
-    rounded = Data(train, data.y, data.sample_weight, test)
-    return _gaps(rounded.fit(clone(ours)), theirs, rounded)
+    rounded = replace(data, X_train=train, X_test=test)
+    return rounded.gaps(rounded.fit(clone(ours)), theirs)
 
 
 def _ranks(X: Matrix) -> Matrix:

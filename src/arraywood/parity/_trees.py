@@ -1,11 +1,10 @@
-"""Why two exhaustive trees differ: by where they part, and whether ours is right below that."""
+"""Why two exhaustive trees differ: by the nodes at which they part."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from arraywood.parity._audit import audit
 from arraywood.parity._data import Data
 from arraywood.parity._nodes import Judge, Side
 from arraywood.parity._report import Evidence, Verdict
@@ -13,26 +12,19 @@ from arraywood.parity._walk import Parting, partings
 
 
 def explain(our_model: Any, their_model: Any, data: Data) -> Evidence:
-    """Give each differing row the verdict of the first node at which it parts."""
+    """Give each row with other probabilities or labels the verdict of the node where it parts."""
     ours, theirs = Side(our_model, rounds=False), Side(their_model, rounds=True)
     judge, rows = Judge(data, our_model), data.differing_rows(our_model, their_model)
+    rows = np.union1d(rows, (data.gaps(our_model, their_model) > 1e-9).nonzero()[0])
     found = list(partings(ours, theirs, judge, rows))
     stops = _Stops(ours, theirs, judge, found)
-    evidence = Evidence()
+    evidence = Evidence(checks=["each node at which the two trees part"])
     for parting in found:
         verdict = parting.verdict or stops.judge(parting)
         evidence.verdicts |= dict.fromkeys(parting.test.tolist(), verdict)
         if verdict.cause == "unexplained":
             evidence.faults.append(verdict.detail)
-        elif len(parting.test) and parting.ends_walk:
-            audit(ours, judge, parting, evidence)
-
-    follows = np.ones(data.test.shape[0], dtype=bool)
-    for model in our_model, their_model:
-        value = model.tree_.value[model.apply(data.X_test)]
-        proba = [value[:, output, :size] for output, size in enumerate(data.labels.n_classes)]
-        follows &= data.predicts_its_best(model, proba)
-        evidence.faults += data.probability_faults(model, proba, "its leaves")
+    follows = data.predicts_its_best(our_model) & data.predicts_its_best(their_model)
     for row in rows[~follows[rows]].tolist():
         evidence.verdicts[row] = Verdict("unexplained", "A prediction is not its leaf's class.")
     return evidence

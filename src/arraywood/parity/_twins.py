@@ -3,25 +3,17 @@
 from typing import Any
 
 import numpy as np
-import sklearn.ensemble
 import sklearn.linear_model
-import sklearn.tree
 
 from arraywood._cart import FEW_LEVELS
 from arraywood._conversion import unfitted_twin
-from arraywood.ensemble import RandomForestClassifier
 from arraywood.linear_model import LogisticRegression
 from arraywood.linear_model._problem import penalty_of
 from arraywood.linear_model._twin import in_our_terms, logistic_twin, their_solver
 from arraywood.parity._encoding import level_columns
-from arraywood.tree import DecisionTreeClassifier
+from arraywood.tree._base import TreeBased
 from arraywood.tree._twin import takes_levels
 
-_THEIR_CLASSES = {
-    DecisionTreeClassifier: sklearn.tree.DecisionTreeClassifier,
-    RandomForestClassifier: sklearn.ensemble.RandomForestClassifier,
-    LogisticRegression: sklearn.linear_model.LogisticRegression,
-}
 #: Our own parameters, with the values under which they match scikit-learn.
 MATCHING = {
     "feature_sampling": "node",
@@ -39,14 +31,15 @@ _PENALTY = {"C", "intercept_scaling", "l1_ratio", "penalty", "solver"}
 
 
 class NoTwinError(ValueError):
-    """scikit-learn has no model to compare with."""
+    """scikit-learn cannot fit the model that was given as the reference."""
 
 
 def their_class(estimator: Any) -> type:
     """Return the scikit-learn class that `estimator` stands in for."""
-    for ours, theirs in _THEIR_CLASSES.items():
-        if isinstance(estimator, ours):
-            return theirs
+    if isinstance(estimator, LogisticRegression):
+        return sklearn.linear_model.LogisticRegression
+    if isinstance(estimator, TreeBased):
+        return estimator._their_class
     raise TypeError(
         "cross_check takes an arraywood estimator, or a Pipeline that ends in one, "
         f"not {type(estimator).__module__}.{type(estimator).__name__}."
@@ -78,9 +71,7 @@ def set_level_columns(twin: Any, estimator: Any) -> None:
     """Make scikit-learn's estimator split on levels in the columns where our fitted one does."""
     mask = level_columns(estimator)
     if mask is not None and not takes_levels(type(twin)):
-        raise NoTwinError(
-            "This model has no twin: scikit-learn's trees split on levels only from 1.10."
-        )
+        raise NoTwinError("Its trees split on levels only from 1.10.")
     if "categorical_features" in twin.get_params():
         twin.set_params(categorical_features=mask)
 

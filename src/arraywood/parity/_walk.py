@@ -91,7 +91,7 @@ def _judge_splits(
     rules = _both_rules(ours, theirs, mine, other, len(train))
     our_cost = judge.cost(train, ours.sends_left(mine, judge.train, train))
     their_cost = judge.cost(train, theirs.sends_left(other, judge.train, train))
-    if abs(our_cost - their_cost) <= ROUNDING:
+    if abs(our_cost - their_cost) <= judge.rounding(train):
         return Verdict("tie", f"{rules}; both leave an impurity of {our_cost:.6g}.")
     if our_cost < their_cost and (verdict := _out_of_reach(ours, mine, train, judge, rules)):
         return verdict
@@ -128,11 +128,14 @@ def _judge_stop(
     """Judge a pair of nodes of which at least one is a leaf."""
     rules = _both_rules(ours, theirs, mine, other, len(train))
     if not (ours.splits(mine) or theirs.splits(other)):
+        if judge.data.is_regression:
+            # The audit checks our value. Between two middle rows, any value is a median.
+            return Verdict("tie", f"Leaf {mine} has the same rows, and an equally good value.")
         if np.allclose(ours.value[mine], theirs.value[other], rtol=0, atol=ROUNDING):
             return Verdict("tie", f"The classes tied in leaf {mine} ({len(train):,} rows).")
         return Verdict("unexplained", f"Leaf {mine} has the same rows but other probabilities.")
     if ours.splits(mine) and (verdict := _out_of_reach(ours, mine, train, judge, rules)):
         return verdict
-    if judge.impurity(train) <= ROUNDING:
+    if judge.impurity(train) <= judge.rounding(train):
         return Verdict("tie", f"{rules}; the node is pure up to rounding.")
     return None

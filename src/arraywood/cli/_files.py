@@ -1,0 +1,182 @@
+"""From a text file, a workbook or a Parquet file to rows of text cells."""
+
+import argparse
+import csv
+import io
+import sys
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fsspec
+import pandas as pd
+
+from arraywood.cli._errors import InputError, listed
+from arraywood.cli._layout import END, SNIFFED_ROWS, check_size, column_key, names_column
+
+MAX_BYTES = 1 << 30
+#: When two fit equally well the earlier wins, since commas may be decimal marks.
+_SEPARATORS = "\t;|,"
+_FORMATS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "workbook"),
+    **dict.fromkeys([".parquet", ".pq"], "Parquet file"),
+}
+_SIGNATURES = {
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    b"PAR1\x15": "Parquet file",
+    **dict.fromkeys([b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ"], "compressed file"),
+}
+
+
+class Sheet(NamedTuple):
+    """Rows of stripped cells, the separator that they had, and remarks on what was left out."""
+
+    rows: Iterator[list[str]]
+    separator: str
+    notes: list[str]
+
+
+def read_sheet(options: argparse.Namespace) -> Sheet:
+    """Read the file that the command's options name."""
+    path: Path = options.file
+    is_piped = (
+        str(path) == "-"
+        or (path.exists() and not path.is_file() and not path.is_dir())
+        or path.name == "stdin"
+    )
+    try:
+        content = _content(path)
+        found = next(
+            (kind for start, kind in _SIGNATURES.items() if content.startswith(start)), None
+        )
+        kind = found if is_piped else _FORMATS.get(path.suffix.lower())
+        if found != kind or found == "compressed file":
+            raise InputError(_mismatch(path, found, kind))
+        if kind == "workbook":
+            return _workbook(content, options)
+        return _parquet(content) if kind else _text(content, options)
+    except (InputError, MemoryError):
+        raise
+    # Each library has errors of its own for a damaged file.
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise InputError(f"Cannot read {path}: {reason}") from None
+
+
+def _content(path: Path) -> bytes:
+    if str(path) == "-":
+        content = sys.stdin.buffer.read(MAX_BYTES + 1)
+    else:
+        compression = fsspec.utils.infer_compression(path.name.lower())
+        with open(path, "rb") as file:
+            content = fsspec.compression.compr[compression](file, mode="r").read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_BYTES:,} bytes, which is the limit.")
+    return content
+
+
+def _mismatch(path: Path, found: str | None, named: str | None) -> str:
+    if found is None:
+        return f"{path} is named like a {named}, but is not one. If it is text, name it .csv."
+    endings = {
+        "workbook": ".xlsx or .xls (or .zip, if it is an archive)",
+        "Parquet file": ".parquet",
+    }
+    ending = endings.get(found, ".gz, .bz2 or .xz")
+    return f"{path} is a {found}, not a text table. Give it a name that ends in {ending}."
+
+
+def _workbook(content: bytes, options: argparse.Namespace) -> Sheet:
+    """Read the sheet that is named, or else the first that has the target."""
+    as_typed = {"header": None, "dtype": object, "na_filter": False}
+    # What pandas and calamine say of each other's versions is nothing that a user can act on.
+    with warnings.catch_warnings(action="ignore"):
+        sheets = pd.read_excel(io.BytesIO(content), sheet_name=None, engine="calamine", **as_typed)
+    names = [name for name, frame in sheets.items() if not frame.empty]
+    if options.sheet:
+        fitting = [name for name in names if column_key(name) == column_key(options.sheet)]
+    else:
+        heads = {name: _cells(sheets[name].head(SNIFFED_ROWS)) for name in names}
+        fitting = [
+            name for name in names if any(names_column(row, options.target) for row in heads[name])
+        ] or names
+    if not fitting:
+        raise InputError(
+            f"--sheet: the sheets are {listed(names)}." if names else "The file is empty."
+        )
+    others = [name for name in names if name != fitting[0]]
+    notes = [f"Read the sheet {fitting[0]}, and not {listed(others)}; --sheet chooses."] * bool(
+        others
+    )
+    return Sheet(_cells(sheets[fitting[0]]), ",", notes)
+
+
+def _parquet(content: bytes) -> Sheet:
+    try:
+        from pyarrow import parquet
+    except ImportError:
+        raise InputError('Parquet files need pyarrow: python -m pip install ".[parquet]"') from None
+    file = parquet.ParquetFile(io.BytesIO(content))
+    check_size(file.metadata.num_rows, file.metadata.num_columns)
+    frame = file.read().to_pandas(integer_object_nulls=True)
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    return Sheet(chain([[_cell(name) for name in frame]], _cells(frame)), ",", [])
+
+
+def _cells(frame: pd.DataFrame) -> Iterator[list[str]]:
+    cells = frame.astype(object).where(frame.notna(), "")
+    return (list(map(_cell, row)) for row in cells.itertuples(index=False, name=None))
+
+
+def _cell(value: Any) -> str:
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def _text(content: bytes, options: argparse.Namespace) -> Sheet:
+    try:
+        text = unicodedata.normalize("NFC", content.decode(options.encoding).removeprefix("\ufeff"))
+    except LookupError:
+        raise InputError(f"--encoding {options.encoding} is not a known text encoding.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{options.file} is not {options.encoding} text. Name its encoding with --encoding, "
+            "such as --encoding cp1252, utf-16 or shift_jis."
+        ) from None
+    lines = io.StringIO(text, newline=None)
+    head = list(islice(lines, SNIFFED_ROWS))
+    separator = _find_separator(head, options.target)
+    return Sheet(_rows(chain(head, lines, [END]), separator), separator, [])
+
+
+def _rows(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
+    """Yield the stripped cells of each row. Unlike pandas, this keeps a short row short."""
+    try:
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            if row != [END]:
+                yield [cell if cell.endswith(END) else cell.strip() for cell in row]
+    except csv.Error as error:
+        raise InputError(
+            f"Cannot read the table: {error}. Is a quotation mark never closed?"
+        ) from None
+
+
+def _find_separator(lines: list[str], target: str | None) -> str:
+    """Return the separator that makes the target a cell, and most rows of one same width."""
+
+    def fit(separator: str) -> tuple[bool, float]:
+        rows = [row for row in _rows(iter(lines), separator) if any(row)]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        evenness = max(widths.values(), default=0) / max(len(rows), 1)
+        return any(len(row) > 1 and names_column(row, target) for row in rows), evenness
+
+    if not any(line.strip(_SEPARATORS + ' "\n') for line in lines):
+        raise InputError("The file is empty.")
+    separator = max(_SEPARATORS, key=fit)
+    if not fit(separator)[1]:
+        raise InputError("Found only one column. Separate columns by commas, semicolons or tabs.")
+    return separator

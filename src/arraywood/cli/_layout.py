@@ -1,0 +1,99 @@
+"""Finding the header and the data among rows of text cells."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import pandas as pd
+
+from arraywood.cli._errors import InputError, listed
+
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2_000_000, 5_000, 50_000_000
+SNIFFED_ROWS = 200
+#: Follows a text's last line. It ends up inside a cell if a quotation mark is never closed.
+END = "\x1fend"
+
+
+def column_key(name: str) -> str:
+    """Return what is left of a text without letter case, letter width and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def names_column(row: list[str], target: str | None) -> bool:
+    """Whether a row has the target's name as a cell."""
+    return bool(target and column_key(target) in map(column_key, row))
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a table past the limits."""
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if n_rows > (most_rows := min(MAX_ROWS, MAX_CELLS // max(n_columns, 1))):
+        raise InputError(f"The table has more than {most_rows:,} rows, the limit at its width.")
+
+
+def find_table(rows: Iterator[list[str]], target: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """Return the table's cells, indexed by their row in the file, and notes on the skipped rows."""
+    head = list(islice(rows, SNIFFED_ROWS))
+    if not any(map(any, head)):
+        raise InputError("The file is empty.")
+    header_at = _find_header(head, target)
+    cells, notes = _under_header(islice(enumerate(chain(head, rows), start=1), header_at, None))
+    above = [row for row in head[:header_at] if any(row)]
+    least_filled = max(2, 0.75 * cells.shape[1])
+    like_data = [row for row in above if sum(map(bool, row)) >= least_filled and _has_number(row)]
+    if len(like_data) > 1:
+        raise InputError(
+            f"The header is in row {header_at + 1}, but {len(like_data)} rows above it look like "
+            "data. Move the header to the top, or remove them."
+        )
+    if above:
+        first = next(filter(None, above[0]))[:40]
+        notes.append(f"Skipped {len(above)} row(s) above the header, beginning with {first!r}.")
+    return cells, notes
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(cell.lstrip("+-")[:1].isdigit() for cell in row)
+
+
+def _find_header(rows: list[list[str]], target: str | None) -> int:
+    """Return the index of the header: the first well-filled row, preferably with the target."""
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = max(sorted(filter(None, filled), reverse=True), key=filled.count)
+    well_filled = [index for index, count in enumerate(filled) if 2 * count > usual]
+    for index in well_filled:
+        if names_column(rows[index], target):
+            return index
+    return next(index for index in well_filled if filled[index] >= usual - 1)
+
+
+def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, list[str]]:
+    """Name columns by the first numbered row; skip empty rows, and the header if it comes again."""
+    header_row, header = next(rows)
+    width = max(index for index, name in enumerate(header) if name) + 1
+    kept: dict[int, list[str]] = {}
+    n_repeats = 0
+    for number, row in rows:
+        n_repeats += row == header
+        if not any(row) or row == header:
+            continue
+        if row[-1].endswith(END):
+            raise InputError(f"Row {number} opens a quotation mark that is never closed.")
+        if len(row) < width or any(row[width:]):
+            raise InputError(
+                f"Row {number} has {len(row)} cell(s), but the header in row {header_row} names "
+                f"{width} columns. It begins with {row[0][:60]!r}."
+            )
+        check_size(len(kept) + 1, width)
+        kept[number] = row[:width]
+    if not kept:
+        raise InputError("The table has a header but no rows.")
+    cells = pd.DataFrame(list(kept.values()), index=list(kept), dtype=object)
+    used = [index for index in range(width) if header[index] or cells[index].any()]
+    names = [" ".join(header[index].split()) or f"unnamed {index + 1}" for index in used]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Row {header_row}, taken for the header, repeats: {listed(repeated)}.")
+    notes = [f"Skipped {n_repeats} row(s) that repeat the header."] * bool(n_repeats)
+    return cells[used].set_axis(names, axis=1), notes
