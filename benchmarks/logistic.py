@@ -30,7 +30,7 @@ from benchmarks.measuring import (
 
 GAP = 1e-8
 #: The longest that one of scikit-learn's fits is given, in seconds.
-PATIENCE = 20
+PATIENCE = 30
 
 
 def _gap(model, X, y, optimum):
@@ -50,11 +50,14 @@ def _fastest_rival(ours, X, y, solvers):
 
     liblinear penalises the intercept, so it is held to the optimum of its own objective.
     """
-    best, best_seconds = None, PATIENCE
+    best, best_seconds, optima = None, PATIENCE, {}
     for solver in solvers:
-        tight = clone(ours).set_params(tol=1e-6, solver="auto" if solver != "liblinear" else solver)
-        optimum = objective_value(tight.fit(X, y), Data(X, y, None, X))
-        for tol in 10.0 ** -np.arange(3, 14):
+        objective = "liblinear" if solver == "liblinear" else "auto"
+        if objective not in optima:
+            tight = clone(ours).set_params(tol=1e-5, solver=objective).fit(X, y)
+            optima[objective] = objective_value(tight, Data(X, y, None, X))
+        optimum = optima[objective]
+        for tol in 10.0 ** -np.arange(4, 14):
             model = logistic_twin(ours).set_params(solver=solver, tol=tol, max_iter=100_000)
             limit = min(PATIENCE, 0.5 + 2 * best_seconds)
             trial = isolated(_trial, model, X, y, optimum, timeout=limit, threads=None)
@@ -88,7 +91,7 @@ def _against_one_thread(X, y, rounds, **settings):
     (fit,) = fits([arraywood.LogisticRegression(**settings)], X, y)
     limit = partial(threadpool_limits, 1)
     default, single = [], []
-    for _ in range(rounds):
+    while len(default) < rounds and sum(default) < 5:
         default.append(np.median(alternate([fit], 1, least_seconds=0.2)))
         with limit():
             single.append(np.median(alternate([fit], 1, least_seconds=0.2)))

@@ -91,8 +91,9 @@ def _seed(text: str) -> int:
 def _compile() -> int:
     from scipy import sparse
 
-    from arraywood import LogisticRegression, config_context
     from arraywood._cart import engines
+    from arraywood._config import config_context
+    from arraywood.linear_model import LogisticRegression
 
     try:
         warming = engines.kernels("warming")
