@@ -9,6 +9,7 @@ nox.needs_version = ">=2025.2.9"
 nox.options.sessions = ["lint", "tests"]
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+SKLEARN_OF = {"3.11": "1.9.1", "3.13": "1.10.0"}
 HERE = Path(__file__).parent
 # These packages' own deprecation warnings are not ours to fix.
 EXTERNAL = ["pytest", "-q", "-W", "ignore"]
@@ -53,17 +54,17 @@ def bounds(session):
     session.run("pytest", "-q", "-n", "auto", "tests/engines", env={"NUMBA_BOUNDSCHECK": "1"})
 
 
-@nox.session
+@nox.session(python=["3.11", "3.13"])
 def upstream(session):
     """Run scikit-learn's own tests on our classes."""
-    # The list of expected failures is for this release's tests.
-    session.install(".[test]", "scikit-learn==1.9.1")
+    # The list of expected failures is for these releases' tests.
+    session.install(".[test]", f"scikit-learn=={SKLEARN_OF[session.python]}")
     with session.chdir(session.create_tmp()):
         script = HERE / "tests" / "external" / "upstream.py"
         session.run("python", script, env={"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"})
 
 
-@nox.session
+@nox.session(python=["3.11", "3.13"])
 def interop(session):
     """Check shap through to_sklearn, and our quantiles."""
     session.install(".", "pytest", *group("interop"))

@@ -22,7 +22,6 @@ from benchmarks.measuring import (
     alternate,
     duration,
     isolated,
-    on_engine,
     peak_megabytes,
     ratio,
     seconds_of,
@@ -155,7 +154,5 @@ def text(_, rounds):
         for l1_ratio, solvers in (0, ["liblinear", "lbfgs"]), (1, ["liblinear"]):
             for C in (0.1, 1, 10, 100):
                 row = _row(X, y, rounds, solvers, C=C, l1_ratio=l1_ratio)
-                (fit,) = fits([arraywood.LogisticRegression(C=C, l1_ratio=l1_ratio)], X, y)
-                alone = duration(alternate([on_engine("numpy", fit)], 1, least_seconds=0.1))
                 penalty = "lasso" if l1_ratio else "ridge"
-                yield {"set": f"{name}, {penalty}, C {C}", **row, "ours on NumPy alone": alone}
+                yield {"set": f"{name}, {penalty}, C {C}", **row}

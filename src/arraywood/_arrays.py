@@ -87,3 +87,13 @@ def places_among(positions: Array, bounds: Array) -> Array:
     is_listed = np.zeros(bounds[-1] + 1, dtype=np.int32)
     is_listed[positions] = 1
     return totals_before(is_listed).take(bounds).astype(np.intp)
+
+
+def inner(one: Array, other: Array) -> Any:
+    """Return the sum of the products of two arrays of one shape.
+
+    BLAS shares a long sum out among its threads, and waking them can take far longer than the sum.
+    """
+    if one.size < 8192:
+        return np.vdot(one, other)
+    return np.einsum("i,i", one.ravel(), other.ravel())

@@ -62,8 +62,13 @@ class Tally:
 
 
 def listed_failures():
-    """Return {pattern: kind of reason}, from lines of ``pattern | kind | reason``."""
-    lines = [line for line in LISTED.read_text().splitlines() if line and line[0] != "#"]
+    """Return {pattern: kind of reason}, from lines of ``pattern | kind | reason``.
+
+    A line that begins with a release, as in ``1.9: pattern``, holds only for that one.
+    """
+    release = ".".join(sklearn.__version__.split(".")[:2])
+    lines = (line.removeprefix(f"{release}: ") for line in LISTED.read_text().splitlines())
+    lines = [line for line in lines if line.startswith("test_")]
     fields = [[field.strip() for field in line.split(" | ")] for line in lines]
     return {pattern.replace("[", "[[]"): kind for pattern, kind, _ in fields}
 

@@ -137,7 +137,7 @@ def test_gradient_descent_says_when_it_only_crawls():
 
 @pytest.mark.parametrize("l1_ratio", [0.5, 1])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_sparse_lasso_on_each_engine(each_engine, l1_ratio, n_classes):
+def test_sparse_lasso_meets_the_optimality_conditions(l1_ratio, n_classes):
     rng = np.random.default_rng(0)
     X = sparse.random_array((1500, 2500), density=0.004, rng=rng, format="csr")
     y = (X @ rng.normal(size=(2500, n_classes)) + rng.gumbel(size=(1500, n_classes))).argmax(axis=1)

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from arraywood._arrays import Array
-from arraywood._logistic import coordinates, costs
+from arraywood._arrays import Array, inner
+from arraywood._logistic import costs
 from arraywood._logistic.curvature import Curvature
 from arraywood._logistic.factors import JITTER, without_zeros
 from arraywood._logistic.lasso import lasso_step
@@ -25,17 +25,17 @@ def conjugate_gradients(
     """Solve ``times(x) = target`` until the residual has shrunk by the factor `accuracy`."""
     solution, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
-    size = first_size = np.vdot(residual, direction)
+    size = first_size = inner(residual, direction)
     for _ in range(_MOST_PRODUCTS):
         if not size > accuracy**2 * first_size:
             break
         product = times(direction)
-        if not (bend := np.vdot(direction, product)) > 0:
+        if not (bend := inner(direction, product)) > 0:
             return solution if solution.any() else direction
         solution += size / bend * direction
         residual -= size / bend * product
         guess = precondition(residual)
-        size, previous = np.vdot(residual, guess), size
+        size, previous = inner(residual, guess), size
         direction = guess + size / previous * direction
     return solution
 
@@ -111,14 +111,8 @@ class ConjugateSteps:
         objective, step = self._objective, np.zeros_like(point.W)
         column = np.flatnonzero(free.any(axis=0))
         curvature, lasso = self.curvature.of_columns(column), objective.lasso[free.nonzero()[1]]
-        model, sweeps = _Products(curvature, free[:, column], self._jitter), None
-        if uses_kernel := coordinates.is_worthwhile(objective):
-            sweeps = coordinates.sweeps(curvature, free[:, column], model.diagonal, lasso)
-        step[free] = lasso_step(
-            model, point.W[free], point.gradient[free], lasso, accuracy, _MOST_ROUNDS, sweeps
-        )
-        seconds = model.n_products * costs.product(curvature.Z, len(free))
-        self.seconds += seconds
-        if not uses_kernel:
-            coordinates.note_numpy_time(objective, seconds)
+        model = _Products(curvature, free[:, column], self._jitter)
+        W, gradient = point.W[free], point.gradient[free]
+        step[free] = lasso_step(model, W, gradient, lasso, accuracy, _MOST_ROUNDS)
+        self.seconds += model.n_products * costs.product(curvature.Z, len(free))
         return step

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._logistic import coordinates, costs
+from arraywood._logistic import costs
 from arraywood._logistic.conjugate import ConjugateSteps
 from arraywood._logistic.duality import gradient_rounding, prove
 from arraywood._logistic.lasso import working_set
@@ -64,9 +64,8 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
     """Minimise from (scores, columns) weights."""
     # A trial step may overflow. The line search then sees that it is no better.
     with np.errstate(all="ignore"):
-        descent = _Descent(
-            objective, _head_start(objective, W) if run.max_iter else objective.at(W), run
-        )
+        start = _head_start(objective, W) if run.max_iter else objective.at(W)
+        descent = _Descent(objective, start, run.tol)
         outcome, n_iter = None, 0
         while outcome is None and n_iter < run.max_iter:
             outcome, n_iter = descent.advance(n_iter), n_iter + 1
@@ -93,9 +92,9 @@ class _Descent:
     2. Singular Hessians are solved by their square root, and line searches are thorough.
     """
 
-    def __init__(self, objective: Objective, point: Point, run: Run) -> None:
+    def __init__(self, objective: Objective, point: Point, tol: float) -> None:
         self._objective, self.point, self.W = objective, point, point.W
-        self._wanted_gap = max(run.tol**2, _FINEST_GAP)
+        self._wanted_gap = max(tol**2, _FINEST_GAP)
         self._stored, self._conjugate = StoredSteps(objective), ConjugateSteps(objective)
         self.care, self.gap, self.is_stored = 0, 1.0, False
         self._accuracy, self._caution, self._n_idle = 0.3, 0.0, 0
@@ -113,6 +112,8 @@ class _Descent:
         steps = self._stored if self.is_stored else self._conjugate
         step = steps.step(point, free, care, self._accuracy, self._damping())
         slope = objective.slopes(point, step)[1]
+        # The share of the objective that the step expects to gain. It says when to try a proof,
+        # and how closely the next step is worth solving for.
         promise = -slope / max(point.value, 1e-300)
         self._accuracy = min(max(abs(promise) ** 0.25, 0.01), 0.3)
 
@@ -124,15 +125,13 @@ class _Descent:
             if care and self.separating() is not None:
                 return "converged"
             self._accuracy = min(max(0.3 * (self._wanted_gap / self.gap) ** 0.5, 1e-4), 0.1)
-            self.care += self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
+            is_stuck = self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
+            self.care += is_stuck
 
         self.point, length = line_search(objective, point, step, slope, is_thorough=care > 1)
         self.W = self.point.W
         steps.record(point, self.point, length)
-        if length < 0.1:
-            self._caution = max(3 * self._caution, 0.3)
-        elif length >= 1:
-            self._caution *= (self._caution > 1e-4) / (10 * length)
+        self._adjust_caution(length)
         has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
         # An extreme row can recede for a long way before the objective shows it.
         has_moved = length * np.abs(step).max() > 0.3 and np.abs(step).max() < 100
@@ -150,6 +149,13 @@ class _Descent:
             self._knows_separation = True
         return self._separating
 
+    def _adjust_caution(self, length: float) -> None:
+        """Raise the caution after a step that overshot badly, and lower it after a full one."""
+        if length < 0.1:
+            self._caution = max(3 * self._caution, 0.3)
+        elif length >= 1:
+            self._caution = self._caution / (10 * length) if self._caution > 1e-4 else 0.0
+
     def _damping(self) -> Array:
         """Return the (columns,) curvature that keeps each weight's step below about 1 / caution.
 
@@ -165,8 +171,6 @@ class _Descent:
         """Whether to store the Hessian: if that is cheap, or products have cost a few Hessians."""
         objective, size = self._objective, int(free.sum())
         if size > costs.MAX_STORED:
-            return False
-        if objective.has_lasso and self.care < 2 and coordinates.is_worthwhile(objective):
             return False
         # A proof without a penalty needs an exact solve, so there any trouble is reason enough.
         if size <= _FEW_WEIGHTS or self.care > objective.is_penalised:
@@ -221,15 +225,12 @@ def _head_start(objective: Objective, W: Array) -> Point:
         ridge=ridge,
         has_free_intercept=False,
     )
-    descent = _Descent(sample, start := sample.at(W), Run(0, 0))
+    descent = _Descent(sample, start := sample.at(W), tol=0)
     for iteration in range(10):
         before = descent.point.value
         if descent.advance(iteration) or descent.point.value > 0.99 * before:
             break
     point = objective.at(descent.W)
     # If the other rows gain far less than the sample did, some of them are now badly wrong.
-    return (
-        point
-        if start.value - point.value > 0.5 * (start.value - descent.point.value)
-        else objective.at(W)
-    )
+    carries_over = start.value - point.value > 0.5 * (start.value - descent.point.value)
+    return point if carries_over else objective.at(W)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array
+from arraywood._arrays import Array, inner
 from arraywood._logistic.curvature import Curvature
 from arraywood._logistic.factors import Cholesky, anchor_class_sums
 from arraywood._logistic.objective import Objective, Point, soft_threshold
@@ -108,7 +108,7 @@ def _make_probabilities(
         change.ravel()[cell := curvature.likeliest_cell] -= deficit.sum(axis=0)
         if (change.take(cell) < -mass.take(cell)).any():
             return np.inf, False
-    return float(np.vdot(change, change / np.maximum(mass, 1e-308))), keeps_every_class
+    return float(inner(change, change / np.maximum(mass, 1e-308))), keeps_every_class
 
 
 def _gap(objective: Objective, point: Point, gradient: Array, divergence: float) -> float:

@@ -4,16 +4,12 @@ While no weight changes sign, the lasso term is linear. So each round minimises 
 every penalised weight kept on its side of zero, and those that reach zero stay exactly there.
 """
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
-from arraywood._arrays import Array
+from arraywood._arrays import Array, inner
 from arraywood._logistic.objective import Objective, Point, steepest
-
-#: Maps (size,) weights and gradient, and the slope that is wanted, to a move by coordinate descent.
-Sweeps = Callable[[Array, Array, float], Array]
 
 
 class Quadratic(Protocol):
@@ -55,26 +51,19 @@ def lasso_step(
     lasso: Array,
     accuracy: float,
     n_rounds: int,
-    sweeps: Sweeps | None = None,
 ) -> Array:
     """Lower a quadratic model plus the lasso term, until its slope has shrunk by `accuracy`.
 
-    All arrays are (size,). `sweeps` take every other round. They settle the signs quickly, but
-    converge slowly on correlated columns, which is where solving is good.
+    All arrays are (size,).
     """
     step, stopped, wanted = np.zeros_like(W), np.zeros(len(W), dtype=bool), None
-    for turn in range(n_rounds * (2 if sweeps else 1)):
+    for _ in range(n_rounds):
         here = W + step
         slope = steepest(here, gradient, lasso)
-        size = float(np.sqrt(slope @ (slope / model.diagonal)))
+        size = float(np.sqrt(inner(slope, slope / model.diagonal)))
         wanted = accuracy * size if wanted is None else wanted
         if not size > wanted:
             break
-        if sweeps and turn % 2 == 0:
-            move = sweeps(here, gradient, wanted)
-            step, gradient = np.where(move == -here, -W, step + move), gradient + model.times(move)
-            stopped[:] = True
-            continue
         # Weights leave zero only once the others have come to rest; otherwise rounds could cycle.
         moving = (here != 0) | (lasso == 0) | ((slope != 0) & ~stopped)
         side = np.sign(np.where(here == 0, -slope, here)) * (lasso > 0)
@@ -102,6 +91,6 @@ def _stop_at_zero(
         reaches_zero = reach <= length
         change = np.where(reaches_zero, -here, length * move)
         product = model.times(change)
-        if (slope + product / 2) @ change < 0:
+        if inner(slope + product / 2, change) < 0:
             break
     return change, product, reaches_zero

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array
+from arraywood._arrays import Array, inner
 from arraywood._logistic.columns import Columns
 
 #: exp overflows a little above this.
@@ -93,9 +93,9 @@ class Objective:
         scores = self.Z.scores(W)
         loss, proba, residual = (self._sigmoid if self.n_scores == 1 else self._softmax)(scores)
         shrinkage = self.ridge * W
-        value = loss + np.vdot(shrinkage, W) / 2
+        value = loss + inner(shrinkage, W) / 2
         if self.has_lasso:
-            value += (np.abs(W) @ self.lasso).sum()
+            value += (np.abs(W) * self.lasso).sum()
         return Point(W, float(value), self.Z.sums(residual) + shrinkage, proba)
 
     def _sigmoid(self, scores: Array) -> tuple[float, Array, Array]:
@@ -103,10 +103,10 @@ class Objective:
         scores *= self.wrong_sign
         loss = 0.0
         if scores.max() > _LARGEST_EXPONENT:
-            loss = np.maximum(scores[0] - _LARGEST_EXPONENT, 0) @ self.weight
+            loss = inner(np.maximum(scores[0] - _LARGEST_EXPONENT, 0), self.weight)
             np.minimum(scores, _LARGEST_EXPONENT, out=scores)
         wrong = np.exp(scores, out=scores)
-        loss += np.log1p(wrong[0]) @ self.weight
+        loss += inner(np.log1p(wrong[0]), self.weight)
         wrong /= wrong + 1
         residual = wrong * self.weight
         residual *= self.wrong_sign
@@ -121,7 +121,7 @@ class Objective:
         own_exp = proba.take(self._own_cell)
         proba.ravel()[self._own_cell] = 0
         others = proba.sum(axis=0)
-        loss = (np.log1p(others + (own_exp - 1)) - own) @ self.weight
+        loss = inner(np.log1p(others + (own_exp - 1)) - own, self.weight)
         inverse = 1 / (others + own_exp)
         proba *= inverse
         residual = proba * self.weight
@@ -148,9 +148,9 @@ class Objective:
     def slopes(self, point: Point, step: Array) -> tuple[float, float]:
         """Return the derivatives along a (scores, columns) step, just before and after a point."""
         if not self.has_lasso:
-            return (slope := float(np.vdot(point.gradient, step))), slope
-        slope = float(np.vdot(point.gradient + self.lasso * np.sign(point.W), step))
-        corner = float((np.abs(step) * (point.W == 0) @ self.lasso).sum())
+            return (slope := float(inner(point.gradient, step))), slope
+        slope = float(inner(point.gradient + self.lasso * np.sign(point.W), step))
+        corner = float((np.abs(step) * (point.W == 0) * self.lasso).sum())
         return slope - corner, slope + corner
 
 

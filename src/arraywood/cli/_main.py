@@ -89,11 +89,7 @@ def _seed(text: str) -> int:
 
 
 def _compile() -> int:
-    from scipy import sparse
-
     from arraywood._cart import engines
-    from arraywood._config import config_context
-    from arraywood.linear_model import LogisticRegression
 
     try:
         warming = engines.kernels("warming")
@@ -101,9 +97,6 @@ def _compile() -> int:
         raise InputError(str(error)) from None
     for kernel in warming.warm_kernels():
         print(f"Preparing {kernel}", flush=True)
-    print("Preparing logistic regression with an L1 penalty on sparse data", flush=True)
-    with config_context(engine="numba"):
-        LogisticRegression(l1_ratio=1, C=10).fit(sparse.eye_array(2, format="csr"), [0, 1])
     return 0
 
 

@@ -38,6 +38,6 @@ def scores(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float | None]
 
 def _mean_auc(is_own: Array, proba: Array) -> float | None:
     """Return the mean AUC of each class against the rest, from two (rows, classes) arrays."""
-    scored = (is_own.any(axis=0) & ~is_own.all(axis=0)).nonzero()[0]
+    scored = np.flatnonzero(is_own.any(axis=0) & ~is_own.all(axis=0))
     areas = [metrics.roc_auc_score(is_own[:, each], proba[:, each]) for each in scored]
     return float(np.mean(areas)) if areas else None

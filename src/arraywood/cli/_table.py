@@ -54,10 +54,11 @@ class Table:
 def load_table(options: argparse.Namespace) -> Table:
     """Read the table that the command's options describe."""
     target = options.target
+    layout_notes: list[str] = []
     if options.file is None:
         iris = load_iris(as_frame=True)
         cells = iris.data.assign(species=iris.target_names[iris.target]).astype(str)
-        separator, target, layout_notes = ",", target or "species", []
+        separator, target = ",", target or "species"
     else:
         rows, separator, layout_notes = read_sheet(options)
         cells, skipped = find_table(rows, target)

@@ -70,7 +70,8 @@ def cross_check(
                 raise
             theirs, no_twin = None, f"scikit-learn has no such model. {error}"
         our_rows = their_rows = ours.data.predict(ours.model)
-        rows, settings, gap = np.empty(0, dtype=np.intp), {}, np.nan
+        settings: dict[str, Any] = {}
+        rows, gap = np.empty(0, dtype=np.intp), np.nan
         if theirs is not None:
             their_rows = theirs.data.predict(theirs.model)
             rows = ours.data.differ(our_rows, their_rows).nonzero()[0]

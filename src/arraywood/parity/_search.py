@@ -4,6 +4,7 @@ Every kind of candidate is put as a column of *keys*, one for each row. A cut se
 the lower keys left. So a number is its own key, and a ready-made split has the keys 0 and 1.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,10 +91,11 @@ class Rows:
 
     def _merits(self, y: Array, order: Array, weight: Array, left: Array, right: Array) -> Array:
         """Return (n - 1, columns) numbers that are higher where a cut leaves less cost."""
+        parts: Iterable[Array]
         if self.has_classes:
             parts = (y[order] == label for label in np.unique(y))
         else:
-            parts = iter([(y if self.criterion == "poisson" else y - np.median(y))[order]])
+            parts = [(y if self.criterion == "poisson" else y - np.median(y))[order]]
         merit = np.zeros(left.shape)
         for part in parts:
             for total, side in zip(_both_sides(weight * part), (left, right), strict=True):
