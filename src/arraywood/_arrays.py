@@ -92,7 +92,7 @@ def places_among(positions: Array, bounds: Array) -> Array:
 def inner(one: Array, other: Array) -> Any:
     """Return the sum of the products of two arrays of one shape.
 
-    BLAS shares a long sum out among its threads, and waking them can take far longer than the sum.
+    BLAS would wake its threads for a long sum, which is too quick to repay that.
     """
     if one.size < 8192:
         return np.vdot(one, other)
