@@ -36,6 +36,8 @@ class TreeView:
         -2 for a leaf.
     impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
     missing_go_to_left : ndarray of shape (node_count,)
+    split_kind : ndarray of shape (node_count,)
+        -1 for a leaf, 0 for a split at a threshold, and 1 for one on levels.
     value : ndarray of shape (node_count, n_outputs, max_n_classes)
         Weighted class fractions, or for regression the predicted numbers.
     """
@@ -56,6 +58,7 @@ class TreeView:
         self.children_right = np.where(split, number[left + split], _NO_CHILD)
         self.feature = np.where(split, trees.feature[node], _UNDEFINED).astype(np.intp)
         self._threshold = np.where(split, trees.threshold[node], _UNDEFINED)
+        self.split_kind = np.where(split, np.isnan(self._threshold), -1).astype(np.int8)
         self.missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
         self.impurity = values.impurities()[node]
         self.n_node_samples = trees.n_rows[node].astype(np.intp)
