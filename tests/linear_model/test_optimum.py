@@ -101,7 +101,7 @@ def test_powers_of_a_year_fit_as_if_centred_or_are_named(degree):
 
 def test_values_that_float64_cannot_hold_together_are_named():
     X, y = real_set("iris")
-    X = pd.DataFrame(X, columns=list("abcd"))
+    X = pd.DataFrame(X.copy(), columns=list("abcd"))
     X.loc[141, "c"] = 1e250
     with pytest.warns(ConvergenceWarning, match=r"A few values in \['c'\]"):
         assert np.isfinite(LogisticRegression().fit(X, y).coef_).all()
@@ -139,7 +139,7 @@ def test_gradient_descent_says_when_it_only_crawls():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_sparse_lasso_meets_the_optimality_conditions(l1_ratio, n_classes):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((1500, 2500), density=0.004, rng=rng, format="csr")
+    X = sparse.csr_array(rng.random((1500, 2500)) * (rng.random((1500, 2500)) < 0.004))
     y = (X @ rng.normal(size=(2500, n_classes)) + rng.gumbel(size=(1500, n_classes))).argmax(axis=1)
     model = LogisticRegression(C=10, l1_ratio=l1_ratio, tol=1e-6).fit(X, y)
     error = (model.predict_proba(X) - np.eye(n_classes)[y])[:, -len(model.coef_) :]
