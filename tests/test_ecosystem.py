@@ -257,3 +257,12 @@ def test_compare_models():
             "test_accuracy": model.score(X[1::2], y[1::2]),
         }
         assert table.loc[name].to_dict() == expected
+
+
+def test_compare_models_scores_regressors_by_r2():
+    model = DecisionTreeRegressor(max_depth=1)
+    table = compare_models({"stump": model}, X[::2], y[::2], X[1::2], y[1::2])
+    assert table.columns.tolist() == ["train_r2", "test_r2"]
+    assert table.loc["stump", "test_r2"] == model.fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+    with pytest.raises(ValueError, match="mixes classifiers and regressors"):
+        compare_models({"a": model, "b": DecisionTreeClassifier()}, X, y, X, y)

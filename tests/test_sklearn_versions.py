@@ -101,13 +101,30 @@ def table(n_levels):
 @pytest.mark.parametrize(
     "name", ["DecisionTreeClassifier", "RandomForestClassifier", "ExtraTreesRegressor"]
 )
-@pytest.mark.parametrize("n_levels", [5, 200])
+@pytest.mark.parametrize("n_levels", [5, 40, 200])
 def test_models_with_levels_convert(name, n_levels):
     frame, target = table(n_levels)
     model = getattr(arraywood, name)(random_state=0).fit(frame[:600], target[:600].round())
     frame.loc[::5, "town"] = "unseen"
     method = "predict" if "Regressor" in name else "predict_proba"
-    assert_allclose(getattr(model.to_sklearn(), method)(frame), getattr(model, method)(frame))
+    with_none = frame.assign(town=frame.town.astype(object).where(frame.town.notna(), None))
+    for rows in frame, with_none:
+        assert_allclose(getattr(model.to_sklearn(), method)(rows), getattr(model, method)(rows))
+
+
+def test_levels_that_scikit_learn_cannot_hold_are_refused():
+    frame = pd.DataFrame({"town": [f"t{each}" for each in range(2 if IS_1_9 else 255)]})
+    with pytest.raises(ValueError, match=r"cannot represent the categorical.*town"):
+        DecisionTreeClassifier().fit(frame, frame.index % 2).to_sklearn()
+
+
+@from_1_10
+@pytest.mark.parametrize("cells", [["a", "b", "c", None], [3, 10, 20, np.nan]])
+def test_a_converted_model_tells_missing_cells_from_unseen_levels(cells):
+    frame = pd.DataFrame({"x": pd.Series(cells * 5, dtype="category"), "z": 1.0})
+    model = arraywood.DecisionTreeClassifier(handle_unknown="error").fit(frame, [0, 0, 1, 2] * 5)
+    rows = frame.assign(x=pd.Series(cells * 5, dtype=object))
+    assert model.to_sklearn().predict(rows).tolist() == [0, 0, 1, 2] * 5
 
 
 @from_1_10

@@ -16,14 +16,14 @@ Fit = TypeVar("Fit", bound=Callable[..., Any])
 class Contributions(NamedTuple):
     """A prediction taken apart: it is ``baseline + contributions.sum(axis=1)``.
 
+    A regressor has no axis of classes, or one of outputs if it has several. A classifier with
+    several outputs has a list of arrays in each field.
+
     Attributes
     ----------
     baseline : ndarray of shape (n_classes,)
         What the training rows predict as a whole.
     contributions : ndarray of shape (n_samples, n_features, n_classes)
-
-    A regressor has no axis of classes, or one of outputs if it has several. A classifier with
-    several outputs has a list of arrays in each field.
     """
 
     baseline: Any

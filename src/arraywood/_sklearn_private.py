@@ -89,10 +89,8 @@ def compiled_tree(view: Any, threshold: Array, left_codes: Array, n_levels: Arra
 
     nodes = np.zeros(view.node_count, dtype=NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
-    nodes["threshold"], has_levels = (
-        np.where(np.isnan(threshold), 0, threshold),
-        np.isnan(threshold),
-    )
+    has_levels = np.isnan(threshold)
+    nodes["threshold"] = np.where(has_levels, 0, threshold)
     for name in filter(partial(hasattr, view), set(NODE_DTYPE.names) - {"threshold"}):
         nodes[name] = getattr(view, name)
     shape = [view.n_features, np.array(view.n_classes), view.n_outputs]
@@ -114,7 +112,8 @@ def splits_on_levels(tree: Any) -> Array:
 
 def left_codes_of(tree: Any, node: Array, code: Array) -> Array:
     """Flag which of (n,) codes go left at the (n,) splits on levels of scikit-learn's ``Tree``."""
-    words, code = tree._left_cat_bitset, code.astype(np.uint32)
+    words = tree._left_cat_bitset
+    code = code.astype(np.uint32)
     in_set = words[node, code % N_CODES // 32] >> code % 32
     # A random split keeps only a seed, for Chris Wellons's hash "lowbias32".
     hashed = words[node, 0] ^ code
@@ -141,9 +140,7 @@ def set_columns(
     twin._categorical_counts = np.array([-1 if each is None else len(each) for each in categories])
     if encodes:
         n_rows = twin._categorical_counts.max()
-        columns = [np.resize(np.zeros(1) if each is None else each, n_rows) for each in categories]
-        # A last row of NaN keeps missing cells apart from unseen levels.
-        frame = pd.DataFrame(dict(enumerate(columns))).reindex(range(n_rows + 1)).infer_objects()
+        frame = pd.concat([_example_column(each, n_rows) for each in categories], axis=1)
         names = getattr(twin, "feature_names_in_", None)
         twin._preprocess_X(
             frame.to_numpy(object) if names is None else frame.set_axis(names, axis=1), reset=True
@@ -151,6 +148,12 @@ def set_columns(
         twin._categorical_encoder.unknown_value = N_CODES - 1
         if handle_unknown == "error":
             twin._categorical_encoder.handle_unknown = "error"
+
+
+def _example_column(levels: Array | None, n_rows: int) -> pd.Series:
+    """Return every level, and a last NaN that keeps missing cells apart from unseen levels."""
+    cells = np.append(np.resize(np.zeros(1) if levels is None else levels, n_rows), np.nan)
+    return pd.Series(cells, dtype=object if isinstance(cells[0], str) else np.float64)
 
 
 def their_categories(model: Any) -> list[Array | None] | None:

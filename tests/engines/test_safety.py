@@ -1,6 +1,7 @@
 """Nothing unchecked reaches the kernels, and a fit in them can be stopped."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -83,6 +84,15 @@ def test_any_layout_in_memory_gives_the_same_forest(kind):
         assert_array_equal(forest.fit(same, y).predict(same), expected)
 
 
+@pytest.fixture
+def interruptible():
+    # A job that a shell starts in the background ignores Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch):
     forest = RandomForestClassifier(3, n_jobs=n_jobs).fit(X, y)

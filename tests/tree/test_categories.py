@@ -142,7 +142,6 @@ def test_warm_start_keeps_old_levels_and_learns_new_ones():
         sklearn.tree.export_text,
         sklearn.tree.export_graphviz,
         sklearn.tree.plot_tree,
-        lambda tree: tree.to_sklearn(),
     ],
 )
 def test_tools_that_need_thresholds_refuse(tool):

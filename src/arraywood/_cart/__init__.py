@@ -20,7 +20,7 @@ from arraywood._cart.model.checked_arrays import stored_array
 from arraywood._cart.model.gains import cost_units, gains, importances
 from arraywood._cart.model.leaf_table import LeafTable
 from arraywood._cart.model.level_sets import MAX_LEVELS, RARE, LevelSets
-from arraywood._cart.model.node_values import ClassCounts, Estimates
+from arraywood._cart.model.node_values import ClassCounts, NumberSummaries
 from arraywood._cart.model.ordering import best_first_order, preorder
 from arraywood._cart.model.packing import pack_trees, unpack_trees
 from arraywood._cart.model.pruning import pruning_path
@@ -51,10 +51,10 @@ __all__ = [
     "RARE",
     "ClassCounts",
     "Classes",
-    "Estimates",
     "KeptTargets",
     "LeafTable",
     "LevelSets",
+    "NumberSummaries",
     "Numbers",
     "RowSampler",
     "Rules",

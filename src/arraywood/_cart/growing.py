@@ -106,7 +106,8 @@ def grow_batch(
     An engine gets (trees, rows) weights: int32 if they are whole, and float64 otherwise. Rows of
     zero weight take no part in that tree.
     """
-    weights, rules = training.sampler.counts(seeds), training.rules
+    weights = training.sampler.counts(seeds)
+    rules = training.rules
     if training.balance_each_tree:
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules

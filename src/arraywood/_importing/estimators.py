@@ -74,10 +74,12 @@ def from_sklearn(model: Any) -> Any:
 
 
 def _import_logistic(ours: Any, theirs: Any) -> None:
-    ours.classes_, ours.coef_ = np.array(theirs.classes_), np.array(dense(theirs.coef_))
+    ours.classes_ = np.array(theirs.classes_)
+    ours.coef_ = np.array(dense(theirs.coef_))
     ours.intercept_ = np.zeros(len(ours.coef_), ours.coef_.dtype) + theirs.intercept_
     ours.n_iter_ = np.max(theirs.n_iter_, keepdims=True).astype(np.int32)
-    ours.solver_, ours.separable_ = getattr(theirs, "solver_", theirs.solver), False
+    ours.solver_ = getattr(theirs, "solver_", theirs.solver)
+    ours.separable_ = False
     set_encoding(ours, None)
     if sparse.issparse(theirs.coef_):
         ours.sparsify()
@@ -103,7 +105,8 @@ def _import_trees(ours: Any, theirs: Any) -> None:
         ours._seeds = np.array(
             [each if isinstance(each, Integral) else 0 for each in seeds], np.int64
         )
-        ours._sampler, ours._features = RowSampler(*bootstrap_state(theirs)), None
+        ours._sampler = RowSampler(*bootstrap_state(theirs))
+        ours._features = None
     elif isinstance(trees.values, ClassCounts):
         _keep_rounded_ties(trees, theirs.tree_)
     ours._model = TreeModel(trees, best_first=theirs.max_leaf_nodes is not None)

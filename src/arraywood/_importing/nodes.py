@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
-from arraywood._cart import NUMBER_CRITERIA, ClassCounts, Estimates, LevelSets, Trees
+from arraywood._cart import NUMBER_CRITERIA, ClassCounts, LevelSets, NumberSummaries, Trees
 from arraywood._sklearn_private import left_codes_of
 
 
@@ -29,7 +29,8 @@ def imported_tree(tree: Any, criterion: str, n_levels: Array) -> Trees:
     trees = Trees.of_leaves(np.array([0, len(node)]), _values(tree, node, criterion), n_rows)
     split = (tree.children_left[node] >= 0).nonzero()[0]
     theirs = node[split]
-    feature, missing_left = tree.feature[theirs], tree.missing_go_to_left[theirs] != 0
+    feature = tree.feature[theirs]
+    missing_left = tree.missing_go_to_left[theirs] != 0
     on_levels = n_levels.take(feature) > 0
     threshold = np.where(on_levels, np.nan, unrounded_thresholds(tree.threshold[theirs]))
     # Training values were float32, and their gaps are not recorded.
@@ -52,20 +53,23 @@ def imported_tree(tree: Any, criterion: str, n_levels: Array) -> Trees:
 
 def breadth_first(tree: Any) -> Array:
     """Return the (nodes,) nodes of a ``tree_``, a depth at a time."""
-    left, right, depths = tree.children_left, tree.children_right, [np.zeros(1, dtype=np.intp)]
+    left = tree.children_left
+    right = tree.children_right
+    depths = [np.zeros(1, dtype=np.intp)]
     while len(split := depths[-1][left[depths[-1]] >= 0]):
         depths.append(np.column_stack([left[split], right[split]]).ravel())
     return np.concatenate(depths)
 
 
-def _values(tree: Any, node: Array, criterion: str) -> ClassCounts | Estimates:
+def _values(tree: Any, node: Array, criterion: str) -> ClassCounts | NumberSummaries:
     weight, value = tree.weighted_n_node_samples[node], tree.value[node]
     if criterion in NUMBER_CRITERIA:
         deviation = np.fmax(tree.impurity[node], 0) ** (1 / NUMBER_CRITERIA[criterion].power)
-        return Estimates(criterion, weight, np.ascontiguousarray(value[:, :, 0].T), deviation)
+        return NumberSummaries(criterion, weight, np.ascontiguousarray(value[:, :, 0].T), deviation)
     widths = tuple(tree.n_classes.tolist())
     shares = np.concatenate([value[:, output, :width].T for output, width in enumerate(widths)])
-    counts, whole = np.maximum(shares * weight, 0), np.rint(shares * weight)
+    counts = np.maximum(shares * weight, 0)
+    whole = np.rint(shares * weight)
     # Whole counts give back the very bits of their shares.
     is_whole = (
         weight[0] < 2**31 and np.array_equal(whole / weight, shares) and not (weight % 1).any()

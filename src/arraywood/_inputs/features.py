@@ -24,10 +24,8 @@ def training_matrix(
     With `extend`, X must have the columns of the last fit, and known levels keep their codes.
     Without `keeps_order`, an ordered category is plain levels.
     """
-    X, setting = (
-        as_fitted_table(estimator, X) if extend else as_table(X),
-        estimator.categorical_features,
-    )
+    X = as_fitted_table(estimator, X) if extend else as_table(X)
+    setting = estimator.categorical_features
     names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
     known = estimator._encoding if extend else None
     if sparse.issparse(X):

@@ -46,7 +46,8 @@ def _encode_output(y: Array) -> tuple[Array, Array]:
         codes, classes = pd.factorize(y, sort=True)
     elif y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y):
         is_class = np.bincount(y) > 0
-        classes, codes = is_class.nonzero()[0].astype(y.dtype), (is_class.cumsum() - 1).take(y)
+        classes = is_class.nonzero()[0].astype(y.dtype)
+        codes = (is_class.cumsum() - 1).take(y)
     else:
         classes = np.unique(y)
         codes = classes.searchsorted(y)

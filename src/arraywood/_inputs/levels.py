@@ -69,14 +69,16 @@ class Levels:
         is at 0.5.
         """
         if is_ordered(column):
-            place, values = column.cat.codes.to_numpy(), python_values(column.dtype.categories)
+            place = column.cat.codes.to_numpy()
+            values = python_values(column.dtype.categories)
         else:
             place, values = distinct_values(column)
         position = self.codes_of(values)
         unseen = position == RARE
         position[unseen] = np.nan
         if unseen.any():
-            known, amounts = (~np.isnan(position)).nonzero()[0], _amounts([*values, *self._levels])
+            known = (~np.isnan(position)).nonzero()[0]
+            amounts = _amounts([*values, *self._levels])
             if amounts is not None:
                 new, old = np.split(amounts, [len(values)])
                 position[unseen] = np.interp(new[unseen], np.sort(old), old.argsort())
@@ -87,14 +89,10 @@ class Levels:
     def plain_code(self, value: Any, takes_unseen: bool) -> float | None:
         """Return the code for a known text or small number or unseen text; else None."""
         if isinstance(value, str):
+            if value in self._code_of:
+                return float(self._code_of[value])
             is_unseen_text = takes_unseen and type(value) is str and self._types == {str}
-            return (
-                float(self._code_of[value])
-                if value in self._code_of
-                else float(RARE)
-                if is_unseen_text
-                else None
-            )
+            return float(RARE) if is_unseen_text else None
         is_exact = isinstance(value, int) or (isinstance(value, float) and abs(value) < 2**11)
         return float(self._code_of[value]) if is_exact and value in self._code_of else None
 

@@ -23,7 +23,8 @@ def conjugate_gradients(
     times: Operator, precondition: Operator, target: Array, accuracy: float
 ) -> Array:
     """Solve ``times(x) = target`` until the residual has shrunk by the factor `accuracy`."""
-    solution, residual = np.zeros_like(target), target.copy()
+    solution = np.zeros_like(target)
+    residual = target.copy()
     direction = precondition(residual)
     size = first_size = inner(residual, direction)
     for _ in range(_MOST_PRODUCTS):
@@ -47,7 +48,9 @@ class _Products:
     """
 
     def __init__(self, curvature: Curvature, free: Array, jitter: float) -> None:
-        self._curvature, self._free, self._place = curvature, free, free.ravel().nonzero()[0]
+        self._curvature = curvature
+        self._free = free
+        self._place = free.ravel().nonzero()[0]
         self.diagonal = without_zeros(curvature.diagonal()[free])
         self._raised = jitter * self.diagonal
         self.n_products = 0
@@ -78,14 +81,16 @@ class ConjugateSteps:
 
     def step(self, point: Point, free: Array, care: int, accuracy: float, damping: Array) -> Array:
         """See `StoredSteps.step`."""
-        objective, curvature = self._objective, Curvature.at(self._objective, point)
+        objective = self._objective
+        curvature = Curvature.at(self._objective, point)
         if not (care or objective.has_lasso):
             curvature = curvature.without_flat_rows()
         self.curvature = curvature = replace(curvature, ridge=curvature.ridge + damping)
         if objective.has_lasso:
             return self._lasso_step(point, free, accuracy)
         precondition = preconditioner(curvature, self._longest_step, is_careful=care > 0)
-        before, cost = self.seconds, costs.product(curvature.Z, len(free))
+        before = self.seconds
+        cost = costs.product(curvature.Z, len(free))
 
         def times(direction: Array) -> Array:
             self.seconds += cost
@@ -108,9 +113,11 @@ class ConjugateSteps:
         )
 
     def _lasso_step(self, point: Point, free: Array, accuracy: float) -> Array:
-        objective, step = self._objective, np.zeros_like(point.W)
+        objective = self._objective
+        step = np.zeros_like(point.W)
         column = np.flatnonzero(free.any(axis=0))
-        curvature, lasso = self.curvature.of_columns(column), objective.lasso[free.nonzero()[1]]
+        curvature = self.curvature.of_columns(column)
+        lasso = objective.lasso[free.nonzero()[1]]
         model = _Products(curvature, free[:, column], self._jitter)
         W, gradient = point.W[free], point.gradient[free]
         step[free] = lasso_step(model, W, gradient, lasso, accuracy, _MOST_ROUNDS)

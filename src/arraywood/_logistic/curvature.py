@@ -114,10 +114,12 @@ class Curvature:
         """Return the Hessian of the weights flagged in (scores, columns) `free`, or of all."""
         n_scores, n_columns = len(self.proba), len(self.ridge)
         if free is None or free.all():
-            parts, ridge = [slice(None)] * n_scores, np.tile(self.ridge, n_scores)
+            parts = [slice(None)] * n_scores
+            ridge = np.tile(self.ridge, n_scores)
             ends = range(n_columns, n_columns * n_scores + 1, n_columns)
         else:
-            parts, ridge = [mask.nonzero()[0] for mask in free], self.ridge[free.nonzero()[1]]
+            parts = [mask.nonzero()[0] for mask in free]
+            ridge = self.ridge[free.nonzero()[1]]
             ends = free.sum(axis=1).cumsum().tolist()
         places = list(map(slice, [0, *ends], ends))
         hessian = np.zeros((len(ridge), len(ridge)))

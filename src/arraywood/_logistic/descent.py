@@ -214,7 +214,8 @@ def _head_start(objective: Objective, W: Array) -> Point:
     if stride < 4 or is_warm:
         return objective.at(W)
     row = np.arange(0, len(objective.weight), stride)
-    weight, Z = objective.weight[row] / objective.weight[row].sum(), objective.Z.of_rows(row)
+    weight = objective.weight[row] / objective.weight[row].sum()
+    Z = objective.Z.of_rows(row)
     # A little ridge keeps a column that the sample hardly sees from running away.
     ridge = objective.ridge + 1e-3 * Z.sums_of_squares(weight[None])[0] / len(row)
     sample = replace(

@@ -79,7 +79,8 @@ def standardised(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: 
             values = Z[full].toarray()
             centre[full] = _centres(values, values.min(axis=1), values.max(axis=1))
             Z = Z - sparse.csr_array(np.append(centre, 0)[:, None]) @ Z[[-1]]
-        sizes, largest = np.diff(Z.indptr), np.zeros(Z.shape[0])
+        sizes = np.diff(Z.indptr)
+        largest = np.zeros(Z.shape[0])
         largest[sizes > 0] = np.maximum.reduceat(np.abs(Z.data), Z.indptr[:-1][sizes > 0])
         scale = _scales(largest[:n_features], least_scale)
         Z.data /= np.append(scale, [1.0] * has_intercept).repeat(sizes)

@@ -59,8 +59,5 @@ def dependent_columns(objective: Objective, tolerance: float, least: float = 0.0
         root = with_rows(root, dense(Z).T)
     norm = np.linalg.norm(root, axis=0)
     _, values, directions = np.linalg.svd(root / np.where(norm > 0, norm, 1))
-    return (
-        (np.abs(directions[(values >= least) & (values < tolerance)]) > 1e-4)
-        .any(axis=0)
-        .nonzero()[0]
-    )
+    combinations = directions[(values >= least) & (values < tolerance)]
+    return (np.abs(combinations) > 1e-4).any(axis=0).nonzero()[0]

@@ -93,10 +93,12 @@ def _make_probabilities(
     Return the chi-squared divergence, which is at least KL's, and `Proof.keeps_every_class`.
     """
     row = slice(None) if curvature.row is None else curvature.row
-    weight, proba = objective.weight[row], point.proba[:, row]
+    weight = objective.weight[row]
+    proba = point.proba[:, row]
     mass = weight * proba
     if objective.n_scores == 1:
-        sign, other = objective.wrong_sign[row], weight * (1 - proba)
+        sign = objective.wrong_sign[row]
+        other = weight * (1 - proba)
         change *= sign
         keeps_every_class = bool(((-2 * change <= mass) & (2 * change <= other)).all())
         np.clip(change, -mass, other, out=change)
@@ -116,7 +118,8 @@ def _gap(objective: Objective, point: Point, gradient: Array, divergence: float)
     if not divergence < point.value:
         return point.value
     W, ridge, lasso = point.W, objective.ridge, objective.lasso
-    excess, has_ridge = soft_threshold(gradient, lasso), ridge > 0
+    excess = soft_threshold(gradient, lasso)
+    has_ridge = ridge > 0
     imbalance = (excess + ridge * W)[:, has_ridge]
     gap = divergence + (imbalance * (imbalance / ridge[has_ridge])).sum() / 2
     gap += (lasso * np.abs(W) + (gradient - excess * has_ridge) * W).sum()

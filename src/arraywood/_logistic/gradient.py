@@ -25,7 +25,8 @@ def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | No
         point = objective.at(W)
         while len(losses) < run.max_iter and outcome == "max_iter":
             losses.append(point.value)
-            slope, W = steepest(point.W, point.gradient, objective.lasso), advance(point)
+            slope = steepest(point.W, point.gradient, objective.lasso)
+            W = advance(point)
             if learning_rate is None:
                 is_level = np.vdot(slope, point.W - W) <= 0.1 * run.tol**2 * point.value
             else:
@@ -46,7 +47,8 @@ def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | No
     if outcome == "converged" and learning_rate is None:
         # Short steps prove nothing, so the optimum is found, and compared.
         best = descent.minimise(objective, W, Run(run.tol, 100))
-        gap, separating = 1 - objective.at(best.W).value / point.value, best.separating
+        gap = 1 - objective.at(best.W).value / point.value
+        separating = best.separating
         outcome = "converged" if gap <= max(100 * run.tol**2, 1e-10) else "crawling"
     elif not objective.is_penalised:
         separating = separating_columns(objective, W, is_finished=False)

@@ -56,7 +56,9 @@ def lasso_step(
 
     All arrays are (size,).
     """
-    step, stopped, wanted = np.zeros_like(W), np.zeros(len(W), dtype=bool), None
+    step = np.zeros_like(W)
+    stopped = np.zeros(len(W), dtype=bool)
+    wanted = None
     for _ in range(n_rounds):
         here = W + step
         slope = steepest(here, gradient, lasso)

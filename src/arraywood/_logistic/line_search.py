@@ -30,7 +30,9 @@ def line_search(
     Where a loss falls exponentially, Newton's steps are short, so they are doubled: at most
     twice, or if the search `is_thorough`, for as long as that goes downhill.
     """
-    short, long, length = _Trial(0.0, point, slope), None, 1.0
+    short = _Trial(0.0, point, slope)
+    long = None
+    length = 1.0
     for n_trials in range(1, _MOST_TRIALS if slope < 0 else 0):
         trial = objective.at(point.W + length * step)
         before, after = objective.slopes(trial, step)
@@ -47,10 +49,9 @@ def line_search(
                 break
         if long is None:
             length *= 2 if short.slope >= 0.9 * slope else 8
-        elif (length := _between(short, long, bisects=n_trials % 3 == 0)) in (
-            short.length,
-            long.length,
-        ):
+            continue
+        length = _between(short, long, bisects=n_trials % 3 == 0)
+        if length in (short.length, long.length):
             break
     return short.point, short.length
 

@@ -17,7 +17,8 @@ _JITTER = 1e-8
 
 def preconditioner(curvature: Curvature, step_seconds: float, *, is_careful: bool) -> Operator:
     """Return the best stand-in that is cheap beside steps that take so many seconds."""
-    n_scores, (n_columns, n_rows) = len(curvature.proba), curvature.Z.shape
+    n_scores = len(curvature.proba)
+    n_columns, n_rows = curvature.Z.shape
     if n_scores == 1:
         return _by_diagonal(curvature, is_careful=is_careful)
     block_seconds = costs.hessian(curvature.Z, n_rows // 2, n_columns) + costs.factoring(n_columns)

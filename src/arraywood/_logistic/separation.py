@@ -24,7 +24,8 @@ def separating_columns(objective: Objective, W: Array, *, is_finished: bool) -> 
     (scores, columns) `W` is where a solver stopped, and only speeds up the search. A large fit
     that was cut short is spared the linear program; None then means that none were found.
     """
-    Z, present = objective.Z.whole(), objective.class_weights.nonzero()[0]
+    Z = objective.Z.whole()
+    present = objective.class_weights.nonzero()[0]
     n_features = Z.shape[0] - objective.has_free_intercept
     if len(present) < 2:
         return np.empty(0, dtype=np.intp)
@@ -57,9 +58,8 @@ def _separates_alone(Z: Matrix, target: Array, has_intercept: bool) -> Array:
         if has_intercept:
             separates |= (low >= others_high).any(axis=0) & (low.min(axis=0) < highest)
         else:
-            separates |= ((low >= 0) & np.less_equal(others_high, 0)).any(axis=0) & ranges.any(
-                axis=(0, 1)
-            )
+            is_all_zeros = ~ranges.any(axis=(0, 1))
+            separates |= ((low >= 0) & np.less_equal(others_high, 0)).any(axis=0) & ~is_all_zeros
     return separates
 
 
@@ -84,7 +84,8 @@ def _separating_direction(X: Matrix, target: Array, n_features: int, hint: Array
     The linear program is: keep all margins at 0 or more, and make their mean 1. It starts from the
     rows with the lowest (rows,) `hint`, and takes in further ones only when a solution fails them.
     """
-    n_classes, (n_rows, n_columns) = target.max() + 1, X.shape
+    n_classes = target.max() + 1
+    n_rows, n_columns = X.shape
     own = target == np.arange(n_classes)[:, None]
     mean_margin = ((own * n_classes - 1.0) @ X)[1:].ravel() / n_rows
     price = np.tile(np.arange(n_columns) < n_features, 2 * (n_classes - 1)) + 1e-6
@@ -103,7 +104,8 @@ def _separating_direction(X: Matrix, target: Array, n_features: int, hint: Array
             return None
         direction = np.subtract(*result.x.reshape(2, n_classes - 1, n_columns))
         weights = np.vstack([np.zeros(n_columns), direction])
-        scores, sizes = weights @ X.T, np.abs(weights) @ abs(X).T
+        scores = weights @ X.T
+        sizes = np.abs(weights) @ abs(X).T
         margin = (scores * own).sum(axis=0) - scores
         fails = margin < -_ROUNDING * (sizes + (sizes * own).sum(axis=0))
         new = (fails & ~is_taken).ravel().nonzero()[0]

@@ -35,8 +35,10 @@ class _Hessian:
 
     def __init__(self, objective: Objective, curvature: Curvature, free: Array) -> None:
         column = np.flatnonzero(free.any(axis=0))
-        self._curvature, self._free = curvature.of_columns(column), free[:, column]
-        self._matrix, self._anchors = self._curvature.matrix(self._free), None
+        self._curvature = curvature.of_columns(column)
+        self._free = free[:, column]
+        self._matrix = self._curvature.matrix(self._free)
+        self._anchors = None
         if len(free) > 1 and not objective.has_lasso:
             self._anchors = anchor_class_sums(self._matrix, objective.ridge)
         self.diagonal = without_zeros(self._matrix.diagonal())
@@ -142,7 +144,8 @@ class StoredSteps:
         self._gains = self._gains[1], point.value - better.value
         if length < 0.3 or self._age == _PATIENCE:
             # The sample has missed some direction, such as a rare category's.
-            self._sample_growth, self._age = min(4 * self._sample_growth, 1 << 30), _PATIENCE
+            self._sample_growth = min(4 * self._sample_growth, 1 << 30)
+            self._age = _PATIENCE
         moved, change = better.W - point.W, better.gradient - point.gradient
         if not self._objective.has_lasso and (bend := float(np.vdot(moved, change))) > 0:
             self._history.append((moved, change, bend))
@@ -160,7 +163,8 @@ class StoredSteps:
         return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
 
     def _renew(self, point: Point, free: Array, care: int) -> None:
-        objective, n_rows = self._objective, len(self._objective.weight)
+        objective = self._objective
+        n_rows = len(self._objective.weight)
         if free.size <= min(max(2 * int(free.sum()), 150), costs.MAX_STORED):
             free = np.ones_like(free)
         size = int(free.sum())
@@ -168,7 +172,8 @@ class StoredSteps:
         # Even a sample as large as the data leaves out the rows that hardly bend.
         uses_all = care or n_sampled > 16 * n_rows or n_rows * size**2 < 1e7
         self.curvature = Curvature.at(objective, point, None if uses_all else n_sampled)
-        self._hessian, self._free = _Hessian(objective, self.curvature, free), free
+        self._hessian = _Hessian(objective, self.curvature, free)
+        self._free = free
         if care > 1:
             self._hessian.rounding = gradient_rounding(objective, point)[free]
         self._age, self._value_at_renewal, self._history = 0, point.value, []
@@ -182,7 +187,9 @@ class StoredSteps:
     def _lasso_step(self, point: Point, accuracy: float) -> Array:
         assert self._hessian is not None
         free, step = self._free, np.zeros_like(point.W)
-        W, gradient, lasso = point.W[free], point.gradient[free], self._objective.lasso
+        W = point.W[free]
+        gradient = point.gradient[free]
+        lasso = self._objective.lasso
         lasso = np.broadcast_to(lasso, free.shape)[free]
         step[free] = lasso_step(self._hessian, W, gradient, lasso, accuracy, _MOST_ROUNDS)
         return step

@@ -43,7 +43,8 @@ def encoded_input(graph: Graph, model: Any) -> str:
 
 def _codes(graph: Graph, name: str, levels: Array, kind: str, handle_unknown: str) -> str:
     """Declare a categorical column, and return its (rows,) codes; see `Levels.codes`."""
-    values, codes = levels.tolist(), np.arange(len(levels), dtype=np.float64)
+    values = levels.tolist()
+    codes = np.arange(len(levels), dtype=np.float64)
     lookup = {"default_tensor": np.array([RARE], np.float64), "domain": ML}
     if values and all(isinstance(each, int | float) for each in values):
         if kind == "ordered" or any(float(each) != each for each in values):

@@ -12,9 +12,11 @@ from arraywood._onnx.inputs import encoded_input
 def logistic_graph(model: Any) -> Any:
     """Return the ``onnx.ModelProto`` of a fitted model."""
     graph = Graph()
-    coef, intercept = dense(model.coef_).astype(np.float64), model.intercept_.astype(np.float64)
+    coef = dense(model.coef_).astype(np.float64)
+    intercept = model.intercept_.astype(np.float64)
     if len(coef) == 1:
-        coef, intercept = np.vstack([0 * coef, coef]), np.append(0, intercept)
+        coef = np.vstack([0 * coef, coef])
+        intercept = np.append(0, intercept)
     x = encoded_input(graph, model)
     scores = (
         graph.add("MatMul", x, coef.T)

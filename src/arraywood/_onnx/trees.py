@@ -21,7 +21,9 @@ _MAX_PATH_TESTS = 10_000
 
 def trees_graph(model: Any, table: LeafTable, *, is_forest: bool) -> Any:
     """Return the ``onnx.ModelProto`` of a fitted tree or forest whose leaves predict `table`."""
-    graph, trees, classes = Graph(), model._model.trees, model._class_lists()
+    graph = Graph()
+    trees = model._model.trees
+    classes = model._class_lists()
     x = encoded_input(graph, model)
     place = graph.add("TreeEnsembleRegressor", x, domain=ML, **_ensemble(trees))
     entry = graph.add(
@@ -80,15 +82,15 @@ def _ensemble(trees: Trees) -> dict[str, Any]:
     n_listed = np.bincount(sets.node[is_listed], minlength=trees.n_nodes)
     n_tests = np.maximum(n_listed, 1)
     _check_size(trees, n_tests)
-    first_test, owner = bounds_of(n_tests), node.repeat(n_tests)
+    first_test = bounds_of(n_tests)
+    owner = node.repeat(n_tests)
     value = np.where(on_levels, -1, trees.threshold).take(owner)
     value[n_listed.take(owner) > 0] = sets.level[is_listed]
 
-    test, tree = np.arange(len(owner)), trees.tree_of_node()
-    root, is_split = (
-        first_test.take(trees.offsets.take(tree.take(owner))),
-        trees.is_split.take(owner),
-    )
+    test = np.arange(len(owner))
+    tree = trees.tree_of_node()
+    root = first_test.take(trees.offsets.take(tree.take(owner)))
+    is_split = trees.is_split.take(owner)
     yes = first_test.take(trees.left + yes_right).take(owner)
     no = first_test.take(trees.left + (trees.is_split & ~yes_right)).take(owner)
     no = np.where(test + 1 < first_test.take(owner + 1), test + 1, no)

@@ -106,7 +106,8 @@ def _declared_bytes(entry: dict[str, Any]) -> int:
 
 
 def _inflate(blob: memoryview, entry: dict[str, Any]) -> Array:
-    dtype, n_bytes = np.dtype(entry["dtype"]), _declared_bytes(entry)
+    dtype = np.dtype(entry["dtype"])
+    n_bytes = _declared_bytes(entry)
     inflater = zlib.decompressobj()
     raw = inflater.decompress(blob, n_bytes + 1) if n_bytes <= _MAX_RATIO * len(blob) else b""
     if len(raw) != n_bytes or not inflater.eof or inflater.unused_data:

@@ -3,7 +3,6 @@
 import io
 import os
 import zlib
-from contextlib import nullcontext
 from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
@@ -79,12 +78,11 @@ def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
     ValueError
         If the file is truncated, altered, not a model file, too large, or of a newer format.
     """
-    with (
-        open(path, "rb")
-        if isinstance(path, str | os.PathLike)
-        else nullcontext(_binary(path)) as file
-    ):
-        version, header, blobs = container.read_checked(file)
+    if isinstance(path, str | os.PathLike):
+        with open(path, "rb") as file:
+            version, header, blobs = container.read_checked(file)
+    else:
+        version, header, blobs = container.read_checked(_binary(path))
     try:
         content, arrays = container.decode(header, blobs)
         kind = schema.ESTIMATORS[content["class"]]

@@ -146,7 +146,8 @@ def _check_columns(attributes: dict[str, Any]) -> None:
 
 
 def _check_forest(packed: dict[str, Any], n_features: int) -> None:
-    n_trees, n_rows = len(packed["trees"]["tree_sizes"]), packed["n_rows"]
+    n_trees = len(packed["trees"]["tree_sizes"])
+    n_rows = packed["n_rows"]
     seeds, weight, features = packed["seeds"], packed["row_weight"], packed["features"]
     _require(_is_array(seeds, "i", (n_trees,)) and ((seeds >= 0) & (seeds < 2**32)).all(), "seeds")
     _require(_is_count(n_rows, MAX_ROWS), "n_rows")

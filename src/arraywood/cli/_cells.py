@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import compress
 from unicodedata import normalize
 
 import numpy as np
@@ -39,7 +40,9 @@ class Column:
     """
 
     def __init__(self, cells: pd.Series, markers: list[str], *, literal: bool) -> None:
-        self.name, self._rows, self._is_literal = str(cells.name), cells.index, literal
+        self.name = str(cells.name)
+        self._rows = cells.index
+        self._is_literal = literal
         self._position, distinct = pd.factorize(cells)
         self._texts: list[str] = distinct.tolist()
         self._counts = np.bincount(self._position)
@@ -143,23 +146,19 @@ class Column:
             for text, level, is_present in pairs
             if is_present and text != level
         ]
-        notes = [
-            f"In {self.name}, case, width and spacing are ignored: {listed(merged, 3)}."
-        ] * bool(merged)
-        present = [
-            text
-            for text, is_present in zip(self._texts, self._is_present, strict=True)
-            if is_present
-        ]
+        notes = []
+        if merged:
+            ignored = listed(merged, 3)
+            notes.append(f"In {self.name}, case, width and spacing are ignored: {ignored}.")
+        present = list(compress(self._texts, self._is_present))
         amounts = list(filter(is_amount, present))
         if not self._is_literal and len(amounts) > max(2, 0.8 * len(present)):
             notes.append(
                 f"{self.name} is read as text, although it holds amounts such as {amounts[0]!r}."
             )
         values = np.where(self._is_present, np.array(levels, dtype=object), None)  # type: ignore[call-overload]
-        return pd.Series(
-            values.take(self._position), self._rows, dtype=object, name=self.name
-        ), notes
+        column = pd.Series(values.take(self._position), self._rows, dtype=object, name=self.name)
+        return column, notes
 
     def _cell(self, index: int) -> str:
         row = self._rows[(self._position == index).argmax()]

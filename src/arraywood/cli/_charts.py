@@ -70,11 +70,9 @@ def _charted(comparison: Comparison) -> tuple[str, str]:
 
 def score_by_depth(figure: Any, comparison: Comparison) -> None:
     """Draw the test score against the tree's depth."""
-    ax, results, (key, heading) = (
-        figure.subplots(),
-        comparison.depths.values(),
-        _charted(comparison),
-    )
+    ax = figure.subplots()
+    results = comparison.depths.values()
+    key, heading = _charted(comparison)
     depths = [str(depth or "unlimited") for depth in comparison.depths]
     ax.plot(depths, [each.test[key] for each in results], "o-", label="arraywood", **_OURS)
     theirs = [(each.reference or {}).get(key) for each in results]
@@ -86,11 +84,10 @@ def score_by_depth(figure: Any, comparison: Comparison) -> None:
 
 def predicted_against_true(figure: Any, comparison: Comparison) -> None:
     """Draw the predictions of the forest on the raw columns for some of the test rows."""
-    ax, forest = figure.subplots(), comparison.models[RAW_FOREST].report.estimator
-    X, y = (
-        comparison.split.raw_test.head(_SHOWN_POINTS),
-        comparison.split.y_test.head(_SHOWN_POINTS),
-    )
+    ax = figure.subplots()
+    forest = comparison.models[RAW_FOREST].report.estimator
+    X = comparison.split.raw_test.head(_SHOWN_POINTS)
+    y = comparison.split.y_test.head(_SHOWN_POINTS)
     ax.plot([y.min(), y.max()], [y.min(), y.max()], ":", color="#777")
     ax.plot(y, forest.predict(X), ".", alpha=0.5, **_OURS)
     ax.set(xlabel="true", ylabel="predicted")
@@ -103,7 +100,8 @@ def tree(figure: Any, comparison: Comparison) -> None:
 
 def loss_curve(figure: Any, comparison: Comparison) -> None:
     """Draw the loss of gradient descent."""
-    ax, losses = figure.subplots(), comparison.models[DESCENT].report.estimator[-1].loss_curve_
+    ax = figure.subplots()
+    losses = comparison.models[DESCENT].report.estimator[-1].loss_curve_
     ax.plot(np.arange(1, len(losses) + 1), losses, **_OURS)
     ax.set(xlabel="epoch", ylabel="mean loss", xscale="log", ylim=(0, None))
     ax.xaxis.set_major_formatter("{x:,.0f}")
@@ -112,7 +110,8 @@ def loss_curve(figure: Any, comparison: Comparison) -> None:
 
 def importances(figure: Any, comparison: Comparison) -> None:
     """Draw the forest's largest importances."""
-    ax, largest = figure.subplots(), comparison.importances.head(_SHOWN_IMPORTANCES)[::-1]
+    ax = figure.subplots()
+    largest = comparison.importances.head(_SHOWN_IMPORTANCES)[::-1]
     ax.barh(range(len(largest)), largest, **_OURS)
     ax.set_yticks(range(len(largest)), map(printable, largest.index), **literal_text())
     ax.set(xlabel="share of the impurity removed")
@@ -120,16 +119,12 @@ def importances(figure: Any, comparison: Comparison) -> None:
 
 def score_by_size(figure: Any, comparison: Comparison) -> None:
     """Draw the test score against the number of trees."""
-    ax, report, (key, heading) = (
-        figure.subplots(),
-        comparison.models[FOREST].report,
-        _charted(comparison),
-    )
-    X, y, sizes = (
-        comparison.split.X_test,
-        comparison.split.y_test,
-        [1, 2, 3, 5, 10, 20, 30, 50, 100],
-    )
+    ax = figure.subplots()
+    report = comparison.models[FOREST].report
+    key, heading = _charted(comparison)
+    X = comparison.split.X_test
+    y = comparison.split.y_test
+    sizes = [1, 2, 3, 5, 10, 20, 30, 50, 100]
     for forest, label, style in (
         (report.estimator, "arraywood", _OURS),
         (report.reference, "scikit-learn", _THEIRS),
@@ -147,17 +142,17 @@ def score_by_size(figure: Any, comparison: Comparison) -> None:
 
 def _first_trees(forest: Any, n_trees: int) -> Any:
     smaller = copy(forest)
-    smaller.estimators_, smaller.n_estimators = forest.estimators_[:n_trees], n_trees
+    smaller.estimators_ = forest.estimators_[:n_trees]
+    smaller.n_estimators = n_trees
     return smaller
 
 
 def fit_times(figure: Any, comparison: Comparison) -> None:
     """Draw how long each side took to fit each model."""
-    ax, results = figure.subplots(), [comparison.depths[None], *comparison.models.values()][::-1]
-    place, seconds = (
-        np.arange(len(results)),
-        np.array([each.report.fit_seconds for each in results]),
-    )
+    ax = figure.subplots()
+    results = [comparison.depths[None], *comparison.models.values()][::-1]
+    place = np.arange(len(results))
+    seconds = np.array([each.report.fit_seconds for each in results])
     ax.plot(1000 * seconds[:, 0], place, "o", label="arraywood", **_OURS)
     ax.plot(1000 * seconds[:, 1], place, "x", label="scikit-learn", **_THEIRS)
     ax.set_yticks(place, [each.name for each in results])

@@ -85,7 +85,8 @@ class Comparison:
 
 def compare(table: Table, seed: int, announce: Callable[[str, int, int], None]) -> Comparison:
     """Cross-check every model. `announce` gets each one's name, its number, and their total."""
-    split, is_regression = split_table(table, seed), table.is_regression
+    split = split_table(table, seed)
+    is_regression = table.is_regression
     tree: Any = DecisionTreeRegressor if is_regression else DecisionTreeClassifier
     forest: Any = RandomForestRegressor if is_regression else RandomForestClassifier
     trees = {
@@ -128,7 +129,9 @@ def _result(
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     """Return the results without timings or paths, so that equal data gives equal output."""
-    table, split, keys = comparison.table, comparison.split, list(comparison.headings)
+    table = comparison.table
+    split = comparison.split
+    keys = list(comparison.headings)
 
     def described(result: Result) -> dict[str, Any]:
         return {

@@ -110,10 +110,8 @@ def _workbook(content: bytes, options: argparse.Namespace) -> Sheet:
             f"--sheet: the sheets are {listed(names)}." if names else "The file is empty."
         )
     others = [name for name in names if name != fitting[0]]
-    notes = [f"Read the sheet {fitting[0]}, and not {listed(others)}; --sheet chooses."] * bool(
-        others
-    )
-    return Sheet(_cells(sheets[fitting[0]]), ",", notes)
+    note = f"Read the sheet {fitting[0]}, and not {listed(others)}; --sheet chooses."
+    return Sheet(_cells(sheets[fitting[0]]), ",", [note] if others else [])
 
 
 def _parquet(content: bytes) -> Sheet:

@@ -95,5 +95,5 @@ def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, 
     names = [" ".join(header[index].split()) or f"unnamed {index + 1}" for index in used]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Row {header_row}, taken for the header, repeats: {listed(repeated)}.")
-    notes = [f"Skipped {n_repeats} row(s) that repeat the header."] * bool(n_repeats)
+    notes = [f"Skipped {n_repeats} row(s) that repeat the header."] if n_repeats else []
     return cells[used].set_axis(names, axis=1), notes

@@ -67,10 +67,8 @@ def load_table(options: argparse.Namespace) -> Table:
     if target is None:
         raise InputError(f"Name the column to predict with --target: {listed(names)}.")
     target = _find(target, names, "--target")
-    dropped, as_text = (
-        _find_all(options.drop, names, "--drop"),
-        _find_all(options.text, names, "--text"),
-    )
+    dropped = _find_all(options.drop, names, "--drop")
+    as_text = _find_all(options.text, names, "--text")
     if target in dropped:
         raise InputError(f"--drop names the target, {target}.")
 
@@ -87,7 +85,9 @@ def load_table(options: argparse.Namespace) -> Table:
         and column.looks_numeric
         and (column.name != target or column.is_all_numeric)
     ]
-    mark, typed, notes = usual_mark(numeric, separator), {}, []
+    mark = usual_mark(numeric, separator)
+    typed = {}
+    notes = []
     for column in columns:
         if column in numeric:
             typed[column.name], remarks = column.as_numbers(options.decimal, mark)
@@ -132,7 +132,9 @@ def _find_all(wanted: list[str], names: list[str], option: str) -> list[str]:
 
 def _checked_target(labels: pd.Series, notes: list[str]) -> pd.Series:
     """Return floats for a quantity, and text or integers for classes; or say why it is neither."""
-    name, n_rows, n_classes = labels.name, len(labels), labels.nunique()
+    name = labels.name
+    n_rows = len(labels)
+    n_classes = labels.nunique()
     if n_rows < MIN_ROWS:
         raise InputError(f"Only {n_rows} rows have a label in {name}; at least {MIN_ROWS} must.")
     is_crowded = n_classes > MAX_CLASSES or (n_classes > 10 and 2 * n_classes > n_rows)
@@ -151,7 +153,8 @@ def _checked_target(labels: pd.Series, notes: list[str]) -> pd.Series:
             )
         if not is_whole or is_crowded or is_unique or n_classes > _MOST_NUMBERED_CLASSES:
             hint = f"{name} is read as a quantity. If its numbers name classes, add --text {name}"
-            notes += [hint] * (not is_crowded)
+            if not is_crowded:
+                notes.append(hint)
             return labels
         labels = labels.astype(np.int64)
     if n_classes == 1:

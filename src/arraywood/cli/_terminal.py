@@ -37,7 +37,8 @@ def text(comparison: Comparison) -> str:
     importances = comparison.importances
     shown = [[name, f"{value:.3f}"] for name, value in importances.head(_SHOWN_IMPORTANCES).items()]
     rest = importances.iloc[_SHOWN_IMPORTANCES:]
-    shown += [[f"({len(rest)} more)", f"{rest.sum():.3f}"]] * bool(len(rest))
+    if len(rest):
+        shown.append([f"({len(rest)} more)", f"{rest.sum():.3f}"])
     verdict, *meanings = _wording.conclusion(comparison)
     sections: dict[str, list[str | Table]] = {
         "Data": [*_wording.reading(comparison)],

@@ -28,7 +28,8 @@ def reading(comparison: Comparison) -> list[str]:
         f"Missing cells: {table.features.isna().sum().sum():,}",
         f"Rows left out for having no label: {table.n_unlabelled:,}",
     ]
-    lines += [f"Dropped: {listed(table.dropped)}"] * bool(table.dropped)
+    if table.dropped:
+        lines.append(f"Dropped: {listed(table.dropped)}")
     return lines + [f"Note: {note}" for note in table.notes + split.notes]
 
 
@@ -99,8 +100,9 @@ def model_notes(comparison: Comparison) -> list[str]:
         "differ counts the test rows predicted differently; "
         f"gap is the largest difference in {what}.",
     ]
-    descent = "Gradient descent has no penalty, and neither has its reference."
-    return notes + [descent] * (not comparison.table.is_regression)
+    if not comparison.table.is_regression:
+        notes.append("Gradient descent has no penalty, and neither has its reference.")
+    return notes
 
 
 def conclusion(comparison: Comparison) -> list[str]:
@@ -109,12 +111,9 @@ def conclusion(comparison: Comparison) -> list[str]:
     causes = {cause for report in reports.values() for cause in report.causes}
     lines = [f"{cause}: {meaning}" for cause, meaning in MEANINGS.items() if cause in causes]
     if comparison.ok:
-        return [
-            "Every difference is explained."
-            if causes
-            else "No prediction differs, and every check passed.",
-            *lines,
-        ]
+        if causes:
+            return ["Every difference is explained.", *lines]
+        return ["No prediction differs, and every check passed."]
     for name, report in reports.items():
         details = report.differences.query("cause == 'unexplained'")["detail"].tolist()
         lines += [

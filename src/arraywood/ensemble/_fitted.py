@@ -7,14 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array, Matrix
-from arraywood._cart import (
-    RowSampler,
-    Target,
-    Trees,
-    decision_paths,
-    leaves,
-    mean_predictions,
-)
+from arraywood._cart import RowSampler, Target, Trees, decision_paths, leaves, mean_predictions
 from arraywood._conversion import preferred_sparse_type
 from arraywood._inputs.features import set_encoding
 from arraywood._sklearn_private import set_bootstrap_state
@@ -103,7 +96,7 @@ class FittedForest(TreeBased):
         Raises
         ------
         ValueError
-            For date columns; and for levels, before scikit-learn 1.10 or above 255 in a column.
+            For date columns; and for levels, before scikit-learn 1.10 or above 254 in a column.
         """
         self._fitted()
         twin = twin_with_columns(self)
@@ -201,7 +194,8 @@ class FittedForest(TreeBased):
         parameters = {name: getattr(self, name) for name in self.estimator_params}
         parameters["random_state"] = int(self._seeds[index])
         tree = self._tree_class(**parameters)
-        names, classes = getattr(self, "feature_names_in_", None), self._class_lists()
+        names = getattr(self, "feature_names_in_", None)
+        classes = self._class_lists()
         membership = Membership(names, classes, self._features[index] if self._features else None)
         trees = self._model.trees.select(index, index + 1)
         tree._model = TreeModel(trees, self._model.best_first, membership)

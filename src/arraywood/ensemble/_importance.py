@@ -54,7 +54,8 @@ def permutation_losses(
             continue
         loss = np.zeros(X.shape[1])
         for feature, readers in _readers(tree, leaf):
-            donors, moved = generator.permutation(rows)[readers], leaf.copy()
+            donors = generator.permutation(rows)[readers]
+            moved = leaf.copy()
             moved[readers] = leaves(tree, _with_column_from(X, feature, rows[readers], donors))[0]
             loss[feature] = unshuffled - score(moved)
         losses.append(loss)
@@ -76,7 +77,8 @@ def _evened(weight: Array, labels: Array) -> Array:
 def _brier_score(tree: Trees, labels: Array, weight: Array) -> Score:
     """Return minus the Brier score, for (outputs, n) labels and (n,) weights."""
     shares = tree.values.predictions(np.arange(tree.n_nodes))
-    outputs, share_of_weight = output_slices(tree.values.widths), weight / weight.sum()
+    outputs = output_slices(tree.values.widths)
+    share_of_weight = weight / weight.sum()
     squares = [(shares[classes] ** 2).sum(axis=0) for classes in outputs]
 
     def score(leaf: Array) -> float:
@@ -110,7 +112,9 @@ class _ClassReader(ClassifierMixin, BaseEstimator):
     """One output of a tree, for scikit-learn's scorers. Its input is the leaves themselves."""
 
     def __init__(self, shares: Array, predicted: Array) -> None:
-        self.shares, self.predicted, self.classes_ = shares, predicted, np.arange(len(shares))
+        self.shares = shares
+        self.predicted = predicted
+        self.classes_ = np.arange(len(shares))
 
     def predict(self, leaf: Array) -> Array:
         return self.predicted[leaf]

@@ -99,7 +99,8 @@ def _lie_among_targets(tree: Trees, leaf: Array, y: Array) -> bool:
     """Whether the mean or median of each of (n,) leaves lies among its (outputs, n) targets."""
     order = leaf.argsort()
     starts = run_bounds(leaf.take(order))[:-1]
-    value, y = tree.values.predictions(leaf.take(order.take(starts))), y.take(order, axis=1)
+    value = tree.values.predictions(leaf.take(order.take(starts)))
+    y = y.take(order, axis=1)
     lowest, highest = (extreme.reduceat(y, starts, axis=1) for extreme in (np.minimum, np.maximum))
     slack = 1e-9 * (highest - lowest)
     return bool(((lowest - slack <= value) & (value <= highest + slack)).all())

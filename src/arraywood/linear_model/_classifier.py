@@ -209,8 +209,10 @@ class LogisticRegression(CallbackSupportMixin, FittedLogistic):
         solution = _solving.solve(self, problem, start, run)
         self.__dict__.update(coefficients(solution.W))
         self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
-        self.solver_, self.separable_ = solution.method, solution.separating is not None
-        self._term_means, self._total_weight = problem.term_means(), problem.total_weight
+        self.solver_ = solution.method
+        self.separable_ = solution.separating is not None
+        self._term_means = problem.term_means()
+        self._total_weight = problem.total_weight
         self.__dict__.pop("loss_curve_", None)
         if solution.losses is not None:
             self.loss_curve_ = solution.losses

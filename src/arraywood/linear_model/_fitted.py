@@ -116,7 +116,8 @@ class FittedLogistic(ClassifierMixin, Estimator):
                 "Shapley values need the means of the training rows, which this model did not "
                 "keep. Fit it again; method='path' measures from zero instead."
             )
-        values, coef = prediction_terms(self, X), dense(self.coef_).astype(np.float64)
+        values = prediction_terms(self, X)
+        coef = dense(self.coef_).astype(np.float64)
         means = np.zeros(coef.shape[1]) if self._term_means is None else self._term_means
         sizes = np.ones(len(means), np.intp) if self._terms is None else self._terms.sizes
         # For each score, a (terms, features) matrix that adds up each column's terms.

@@ -56,7 +56,8 @@ def setting(estimator: Any, name: str) -> Any:
 
 def penalty_of(estimator: Any) -> Penalty:
     """Return the penalty that an estimator's parameters ask for."""
-    name, C = getattr(estimator, "penalty", "deprecated"), float(setting(estimator, "C"))
+    name = getattr(estimator, "penalty", "deprecated")
+    C = float(setting(estimator, "C"))
     ratio = {"l1": 1.0, "l2": 0.0}.get(name, estimator.l1_ratio or 0.0)
     strength = 0.0 if name is None else float(getattr(estimator, "alpha", 1)) if C == 1 else 1 / C
     penalises_intercept = estimator.solver == "liblinear" and estimator.fit_intercept

@@ -43,7 +43,8 @@ def coefficient_table(model: Any, X: Any, y: Any, sample_weight: Any, alpha: flo
         )
 
     problem = pose(X, labels, weight, penalty, has_intercept=bool(model.fit_intercept))
-    objective, W = problem.objective, problem.design.from_user(coef, model.intercept_)
+    objective = problem.objective
+    W = problem.design.from_user(coef, model.intercept_)
     terms = term_names(model) + ["intercept"] * bool(model.fit_intercept)
     if len(dependent := dependent_columns(objective, 1e-9)):
         raise ValueError(

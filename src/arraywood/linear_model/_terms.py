@@ -47,7 +47,8 @@ class Terms(NamedTuple):
 
         A level without a term, such as one that fit never saw, has zeros.
         """
-        has_levels, bounds = model.is_categorical_, bounds_of(self.sizes)
+        has_levels = model.is_categorical_
+        bounds = bounds_of(self.sizes)
         missing_code = [0 if each is None else len(each) for each in model.categories_]
         place = np.where(np.isnan(codes), missing_code, codes * has_levels) - self.has_reference
         row, feature = ((place >= 0) & (place < self.sizes)).nonzero()

@@ -27,12 +27,16 @@ _MOST_FAULTS = 5
 
 def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
     """Audit a fitted tree or forest. A lone tree's sample favours the paths of (n,) test rows."""
-    all_trees, is_forest = model._model.trees, hasattr(model, "n_estimators")
-    n_trees, evidence, n_searched = all_trees.n_trees, Evidence(), 0
+    all_trees = model._model.trees
+    is_forest = hasattr(model, "n_estimators")
+    n_trees = all_trees.n_trees
+    evidence = Evidence()
+    n_searched = 0
     seeds = model._seeds.tolist() if is_forest else [model.random_state]
     if is_forest and n_trees != model.n_estimators:
         evidence.faults.append(f"The forest has {n_trees} trees, not {model.n_estimators}.")
-    generator, cells_left = np.random.default_rng(0), _CELLS
+    generator = np.random.default_rng(0)
+    cells_left = _CELLS
     for index, seed in enumerate(seeds):
         tree = _Tree(model, data, index, seed)
         fault = tree.count_fault()
@@ -41,7 +45,8 @@ def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
             if fault or cells_left < 0:
                 break
             fault, n_cells = tree.search(node, generator)
-            cells_left, n_searched = cells_left - n_cells, n_searched + 1
+            cells_left = cells_left - n_cells
+            n_searched = n_searched + 1
         if fault:
             number = model._model.node_numbers[all_trees.offsets[index] + fault[0]]
             evidence.faults.append(f"Node {number}{f' of tree {index}' * is_forest} {fault[1]}.")
@@ -62,7 +67,8 @@ class _Tree:
         self._tree: Trees = model._model.trees.select(index, index + 1)
         weight = tree_weights(model, data, seed)
         self._rows = weight.nonzero()[0]
-        self._weight, self._y = weight[self._rows], data.target[:, self._rows]
+        self._weight = weight[self._rows]
+        self._y = data.target[:, self._rows]
         self._leaf = leaves(self._tree, data.train[self._rows])[0]
 
     def count_fault(self) -> tuple[int, str] | None:
@@ -116,7 +122,8 @@ class _Tree:
         drawn = self._drawn_features(node, seed)
         searched = generator.permutation(drawn[self._is_searchable[drawn]])
         searched = searched[: max(1, _NODE_CELLS // len(rows.weight))]
-        X, own_cost = self._data.train[self._rows[inside]], rows.cost()
+        X = self._data.train[self._rows[inside]]
+        own_cost = rows.cost()
         best = rows.best_cost(self._keys(rows, dense(X[:, searched]), searched, seed))
         # The engines round weights and targets to fixed point.
         slack = 1e-7 * own_cost + 1e-12 * rows.has_classes * rows.weight.sum()
@@ -127,12 +134,11 @@ class _Tree:
             is_wrong = best < np.inf and (
                 gain > model.min_impurity_decrease or not model.min_impurity_decrease
             )
-            return (
-                node,
-                "is an impure leaf, and no setting keeps it from splitting",
-            ) if is_wrong else None, n_cells
+            fault = node, "is an impure leaf, and no setting keeps it from splitting"
+            return fault if is_wrong else None, n_cells
         feature = tree.feature[node]
-        x, name = dense(X[:, [feature]])[:, 0], feature_names(model)[feature]
+        x = dense(X[:, [feature]])[:, 0]
+        name = feature_names(model)[feature]
         cost = rows.split_cost(~tree.sends_right(np.full(len(x), node), x))
         if best < cost - slack:
             impurities = cost / rows.weight.sum(), best / rows.weight.sum()
@@ -153,7 +159,8 @@ class _Tree:
     @cached_property
     def _is_searchable(self) -> Array:
         """Flag the (features,) whose candidates depend on nothing but the node's rows and seed."""
-        model, flags = self._model, np.ones(self._model.n_features_in_, dtype=bool)
+        model = self._model
+        flags = np.ones(self._model.n_features_in_, dtype=bool)
         if model.monotonic_cst is not None:
             flags &= np.asarray(model.monotonic_cst) == 0
         for feature, levels in enumerate(model.categories_ or []):
@@ -180,7 +187,9 @@ class _Tree:
 
     def _inside(self, node: int) -> tuple[Array, Array]:
         """Flag the (rows,) that pass a node, and return its (1,) seed."""
-        tree, is_below, sides = self._tree, np.zeros(self._tree.n_nodes, dtype=bool), []
+        tree = self._tree
+        is_below = np.zeros(self._tree.n_nodes, dtype=bool)
+        sides = []
         below = np.array([node])
         while len(below):
             is_below[below] = True
@@ -211,11 +220,9 @@ class _Tree:
         """Return the keys of the candidates in a node's (n, k) values of (k,) features."""
         if self._model._cuts_at_random:
             cut_seed = draws.cut_seeds(seed, features)
-            share, low, high = (
-                draws.uniform(cut_seed, draws.CUT_PLACE),
-                np.fmin.reduce(x),
-                np.fmax.reduce(x),
-            )
+            share = draws.uniform(cut_seed, draws.CUT_PLACE)
+            low = np.fmin.reduce(x)
+            high = np.fmax.reduce(x)
             threshold = low * (1 - share) + high * share
             threshold = np.where((low <= threshold) & (threshold < high), threshold, low)
             missing_right = (low == high) | (draws.uniform(cut_seed, draws.CUT_MISSING_SIDE) >= 0.5)

@@ -62,13 +62,16 @@ def cross_check(
     with warnings.catch_warnings():
         # What the fits would warn of, such as stopping short, is what the report is for.
         warnings.simplefilter("ignore")
-        ours, evidence, no_twin = our_side(estimator, raw), Evidence(), None
+        ours = our_side(estimator, raw)
+        evidence = Evidence()
+        no_twin = None
         try:
             theirs = their_side(ours, reference, raw)
         except _twins.NoTwinError as error:
             if reference is not None:
                 raise
-            theirs, no_twin = None, f"scikit-learn has no such model. {error}"
+            theirs = None
+            no_twin = f"scikit-learn has no such model. {error}"
         our_rows = their_rows = ours.data.predict(ours.model)
         settings: dict[str, Any] = {}
         rows, gap = np.empty(0, dtype=np.intp), np.nan

@@ -71,4 +71,6 @@ def prediction_faults(model: Any, data: Data) -> list[str]:
             total[classes.start + choice, np.arange(len(leaf))] += 1
     expected = [data.on_unit_scale(total.T / trees.n_trees)]
     faults = data.outcome_faults(model, expected, "its leaves", 1e-9)
-    return faults + [_sampling.CONTRADICTION] * (not data.predicts_its_best(model).all())
+    if not data.predicts_its_best(model).all():
+        faults.append(_sampling.CONTRADICTION)
+    return faults

@@ -49,7 +49,9 @@ def count_fault(
         tree.add_up(total)
         return total
 
-    values, n_rows, total = tree.values, totals(np.ones(len(leaf))), totals(weight)
+    values = tree.values
+    n_rows = totals(np.ones(len(leaf)))
+    total = totals(weight)
     if (is_wrong := n_rows != tree.n_rows).any():
         node = int(is_wrong.argmax())
         return (

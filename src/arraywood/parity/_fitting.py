@@ -43,11 +43,10 @@ class Fitted:
         for ours, theirs in (self.data.train, other.data.train), (self.data.test, other.data.test):
             if ours.shape != theirs.shape or sparse.issparse(ours) != sparse.issparse(theirs):
                 return False
-            if (
-                (ours != theirs).nnz
-                if sparse.issparse(ours)
-                else not np.array_equal(ours, theirs, True)
-            ):
+            if sparse.issparse(ours):
+                if (ours != theirs).nnz:
+                    return False
+            elif not np.array_equal(ours, theirs, equal_nan=True):
                 return False
         return True
 
@@ -58,7 +57,8 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     model, table = _prepare(whole, raw)
     _twins.their_class(model)
     # A generator among the parameters moves on during a fit.
-    on_numbers, seconds = clone(model), _timed_fit(model, table)
+    on_numbers = clone(model)
+    seconds = _timed_fit(model, table)
     if model.feature_kinds_ is None:
         return Fitted(whole, model, table, seconds)
     encoder = _encoding.encoder_of(model)

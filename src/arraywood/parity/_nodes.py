@@ -41,7 +41,9 @@ class Side:
 
     def __init__(self, model: Any, *, rounds: bool) -> None:
         tree = model.tree_
-        self.model, self._rounds, self._names = model, rounds, feature_names(model)
+        self.model = model
+        self._rounds = rounds
+        self._names = feature_names(model)
         self.left, self.right = tree.children_left, tree.children_right
         self.feature, self.value = tree.feature, tree.value
         if rounds:
@@ -88,7 +90,8 @@ class Side:
         """Describe a node."""
         if not self.splits(node):
             return "a leaf"
-        name, threshold = self._names[self.feature[node]], self.threshold[node]
+        name = self._names[self.feature[node]]
+        threshold = self.threshold[node]
         if self.splits_levels(node):
             return f"a set of levels of {name}"
         return f"{name} is not missing" if threshold == np.inf else f"{name} <= {threshold:.10g}"
@@ -98,7 +101,8 @@ class Side:
         direction = self.model.monotonic_cst
         if direction is None or not np.asarray(direction)[self.feature[node]]:
             return False
-        share, own = self.value[:, 0, 0], [self.left[node], self.right[node]]
+        share = self.value[:, 0, 0]
+        own = [self.left[node], self.right[node]]
         limits = [share[own[::-1]]]
         while len(above := ((self.left == node) | (self.right == node)).nonzero()[0]):
             node = above[0]
@@ -149,7 +153,8 @@ class Judge:
         """Return the largest value on the left of a split, and the smallest on its right."""
         x = self.train(rows, feature)
         present = ~np.isnan(x)
-        low, high = x[goes_left & present], x[~goes_left & present]
+        low = x[goes_left & present]
+        high = x[~goes_left & present]
         return float(low.max(initial=-np.inf)), float(high.min(initial=np.inf))
 
 

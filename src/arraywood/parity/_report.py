@@ -89,7 +89,8 @@ class ParityReport:
         else:
             what = "a predicted number" if is_regressor(self.estimator) else "a probability"
             lines.append(f"The largest gap in {what} is {self.largest_gap:.3g}.")
-        lines += [f"Checked: {'; '.join(self.checks)}."] * bool(self.checks)
+        if self.checks:
+            lines.append(f"Checked: {'; '.join(self.checks)}.")
         for name, (ours, theirs) in self.settings.items():
             lines.append(f"Setting {name}: ours {ours!r}, reference {theirs!r}.")
         return lines + [f"Unexplained: {fault}" for fault in self.faults[:_SHOWN_ROWS]]
@@ -99,7 +100,7 @@ class ParityReport:
         is_explained = self.differences["cause"] != "unexplained"
         shown = self.differences.iloc[is_explained.argsort(kind="stable")].head(_SHOWN_ROWS)
         n_hidden = len(self.differences) - len(shown)
-        return shown, [f"... and {n_hidden:,} more in report.differences."] * bool(n_hidden)
+        return shown, [f"... and {n_hidden:,} more in report.differences."] if n_hidden else []
 
     def __repr__(self) -> str:
         shown, rest = self._shown()

@@ -37,7 +37,8 @@ class Spread(NamedTuple):
 
 def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     """Put the differing rows down to sampling if ours is no further away than another seed."""
-    evidence, rows = Evidence(), data.differing_rows(ours, theirs).tolist()
+    evidence = Evidence()
+    rows = data.differing_rows(ours, theirs).tolist()
     if other_rule := _other_rule(ours, data):
         # No spread over seeds covers that, so the audit is all the evidence.
         verdict = Verdict("sampling", f"The draws differ, and so does {other_rule}.")
@@ -59,7 +60,8 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     rounded_gap = _gaps_in_float32(ours, theirs, data) if is_far.any() else gap
     is_too_far = is_far & (rounded_gap > largest_gap)
     too_far = f"A prediction differs by {gap.max():.2f} of its range, more than sampling can cause."
-    evidence.faults += [too_far] * bool(is_too_far.any())
+    if is_too_far.any():
+        evidence.faults.append(too_far)
     is_consistent = data.predicts_its_best(ours) & data.predicts_its_best(theirs)
     for row in rows:
         evidence.verdicts[row] = verdict
@@ -94,7 +96,8 @@ def _spread(ours: Any, theirs: Any, data: Data) -> Spread:
             parts += replace(data, X_test=data.X_train).outcomes(model)
         return np.concatenate([part.ravel() for part in parts])
 
-    mine, seeds = probabilities(ours), [probabilities(theirs)]
+    mine = probabilities(ours)
+    seeds = [probabilities(theirs)]
     for n_seeds in _SEED_COUNTS:
         while len(seeds) < n_seeds:
             another = their_class(ours)(**theirs.get_params())

@@ -66,7 +66,8 @@ class Rows:
     def best_cost(self, keys: Array) -> float:
         """Return the cost of the best allowed cut in (n, columns) keys, or infinity."""
         order = keys.argsort(axis=0)
-        ordered, weight = np.take_along_axis(keys, order, axis=0), self.weight[order]
+        ordered = np.take_along_axis(keys, order, axis=0)
+        weight = self.weight[order]
         left, right = _both_sides(weight)
         n_left = np.arange(1, len(keys))[:, None]
         allowed = (ordered[1:] > ordered[:-1]) & (np.minimum(left, right) >= self.min_weight)
@@ -109,7 +110,8 @@ class Rows:
         `is_binary` says that the whole target has at most two classes.
         """
         _, level, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-        y, is_plain = self.y[0], len(self.y) == 1 and self.criterion != "absolute_error"
+        y = self.y[0]
+        is_plain = len(self.y) == 1 and self.criterion != "absolute_error"
         if not is_plain or not is_binary:
             return (level[:, None] == np.argsort(-sizes)[:_LONE_LEVELS]) * 1.0
         share = (y - y.min()) / (np.ptp(y) or 1)

@@ -14,7 +14,8 @@ from arraywood.parity._walk import Parting, partings
 def explain(our_model: Any, their_model: Any, data: Data) -> Evidence:
     """Give each row with other probabilities or labels the verdict of the node where it parts."""
     ours, theirs = Side(our_model, rounds=False), Side(their_model, rounds=True)
-    judge, rows = Judge(data, our_model), data.differing_rows(our_model, their_model)
+    judge = Judge(data, our_model)
+    rows = data.differing_rows(our_model, their_model)
     rows = np.union1d(rows, (data.gaps(our_model, their_model) > 1e-9).nonzero()[0])
     found = list(partings(ours, theirs, judge, rows))
     stops = _Stops(ours, theirs, judge, found)
@@ -44,7 +45,8 @@ class _Stops:
 
     def judge(self, parting: Parting) -> Verdict:
         """Return the verdict on one such node."""
-        model, (side, node) = self._ours.model, self._longer(parting)
+        model = self._ours.model
+        side, node = self._longer(parting)
         who = "ours" if side is self._ours else "scikit-learn"
         fact = f"At node {parting.ours} only {who} splits, on {side.rule(node)}"
         if (

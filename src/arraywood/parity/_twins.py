@@ -78,12 +78,14 @@ def set_level_columns(twin: Any, estimator: Any) -> None:
 
 def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
     """Return ``{parameter: (ours, theirs)}`` where two estimators differ."""
-    ours, theirs = estimator.get_params(), MATCHING | reference.get_params()
+    ours = estimator.get_params()
+    theirs = MATCHING | reference.get_params()
     ours.pop("categorical_features", None)
     if max(map(np.size, estimator.categories_ or [0])) <= FEW_LEVELS:
         ours.pop("categorical_split", None)
     if isinstance(estimator, LogisticRegression):
-        ours, theirs = in_our_terms(estimator), theirs | in_our_terms(reference)
+        ours = in_our_terms(estimator)
+        theirs = theirs | in_our_terms(reference)
         if ours["solver"] == "auto" and theirs["solver"] == their_solver(estimator):
             del ours["solver"]
     shared = (name for name in ours if name in theirs)

@@ -90,7 +90,8 @@ class TreeBased(MultiOutputMixin, Estimator):
             `predict`. With several outputs a classifier gives lists, and a regressor one more axis.
         """
         check_method(method)
-        X, explain = self._checked(X), shapley_values if method == "shapley" else path_contributions
+        X = self._checked(X)
+        explain = shapley_values if method == "shapley" else path_contributions
         return Contributions(*map(self._by_output, explain(self._model.trees, X)))
 
     def to_onnx(self) -> Any:

@@ -60,7 +60,9 @@ class Condition:
         n_hidden = len(self.levels) - n_listed
         listed = self.levels if n_hidden <= 1 else self.levels[:n_listed]
         cut = [s if len(s) <= _LONGEST_LEVEL else s[: _LONGEST_LEVEL - 3] + "..." for s in listed]
-        return replace(self, levels=(*cut, *[f"... {n_hidden:,} more"] * (n_hidden > 1)))
+        if n_hidden > 1:
+            cut.append(f"... {n_hidden:,} more")
+        return replace(self, levels=tuple(cut))
 
     @property
     def has_alternative(self) -> bool:

@@ -54,7 +54,8 @@ def export_text(
             f"spacing must be at least 1 and decimals 0, not {spacing} and {decimals}."
         )
     tree = named_tree(decision_tree, feature_names, class_names, "feature_{}")
-    trees, last_depth = tree.trees, None if max_depth is None else max_depth + 1
+    trees = tree.trees
+    last_depth = None if max_depth is None else max_depth + 1
     height = np.ones(trees.n_nodes, dtype=np.intp)
     for splits in reversed(trees.splits_by_depth):
         height[splits] += np.maximum(height[trees.left[splits]], height[trees.left[splits] + 1])
@@ -82,7 +83,9 @@ def export_text(
             f"{tree.columns[trees.feature[parent]]} {sign} {trees.threshold[parent]:.{decimals}f}"
         )
 
-    indent, branch, lines = "|" + " " * spacing, "|" + "-" * spacing, []
+    indent = "|" + " " * spacing
+    branch = "|" + "-" * spacing
+    lines = []
     for node, parent, depth in tree.walk(last_depth):
         if parent >= 0:
             lines.append(f"{indent * (depth - 1)}{branch} {condition_text(parent, node)}\n")

@@ -85,17 +85,19 @@ def export_graphviz(
     )
 
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
-    style, font = (
-        f', style="{styles}", color="black"' * bool(styles),
-        f'fontname="{_quoted(fontname)}"',
-    )
+    style = f', style="{styles}", color="black"' * bool(styles)
+    font = f'fontname="{_quoted(fontname)}"'
     lines = ["digraph Tree {", f"node [shape=box{style}, {font}] ;"]
-    lines += ["graph [ranksep=equally, splines=polyline] ;"] * leaves_parallel
-    lines += [f"edge [{font}] ;"] + ["rankdir=LR ;"] * rotate
+    if leaves_parallel:
+        lines.append("graph [ranksep=equally, splines=polyline] ;")
+    lines.append(f"edge [{font}] ;")
+    if rotate:
+        lines.append("rankdir=LR ;")
     ranks: dict[float, list[str]] = {}
     last_depth = None if max_depth is None else max_depth + 1
     for node, parent, depth in tree.walk(last_depth):
-        number, is_hidden = tree.numbers[node], depth == last_depth
+        number = tree.numbers[node]
+        is_hidden = depth == last_depth
         text = '"(...)"' if is_hidden else boxes.label(node)
         fill = f', fillcolor="{"#C0C0C0" if is_hidden else boxes.colour(node)}"' if filled else ""
         lines.append(f"{number} [label={text}{fill}] ;")
@@ -151,7 +153,7 @@ class _Boxes:
         """Return a node's label, with its quotes or brackets."""
         tree, trees = self.tree, self.tree.trees
         is_labelled = self.labelled == "all" or (self.labelled == "root" and node == 0)
-        lines = [f"{'node ' * is_labelled}#{tree.numbers[node]}"] * self.node_ids
+        lines = [f"{'node ' * is_labelled}#{tree.numbers[node]}"] if self.node_ids else []
         if trees.is_split[node] and tree.is_numeric(node):
             threshold = round(trees.threshold[node], self.precision)
             lines.append(f"{tree.columns[trees.feature[node]]} <= {threshold}")
@@ -167,17 +169,13 @@ class _Boxes:
             "class": tree.label(node) if self.has_class_line and tree.classes else None,
         }
         for name, figure in figures.items():
-            lines += (
-                [] if figure is None else (f"{name} = " * is_labelled + str(figure)).split("\n")
-            )
+            if figure is not None:
+                lines += (f"{name} = {figure}" if is_labelled else str(figure)).split("\n")
         if not self.is_html:
             return '"' + "\\n".join(map(_quoted, lines)) + '"'
         text = "<br/>".join(html.escape(line, quote=False) for line in lines)
-        return (
-            "<"
-            + re.sub(r"\b([xy])\[(\d+)\]", r"\1<SUB>\2</SUB>", text).replace("&lt;=", "&le;")
-            + ">"
-        )
+        text = re.sub(r"\b([xy])\[(\d+)\]", r"\1<SUB>\2</SUB>", text)
+        return f"<{text.replace('&lt;=', '&le;')}>"
 
     def _value_text(self, node: int) -> str:
         values = [output[:, node] for output in self.tree.outputs]

@@ -167,6 +167,6 @@ class LoneTree(TreeBased):
         Raises
         ------
         ValueError
-            For date columns; and for levels, before scikit-learn 1.10 or above 255 in a column.
+            For date columns; and for levels, before scikit-learn 1.10 or above 254 in a column.
         """
         return tree_twin(self)

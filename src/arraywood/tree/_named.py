@@ -31,11 +31,9 @@ class NamedTree:
                 f"{type(model).__name__}. For a forest, pass one of its estimators_."
             )
         fitted = model._fitted()
-        self.trees, self.numbers, self.values = (
-            fitted.trees,
-            fitted.node_numbers,
-            fitted.trees.values,
-        )
+        self.trees = fitted.trees
+        self.numbers = fitted.node_numbers
+        self.values = fitted.trees.values
         self._categories, self._kinds = model.categories_, model.feature_kinds_
         self._decimals = decimals
         self._has_mixed_levels = [
@@ -102,8 +100,10 @@ class NamedTree:
 
     def condition(self, parent: int, child: int) -> Condition:
         """Return what a row must satisfy to go from `parent` to `child`."""
-        trees, is_left = self.trees, bool(child == self.trees.left[parent])
-        feature, threshold = trees.feature[parent], float(trees.threshold[parent])
+        trees = self.trees
+        is_left = bool(child == self.trees.left[parent])
+        feature = trees.feature[parent]
+        threshold = float(trees.threshold[parent])
         condition = Condition(
             self.columns[feature],
             takes_missing=bool(trees.missing_left[parent]) == is_left,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 from arraywood._sklearn_private import Interval, RealNotInt, StrOptions
 
-Estimator = TypeVar("Estimator", bound=type)
+Class = TypeVar("Class", bound=type)
 
 
 class Parameter(NamedTuple):
@@ -102,7 +102,7 @@ TREE_PARAMETERS = {
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def with_parameters(public_module: str | None = None) -> Callable[[Estimator], Estimator]:
+def with_parameters(public_module: str | None = None) -> Callable[[Class], Class]:
     """Make a class's annotated attributes, and those of its bases, its parameters.
 
     A public estimator also gets their constraints, from its ``_parameters`` tables. Its docstring

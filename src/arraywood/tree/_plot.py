@@ -164,7 +164,8 @@ def _lay_out(
         outline = [(-box.width / 2, box.width / 2)]
         if not box.is_end:
             left = int(tree.trees.left[box.node])
-            first, second = outlines.pop(left), outlines.pop(left + 1)
+            first = outlines.pop(left)
+            second = outlines.pop(left + 1)
             half = (max(a[1] - b[0] for a, b in zip(first, second, strict=False)) + _GAP_ACROSS) / 2
             boxes[left].x, boxes[left + 1].x = -half, half
             for depth in range(max(len(first), len(second))):
@@ -209,9 +210,11 @@ def _draw(
     ax.set_axis_off()
     room = ax.get_window_extent().size * 72 / ax.figure.dpi
     size = style.fontsize or _FONT_SIZE * min(room[0] / width, room[1] / height, 1.5)
-    by_node, colours = {box.node: box for box in boxes}, style.colours
+    by_node = {box.node: box for box in boxes}
+    colours = style.colours
     for box in boxes:
-        left, shares = box.x - box.width / 2, tree.outputs[0][:, box.node]
+        left = box.x - box.width / 2
+        shares = tree.outputs[0][:, box.node]
         if not tree.classes:
             # The bar is as long as the value is high.
             shares = (shares - tree.outputs[0].min()) / (np.ptp(tree.outputs[0]) or 1)

@@ -110,9 +110,8 @@ class PredictsNumbers(RegressorMixin, PartialDependenceHook, TreeBased):
 
     def _read_target(self, y: Array, n_rows: int) -> tuple[Target, list[Array] | None]:
         criterion = SYNONYMS.get(self.criterion, self.criterion)
-        return Numbers(
-            numeric_targets(y, n_rows, are_counts=criterion == "poisson"), criterion
-        ), None
+        numbers = numeric_targets(y, n_rows, are_counts=criterion == "poisson")
+        return Numbers(numbers, criterion), None
 
     def _set_outputs(self, n_outputs: int, classes: list[Array] | None) -> None:
         self.n_outputs_ = n_outputs

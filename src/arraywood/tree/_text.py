@@ -89,7 +89,8 @@ def tree_rules(
         del on_path[depth:]
         merged = dict(on_path[-1]) if on_path else {}
         if parent >= 0:
-            feature, condition = tree.trees.feature[parent], tree.condition(parent, node)
+            feature = tree.trees.feature[parent]
+            condition = tree.condition(parent, node)
             merged[feature] = (
                 merged[feature].narrowed(condition) if feature in merged else condition
             )

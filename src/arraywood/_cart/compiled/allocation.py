@@ -39,8 +39,10 @@ def _has_both_orders(columns: Columns) -> bool:
 
 def grower_for(columns: Columns, target: Target, weights: Array, rules: Rules) -> state.Grower:
     """Return the state before the first of the trees with these (trees, rows) weights."""
-    fit, n_samples = _fit(columns, target, weights, rules), np.count_nonzero(weights, axis=1).max()
-    width, n_slots = max(2, int(fit["n_classes"][0])), rules.max_features
+    fit = _fit(columns, target, weights, rules)
+    n_samples = np.count_nonzero(weights, axis=1).max()
+    width = max(2, int(fit["n_classes"][0]))
+    n_slots = rules.max_features
     if rules.guarded is not None:
         n_slots = max(n_slots, int(np.count_nonzero(rules.guarded)))
     varying = (columns.n_distinct > 1).nonzero()[0]
@@ -126,7 +128,8 @@ def _fit(columns: Columns, target: Target, weights: Array, rules: Rules) -> Arra
 
 
 def _dense(columns: RowMajorColumns) -> Any:
-    table, dtypes = columns.table, (np.uint8, np.uint16, np.uint32)
+    table = columns.table
+    dtypes = (np.uint8, np.uint16, np.uint32)
     small, medium, large = (_own(table if table.dtype == each else [], each) for each in dtypes)
     # A feature that is constant in all rows is so from before the first sample.
     constant_from = np.where(columns.n_distinct > 1, 0, -1).astype(np.int64)
@@ -160,7 +163,8 @@ def _work(weights: Array, n_samples: int, n_features: int, n_slots: int, width: 
 
 
 def _estimates(n_slots: int, width: int) -> state.Estimates:
-    width, n_buckets = min(width, tuning.MOST_BUCKETED_CLASSES), tuning.MOST_BUCKETS + 4
+    width = min(width, tuning.MOST_BUCKETED_CLASSES)
+    n_buckets = tuning.MOST_BUCKETS + 4
     arrays = _empty("q", width * n_buckets) + _empty("qidddd", n_buckets)
     arrays += _empty("ffi", 2 * MOST_PAIRED) + _empty("f", 2 * min(tuning.KEPT_RANKS, 64 * n_slots))
     return state.Estimates(*arrays, *_empty("dqqqqqq", n_slots), *_empty("q", 2 * width * n_slots))

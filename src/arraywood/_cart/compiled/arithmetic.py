@@ -7,14 +7,7 @@ import numpy as np
 from arraywood._arrays import Array
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.state import LOW_16, ROW_SHIFT, Record, Work
-from arraywood._cart.compiled.vectors import (
-    filled,
-    first_lanes,
-    load,
-    store,
-    sum_lanes,
-    where,
-)
+from arraywood._cart.compiled.vectors import filled, first_lanes, load, store, sum_lanes, where
 from arraywood._cart.rules.fixed_point import SUM_BITS
 from arraywood._cart.targets.logarithm import LN_2, ROOT_2, log1p_near_zero
 
@@ -56,15 +49,19 @@ def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
             totals = totals + weights
         node.weight = sum_lanes(totals)
         return
-    given, first_row, largest = work.gain, fit.tree * fit.n_rows, 0.0
+    given = work.gain
+    first_row = fit.tree * fit.n_rows
+    largest = 0.0
     for i in range(size):
         given[i] = work.row_weight[first_row + (samples[start + i] >> ROW_SHIFT)]
         largest = max(largest, given[i])
     if not fit.is_whole:
         node.weight_exponent = exponent_for(largest, size)
-    (factor, other_factor), lightest = two_factors(node.weight_exponent), 2**62
+    factor, other_factor = two_factors(node.weight_exponent)
+    lightest = 2**62
     for i in range(size):
         weight[i] = max(np.int64(np.rint(given[i] * factor * other_factor)), 1)
-        total, lightest = total + weight[i], min(lightest, weight[i])
+        total = total + weight[i]
+        lightest = min(lightest, weight[i])
     store(weight, size, 0)
     node.weight, node.lightest = total, lightest

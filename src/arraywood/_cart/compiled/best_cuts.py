@@ -32,7 +32,8 @@ def search_features(grower: Grower, n_drawn: int) -> None:
     uses_buckets = node.size >= fit.bucketed_node and node.width <= MOST_BUCKETED_CLASSES
 
     for slot in range(n_drawn):
-        feature, estimates.promise[slot] = work.feature[slot], NO_GAIN
+        feature = work.feature[slot]
+        estimates.promise[slot] = NO_GAIN
         if work.turn[slot] > node.settled_turn or is_known_constant(grower, feature):
             continue
         rank = tail(work.rank, slot * node.rank_stride)
@@ -75,9 +76,12 @@ def search_features(grower: Grower, n_drawn: int) -> None:
 
 def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:
     """See `search.mark_sides`."""
-    rank, missing_rank = ranks_at(grower, slot), grower.shape.missing_rank[record.feature]
-    moved_rank, missing_lanes = missing_rank if record.missing_left else -1, 0
-    low, high = filled(np.int32(0)), filled(np.int32(ABOVE_ALL_RANKS))
+    rank = ranks_at(grower, slot)
+    missing_rank = grower.shape.missing_rank[record.feature]
+    moved_rank = missing_rank if record.missing_left else -1
+    missing_lanes = 0
+    low = filled(np.int32(0))
+    high = filled(np.int32(ABOVE_ALL_RANKS))
     for first in range(0, grower.node.size, 16):
         ranks = load(rank, first)
         low = where((ranks <= cut) & (ranks > low), ranks, low)

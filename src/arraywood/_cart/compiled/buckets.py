@@ -24,14 +24,17 @@ def estimate_buckets(grower: Grower, slot: int, rank: Array, lowest: int, highes
     The samples' ranks run from `lowest` to `highest`.
     """
     fit, node, work, buckets = grower.fit, grower.node, grower.work, grower.room
-    size, n_missing, missing_rank = node.size, 0, grower.shape.missing_rank[work.feature[slot]]
+    size = node.size
+    n_missing = 0
+    missing_rank = grower.shape.missing_rank[work.feature[slot]]
     buckets.lowest[slot], buckets.highest[slot] = lowest, highest
     if highest == missing_rank:
         highest = lowest
         for i in range(size):
             n_missing += rank[i] == missing_rank
             highest = max(highest, rank[i] if rank[i] != missing_rank else lowest)
-    shift, n_wanted = 0, min(MOST_BUCKETS, int(fit.buckets_per_root * math.sqrt(size)))
+    shift = 0
+    n_wanted = min(MOST_BUCKETS, int(fit.buckets_per_root * math.sqrt(size)))
     while (highest - lowest) >> shift >= n_wanted:
         shift += 1
     # The lowest rank gets a bucket of its own, since in many columns it is most of the rows.
@@ -64,7 +67,8 @@ def keep_window(grower: Grower, slot: int, first: int, longest_gap: int) -> int:
     A window goes on over at most `longest_gap` buckets in a row that cannot win.
     """
     node, buckets = grower.node, grower.room
-    n_buckets, least_gain = node.n_buckets, node.best_gain - node.margin
+    n_buckets = node.n_buckets
+    least_gain = node.best_gain - node.margin
     while first < n_buckets and buckets.ceiling[first] < least_gain:
         first += 1
     if first == n_buckets:
@@ -110,7 +114,8 @@ def _allowed_cuts(grower: Grower, missing_left: int, n_missing: int) -> tuple[in
     first, last, n_buckets = 1, 0, node.n_buckets
     for cut in range(1, n_buckets + 1):
         weight = buckets.weight[cut] + missing_left * (node.weight - buckets.weight[n_buckets])
-        has_left, has_right = weight >= node.min_weight, node.weight - weight >= node.min_weight
+        has_left = weight >= node.min_weight
+        has_right = node.weight - weight >= node.min_weight
         if fit.min_samples_leaf > 1:
             n_left = buckets.rows[cut] + missing_left * n_missing
             has_left &= n_left >= fit.min_samples_leaf

@@ -12,12 +12,7 @@ from arraywood._cart.compiled.entropy import entropy_bucket_gains, estimate_entr
 from arraywood._cart.compiled.gini import estimate_gini, gini_bucket_gains
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.state import (
-    CLASS_SHIFT,
-    GINI,
-    LOW_16,
-    Grower,
-)
+from arraywood._cart.compiled.state import CLASS_SHIFT, GINI, LOW_16, Grower
 from arraywood._cart.compiled.tuning import FEW_CLASSES
 from arraywood._cart.compiled.vectors import (
     bits,
@@ -47,7 +42,8 @@ def class_of_row(grower: Grower, row: int) -> int:
 def sum_node(grower: Grower) -> bool:
     """Renumber the classes that are present, so that a deep node pays for only two or three."""
     fit, node, target, output = grower.fit, grower.node, grower.target, grower.output
-    samples, size = tail(grower.work.samples, node.start), node.size
+    samples = tail(grower.work.samples, node.start)
+    size = node.size
     label, weight, total, renumbered = target.label, target.weight, target.total, target.renumbered
     weigh_samples(fit, node, grower.work, weight)
     for first in range(0, size, 8):
@@ -172,13 +168,16 @@ def estimate_gains(grower: Grower, size: int) -> None:
 def sum_left(grower: Grower, rank: Array, cut: int, moved_rank: int) -> int:
     """See `target.sum_left`."""
     node, target, work = grower.node, grower.target, grower.work
-    n_left, total, left_weight = 0, filled(np.int64(0)), work.keys
+    n_left = 0
+    total = filled(np.int64(0))
+    left_weight = work.keys
     for first in range(0, node.size, 8):
         ranks = load_eight(rank, first)
         goes_left = ((ranks <= cut) | (ranks == moved_rank)) & first_lanes(node.size - first)
         weights = where(goes_left, load(target.weight, first), 0)
         store(left_weight, first, weights)
-        n_left, total = n_left + count_bits(bits(goes_left)), total + weights
+        n_left = n_left + count_bits(bits(goes_left))
+        total = total + weights
     _add_up_classes(target.label, left_weight, node.size, node.width, sum_lanes(total), work.left)
     return n_left
 
@@ -202,7 +201,10 @@ def sum_lanes_left(grower: Grower) -> Any:
 def count_buckets(grower: Grower, rank: Array, base: int, shift: int, n_buckets: int) -> None:
     """See `target.count_buckets`."""
     node, target, buckets = grower.node, grower.target, grower.room
-    sums, stride, label, weight = buckets.sums, n_buckets + 2, target.label, target.weight
+    sums = buckets.sums
+    stride = n_buckets + 2
+    label = target.label
+    weight = target.weight
     for cell in range(node.width * stride):
         sums[cell] = 0
     for i in range(node.size):

@@ -7,7 +7,8 @@ from arraywood._cart.compiled.jit import by_type
 from arraywood._cart.compiled.state import Dense, Grower, Sparse
 
 _MODULES = {Dense: dense, Sparse: sparse}
-_called, _inlined = by_type("columns", _MODULES), by_type("columns", _MODULES, forceinline=True)
+_called = by_type("columns", _MODULES)
+_inlined = by_type("columns", _MODULES, forceinline=True)
 
 
 @_called

@@ -43,7 +43,9 @@ def list_varying(grower: Grower) -> int:
 @small_kernel
 def is_known_constant(grower: Grower, feature: int) -> bool:
     """Whether the node, or one above it, has found that a feature is constant."""
-    columns, start, stop = grower.columns, grower.node.start, grower.node.start + grower.node.size
+    columns = grower.columns
+    start = grower.node.start
+    stop = grower.node.start + grower.node.size
     return bool((columns.constant_from[feature] <= start) & (stop <= columns.constant_to[feature]))
 
 
@@ -51,9 +53,12 @@ def is_known_constant(grower: Grower, feature: int) -> bool:
 def read_ranks(grower: Grower, feature: int, rank: Array) -> tuple[int, int]:
     """Write the samples' ranks in a feature, and return the lowest and the highest."""
     fit, columns, start, size = grower.fit, grower.columns, grower.node.start, grower.node.size
-    samples, first_cell, row_step = tail(grower.work.samples, start), feature, fit.n_features
+    samples = tail(grower.work.samples, start)
+    first_cell = feature
+    row_step = fit.n_features
     if size >= fit.column_node:
-        first_cell, row_step = (fit.n_features + feature) * fit.n_rows, 1
+        first_cell = (fit.n_features + feature) * fit.n_rows
+        row_step = 1
     if fit.rank_bytes == 1:
         _gather(tail(columns.ranks_8, first_cell), row_step, samples, size, rank)
     elif fit.rank_bytes == 2:
@@ -64,10 +69,12 @@ def read_ranks(grower: Grower, feature: int, rank: Array) -> tuple[int, int]:
     low = high = load(rank, 0)
     for first in range(16, size, 16):
         ranks = load(rank, first)
-        low, high = where(ranks < low, ranks, low), where(ranks > high, ranks, high)
+        low = where(ranks < low, ranks, low)
+        high = where(ranks > high, ranks, high)
     lowest, highest = int(np.int64(lowest_lane(low))), int(np.int64(highest_lane(high)))
     if lowest == highest:
-        columns.constant_from[feature], columns.constant_to[feature] = start, start + size
+        columns.constant_from[feature] = start
+        columns.constant_to[feature] = start + size
     return lowest, highest
 
 

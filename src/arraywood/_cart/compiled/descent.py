@@ -46,16 +46,16 @@ def descend(
     n_pure: int,
 ) -> None:
     """Fill the `Results`. A chunk of rows goes through all trees before the next one does."""
-    given, wanted = Forest(*forest_fields), Results(*(table_fields + outputs))
+    given = Forest(*forest_fields)
+    wanted = Results(*(table_fields + outputs))
     forest, results = pointers(given), pointers(wanted)
     walkers = pointers(Walkers(x, room[0], room[1], room[2], room[3], room[4], room[5], room[6]))
-    n_trees, n_features, width = (
-        len(given.offsets) - 1,
-        len(x) // n_rows,
-        len(wanted.total) // n_rows,
-    )
+    n_trees = len(given.offsets) - 1
+    n_features = len(x) // n_rows
+    width = len(wanted.total) // n_rows
     for first_row in range(0, n_rows, chunk_rows):
-        end_row, is_plain = min(first_row + chunk_rows, n_rows), len(given.set_bounds) == 0
+        end_row = min(first_row + chunk_rows, n_rows)
+        is_plain = len(given.set_bounds) == 0
         for cell in range(first_row * n_features, end_row * n_features):
             is_plain &= not np.isnan(walkers.x[cell])
         # Many rows go through one tree at a time, which keeps it in the cache; few, through many.

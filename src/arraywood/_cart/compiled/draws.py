@@ -36,13 +36,15 @@ def draw_features(fit: Record, seed: int, work: Work) -> None:
     if fit.draws_by_sorting:
         for each in range(n_features):
             turn[each] = sorting_key(seed, each)
-        last_turn, slot = nth_smallest(turn, n_features, n_drawn - 1), 0
+        last_turn = nth_smallest(turn, n_features, n_drawn - 1)
+        slot = 0
         for each in range(n_features):
             feature[slot], turn[slot] = each, turn[each]
             slot += turn[each] <= last_turn
         return
     for slot in range(n_drawn):
-        feature[slot], turn[slot] = int(uniform(seed, slot + 1) * (n_features - slot)), slot
+        feature[slot] = int(uniform(seed, slot + 1) * (n_features - slot))
+        turn[slot] = slot
     for removed in range(n_drawn - 2, -1, -1):
         place = feature[removed]
         for later in range(removed + 1, n_drawn):

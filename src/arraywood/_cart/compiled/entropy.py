@@ -3,10 +3,7 @@
 import math
 
 from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.state import (
-    LOW_32,
-    Grower,
-)
+from arraywood._cart.compiled.state import LOW_32, Grower
 
 
 @small_kernel
@@ -38,8 +35,12 @@ def estimate_entropy(grower: Grower, size: int) -> None:
 def entropy_bucket_gains(grower: Grower, n_buckets: int, missing_left: int) -> None:
     """At best, a bucket's own rows cost nothing, and those around it no more than they do now."""
     node, target, buckets = grower.node, grower.target, grower.room
-    stride, weight, after, inside = n_buckets + 2, buckets.weight, buckets.after, buckets.inside
-    weight_moved, last_left_cost = missing_left * (node.weight - weight[n_buckets]), 0.0
+    stride = n_buckets + 2
+    weight = buckets.weight
+    after = buckets.after
+    inside = buckets.inside
+    weight_moved = missing_left * (node.weight - weight[n_buckets])
+    last_left_cost = 0.0
     for bucket in range(n_buckets):
         left_weight = weight[bucket + 1] + weight_moved
         left_cost = x_log_x(grower, left_weight)
@@ -50,4 +51,5 @@ def entropy_bucket_gains(grower: Grower, n_buckets: int, missing_left: int) -> N
             left_cost -= x_log_x(grower, left)
             right_cost -= x_log_x(grower, target.total[k] - left)
         after[bucket] = node.rough_cost - left_cost - right_cost
-        inside[bucket], last_left_cost = node.rough_cost - last_left_cost - right_cost, left_cost
+        inside[bucket] = node.rough_cost - last_left_cost - right_cost
+        last_left_cost = left_cost

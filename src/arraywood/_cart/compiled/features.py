@@ -15,7 +15,9 @@ from arraywood._cart.rules.draws import RESCUE
 def begin_search(grower: Grower, root_seed: int) -> int:
     """Fill `work.feature` and `work.turn`, and return the number of features."""
     fit, node, work = grower.fit, grower.node, grower.work
-    node.n_offers, node.can_divide, node.settled_turn = 0, False, 2**63 - 1
+    node.n_offers = 0
+    node.can_divide = False
+    node.settled_turn = 2**63 - 1
     # Any allowed cut gains at least nothing.
     node.best_gain, node.lowest_cost = 0.0, np.inf
     if fit.max_features < fit.n_features or (fit.draws_for_node and not fit.draws_by_sorting):
@@ -35,16 +37,20 @@ def begin_search(grower: Grower, root_seed: int) -> int:
 def rescue(grower: Grower) -> int:
     """Draw one feature among those that vary; or failing that, list the guarded ones."""
     work = grower.work
-    n_varying, n_plain, n_guarded = list_varying(grower), 0, 0
+    n_varying = list_varying(grower)
+    n_plain = 0
+    n_guarded = 0
     for index in range(n_varying):
         feature = work.turn[index]
         is_guarded = is_guarded_feature(grower.levels, feature)
         work.turn[n_plain] = work.feature[n_guarded] = feature
-        n_plain, n_guarded = n_plain + (not is_guarded), n_guarded + is_guarded
+        n_plain = n_plain + (not is_guarded)
+        n_guarded = n_guarded + is_guarded
     n_drawn = n_guarded
     if n_plain:
         pick = int(uniform(grower.node.seed, RESCUE) * n_plain)
-        work.feature[0], n_drawn = nth_smallest(work.turn, n_plain, pick), 1
+        work.feature[0] = nth_smallest(work.turn, n_plain, pick)
+        n_drawn = 1
     for slot in range(n_drawn):
         work.turn[slot] = slot
     return n_drawn

@@ -62,7 +62,8 @@ def sends_right(forest: Forest, node: int, value: float) -> bool:
 def _level_goes_left(forest: Forest, node: int, code: float) -> bool:
     """See `LevelSets.sends_left`. A node's pool is the last of its keys."""
     keys, level = forest.set_keys, int(min(code, RARE))
-    place, last = forest.set_bounds[node], forest.set_bounds[node + 1] - 1
+    place = forest.set_bounds[node]
+    last = forest.set_bounds[node + 1] - 1
     n_keys = last - place + 1
     while n_keys > 1:
         half = n_keys >> 1

@@ -8,14 +8,8 @@ from arraywood._arrays import Array
 from arraywood._cart.compiled.excess import gains_of_excess
 from arraywood._cart.compiled.jit import rough_kernel, small_kernel
 from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.state import (
-    LOW_32,
-    Grower,
-)
-from arraywood._cart.compiled.vectors import (
-    filled,
-    where,
-)
+from arraywood._cart.compiled.state import LOW_32, Grower
+from arraywood._cart.compiled.vectors import filled, where
 
 
 @small_kernel
@@ -23,7 +17,8 @@ def estimate_gini(grower: Grower, size: int) -> None:
     """See `target.estimate_gains`."""
     node, target, work = grower.node, grower.target, grower.work
     keys, gain, score, width = work.sorted_keys, work.gain, node.score, node.width
-    left, right = target.scratch, tail(target.scratch, width)
+    left = target.scratch
+    right = tail(target.scratch, width)
     left_terms = right_terms = left_weight = right_weight = 0.0
     for k in range(width):
         left[k], right[k] = work.left[k], target.total[k] - work.left[k]
@@ -34,11 +29,13 @@ def estimate_gini(grower: Grower, size: int) -> None:
         right_score = min(abs(right_terms / right_weight), abs(right_weight))
         gain[cut] = left_terms / left_weight + (right_score if right_weight else 0.0) - score
         if cut < size:
-            k, moved = target.label[keys[cut] & LOW_32], float(target.weight[keys[cut] & LOW_32])
+            k = target.label[keys[cut] & LOW_32]
+            moved = float(target.weight[keys[cut] & LOW_32])
             left_terms += moved * (2 * left[k] + moved)
             right_terms -= moved * (2 * right[k] - moved)
             left[k], right[k] = left[k] + moved, right[k] - moved
-            left_weight, right_weight = left_weight + moved, right_weight - moved
+            left_weight = left_weight + moved
+            right_weight = right_weight - moved
 
 
 def prepare_pairs(grower: Grower) -> float:
@@ -49,7 +46,8 @@ def prepare_pairs(grower: Grower) -> float:
         for i in range(node.size):
             pairs.pull[i] = (target.label[i] - second) * pairs.share[i]
         return 2.0 * node.weight
-    n_listed, class_end = 0, tail(pairs.by_class, node.size + 1)
+    n_listed = 0
+    class_end = tail(pairs.by_class, node.size + 1)
     for k in range(node.width):
         for i in range(node.size):
             pairs.by_class[n_listed] = i
@@ -68,14 +66,17 @@ def excess_of_cuts(grower: Grower, rank: Array, cuts: Any) -> tuple[Any, Any]:
             left = where(goes_left, left + pairs.share[i], left)
             excess = where(goes_left, excess + pairs.pull[i], excess)
         return left, excess * excess
-    first, class_end = 0, tail(pairs.by_class, node.size + 1)
+    first = 0
+    class_end = tail(pairs.by_class, node.size + 1)
     for k in range(node.width):
         own = filled(np.float32(0))
         for place in range(first, class_end[k]):
             i = pairs.by_class[place]
             own = where(cuts >= rank[i], own + pairs.share[i], own)
         first = class_end[k]
-        left, squares, cross = left + own, squares + own * own, cross + own * pairs.pull[k]
+        left = left + own
+        squares = squares + own * own
+        cross = cross + own * pairs.pull[k]
     return left, squares - left * (cross * 2 - left * (node.score / node.weight))
 
 
@@ -90,7 +91,8 @@ def gini_bucket_gains(grower: Grower, n_buckets: int, missing_left: int, has_ins
     # With two classes, one's excess is the other's shortfall.
     n_counted, times = (1, 2.0) if node.width == 2 else (node.width, 1.0)
     for k in range(n_counted):
-        before, share = tail(buckets.sums, k * (n_buckets + 2)), target.total[k] / node.weight
+        before = tail(buckets.sums, k * (n_buckets + 2))
+        share = target.total[k] / node.weight
         moved = missing_left * (target.total[k] - before[n_buckets]) - share * weight_moved
         if not has_insides:
             for bucket in range(n_buckets):

@@ -12,7 +12,7 @@ from arraywood._cart.compiled.nodes import grow_nodes
 from arraywood._cart.data.columns import Columns
 from arraywood._cart.model.found_splits import FoundSplits, build_trees
 from arraywood._cart.model.level_sets import LevelSets
-from arraywood._cart.model.node_values import ClassCounts, Estimates, NodeValues
+from arraywood._cart.model.node_values import ClassCounts, NodeValues, NumberSummaries
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.rules.draws import root_seeds
 from arraywood._cart.rules.limits import Rules
@@ -28,13 +28,15 @@ def grow(
     check_in: Callable[[], None],
 ) -> Trees:
     """Grow one unpruned tree for each seed. `check_in` is called now and then, and may raise."""
-    grower, node_seeds = allocation.grower_for(columns, target, weights, rules), root_seeds(seeds)
+    grower = allocation.grower_for(columns, target, weights, rules)
+    node_seeds = root_seeds(seeds)
     fit, output = grower.fit[0], grower.output
     variant = "_".join(type(each).__name__ for each in (grower.target, grower.room, grower.levels))
     nodes = np.empty(allocation.expected_nodes(len(seeds), len(output.pending)), state.NODE)
     while fit["tree"] < len(seeds):
         check_in()
-        nodes, n_more = _with_room(nodes, fit["n_nodes"], 2), fit["n_classes"] + 3
+        nodes = _with_room(nodes, fit["n_nodes"], 2)
+        n_more = fit["n_classes"] + 3
         output = output._replace(
             value_place=_with_room(output.value_place, fit["n_values"], n_more),
             value=_with_room(output.value, fit["n_values"], n_more),
@@ -65,8 +67,11 @@ def _with_room(array: Array, n_used: int, n_more: int) -> Array:
 def _collect(
     nodes: Array, output: state.Output, fit: state.Record, target: Target
 ) -> tuple[NodeValues, Array, Array, FoundSplits, LevelSets]:
-    n_nodes, n_trees, has_classes = len(nodes), int(fit["n_trees"]), isinstance(target, Classes)
-    offsets, n_rows = np.empty(n_trees + 1, np.intp), np.empty(n_nodes, np.int32)
+    n_nodes = len(nodes)
+    n_trees = int(fit["n_trees"])
+    has_classes = isinstance(target, Classes)
+    offsets = np.empty(n_trees + 1, np.intp)
+    n_rows = np.empty(n_nodes, np.int32)
     dtype = np.dtype(np.int32 if has_classes and fit["is_whole"] else np.float64)
     table = np.zeros((fit["n_classes"] or 3, n_nodes), dtype)
     place, left, queue = np.empty((3, n_nodes + 2), np.int32)
@@ -78,7 +83,7 @@ def _collect(
     if isinstance(target, Classes):
         values = ClassCounts(target.criterion, target.n_classes, table)
     else:
-        values = Estimates(target.criterion, table[0], table[1:2], table[2])
+        values = NumberSummaries(target.criterion, table[0], table[1:2], table[2])
     keys = output.set_keys[: fit["n_set_keys"]]
     sets = LevelSets(keys >> 1, (keys & 1).astype(bool))
     if len(keys):

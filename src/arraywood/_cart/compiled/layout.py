@@ -37,14 +37,19 @@ def lay_out(
             number = layout.queue[place]
             left = layout.left[number]
             # A leaf's children are written too, but not counted, which spares a branch.
-            layout.queue[n_queued], layout.queue[n_queued + 1] = left, left + 1
+            layout.queue[n_queued] = left
+            layout.queue[n_queued + 1] = left + 1
             # Once `left` is read, its room holds the number of the node's split.
             layout.place[number], layout.left[number] = place, n_splits
-            n_queued, n_splits, place = n_queued + 2 * (left > 0), n_splits + (left > 0), place + 1
+            n_queued = n_queued + 2 * (left > 0)
+            n_splits = n_splits + (left > 0)
+            place = place + 1
         layout.offsets[tree + 1] = place
 
     for number in range(len(nodes)):
-        node, place, split = nodes[number], layout.place[number], layout.left[number]
+        node = nodes[number]
+        place = layout.place[number]
+        split = layout.left[number]
         layout.n_rows[place] = node.size
         for index in range(node.n_values):
             row = output.value_place[node.first_value + index] if has_classes else index

@@ -88,10 +88,8 @@ def grow_nodes(nodes: Array, root_seeds: Array, state: Any) -> None:
         n_left = split_samples(grower, record, number, best)
         left = record.left = fit.n_nodes
         fit.n_nodes += 2
-        left_seed, right_seed = (
-            random_bits(node.seed, LEFT_CHILD),
-            random_bits(node.seed, RIGHT_CHILD),
-        )
+        left_seed = random_bits(node.seed, LEFT_CHILD)
+        right_seed = random_bits(node.seed, RIGHT_CHILD)
         n_right, depth = node.size - n_left, record.depth + 1
         _begin(nodes[left], node.start, n_left, depth, left_seed)
         _begin(nodes[left + 1], node.start + n_left, n_right, depth, right_seed)

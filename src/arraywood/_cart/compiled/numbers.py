@@ -10,13 +10,7 @@ from arraywood._cart.compiled.arithmetic import exponent_for, log1p, two_factors
 from arraywood._cart.compiled.excess import gains_of_excess
 from arraywood._cart.compiled.jit import kernel, small_kernel
 from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.state import (
-    LOW_32,
-    POISSON,
-    ROW_SHIFT,
-    Grower,
-    Record,
-)
+from arraywood._cart.compiled.state import LOW_32, POISSON, ROW_SHIFT, Grower, Record
 from arraywood._cart.compiled.vectors import (
     bits,
     count_bits,
@@ -59,11 +53,13 @@ def sum_node(grower: Grower) -> bool:
     first_value = fit.n_values
     fit.n_values += 3
     output.value[first_value] = math.ldexp(node.weight, -node.weight_exponent)
-    output.value[first_value + 1], output.value[first_value + 2] = lowest + 0.0, 0.0
+    output.value[first_value + 1] = lowest + 0.0
+    output.value[first_value + 2] = 0.0
     if lowest == highest:
         return False
 
-    exponent, total = exponent_for(highest - lowest, node.weight), 0
+    exponent = exponent_for(highest - lowest, node.weight)
+    total = 0
     first, second = two_factors(exponent)
     for i in range(size):
         height[i] = (height[i] - lowest) * first * second
@@ -142,10 +138,13 @@ def _poisson_gain(node: Record, left: int, left_sum: int, right: int, right_sum:
 def estimate_gains(grower: Grower, size: int) -> None:
     """Each side saves some loss by predicting its own mean, and not the node's."""
     node, target, work = grower.node, grower.target, grower.work
-    keys, gain, least_gain = work.sorted_keys, work.gain, node.best_gain - node.margin
+    keys = work.sorted_keys
+    gain = work.gain
+    least_gain = node.best_gain - node.margin
     left, left_sum = work.left[0], work.left[1]
     for cut in range(size + 1):
-        right, right_sum = node.weight - left, target.total[1] - left_sum
+        right = node.weight - left
+        right_sum = target.total[1] - left_sum
         if grower.fit.criterion == POISSON:
             gain[cut] = _poisson_ceiling(node, left, left_sum) + _poisson_ceiling(
                 node, right, right_sum
@@ -229,7 +228,9 @@ def sum_lanes_left(grower: Grower) -> Any:
 def count_buckets(grower: Grower, rank: Array, base: int, shift: int, n_buckets: int) -> None:
     """See `target.count_buckets`."""
     target, buckets = grower.target, grower.room
-    weight, total, swing = buckets.sums, tail(buckets.sums, n_buckets + 2), buckets.swing
+    weight = buckets.sums
+    total = tail(buckets.sums, n_buckets + 2)
+    swing = buckets.swing
     for bucket in range(n_buckets + 2):
         weight[bucket], total[bucket], swing[bucket] = 0, 0, 0.0
     for i in range(grower.node.size):
@@ -248,9 +249,11 @@ def count_buckets(grower: Grower, rank: Array, base: int, shift: int, n_buckets:
 def bucket_gains(grower: Grower, n_buckets: int, missing_left: int, has_insides: bool) -> None:
     """For squared error alone; see `excess`."""
     node, buckets = grower.node, grower.room
-    weight, total = buckets.weight, tail(buckets.sums, n_buckets + 2)
+    weight = buckets.weight
+    total = tail(buckets.sums, n_buckets + 2)
     swing, mean = buckets.swing, node.mean
-    node_weight, node_total = node.weight, grower.target.total[1]
+    node_weight = node.weight
+    node_total = grower.target.total[1]
     weight_moved = missing_left * (node_weight - weight[n_buckets])
     total_moved = missing_left * (node_total - total[n_buckets])
     for bucket in range(n_buckets):

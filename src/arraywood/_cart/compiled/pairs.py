@@ -41,7 +41,8 @@ def begin_pairs(grower: Grower) -> bool:
         return False
     for i in range(node.size):
         grower.room.share[i] = grower.target.weight[i] * (1 / node.weight)
-    node.gain_unit, node.offered_sides = prepare_pairs(grower), -1
+    node.gain_unit = prepare_pairs(grower)
+    node.offered_sides = -1
     node.margin += error * node.gain_unit
     return True
 
@@ -88,7 +89,8 @@ def _put_missing_first(grower: Grower, rank: Array, missing_rank: int) -> int:
 def offer_promising_cuts(grower: Grower, slot: int) -> None:
     """Offer the cuts of one feature whose estimates are near the node's best."""
     node, work, estimates = grower.node, grower.work, grower.room
-    rank, turn = tail(work.rank, slot * node.rank_stride), work.turn[slot]
+    rank = tail(work.rank, slot * node.rank_stride)
+    turn = work.turn[slot]
     least = max((node.best_gain - node.margin) / node.gain_unit, -0.5)
     for missing_left in range(1 + estimates.n_missing[slot]):
         gain = tail(estimates.cut_gain, (2 * slot + missing_left) * node.rank_stride)

@@ -14,8 +14,12 @@ from arraywood._cart.compiled.vectors import first_lanes, load, store, where
 def split_samples(grower: Grower, record: Record, number: int, best: int) -> int:
     """Record an offer as the node's split, move its left samples first, and return their number."""
     node, work, offers = grower.node, grower.work, grower.offers
-    slot, place, size = offers.slot[best], offers.place[best], node.size
-    record.feature, record.drawn, record.chance = work.feature[slot], offers.detail[best], 0
+    slot = offers.slot[best]
+    place = offers.place[best]
+    size = node.size
+    record.feature = work.feature[slot]
+    record.drawn = offers.detail[best]
+    record.chance = 0
     record.missing_left = place >= SECOND_FAMILY
     if holds_levels(grower.levels, work.feature[slot]):
         record.chance = offers.detail[best]
@@ -23,7 +27,9 @@ def split_samples(grower: Grower, record: Record, number: int, best: int) -> int
     else:
         mark_sides(grower, record, slot, place % SECOND_FAMILY)
 
-    samples, right_samples, n_left = tail(work.samples, node.start), work.keys, 0
+    samples = tail(work.samples, node.start)
+    right_samples = work.keys
+    n_left = 0
     for i in range(size):
         # Both places get the sample and only one count moves, which spares a branch.
         samples[n_left] = right_samples[i - n_left] = samples[i]

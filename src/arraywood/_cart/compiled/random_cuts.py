@@ -34,7 +34,8 @@ def search_features(grower: Grower, n_drawn: int) -> None:
                 offer_subsets(grower, grower.levels, slot, work.rank)
 
     for first in range(0, node.n_listed, 8):
-        slots, n_lanes = tail(block.slot, first), min(8, node.n_listed - first)
+        slots = tail(block.slot, first)
+        n_lanes = min(8, node.n_listed - first)
         _fill_block(grower, slots, n_lanes)
         if not _draw_thresholds(grower, slots, n_lanes):
             continue
@@ -51,7 +52,8 @@ def search_features(grower: Grower, n_drawn: int) -> None:
 @kernel
 def _fill_block(grower: Grower, slots: Array, n_lanes: int) -> None:
     fit, size, x, values = grower.fit, grower.node.size, grower.room.x, grower.room.values
-    samples, feature = tail(grower.work.samples, grower.node.start), grower.work.keys
+    samples = tail(grower.work.samples, grower.node.start)
+    feature = grower.work.keys
     are_adjacent, n_features = True, fit.n_features
     for lane in range(n_lanes):
         feature[lane] = grower.work.feature[slots[lane]]
@@ -66,7 +68,8 @@ def _fill_block(grower: Grower, slots: Array, n_lanes: int) -> None:
         b, c, d = min(a + 1, n_lanes - 1), min(a + 2, n_lanes - 1), min(a + 3, n_lanes - 1)
         at_a, at_b, at_c, at_d = feature[a], feature[b], feature[c], feature[d]
         for i in range(size):
-            row, lanes = tail(x, (samples[i] >> ROW_SHIFT) * n_features), tail(values, 8 * i)
+            row = tail(x, (samples[i] >> ROW_SHIFT) * n_features)
+            lanes = tail(values, 8 * i)
             lanes[a], lanes[b], lanes[c], lanes[d] = row[at_a], row[at_b], row[at_c], row[at_d]
 
 
@@ -74,7 +77,9 @@ def _fill_block(grower: Grower, slots: Array, n_lanes: int) -> None:
 def _draw_thresholds(grower: Grower, slots: Array, n_lanes: int) -> bool:
     """Give each lane a threshold, or NaN if it cannot win. Return whether any has one."""
     node, work, block, columns = grower.node, grower.work, grower.room, grower.columns
-    lowest, highest, complete_lanes = filled(np.inf), filled(-np.inf), 255
+    lowest = filled(np.inf)
+    highest = filled(-np.inf)
+    complete_lanes = 255
     for i in range(node.size):
         values = load(block.values, 8 * i)
         lowest = where(values < lowest, values, lowest)
@@ -84,7 +89,9 @@ def _draw_thresholds(grower: Grower, slots: Array, n_lanes: int) -> bool:
     store(block.stand_in, 0, highest)
     has_cut = False
     for lane in range(n_lanes):
-        low, high, feature = block.threshold[lane], block.stand_in[lane], work.feature[slots[lane]]
+        low = block.threshold[lane]
+        high = block.stand_in[lane]
+        feature = work.feature[slots[lane]]
         has_missing = not complete_lanes >> lane & 1
         block.threshold[lane], block.stand_in[lane] = np.nan, np.inf
         if low > high or (low == high and not has_missing):
@@ -108,9 +115,12 @@ def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:
     if place >> 3 != (node.n_listed - 1) >> 3:
         lane = 0
         _fill_block(grower, tail(block.slot, place), 1)
-    low, high, saw_missing = filled(-np.inf), filled(np.inf), 0
+    low = filled(-np.inf)
+    high = filled(np.inf)
+    saw_missing = 0
     for i in range(node.size):
-        values, value = load(block.values, 8 * i), block.values[8 * i + lane]
+        values = load(block.values, 8 * i)
+        value = block.values[8 * i + lane]
         low = where((values <= threshold) & (values > low), values, low)
         high = where((values > threshold) & (values < high), values, high)
         saw_missing |= np.isnan(value)
@@ -119,4 +129,5 @@ def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:
     store(block.stand_in, 0, high)
     # Only missing values can be alone on the right.
     record.high = block.stand_in[lane] if block.stand_in[lane] < np.inf else np.nan
-    record.low, record.saw_missing = block.threshold[lane], saw_missing != 0
+    record.low = block.threshold[lane]
+    record.saw_missing = saw_missing != 0

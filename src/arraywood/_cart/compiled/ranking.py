@@ -34,7 +34,8 @@ def rank_by_row(X: Array, n_threads: int, *, random_cuts: bool = False) -> RowMa
     n_rows, n_features = X.shape
     step = max(1, 8 * _CELLS // n_features)
     lowest, highest = np.full((2, n_features), [[np.inf], [-np.inf]])
-    start, rank_of = np.zeros(n_features, np.int64), np.zeros(1, np.int32)
+    start = np.zeros(n_features, np.int64)
+    rank_of = np.zeros(1, np.int32)
 
     def over_rows(stage: int, ranks: Array | None = None) -> None:
         for first in range(0, n_rows, step):
@@ -49,7 +50,8 @@ def rank_by_row(X: Array, n_threads: int, *, random_cuts: bool = False) -> RowMa
         is_counted = highest - lowest < max(n_rows // 2, 256)
     lowest[~is_counted] = highest[~is_counted] = 0
     bounds = bounds_of((highest - lowest).astype(np.int64) + 1)
-    start, rank_of = bounds[:-1], np.zeros(bounds[-1], np.int32)
+    start = bounds[:-1]
+    rank_of = np.zeros(bounds[-1], np.int32)
     if is_counted.any():
         over_rows(1)
     present = rank_of.nonzero()[0]
@@ -79,10 +81,8 @@ def rank_by_row(X: Array, n_threads: int, *, random_cuts: bool = False) -> RowMa
     table = ranks.ravel()
     if table.nbytes <= tuning.BOTH_ORDERS_BYTES:
         table = np.empty(2 * ranks.size, ranks.dtype)
-        table[: ranks.size], table[ranks.size :].reshape(n_features, n_rows)[:] = (
-            ranks.ravel(),
-            ranks.T,
-        )
+        table[: ranks.size] = ranks.ravel()
+        table[ranks.size :].reshape(n_features, n_rows)[:] = ranks.T
     values_by_row = np.require(X, np.float64, ["C", "W"]) if random_cuts else None
     return RowMajorColumns(n_rows, values, offsets, table, values_by_row)
 
@@ -117,7 +117,8 @@ def _visit_cells(
     x: Array, lowest: Array, highest: Array, start: Array, rank_of: Array, ranks: Array, stage: int
 ) -> None:
     """Widen each feature's range; at stage 1, mark its values; at stage 2, look up their ranks."""
-    table, n_features = pointers(_Table(x, lowest, highest, start, rank_of, ranks)), len(lowest)
+    table = pointers(_Table(x, lowest, highest, start, rank_of, ranks))
+    n_features = len(lowest)
     for first in range(0, len(x), n_features):
         if stage == 0:
             for feature in range(n_features):

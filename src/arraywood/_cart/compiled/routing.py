@@ -14,7 +14,9 @@ from arraywood._cart.compiled.sparse_descent import descend_sparse, list_chains
 from arraywood._cart.model.leaf_table import LeafTable
 from arraywood._cart.model.trees import Trees
 
-_NO_FLAGS, _NO_INTEGERS, _NO_FLOATS = np.empty(0, bool), np.empty(0, np.int64), np.empty(0)
+_NO_FLAGS = np.empty(0, bool)
+_NO_INTEGERS = np.empty(0, np.int64)
+_NO_FLOATS = np.empty(0)
 _NO_TABLE = LeafTable(np.empty(0, np.int32), _NO_FLOATS, _NO_INTEGERS, 0)
 #: For trees that have routed sparse rows, the fields of their `Chains`.
 _chains: WeakKeyDictionary[Trees, tuple[Array, ...]] = WeakKeyDictionary()
@@ -52,13 +54,16 @@ def _parts(X: Matrix, n_held: int) -> Iterator[tuple[slice, Matrix]]:
 def _descend(
     trees: Trees, table: LeafTable, X: Matrix, takes_part: Array, leaves: Array, total: Array
 ) -> None:
-    (n_rows, n_features), tree_size = X.shape, trees.n_nodes // trees.n_trees
+    n_rows, n_features = X.shape
+    tree_size = trees.n_nodes // trees.n_trees
     forest = forest_arrays(trees, n_features)
-    inputs, outputs = (table.entry, table.predictions.ravel(), takes_part), (leaves, total)
+    inputs = (table.entry, table.predictions.ravel(), takes_part)
+    outputs = (leaves, total)
     if isinstance(X, np.ndarray):
         chunk_cells = tuning.CHUNK_CELLS_PER_NODE * tree_size
         chunk_rows = max(tuning.FEWEST_CHUNK_ROWS, chunk_cells // n_features)
-        x, room = _flat(X, np.float64), np.empty((7, tuning.WALKERS), np.int64)
+        x = _flat(X, np.float64)
+        room = np.empty((7, tuning.WALKERS), np.int64)
         sizes = n_rows, chunk_rows, table.n_pure
         run(descend, "rows", forest, inputs, x, outputs, room, *sizes, n_inputs=3)
         return
@@ -67,7 +72,8 @@ def _descend(
         chains = tuple(np.full((3, trees.n_nodes), -1, np.int32))
         run(list_chains, "all", forest, chains, n_inputs=1)
         _chains[trees] = chains
-    dense, chunk_trees = np.zeros(n_features + 1), 1 + tuning.CHUNK_NODES // tree_size
+    dense = np.zeros(n_features + 1)
+    chunk_trees = 1 + tuning.CHUNK_NODES // tree_size
     arguments = forest, _chains[trees], inputs, csr, outputs, dense, chunk_trees, table.n_pure
     run(descend_sparse, "rows", *arguments, n_inputs=4)
 

@@ -52,11 +52,13 @@ def list_window(grower: Grower, slot: int, rank: Array) -> Window:
         work.sums_below[k], work.sums_missing[k] = sums[k], sums[node.width + k]
     n_keys = n_below = 0
     for first in range(0, node.size, 16):
-        ranks, in_node = load(rank, first), (1 << min(node.size - first, 16)) - 1
+        ranks = load(rank, first)
+        in_node = (1 << min(node.size - first, 16)) - 1
         n_below += count_bits(bits(ranks <= rank_below) & in_node)
         inside = bits((ranks > rank_below) & (ranks <= last_rank)) & in_node
         while inside:
-            i, inside = first + lowest_bit(inside), inside & (inside - 1)
+            i = first + lowest_bit(inside)
+            inside = inside & (inside - 1)
             work.keys[n_keys] = np.int64(rank[i]) << RANK_SHIFT | i
             n_keys += 1
     return Window(n_keys, rank_below, n_below, estimates.n_missing[slot])
@@ -81,7 +83,8 @@ def scan_keys(grower: Grower, slot: int, window: Window) -> None:
         if node.min_weight > 0:
             first, last = _heavy_enough(grower, first, last)
         estimate_gains(grower, n_keys)
-        best_gain, previous = -np.inf, keys[first - 1] >> RANK_SHIFT if first else -1
+        best_gain = -np.inf
+        previous = keys[first - 1] >> RANK_SHIFT if first else -1
         for cut in range(first, last + 1):
             # No cut parts equal values.
             rank = keys[cut] >> RANK_SHIFT

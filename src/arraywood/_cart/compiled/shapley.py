@@ -47,9 +47,11 @@ class Walk(NamedTuple):
 def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, place: Array) -> None:
     """See `vectorised.shapley.add_values`."""
     n_features, n_outcomes = X.shape[1], len(place)
-    forest, depth = forest_arrays(trees, n_features), trees.depths()
+    forest = forest_arrays(trees, n_features)
+    depth = trees.depths()
     n_distinct = np.minimum(np.maximum.reduceat(depth, trees.offsets[:-1]), n_features)
-    n_depths, n_points = depth.max() + 1, len(quadrature(int(n_distinct.max()))[0])
+    n_depths = depth.max() + 1
+    n_points = len(quadrature(int(n_distinct.max()))[0])
     per_row = n_outcomes * (n_depths * n_points + n_features)
     height = int(np.clip((1 << 22) // per_row // _LANES * _LANES, _LANES, tuning.EXPLAINED_ROWS))
     room = (
@@ -82,9 +84,11 @@ def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, pla
 
 def _walk_trees(forest_fields: Any, inputs: Any, roots: Array, outputs: Any) -> None:
     given = Walk(*(inputs + outputs))
-    forest, walk = pointers(Forest(*forest_fields)), pointers(given)
+    forest = pointers(Forest(*forest_fields))
+    walk = pointers(given)
     n_features, n_points = len(given.last_on), len(given.t)
-    n_rows, n_outcomes = len(given.x) // n_features, len(given.values) // len(given.cover)
+    n_rows = len(given.x) // n_features
+    n_outcomes = len(given.values) // len(given.cover)
     size = n_points * n_rows
     given.product[:size], given.o[:n_rows] = 1, 1
     given.inverse[:n_points] = 1
@@ -95,14 +99,13 @@ def _walk_trees(forest_fields: Any, inputs: Any, roots: Array, outputs: Any) -> 
         while child != root:
             # Step down to `child`.
             parent = walk.node[depth]
-            feature, left = (
-                forest.links[parent] & FEATURE_MASK,
-                forest.links[parent] >> FEATURE_BITS,
-            )
+            feature = forest.links[parent] & FEATURE_MASK
+            left = forest.links[parent] >> FEATURE_BITS
             depth += 1
             walk.node[depth], walk.earlier[depth] = child, walk.last_on[feature]
             _follow_split(forest, walk, parent, child == left, depth, n_rows)
-            is_split, has_value = forest.links[child] >> FEATURE_BITS != child, False
+            is_split = forest.links[child] >> FEATURE_BITS != child
+            has_value = False
             for k in range(n_outcomes):
                 walk.has_total[depth * n_outcomes + k] = 0
                 has_value |= walk.values[child * n_outcomes + k] != 0
@@ -114,11 +117,13 @@ def _walk_trees(forest_fields: Any, inputs: Any, roots: Array, outputs: Any) -> 
             # Step up, until a right child is still to be visited.
             child = root
             while depth and child == root:
-                node, link = walk.node[depth], forest.links[walk.node[depth - 1]]
+                node = walk.node[depth]
+                link = forest.links[walk.node[depth - 1]]
                 feature = link & FEATURE_MASK
                 walk.last_on[feature] = walk.earlier[depth]
                 for k in range(n_outcomes):
-                    value, own = walk.values[node * n_outcomes + k], depth * n_outcomes + k
+                    value = walk.values[node * n_outcomes + k]
+                    own = depth * n_outcomes + k
                     if value != 0 or walk.has_total[own]:
                         total = (
                             tail(walk.product, depth * size)
@@ -145,11 +150,10 @@ def _follow_split(
     forest: Forest, walk: Walk, split: int, is_left: bool, depth: int, n_rows: int
 ) -> None:
     """Set `o` for a split's child. The right one gets the rows that the left one did not."""
-    o, earlier = tail(walk.o, depth * n_rows), tail(walk.o, walk.earlier[depth] * n_rows)
-    x, threshold = (
-        tail(walk.x, (forest.links[split] & FEATURE_MASK) * n_rows),
-        forest.threshold[split],
-    )
+    o = tail(walk.o, depth * n_rows)
+    earlier = tail(walk.o, walk.earlier[depth] * n_rows)
+    x = tail(walk.x, (forest.links[split] & FEATURE_MASK) * n_rows)
+    threshold = forest.threshold[split]
     if not is_left:
         for row in range(0, n_rows, _LANES):
             store(o, row, load(earlier, row) - load(o, row))
@@ -169,10 +173,13 @@ def _multiply(walk: Walk, depth: int, cover: float, n_points: int, n_rows: int) 
     """Extend the product by one step: the feature's new factor replaces its earlier one."""
     earlier = walk.earlier[depth]
     z = walk.z[depth] = walk.z[earlier] * cover
-    if_passed, if_stopped = walk.ratios, tail(walk.ratios, n_points)
+    if_passed = walk.ratios
+    if_stopped = tail(walk.ratios, n_points)
     for q in range(n_points):
-        t, inverse = walk.t[q], walk.inverse[earlier * n_points + q]
-        if_stopped[q], if_passed[q] = z * (1 - t) * inverse, (z * (1 - t) + t) * inverse
+        t = walk.t[q]
+        inverse = walk.inverse[earlier * n_points + q]
+        if_stopped[q] = z * (1 - t) * inverse
+        if_passed[q] = (z * (1 - t) + t) * inverse
         inverse = walk.inverse[depth * n_points + q] = 1 / (z * (1 - t) + t)
         # The root's entry is weight / (1 - t).
         walk.credit[depth * n_points + q] = walk.weight[q] * (1 - z) * inverse + walk.credit[q]
@@ -202,12 +209,12 @@ def _hand_up(
     n_rows: int,
 ) -> None:
     """Credit a step's feature with `scale` times an outcome's total; add that to the parent's."""
-    earlier, above = walk.earlier[depth], tail(walk.total, parent * n_points * n_rows)
-    credit, earlier_credit = (
-        tail(walk.credit, depth * n_points),
-        tail(walk.credit, earlier * n_points),
-    )
-    has_total, walk.has_total[parent] = walk.has_total[parent], 1
+    earlier = walk.earlier[depth]
+    above = tail(walk.total, parent * n_points * n_rows)
+    credit = tail(walk.credit, depth * n_points)
+    earlier_credit = tail(walk.credit, earlier * n_points)
+    has_total = walk.has_total[parent]
+    walk.has_total[parent] = 1
     for row in range(0, n_rows, _LANES):
         gained, lost = filled(0.0), filled(0.0)
         for q in range(n_points):

@@ -74,7 +74,9 @@ def list_keys(grower: Grower, n_drawn: int) -> int:
 def _list_keys_by_row(grower: Grower, n_drawn: int) -> int:
     """Count each slot's keys, then place them. `slot_of_feature` is -1 before and after."""
     node, work, columns = grower.node, grower.work, grower.columns
-    bounds, slot_of, n_slots = columns.slot_bounds, columns.slot_of_feature, max(n_drawn, 0)
+    bounds = columns.slot_bounds
+    slot_of = columns.slot_of_feature
+    n_slots = max(n_drawn, 0)
     for slot in range(n_slots):
         slot_of[work.feature[slot]], bounds[slot + 2] = slot, 0
     for i in range(node.size):

@@ -50,14 +50,14 @@ def _scan_both_signs(grower: Grower, slot: int) -> None:
 @kernel
 def _offer_random_cut(grower: Grower, slot: int) -> None:
     """Add up the side that has no zeros; the other side has the rest."""
-    node, work, columns, feature = (
-        grower.node,
-        grower.work,
-        grower.columns,
-        grower.work.feature[slot],
-    )
-    first, stop = columns.slot_bounds[slot], columns.slot_bounds[slot + 1]
-    values, zero_rank = tail(columns.values, columns.offsets[feature]), columns.zero_rank[feature]
+    node = grower.node
+    work = grower.work
+    columns = grower.columns
+    feature = grower.work.feature[slot]
+    first = columns.slot_bounds[slot]
+    stop = columns.slot_bounds[slot + 1]
+    values = tail(columns.values, columns.offsets[feature])
+    zero_rank = columns.zero_rank[feature]
     lowest, highest = (zero_rank, zero_rank) if stop - first < node.size else (ABOVE_ALL_RANKS, 0)
     for index in range(first, stop):
         rank = columns.keys[index] >> RANK_SHIFT

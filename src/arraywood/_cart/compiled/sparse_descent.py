@@ -42,15 +42,19 @@ class Rows(NamedTuple):
 
 def list_chains(forest_fields: Any, chain_fields: Any) -> None:
     """Fill the `Chains`, whose places are all -1 to begin with."""
-    given, chains, n_listed = Forest(*forest_fields), Chains(*chain_fields), 0
+    given = Forest(*forest_fields)
+    chains = Chains(*chain_fields)
+    n_listed = 0
     forest = pointers(given)
     for head in range(len(given.links)):
         node = head
         while chains.place[node] < 0:
-            left, feature = forest.links[node] >> FEATURE_BITS, forest.links[node] & FEATURE_MASK
+            left = forest.links[node] >> FEATURE_BITS
+            feature = forest.links[node] & FEATURE_MASK
             chains.node[n_listed], chains.place[node] = node, n_listed
             chains.cell[n_listed] = 0 if left == node else feature + 1
-            node, n_listed = left + sends_right(forest, node, 0.0), n_listed + 1
+            node = left + sends_right(forest, node, 0.0)
+            n_listed = n_listed + 1
 
 
 def descend_sparse(
@@ -64,10 +68,14 @@ def descend_sparse(
     n_pure: int,
 ) -> None:
     """Fill the `Results`. All rows go through a chunk of trees while that is in the cache."""
-    given, wanted = Forest(*forest_fields), Results(*(table_fields + outputs))
-    forest, results, chains = pointers(given), pointers(wanted), pointers(Chains(*chain_fields))
+    given = Forest(*forest_fields)
+    wanted = Results(*(table_fields + outputs))
+    forest = pointers(given)
+    results = pointers(wanted)
+    chains = pointers(Chains(*chain_fields))
     rows = pointers(Rows(csr[0], csr[1], csr[2], dense))
-    n_trees, n_rows = len(given.offsets) - 1, len(csr[0]) - 1
+    n_trees = len(given.offsets) - 1
+    n_rows = len(csr[0]) - 1
     width, rows.dense[0] = len(wanted.total) // n_rows, 1.0
     for first_tree in range(0, n_trees, chunk_trees):
         for row in range(n_rows):

@@ -55,7 +55,8 @@ def offer_subsets(grower: Grower, levels: Levels | None, slot: int, rank: Array)
         return
     node.can_divide = True
     _order_groups(grower, levels, feature, n_groups)
-    drawn_cut, n_families = 0, 1 + (fit.restricts_cuts or fit.n_classes > 2)
+    drawn_cut = 0
+    n_families = 1 + (fit.restricts_cuts or fit.n_classes > 2)
     if fit.random_cuts:
         drawn_cut = 1 + int(uniform(cut_seed(node, feature), CUT_PLACE) * (n_groups - 1))
         chance, n_families = 0.0, 1
@@ -87,7 +88,8 @@ def mark_subset(
     """Record the winning subset of the node with this number, and fill `work.goes_left`."""
     if levels is None:
         return
-    fit, feature = grower.fit, int(np.int64(record.feature))
+    fit = grower.fit
+    feature = int(np.int64(record.feature))
     n_groups = _group_levels(grower, levels, feature, rank)
     _order_groups(grower, levels, feature, n_groups)
     record.low, record.high, record.saw_missing = 0, 0, False
@@ -110,7 +112,8 @@ def mark_subset(
 def _group_levels(grower: Grower, levels: Levels, feature: int, rank: Array) -> int:
     """Add up the samples in groups, in the order of their levels, with the pool last."""
     node, work = grower.node, grower.work
-    is_guarded, missing_rank = levels.guarded[feature] != 0, grower.shape.missing_rank[feature]
+    is_guarded = levels.guarded[feature] != 0
+    missing_rank = grower.shape.missing_rank[feature]
     rows, width, n_present = levels.level_rows, node.width, 0
     for i in range(node.size):
         work.keys[n_present] = rank[i]

@@ -5,14 +5,11 @@ from typing import Any
 from arraywood._arrays import Array
 from arraywood._cart.compiled import classes, numbers
 from arraywood._cart.compiled.jit import by_type
-from arraywood._cart.compiled.state import (
-    ClassTarget,
-    Grower,
-    NumberTarget,
-)
+from arraywood._cart.compiled.state import ClassTarget, Grower, NumberTarget
 
 _MODULES = {ClassTarget: classes, NumberTarget: numbers}
-_called, _inlined = by_type("target", _MODULES), by_type("target", _MODULES, forceinline=True)
+_called = by_type("target", _MODULES)
+_inlined = by_type("target", _MODULES, forceinline=True)
 
 
 @_inlined

@@ -193,7 +193,8 @@ def lowest_bit(_: Any, integer: Any) -> Any:
 def _reduction(sign: str) -> Any:
     def reduce(_: Any, vector: Any) -> Any:
         def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-            is_float, (own,) = isinstance(vector.dtype, types.Float), values
+            is_float = isinstance(vector.dtype, types.Float)
+            (own,) = values
             compare = builder.fcmp_ordered if is_float else builder.icmp_signed
             # Each step joins every lane with a partner, and so halves those that matter.
             for step in (8, 4, 2, 1)[vector.n_lanes == 8 :]:

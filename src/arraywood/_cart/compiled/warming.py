@@ -29,7 +29,8 @@ def warm_kernels() -> Iterator[str]:
             columns = rank_sparse(sparse.csr_array(X))
         has_levels = np.ones(2, dtype=bool) if data == "categorical" else None
         rules = Rules(2, has_levels=has_levels, random_cuts=cuts == "random")
-        weights, seeds = np.ones((1, 2), np.int32), np.zeros(1, np.int64)
+        weights = np.ones((1, 2), np.int32)
+        seeds = np.zeros(1, np.int64)
         trees = growing.grow(columns, targets[target], weights, seeds, rules, lambda: None)
     yield "prediction"
     for rows in X, sparse.csr_array(X):

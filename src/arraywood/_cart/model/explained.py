@@ -33,7 +33,9 @@ class Explained(NamedTuple):
     @classmethod
     def of(cls, trees: Trees) -> Self:
         """Read fitted trees."""
-        weight, tree, parent = trees.values.weight, trees.tree_of_node(), trees.parents()
+        weight = trees.values.weight
+        tree = trees.tree_of_node()
+        parent = trees.parents()
         values = trees.values.predictions(np.arange(trees.n_nodes)).T
         share = weight / weight.take(trees.offsets.take(tree)) * ~trees.is_split
         means = np.add.reduceat(values * share[:, None], trees.offsets[:-1])

@@ -14,7 +14,8 @@ def cost_units(trees: Trees) -> Array:
 
 def costs(trees: Trees) -> Array:
     """Return the (nodes,) impurities times each node's share of its tree's weight."""
-    weight, root = trees.values.weight, trees.offsets[:-1].repeat(np.diff(trees.offsets))
+    weight = trees.values.weight
+    root = trees.offsets[:-1].repeat(np.diff(trees.offsets))
     return trees.values.impurities(root) * (weight / weight.take(root))
 
 

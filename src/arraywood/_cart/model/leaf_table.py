@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from arraywood._arrays import Array
-from arraywood._cart.model.node_values import ClassCounts, Estimates
+from arraywood._cart.model.node_values import ClassCounts, NumberSummaries
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.targets.kinds import output_slices
 
@@ -36,7 +36,7 @@ class LeafTable(NamedTuple):
     def of(cls, trees: Trees) -> "LeafTable":
         """Tabulate the leaves of `trees`."""
         values = trees.values
-        if isinstance(values, Estimates):
+        if isinstance(values, NumberSummaries):
             entry = np.arange(trees.n_nodes, dtype=np.int32)
             return cls(entry, np.ascontiguousarray(values.value.T), np.empty((0, 0), np.intp), 0)
         entry, listed, n_pure = _shared_entries(values, ~trees.is_split)
@@ -54,7 +54,8 @@ class LeafTable(NamedTuple):
 def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array, int]:
     """Return the (nodes,) entries, the (entries,) leaf that stands for each, and `n_pure`."""
     entry = np.zeros(len(is_leaf), dtype=np.int32)
-    needs_own_entry, shared = is_leaf, np.empty(0, dtype=np.intp)
+    needs_own_entry = is_leaf
+    shared = np.empty(0, dtype=np.intp)
     if len(values.widths) == 1 and values.clipped is None:
         present = values.counts > 0
         classes = np.arange(len(present), dtype=np.min_scalar_type(len(present)))

@@ -79,7 +79,8 @@ class LevelSets(NamedTuple):
         for _ in range(2):
             position, listed = find_sorted(self.keys, wanted)
             goes_left[pending[listed]] = self.goes_left.take(position[listed])
-            pending, wanted = pending[~listed], wanted[~listed] | RARE
+            pending = pending[~listed]
+            wanted = wanted[~listed] | RARE
         return goes_left
 
 

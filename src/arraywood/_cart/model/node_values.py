@@ -103,12 +103,12 @@ class ClassCounts:
         return class_costs(self.criterion, self.counts / self.weight, output_slices(self.widths))
 
     def impurity_units(self, root: Array) -> Array:
-        """See `Estimates.impurity_units`."""
+        """See `NumberSummaries.impurity_units`."""
         return np.ones(len(root))
 
 
 @dataclass(eq=False)
-class Estimates:
+class NumberSummaries:
     """The nodes of regression trees.
 
     Attributes
@@ -166,4 +166,4 @@ class Estimates:
             return np.ldexp(1.0, exponent * NUMBER_CRITERIA[self.criterion].power)
 
 
-NodeValues: TypeAlias = ClassCounts | Estimates
+NodeValues: TypeAlias = ClassCounts | NumberSummaries

@@ -50,7 +50,8 @@ def best_first_turns(trees: Trees) -> Array:
     split = trees.is_split.nonzero()[0]
     family = np.where(gate[split] >= 0, gate[split], -1 - trees.tree_of_node()[split])
     order = np.lexsort((-urgency[split], family))
-    split, bounds = split.take(order), run_bounds(family.take(order))
+    split = split.take(order)
+    bounds = run_bounds(family.take(order))
     before = size.take(split).cumsum() - size.take(split)
     turn = np.full(trees.n_nodes + 1, -1)
     turn[split] = before - before.take(bounds[:-1]).repeat(np.diff(bounds))

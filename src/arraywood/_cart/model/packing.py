@@ -7,7 +7,7 @@ import numpy as np
 from arraywood._arrays import Array, bounds_of
 from arraywood._cart.model.checked_arrays import narrowed, require, stored_array
 from arraywood._cart.model.level_sets import RARE, LevelSets
-from arraywood._cart.model.node_values import ClassCounts, Estimates, NodeValues
+from arraywood._cart.model.node_values import ClassCounts, NodeValues, NumberSummaries
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.targets.class_criteria import CLASS_CRITERIA
 from arraywood._cart.targets.kinds import output_slices
@@ -18,7 +18,8 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
     """Return the arrays that ``docs/model-format.md`` lists for trees."""
     split, leaf = trees.is_split, ~trees.is_split
     on_levels = np.isnan(trees.threshold).nonzero()[0]
-    sets, is_pool = trees.levels, trees.levels.level == RARE
+    sets = trees.levels
+    is_pool = trees.levels.level == RARE
     set_of_key = on_levels.searchsorted(sets.node)
     saw_rare, rare_left = np.zeros((2, len(on_levels)), dtype=bool)
     saw_rare[set_of_key[is_pool]], rare_left[set_of_key[is_pool]] = True, sets.goes_left[is_pool]
@@ -50,7 +51,8 @@ def unpack_trees(
     """
     is_split = stored_array(packed, "is_split", "b", (None,))
     offsets = _tree_offsets(stored_array(packed, "tree_sizes", "u", (None,)), is_split)
-    split, leaf = is_split.nonzero()[0], (~is_split).nonzero()[0]
+    split = is_split.nonzero()[0]
+    leaf = (~is_split).nonzero()[0]
     leaf_rows = stored_array(packed, "leaf_rows", "u", leaf.shape)
     require(leaf_rows.min() > 0 and _fits(leaf_rows, offsets, 2**31), "row counts are impossible")
     n_rows = np.zeros(len(is_split), dtype=np.int32)
@@ -59,7 +61,7 @@ def unpack_trees(
     if criterion in CLASS_CRITERIA:
         values = _class_counts(packed, criterion, widths, offsets, leaf)
     else:
-        values = _estimates(packed, criterion, len(widths), len(is_split))
+        values = _number_summaries(packed, criterion, len(widths), len(is_split))
     trees = Trees.of_leaves(offsets, values, n_rows)
 
     feature = stored_array(packed, "feature", "u", split.shape)
@@ -87,7 +89,8 @@ def _class_counts(
 ) -> ClassCounts:
     """Return class weights that are set at the (leaves,) leaves, and zero at the splits."""
     leaf_counts = stored_array(packed, "leaf_counts", "uf", (sum(n_classes), len(leaf)))
-    is_whole, n_nodes = leaf_counts.dtype.kind == "u", int(offsets[-1])
+    is_whole = leaf_counts.dtype.kind == "u"
+    n_nodes = int(offsets[-1])
     with np.errstate(over="ignore", invalid="ignore"):
         for classes in output_slices(n_classes):
             weight = leaf_counts[classes].sum(axis=0, dtype=np.float64)
@@ -106,7 +109,9 @@ def _class_counts(
     return values
 
 
-def _estimates(packed: dict[str, Any], criterion: str, n_outputs: int, n_nodes: int) -> Estimates:
+def _number_summaries(
+    packed: dict[str, Any], criterion: str, n_outputs: int, n_nodes: int
+) -> NumberSummaries:
     require(criterion in NUMBER_CRITERIA, "their criterion is unknown")
     weight, value, deviation = (
         stored_array(packed, name, "f", shape).astype(np.float64, copy=False)
@@ -118,11 +123,11 @@ def _estimates(packed: dict[str, Any], criterion: str, n_outputs: int, n_nodes: 
     )
     require(all(np.isfinite(each).all() for each in (weight, value, deviation)), "not finite")
     require(weight.min() > 0 and deviation.min() >= 0, "a weight or a deviation is impossible")
-    return Estimates(criterion, weight, value, deviation)
+    return NumberSummaries(criterion, weight, value, deviation)
 
 
 def _pack_values(values: NodeValues, leaf: Array) -> dict[str, Array]:
-    if isinstance(values, Estimates):
+    if isinstance(values, NumberSummaries):
         return {"weight": values.weight, "value": values.value, "deviation": values.deviation}
     packed = {"leaf_counts": narrowed(values.counts.compress(leaf, axis=1))}
     if values.clipped is not None:

@@ -29,7 +29,7 @@ class Trees:
     ----------
     offsets : ndarray of shape (trees + 1,)
         Each tree's root, and the number of nodes.
-    values : ClassCounts or Estimates
+    values : ClassCounts or NumberSummaries
         What the nodes predict.
     is_split, feature, n_rows : ndarray of shape (nodes,)
     threshold : ndarray of shape (nodes,)
@@ -196,7 +196,8 @@ class Trees:
     def follow_levels(self, node: Array, value: Array, at: Array, goes_right: Array) -> None:
         """Set (n,) `goes_right` at the (k,) places whose node splits on levels."""
         if len(at):
-            node, level = node.take(at), np.minimum(value.take(at), RARE)
+            node = node.take(at)
+            level = np.minimum(value.take(at), RARE)
             goes_right[at] = ~self.levels.sends_left(node, level, self.missing_left.take(node))
 
     def add_up(self, *arrays: Array) -> None:

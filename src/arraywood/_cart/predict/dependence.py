@@ -16,7 +16,8 @@ def partial_dependence(trees: Trees, grid: Array, features: Array) -> Array:
     """
     column = np.full(max(trees.feature.max(), features.max()) + 1, -1)
     column[features] = np.arange(len(features))
-    weight, total = trees.values.weight, np.zeros(len(grid))
+    weight = trees.values.weight
+    total = np.zeros(len(grid))
     step = max(1, _BLOCK_PAIRS // trees.n_nodes)
     for first in range(0, len(grid), step):
         point = np.arange(first, min(first + step, len(grid))).repeat(trees.n_trees)
@@ -28,10 +29,12 @@ def partial_dependence(trees: Trees, grid: Array, features: Array) -> Array:
             total += np.bincount(point[at_leaf], share[at_leaf] * value, len(grid))
             point, node, share = point[~at_leaf], node[~at_leaf], share[~at_leaf]
 
-            left, in_grid = trees.left.take(node), column.take(trees.feature.take(node))
+            left = trees.left.take(node)
+            in_grid = column.take(trees.feature.take(node))
             goes_right = trees.sends_right(node, grid[point, in_grid])
             right_share = np.where(in_grid >= 0, goes_right, weight[left + 1] / weight[node])
             share = np.concatenate([share * (1 - right_share), share * right_share])
-            point, node = np.tile(point, 2)[share > 0], np.append(left, left + 1)[share > 0]
+            point = np.tile(point, 2)[share > 0]
+            node = np.append(left, left + 1)[share > 0]
             share = share[share > 0]
     return total

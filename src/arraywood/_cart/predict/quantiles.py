@@ -50,7 +50,9 @@ class KeptTargets:
         """Route the training rows, in or out of bag, down every tree."""
         weight = np.ones(X.shape[0]) if weight is None else weight
         if not weight.all():
-            X, y, weight = X[weight > 0], y[:, weight > 0], weight[weight > 0]
+            X = X[weight > 0]
+            y = y[:, weight > 0]
+            weight = weight[weight > 0]
         leaf = np.empty(
             (trees.n_trees, len(weight)), np.min_scalar_type(np.diff(trees.offsets).max())
         )

@@ -46,7 +46,8 @@ def row_keys(X: Array, guarded: Array) -> Array:
     Oversampling or a join repeats whole rows, and each ID then looks like a level with a clear
     class. Such a column settles every other column, and those tell the rows apart just as well.
     """
-    is_key, distinct_rows = np.zeros(len(guarded), dtype=bool), {}
+    is_key = np.zeros(len(guarded), dtype=bool)
+    distinct_rows = {}
     for feature in guarded.nonzero()[0]:
         _, first, level = np.unique(X[:, feature], return_index=True, return_inverse=True)
         twin = first.take(level)

@@ -91,7 +91,8 @@ class Cuts:
     @classmethod
     def with_missing_left(cls, groups: Groups, segment: Array, skipped: Array) -> "Cuts":
         """Return the cuts of (n,) segments that end in missing values, after (n,) skipped."""
-        first, stop = groups.bounds.take(segment) + skipped, groups.bounds.take(segment + 1) - 1
+        first = groups.bounds.take(segment) + skipped
+        stop = groups.bounds.take(segment + 1) - 1
         segment, first, stop = (each[first < stop] for each in (segment, first, stop))
         node = groups.segments.node.take(segment)
         return cls(segment, node, stop - first, ranges(first, stop - first), stop)

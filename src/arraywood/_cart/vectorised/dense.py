@@ -19,7 +19,8 @@ class DenseReader:
     """Reads ranks from a (features, rows) array."""
 
     def __init__(self, columns: DenseColumns) -> None:
-        self._columns, self._ranks = columns, np.ascontiguousarray(columns.ranks)
+        self._columns = columns
+        self._ranks = np.ascontiguousarray(columns.ranks)
         self._not_constant = (columns.n_distinct > 1).nonzero()[0]
         n_cells = max(1, len(self._not_constant) * columns.n_rows)
         self._skips_minimum = tuning.skips_minimum(1 - np.count_nonzero(self._ranks) / n_cells)
@@ -77,7 +78,8 @@ class DenseReader:
             yield Listing(_every_segment(block, every.ravel()), x, sample)
         elif wanted.any():
             turn, node = np.broadcast_to(wanted, every.shape).nonzero()
-            feature, sizes = every[turn, node], block.size.take(node)
+            feature = every[turn, node]
+            sizes = block.size.take(node)
             sample = ranges(block.start.take(node), sizes)
             cell = (feature * self._columns.n_rows).repeat(sizes)
             cell += block.row.take(sample, mode="wrap")
@@ -99,7 +101,8 @@ class DenseReader:
 
     def _gather(self, block: Frontier, features: Array, table: Array | None = None) -> Array:
         """Return the (turns, samples) ranks, or cells of `table`, in each node's features."""
-        n_rows, table = self._columns.n_rows, self._ranks if table is None else table
+        n_rows = self._columns.n_rows
+        table = self._ranks if table is None else table
         if features.shape == (len(table), 1):
             # A node that scans every feature takes them in column order.
             return table.take(block.row, axis=1, mode="wrap")

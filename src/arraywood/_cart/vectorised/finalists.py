@@ -65,10 +65,12 @@ def best_cuts(
     def discounted(cost: Array, cuts: Cuts) -> Array:
         if chance is None or node_cost is None:
             return cost
-        share, gain = cuts.of_segments(chance), np.maximum(cuts.of_nodes(node_cost) - cost, 0)
+        share = cuts.of_segments(chance)
+        gain = np.maximum(cuts.of_nodes(node_cost) - cost, 0)
         return cost + np.where(share < 1, share * gain, np.inf)
 
-    lowest, estimates = np.full(len(block), HIGHEST_COST), []
+    lowest = np.full(len(block), HIGHEST_COST)
+    estimates = []
     for cuts in families:
         cost, error = scores.estimates(cuts)
         cost = discounted(cost, cuts)
@@ -116,7 +118,8 @@ def _rule_out(cost: Array, cuts: Cuts, scores: Scores, task: Task) -> None:
         direction = rules.monotonic.take(groups.segments.feature)
         if groups.is_mirrored is not None:
             direction = np.where(groups.is_mirrored, -direction, direction)
-        limits, slack = block.limits, np.full(len(block), TIE_TOLERANCE)
+        limits = block.limits
+        slack = np.full(len(block), TIE_TOLERANCE)
         if isinstance(task.target, Numbers):
             with np.errstate(over="ignore"):
                 limits = block.sums.heights(limits, np.arange(len(block)))

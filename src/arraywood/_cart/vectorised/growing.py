@@ -101,7 +101,9 @@ class _Grower:
 
     def _descend(self, splits: Splits, splitting: Array) -> None:
         """Send the samples of the (nodes,) splitting nodes to their children."""
-        frontier, parents, rules = self.frontier, self.generations[-1], self.task.rules
+        frontier = self.frontier
+        parents = self.generations[-1]
+        rules = self.task.rules
         # Children are numbered in their parents' order in the generation. Samples of nodes that
         # do not split go to a spare last pair, which is dropped.
         node_at = np.full(len(parents.tree), -1)
@@ -112,7 +114,8 @@ class _Grower:
         left_child = np.full(len(frontier), n_children)
         left_child[node] = np.arange(0, n_children, 2)
 
-        sets, rank = LevelSets.join(splits.subsets), self.reader.ranks_at(frontier, splits.feature)
+        sets = LevelSets.join(splits.subsets)
+        rank = self.reader.ranks_at(frontier, splits.feature)
         goes_right, below, above, saw_missing = partition(rank, frontier, splits, sets, self.task)
         child = left_child.repeat(frontier.size)
         child += goes_right
@@ -120,13 +123,15 @@ class _Grower:
         n_rows[1::2] = np.add.reduceat(goes_right, frontier.start[:-1], dtype=np.int32).take(node)
         n_rows[0::2] = frontier.size.take(node) - n_rows[1::2]
 
-        saw_missing, feature = saw_missing.take(node), splits.feature.take(node)
+        saw_missing = saw_missing.take(node)
+        feature = splits.feature.take(node)
         more_left = n_rows[0::2] > n_rows[1::2]
         missing_left = np.where(saw_missing, splits.missing_left.take(node), more_left)
         low, high = (
             self.task.columns.value_at(feature, side.take(node)) for side in (below, above)
         )
-        cut, chance = (low, high, splits.threshold.take(node)), splits.chance.take(node)
+        cut = (low, high, splits.threshold.take(node))
+        chance = splits.chance.take(node)
         parents.splits = FoundSplits(split_at, feature, *cut, saw_missing, missing_left, chance)
         parents.sets = sets.renumber(np.where(splitting, self.place, -1))
 
@@ -136,11 +141,7 @@ class _Grower:
         seed = frontier.seed.take(node)
         draws_anything = rules.random_cuts or rules.feature_draw == "node"
         seed = draws.child_seeds(seed) if draws_anything else seed.repeat(2)
-        children = (
-            frontier.tree.take(node).repeat(2),
-            seed,
-            n_rows,
-        )
+        children = frontier.tree.take(node).repeat(2), seed, n_rows
         sums, target, weight = self._add_generation(
             *children, child, frontier.row, frontier.target, weight
         )
@@ -174,7 +175,9 @@ class _Grower:
 
         Returns the sums of all of those, and the samples' targets and weights for a `Frontier`.
         """
-        target, n_nodes, exponent = self.task.target, len(tree) + 2, None
+        target = self.task.target
+        n_nodes = len(tree) + 2
+        exponent = None
         if self.float_weights is not None:
             weight, exponent = node_sums.fix_weights(node, weight, n_nodes)
         if isinstance(target, Classes):
@@ -192,7 +195,8 @@ class _Grower:
 
     def _may_split(self, sums: NodeSums) -> Array:
         """Flag the latest nodes that are mixed and large enough; never the spare pair."""
-        rules, is_open = self.task.rules, np.zeros(len(sums.is_mixed), dtype=bool)
+        rules = self.task.rules
+        is_open = np.zeros(len(sums.is_mixed), dtype=bool)
         if len(self.generations) <= rules.deepest:
             is_large = self.generations[-1].n_rows >= rules.min_samples_split
             np.logical_and(sums.is_mixed[:-2], is_large, out=is_open[:-2])
@@ -202,12 +206,12 @@ class _Grower:
         self, sums: NodeSums, row: Array, target: Array, weight: Array, sample: Array
     ) -> Frontier:
         """Return the frontier of the nodes at `self.place`, which hold the (n,) given samples."""
-        generation, place, rules = self.generations[-1], self.place, self.task.rules
-        size, tree, sums = (
-            generation.n_rows.take(place),
-            generation.tree.take(place),
-            sums.take(place),
-        )
+        generation = self.generations[-1]
+        place = self.place
+        rules = self.task.rules
+        size = generation.n_rows.take(place)
+        tree = generation.tree.take(place)
+        sums = sums.take(place)
         min_weight = None
         if rules.min_weight_fraction_leaf > 0:
             min_weight = self.tree_weight.take(tree) * rules.min_weight_fraction_leaf

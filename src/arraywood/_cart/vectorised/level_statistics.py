@@ -80,7 +80,8 @@ class LevelStatistics:
         cell_sum = np.bincount(self._cell, value.ravel(), len(cell_group))
         total = np.bincount(self._cell_total, cell_sum, len(self._node) * self._width)
         squared_totals = np.bincount(np.arange(len(total)) // self._width, total * total)
-        squares, n_rows = np.bincount(group, (value * value).sum(axis=0)), np.bincount(group)
+        squares = np.bincount(group, (value * value).sum(axis=0))
+        n_rows = np.bincount(group)
         node_rows = self._block.size.take(self._node)
 
         spread: Array = np.bincount(segment, np.bincount(cell_group, cell_sum * cell_sum) / n_rows)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of, totals_before
-from arraywood._cart.model.node_values import ClassCounts, Estimates, NodeValues
+from arraywood._cart.model.node_values import ClassCounts, NodeValues, NumberSummaries
 from arraywood._cart.rules import fixed_point
 from arraywood._cart.rules.ties import TIE_TOLERANCE, heaviest
 from arraywood._cart.targets.kinds import Classes, Numbers, Target
@@ -155,7 +155,7 @@ def node_values(target: Target, sums: NodeSums) -> NodeValues:
     assert exponent is not None and centre is not None and cost is not None  # noqa: PT018
     impurity = np.maximum(cost / weight, 0)
     deviation = np.sqrt(impurity) if NUMBER_CRITERIA[target.criterion].power == 2 else impurity
-    return Estimates(
+    return NumberSummaries(
         target.criterion,
         weight=sums.in_given_weights(weight).astype(np.float64),
         value=lowest + np.ldexp(centre, -exponent),

@@ -25,7 +25,9 @@ def partition(
 ) -> Partition:
     """Apply splits to the (samples,) unsigned ranks in their features."""
     columns, _, rules = task
-    starts, sizes, highest_left = frontier.start[:-1], frontier.size, splits.rank
+    starts = frontier.start[:-1]
+    sizes = frontier.size
+    highest_left = splits.rank
     if rules.random_cuts:
         value = columns.values.take(columns.offsets.take(splits.feature).repeat(sizes) + rank)
         is_left = value <= splits.threshold.repeat(sizes)
@@ -57,7 +59,8 @@ def _levels_left(sets: LevelSets, sizes: Array, n_ranks: Array, rank: Array) -> 
     if len(rank) and not tuning.tabulates_levels(starts[-1], len(rank)):
         node = np.arange(len(sizes)).repeat(sizes)
         return sets.sends_left(node, rank, np.zeros(len(rank), dtype=bool))
-    is_pool, pool_left = sets.level == RARE, np.zeros(len(sizes), dtype=bool)
+    is_pool = sets.level == RARE
+    pool_left = np.zeros(len(sizes), dtype=bool)
     pool_left[sets.node[is_pool]] = sets.goes_left[is_pool]
     goes_left = pool_left.repeat(n_ranks)
     goes_left[(starts.take(sets.node) + sets.level)[~is_pool]] = sets.goes_left[~is_pool]

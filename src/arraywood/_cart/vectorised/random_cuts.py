@@ -44,7 +44,8 @@ def search_random_cuts(listing: Listing, block: Frontier, task: Task) -> Offers 
 
     groups = _sides_as_groups(listing, kept, goes_right, block, task.target)
     best = best_cuts(groups, [Cuts.in_order(groups)], block, task)
-    threshold, missing_left = threshold.take(kept.take(best.segment)), missing_left[best.segment]
+    threshold = threshold.take(kept.take(best.segment))
+    missing_left = missing_left[best.segment]
 
     def describe(splits: Splits, node: Array, offer: Array) -> None:
         splits.threshold[node], splits.missing_left[node] = threshold[offer], missing_left[offer]
@@ -64,7 +65,8 @@ def _sides_as_groups(
     listing: Listing, kept: Array, goes_right: Array, block: Frontier, target: Target
 ) -> Groups:
     """Return the (n,) kept segments, with their right sides as a group each; or both sides."""
-    segments, list_left = listing.segments, uses_medians(target)
+    segments = listing.segments
+    list_left = uses_medians(target)
     entry = goes_right.nonzero()[0]
     bounds = places_among(entry, segments.bounds)
     sizes = (bounds[1:] - bounds[:-1]).take(kept)
@@ -74,9 +76,11 @@ def _sides_as_groups(
         n_left = np.diff(segments.bounds).take(kept) - sizes
         sizes = np.column_stack([n_left, sizes]).ravel()
         entry = (2 * segments.spread(place) + goes_right).argsort(kind="stable")[: sizes.sum()]
-    entry_bounds, bounds = bounds_of(sizes), np.arange(0, len(sizes) + 1, 1 + list_left)
+    entry_bounds = bounds_of(sizes)
+    bounds = np.arange(0, len(sizes) + 1, 1 + list_left)
     segments = Segments(*(each.take(kept) for each in segments[:3]), entry_bounds.take(bounds))  # type: ignore[call-arg]
-    form, sample = KeyFormat.narrowest(block, target), listing.sample.take(entry, mode="wrap")
+    form = KeyFormat.narrowest(block, target)
+    sample = listing.sample.take(entry, mode="wrap")
     if form.weight_bits is not None:
         sample = form.low_bits(block, np.int32).take(sample, mode="wrap")
     entries = form.entries(sample, block)

@@ -106,7 +106,9 @@ class Search:
                 yield offers._replace(turn=offers.turn + first) if offers and first else offers
 
     def _number_offers(self, block: Frontier, features: Array) -> Iterator[Offers | None]:
-        task, reader, wanted = self._task, self._reader, self._is_number.take(features)
+        task = self._task
+        reader = self._reader
+        wanted = self._is_number.take(features)
         n_wanted = int(np.count_nonzero(wanted))
         if not n_wanted:
             return

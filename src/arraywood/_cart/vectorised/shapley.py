@@ -35,7 +35,8 @@ def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, pla
     for first in range(0, trees.n_trees, batch):
         some = trees.select(first, min(first + batch, trees.n_trees))
         nodes = slice(trees.offsets[first], trees.offsets[first] + some.n_nodes)
-        by_depth, earlier = some.splits_by_depth, _earlier_on_feature(some)
+        by_depth = some.splits_by_depth
+        earlier = _earlier_on_feature(some)
         share = _along_features(some, by_depth, earlier, explained.cover[nodes])
         held = max(some.n_nodes // 8, n_features * len(place))
         height = int(np.clip(tuning.EXPLAINED_CELLS * 16 // held, 1, min(n_rows, 512)))
@@ -53,7 +54,8 @@ def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, pla
 def _parts(z: Array, o: Array) -> Array:
     """Return what leaves of value 1 give: (leaves, features, rows), like `o`; z lacks the rows."""
     t, weight = quadrature(z.shape[1])
-    z, o = np.maximum(z, 1e-300)[:, :, None], o.astype(np.float64)
+    z = np.maximum(z, 1e-300)[:, :, None]
+    o = o.astype(np.float64)
     absent = z * (1 - t)
     logs = np.log(absent)
     product = (np.log(absent + t) - logs).swapaxes(1, 2) @ o
@@ -78,13 +80,15 @@ def _goes_to(trees: Trees, x: Array) -> Array:
         on_levels = np.isnan(trees.threshold[node])
         asked = node[on_levels].repeat(x.shape[1]), value[on_levels].ravel()
         right[on_levels] = trees.sends_right(*asked).reshape(-1, x.shape[1])
-        goes[trees.left[node]], goes[trees.left[node] + 1] = ~right, right
+        goes[trees.left[node]] = ~right
+        goes[trees.left[node] + 1] = right
     return goes
 
 
 def _earlier_on_feature(trees: Trees) -> Array:
     """Return the (nodes,) ancestors that came from the last split on the same feature, or -1."""
-    parent, earlier = trees.parents(), np.full(trees.n_nodes, -1)
+    parent = trees.parents()
+    earlier = np.full(trees.n_nodes, -1)
     feature = np.where(parent < 0, -1, trees.feature.take(parent))
     node = (parent >= 0).nonzero()[0]
     above = parent.take(node)
@@ -92,7 +96,8 @@ def _earlier_on_feature(trees: Trees) -> Array:
         is_found = feature.take(above) == feature.take(node)
         earlier[node[is_found]] = above[is_found]
         goes_on = ~is_found & (parent.take(above) >= 0)
-        node, above = node[goes_on], parent.take(above[goes_on])
+        node = node[goes_on]
+        above = parent.take(above[goes_on])
     return earlier
 
 
@@ -112,7 +117,10 @@ def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterato
     """Yield the leaves with any non-zero (nodes, outcomes) value, in groups that fit the cache."""
     parent = trees.parents()
     leaf = (values.any(axis=1) & (parent >= 0)).nonzero()[0]
-    walker, node, keys, nodes = np.arange(len(leaf)), leaf, [], []
+    walker = np.arange(len(leaf))
+    node = leaf
+    keys = []
+    nodes = []
     while len(node):
         above = parent.take(node)
         keys.append(walker * n_features + trees.feature.take(above))
@@ -123,9 +131,12 @@ def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterato
         return
     # On the way up, a feature's last split is met first.
     key, first = np.unique(np.concatenate(keys), return_index=True)
-    last, feature = np.concatenate(nodes).take(first), key % n_features
+    last = np.concatenate(nodes).take(first)
+    feature = key % n_features
     sizes = np.bincount(key // n_features)
-    starts, order, n_outcomes = bounds_of(sizes), sizes.argsort(kind="stable"), values.shape[1]
+    starts = bounds_of(sizes)
+    order = sizes.argsort(kind="stable")
+    n_outcomes = values.shape[1]
     for group in np.split(order, run_bounds(sizes.take(order))[1:-1]):
         size = sizes[group[0]]
         step = max(1, tuning.EXPLAINED_CELLS // (size * max(n_rows, size)))

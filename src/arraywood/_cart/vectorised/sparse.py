@@ -41,13 +41,15 @@ class SparseReader:
         """See `DenseReader.sorted_segments`."""
         stored = self._stored(block, features)
         # Most segments are empty, so give all the same number of codes instead of listing them.
-        number, distance = stored.turn * len(block) + stored.node, stored.rank
+        number = stored.turn * len(block) + stored.node
+        distance = stored.rank
         mirror_bits = int(self._has_negatives)
         if self._has_negatives:
             distance = distance - self._columns.zero_rank.take(
                 _features_of(features, number, block)
             )
-            number, distance = 2 * number + (distance < 0), np.abs(distance)
+            number = 2 * number + (distance < 0)
+            distance = np.abs(distance)
         dtype = form.dtype(len(features) * len(block) << (self._rank_bits + mirror_bits))
         keys = (number << self._rank_bits | distance).astype(dtype) << form.sample_bits
         keys |= form.low_bits(block, dtype).take(stored.sample)
@@ -105,7 +107,8 @@ class SparseReader:
         ) << self._rank_bits | entries.rank
         keys.sort()
         bounds = run_bounds(keys >> self._rank_bits)
-        first, last = keys.take(bounds[:-1]), keys.take(bounds[1:] - 1)
+        first = keys.take(bounds[:-1])
+        last = keys.take(bounds[1:] - 1)
         node, feature = np.divmod(first >> self._rank_bits, self._columns.n_features)
         varies = (first != last) | (np.diff(bounds) < block.size.take(node))
         return node[varies], feature[varies]

@@ -19,7 +19,8 @@ def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Offe
     """Return the best subsets of segments that list every entry, by level and then by row."""
     segments, rules = ordered.segments, task.rules
     run_starts, run_group, segment, level = _pooled_levels(ordered, task)
-    run_sizes, bounds = np.diff(run_starts), run_bounds(segment)
+    run_sizes = np.diff(run_starts)
+    bounds = run_bounds(segment)
     group = run_group.repeat(run_sizes)
     statistics = LevelStatistics(ordered.entries, group, segment, segments, block, task)
     chance = None
@@ -41,10 +42,8 @@ def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Offe
     run = place.take(run_group).argsort(kind="stable")
     sample = np.take(ordered.entries.sample, ranges(run_starts.take(run), run_sizes.take(run)))  # type: ignore[arg-type]
     entry_bounds = bounds_of(np.bincount(group).take(order))
-    groups, level = (
-        Groups.of(segments, Entries.of(block, sample), entry_bounds, bounds, block),
-        level[order],
-    )
+    groups = Groups.of(segments, Entries.of(block, sample), entry_bounds, bounds, block)
+    level = level[order]
 
     families = [Cuts.in_order(groups)]
     if rules.random_cuts:
@@ -58,7 +57,8 @@ def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Offe
     def describe(splits: Splits, node: Array, offer: Array) -> None:
         won = best.segment.take(offer)
         sizes = bounds.take(won + 1) - bounds.take(won)
-        group, cut = ranges(bounds.take(won), sizes), best.group.take(offer).repeat(sizes)
+        group = ranges(bounds.take(won), sizes)
+        cut = best.group.take(offer).repeat(sizes)
         goes_left = np.where(best.family.take(offer).repeat(sizes), group != cut, group < cut)
         missing = level.take(group) == task.columns.missing_rank.take(feature[offer]).repeat(sizes)
         owner = node.repeat(sizes)

@@ -43,7 +43,8 @@ def search_thresholds(ordered: SortedSegments, block: Frontier, task: Task) -> O
     if len(with_missing):
         # Missing values alone on the left would have no threshold; they go alone to the right.
         cuts = Cuts.with_missing_left(groups, with_missing, is_whole_node.take(with_missing))
-        families += [cuts] * (len(cuts.node) > 0)
+        if len(cuts.node):
+            families.append(cuts)
     best = best_cuts(groups, families, block, task)
 
     rank = ordered.rank(entry_bounds.take(best.group), best.segment) - 1

@@ -58,7 +58,8 @@ class ClassScores(Scores):
 
     def __init__(self, groups: Groups, block: Frontier, target: Classes) -> None:
         super().__init__(groups, block)
-        self._target, n_classes = target, len(block.sums.totals)
+        self._target = target
+        n_classes = len(block.sums.totals)
         label, weight, _ = groups.entries
         if len(label) == 1 and tuning.sums_class_by_class(n_classes):
             self._running = np.empty((n_classes, len(groups) + 1), dtype=weight.dtype)

@@ -56,7 +56,8 @@ class ManyClassScores(Scores):
 
             term, cost_of = SUMS_OF_TERMS[target.criterion]
             node_weight = cuts.of_nodes(sums.weight)
-            shares, cost = weights / node_weight, np.zeros(len(node_weight))
+            shares = weights / node_weight
+            cost = np.zeros(len(node_weight))
             for output in range(len(target.y)):
                 terms = self._terms(cuts, output, partial(_rounded, term))
                 cost += cost_of(shares, terms / _TERM_SCALE).sum(axis=0)
@@ -67,7 +68,8 @@ class ManyClassScores(Scores):
     def _terms(self, cuts: Cuts, output: int, term: Callable[[Array, Array], Array]) -> Array:
         """Return both sides' (2, candidates) sums of ``term(class weight, node weight)``."""
         groups, sums = self.groups, self.block.sums
-        label, weight = groups.entries.target[output].astype(np.intp), groups.entries.weight
+        label = groups.entries.target[output].astype(np.intp)
+        weight = groups.entries.weight
         # A run reaches as far as the right sides of its cuts do.
         runs = groups.entry_bounds
         if cuts.stop is not None:
@@ -78,7 +80,8 @@ class ManyClassScores(Scores):
         after = _own_class_after(run * len(sums.totals) + label, weight.astype(np.int64))
 
         node = groups.segments.spread(groups.segments.node)
-        totals, node_weight = sums.totals.astype(np.int64), sums.weight.take(node)
+        totals = sums.totals.astype(np.int64)
+        node_weight = sums.weight.take(node)
         not_after = totals.take(label * len(self.block) + node) - after
         right_step = term(after + weight, node_weight) - term(after, node_weight)
         left_step = term(not_after, node_weight) - term(not_after - weight, node_weight)
@@ -90,7 +93,8 @@ class ManyClassScores(Scores):
         """See `Scores.costs`. The classes are counted for a few candidates at a time."""
         sums, (label, weight, _) = self.block.sums, self.groups.entries
         start, end = cuts.at_ends(self.groups.entry_bounds)
-        node, cost = cuts.node.repeat(cuts.sizes), np.empty(len(start))
+        node = cuts.node.repeat(cuts.sizes)
+        cost = np.empty(len(start))
         step = max(1, tuning.BLOCK_ENTRIES // len(sums.totals) // 2)
         for first in range(0, len(start), step):
             some = slice(first, first + step)
@@ -112,7 +116,8 @@ def _own_class_after(run_and_class: Array, weight: Array) -> Array:
     position_bits = len(weight).bit_length()
     keys = run_and_class << position_bits | np.arange(len(weight))
     keys.sort()
-    position, bounds = keys & ((1 << position_bits) - 1), run_bounds(keys >> position_bits)
+    position = keys & ((1 << position_bits) - 1)
+    bounds = run_bounds(keys >> position_bits)
     before = totals_before(weight.take(position))
     after = np.empty_like(weight)
     after[position] = before.take(bounds[1:]).repeat(np.diff(bounds)) - before[1:]

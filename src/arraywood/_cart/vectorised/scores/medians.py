@@ -28,7 +28,8 @@ class MedianScores(Scores):
         node = np.arange(len(block)).repeat(block.size)
         self._sorted_heights, self._ranks = [], []
         for height in block.heights(target.y):
-            order, rank = np.lexsort((height, node)), np.empty(len(node), dtype=np.intp)
+            order = np.lexsort((height, node))
+            rank = np.empty(len(node), dtype=np.intp)
             rank[order] = np.arange(len(node)) - block.start.take(node)
             self._sorted_heights.append(height.take(order))
             self._ranks.append(rank.take(np.asarray(groups.entries.sample)))
@@ -56,13 +57,16 @@ class MedianScores(Scores):
         """
         start, end = cuts.at_ends(self.groups.entry_bounds)
         bounds = self.groups.segments.bounds
-        first, last = cuts.of_segments(bounds[:-1]), cuts.of_segments(bounds[1:])
+        first = cuts.of_segments(bounds[:-1])
+        last = cuts.of_segments(bounds[1:])
         # Indexed by range, its two ends, side and candidate. Only the left can have two ranges.
         edges = np.array([[[first, start], [start, end]], [[end, end], [last, end]]])
         edges = edges[: 1 + (end != last).any()]
 
         entries = self.groups.entries
-        rank, weight, amount = self._ranks[output], entries.weight, entries.target[output]
+        rank = self._ranks[output]
+        weight = entries.weight
+        amount = entries.target[output]
         found, weight_below, sum_below = np.zeros((3, *goal.shape), dtype=np.int64)
 
         def within(addend: Array) -> Array:
