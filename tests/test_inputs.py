@@ -161,3 +161,14 @@ def test_sparse_input_is_never_made_dense(model):
     tracemalloc.stop()
     # Even at one byte a cell, the dense matrix would take 500 MB.
     assert peak < 250e6
+
+
+@pytest.mark.parametrize("infinity", [np.inf, -np.inf])
+def test_missing_values_do_not_hide_infinity(infinity):
+    rows = np.array([[np.nan, 0], [1, 1]])
+    tree = DecisionTreeClassifier().fit(rows, [0, 1])
+    rows[1, 1] = infinity
+    with pytest.raises(ValueError, match="infinity"):
+        tree.predict(rows)
+    with pytest.raises(ValueError, match="infinity"):
+        tree.fit(rows, [0, 1])

@@ -83,8 +83,8 @@ def prediction_matrix(estimator: Any, X: Any) -> Matrix:
     return _checked_encoding(estimator, columns, encoding)
 
 
-def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
-    """Accept X, as ``validate_data`` would, if it is a finite array that needs no conversion.
+def accept_plain_array(estimator: Any, X: Any, *, reset: bool, takes_nan: bool = True) -> bool:
+    """Accept X, as ``validate_data`` would, if it is an array without infinity to use as it is.
 
     The full checks take longer than predicting a row. For a fit, X must hold floats.
     """
@@ -94,13 +94,18 @@ def accept_plain_array(estimator: Any, X: Any, *, reset: bool) -> bool:
         return False
     if X.dtype in (np.float64, np.float32):
         with np.errstate(over="ignore", invalid="ignore"):
-            if not np.isfinite(X.sum()):
-                return False
+            is_finite = np.isfinite(X.sum())
+        if not (is_finite or (takes_nan and _has_no_infinity(X))):
+            return False
     elif reset or X.dtype.kind not in "iub":
         return False
     if reset:
         estimator.n_features_in_ = X.shape[1]
     return bool(X.shape[1] == getattr(estimator, "n_features_in_", None))
+
+
+def _has_no_infinity(X: Array) -> bool:
+    return bool(-np.inf < np.fmin.reduce(X, axis=None) <= np.fmax.reduce(X, axis=None) < np.inf)
 
 
 def _checked_numbers(estimator: Any, X: Any, sparse_format: str, *, reset: bool) -> Matrix:

@@ -79,7 +79,8 @@ def term_names(model: Any) -> list[str]:
 def training_terms(model: Any, X: Any, *, is_penalised: bool) -> Matrix:
     """Check X, set the attributes that describe its columns, and return (rows, terms) values."""
     model._terms = None
-    if isinstance(model.categorical_features, str) and accept_plain_array(model, X, reset=True):
+    names_no_columns = isinstance(model.categorical_features, str)
+    if names_no_columns and accept_plain_array(model, X, reset=True, takes_nan=False):
         set_encoding(model, None)
         return X
     codes = training_matrix(model, X, keeps_order=False)
@@ -94,7 +95,7 @@ def training_terms(model: Any, X: Any, *, is_penalised: bool) -> Matrix:
 
 def prediction_terms(model: Any, X: Any) -> Matrix:
     """Check X against the columns of the fit, and return its (rows, terms) values."""
-    if model._encoding is None and accept_plain_array(model, X, reset=False):
+    if model._encoding is None and accept_plain_array(model, X, reset=False, takes_nan=False):
         return X
     codes = prediction_matrix(model, X)
     _refuse_missing_numbers(model, codes)

@@ -58,6 +58,13 @@ def sends_right(forest: Forest, node: int, value: float) -> bool:
     return bool(value > forest.threshold[node])
 
 
+@small_kernel
+def number_goes_right(forest: Forest, node: int, value: float) -> bool:
+    """Do as `sends_right`, without a branch, where no split is on levels."""
+    is_missing_right = np.isnan(value) & (forest.missing_left[node] == 0)
+    return bool((value > forest.threshold[node]) | is_missing_right)
+
+
 @kernel
 def _level_goes_left(forest: Forest, node: int, code: float) -> bool:
     """See `LevelSets.sends_left`. A node's pool is the last of its keys."""

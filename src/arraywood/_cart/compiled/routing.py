@@ -63,7 +63,7 @@ def _descend(
         chunk_cells = tuning.CHUNK_CELLS_PER_NODE * tree_size
         chunk_rows = max(tuning.FEWEST_CHUNK_ROWS, chunk_cells // n_features)
         x = _flat(X, np.float64)
-        room = np.empty((7, tuning.WALKERS), np.int64)
+        room = np.empty((6, tuning.WALKERS), np.int64)
         sizes = n_rows, chunk_rows, table.n_pure
         run(descend, "rows", forest, inputs, x, outputs, room, *sizes, n_inputs=3)
         return

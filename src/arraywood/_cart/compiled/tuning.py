@@ -15,7 +15,7 @@ MOST_BUCKETED_CLASSES = 32
 #: Cells that are read before Python gets a chance to notice Ctrl-C.
 CELLS_PER_CALL = 1 << 25
 #: (row, tree) pairs that descend side by side, so that their waits for memory overlap.
-WALKERS = 128
+WALKERS = 200
 #: Steps that they take between two looks for those that have reached a leaf.
 STEPS = 4
 #: A chunk of X has this many cells for each node of a tree, so that it repays fetching the tree.
