@@ -171,6 +171,9 @@ def test_dates_have_one_unit_and_print_as_dates():
         (pd.to_timedelta([10, 20], "min"), "0 days 00:15:00"),
         (["0 days 00:10:00", "0 days 00:20:00"], "0 days 00:15:00"),
         (["9:00:00", "10:00"], "09:30"),
+        (["2020.01.09", "2020.01.11"], "2020-01-10"),
+        (["2020/1/9 9:00", "2020/1/11 9:00"], "2020-01-10"),
+        (["2021-12", "2022/02"], "2022-01-01"),
         (["2020/01/01 9:00:00 UTC", "2020-01-01 11:00:00 +0100"], "2020-01-01 09:30 UTC"),
         (["2020-01-01 00:00:00.1234567", "9999-12-31 23:59:59.9999999"], "6010-01-01"),
         ([datetime.time(9), datetime.time(10)], "09:30"),
@@ -178,6 +181,27 @@ def test_dates_have_one_unit_and_print_as_dates():
 )
 def test_other_times(values, text):
     assert format_tree(fitted(values, [0, 1])).startswith(f"c <= {text}\n")
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d-%b-%y", "%B %d, %Y", "%d %B %Y"]
+)
+def test_many_dates_with_the_year_last_are_refused(spelling):
+    days = pd.Series(pd.date_range("2020", periods=60).strftime(spelling))
+    with pytest.raises(ValueError, match=r"Column 'c' looks like dates.*pd\.to_datetime"):
+        fitted(days, days.index % 2)
+    assert fitted(days[:20], days.index[:20] % 2).feature_kinds_ == ["levels"]
+    assert fitted(days.astype("category"), days.index % 2).feature_kinds_ == ["levels"]
+
+
+def test_a_text_column_that_was_empty_in_training_takes_any_later_value():
+    X = pd.DataFrame({"note": [None, None, "late", 5], "x": [0, 1, 0, 1]})
+    assert DecisionTreeClassifier().fit(X[:2], [0, 1]).predict(X[2:]).tolist() == [0, 1]
+
+
+def test_a_nested_column_is_refused_by_name():
+    with pytest.raises(TypeError, match="Column 'c' must hold single values"):
+        DecisionTreeClassifier().fit(pl.DataFrame({"c": [{"a": 1, "b": 2}] * 2}), [0, 1])
 
 
 def test_every_library_gives_the_same_model(tmp_path):

@@ -37,10 +37,10 @@ def _kind_of(column: pd.Series) -> str:
     if column.dtype.kind in "fiubcMm":
         return times.kind_of_dtype(column) or "number"
 
-    distinct = distinct_values(column)[1]
-    values = [value for value in distinct if not numbers.is_missing_marker(value)]
+    values = [value for value in distinct_values(column)[1] if not numbers.is_missing_marker(value)]
     if not values:
-        return "levels" if distinct else "number"
+        # No split can use it, and as levels it takes whatever later rows hold.
+        return "levels"
     time_kinds = list(filter(None, map(times.kind_of_value, values)))
     # A few values such as 1:10 and 1:20 are more likely codes than times.
     are_codes = len(values) <= FEW_LEVELS and all(len(str(value)) <= 5 for value in values)
@@ -48,6 +48,12 @@ def _kind_of(column: pd.Series) -> str:
         # Reading the column will name any odd cell.
         return time_kinds[0]
     texts = [value for value in values if isinstance(value, str)]
+    if times.are_dates_with_year_last(texts):
+        raise ValueError(
+            f"Column {column.name!r} looks like dates, but {texts[0]!r} does not have the year "
+            "first, so day and month could be mixed up. Convert it with pd.to_datetime. If its "
+            "values are levels, give it the category dtype or name it in categorical_features."
+        )
     if numbers.are_numbers(texts, column.name):
         return "number"
     if len(texts) < len(values):

@@ -163,6 +163,8 @@ def _meaning(value: Any) -> tuple[str, Any]:
 
     So 1, "1" and "1.0" are alike; and 0.1 in either precision; and a date and its ISO text.
     """
+    if isinstance(value, pd.Period):
+        value = str(value)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str) and value.lower() in ("true", "false"):
@@ -174,7 +176,7 @@ def _meaning(value: Any) -> tuple[str, Any]:
         if number.is_integer():
             return "number", int(value)  # type: ignore[arg-type]
         return "number", float(np.float32(number)) if abs(number) < 1e38 else number
-    if not isinstance(value, pd.Period) and (kind := kind_of_value(value)):
+    if kind := kind_of_value(value):
         return kind, seconds_of([value], kind)[0]
     return "text", str(value)
 

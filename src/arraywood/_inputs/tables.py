@@ -36,6 +36,8 @@ def split_columns(X: Any) -> list[pd.Series]:
 def _as_pandas(column: nw.Series[Any]) -> pd.Series:
     """Convert a column by its values, since ``to_pandas`` would make Polars users need pyarrow."""
     dtype, values = column.dtype, None
+    if dtype.is_nested():
+        raise TypeError(f"Column {column.name!r} must hold single values, not {dtype}.")
     if isinstance(dtype, nw.Enum):
         values = pd.Categorical(column.to_list(), list(dtype.categories), ordered=True)
     elif dtype == nw.Categorical and column.implementation.is_polars():

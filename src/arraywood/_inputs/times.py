@@ -19,11 +19,22 @@ _DESCRIBED = {
     "time of day": "times of day",
 }
 _CLOCK = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
-#: The year comes first, which leaves no doubt about the month and the day.
+_MONTH, _DAY = r"(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
+#: The year comes first, which leaves no doubt about the month and the day. Or it is only a month.
 _DATE = re.compile(
-    rf"\d{{4}}[-/](0[1-9]|1[0-2])[-/](0[1-9]|[12]\d|3[01])"
+    rf"\d{{4}}(?P<mark>[-/.]){_MONTH}(?P=mark){_DAY}"
     rf"([T ]{_CLOCK}(?P<zone>Z| UTC| ?[+-]\d\d(:?\d\d)?)?)?"
+    r"|(19|20)\d\d[-/](0[1-9]|1[0-2])"
 )
+_MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+#: Such as 01/02/2020, 1.2.20, 1-Feb-20 or February 1, 2020; perhaps with a time.
+_DATE_WITH_YEAR_LAST = re.compile(
+    rf"({_DAY}(?P<mark>[-/.]){_DAY}(?P=mark)|{_DAY}[- ]{_MONTH_NAME}[- ]|{_MONTH_NAME} {_DAY},? )"
+    rf"(19|20)?\d\d(,? {_CLOCK}( ?[ap]m)?)?",
+    re.IGNORECASE,
+)
+#: Up to this many such dates can serve as levels.
+_MOST_DATES_AS_LEVELS = 30
 _TIME = re.compile(_CLOCK)
 _DURATION = re.compile(rf"-?\d+ days?,? \+?{_CLOCK}")
 _SECOND = np.timedelta64(1, "s")
@@ -43,6 +54,15 @@ def kind_of_value(value: Any) -> str | None:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return "duration"
     return "time of day" if isinstance(value, datetime.time) and not value.tzinfo else None
+
+
+def are_dates_with_year_last(texts: list[str]) -> bool:
+    """Whether a column's distinct texts are many dates in a spelling that is not read."""
+    if len(texts) <= _MOST_DATES_AS_LEVELS:
+        return False
+    return sum(bool(_DATE_WITH_YEAR_LAST.fullmatch(each.strip())) for each in texts) >= 0.9 * len(
+        texts
+    )
 
 
 def seconds_of(values: list[Any], kind: str) -> Array:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from arraywood._arrays import Array
 from arraywood._inputs.numbers import CURRENCY, is_amount
+from arraywood._inputs.times import are_dates_with_year_last
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._layout import column_key
 
@@ -155,6 +156,10 @@ class Column:
         if not self._is_literal and len(amounts) > max(2, 0.8 * len(present)):
             notes.append(
                 f"{self.name} is read as text, although it holds amounts such as {amounts[0]!r}."
+            )
+        if not self._is_literal and are_dates_with_year_last(present):
+            notes.append(
+                f"{self.name} is read as text: dates such as {present[0]!r} need the year first."
             )
         values = np.where(self._is_present, np.array(levels, dtype=object), None)  # type: ignore[call-overload]
         column = pd.Series(values.take(self._position), self._rows, dtype=object, name=self.name)

@@ -75,6 +75,8 @@ def _directions(
     if len(target.y) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     direction = np.asarray(setting)
+    if isinstance(setting, dict):
+        raise ValueError("monotonic_cst must list -1, 0 or 1 for each column, not be a dict.")
     if direction.shape != (n_features,):
         raise ValueError(
             f"monotonic_cst has shape {' x '.join(map(str, direction.shape))} but the input data "
