@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import sklearn
 import sklearn.linear_model
+import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.callback import ScoringMonitor
 from sklearn.model_selection import GridSearchCV
@@ -109,7 +110,16 @@ def test_models_with_levels_convert(name, n_levels):
     method = "predict" if "Regressor" in name else "predict_proba"
     with_none = frame.assign(town=frame.town.astype(object).where(frame.town.notna(), None))
     for rows in frame, with_none:
-        assert_allclose(getattr(model.to_sklearn(), method)(rows), getattr(model, method)(rows))
+        for converted in model.to_sklearn(), arraywood.from_sklearn(model.to_sklearn()):
+            assert_allclose(getattr(converted, method)(rows), getattr(model, method)(rows))
+
+
+@from_1_10
+def test_a_model_that_tells_none_from_nan_is_not_brought_over():
+    frame = pd.DataFrame({"c": pd.Series(["a", None, np.nan] * 5, dtype=object)})
+    theirs = sklearn.tree.DecisionTreeClassifier(categorical_features=["c"])
+    with pytest.raises(ValueError, match=r"Column 'c' .* None as a level"):
+        arraywood.from_sklearn(theirs.fit(frame, [0, 1, 0] * 5))
 
 
 def test_levels_that_scikit_learn_cannot_hold_are_refused():

@@ -165,6 +165,11 @@ def their_categories(model: Any) -> list[Array | None] | None:
     return [None if count < 0 else next(found)[:count].astype(object) for count in counts]
 
 
+def their_unseen_code(model: Any) -> float:
+    """Return the code that such a model gives an unseen level: NaN, unless `set_columns` set it."""
+    return float(getattr(getattr(model, "_categorical_encoder", None), "unknown_value", np.nan))
+
+
 def set_bootstrap_state(
     forest: Any, n_rows: int, n_draws: int | None, weight: Array | None
 ) -> None:

@@ -12,6 +12,7 @@ import pytest
 
 from arraywood.cli import _layout
 from arraywood.cli._errors import InputError
+from arraywood.cli._preparing import split_table
 from arraywood.cli._table import load_table
 from tests.helpers import DATA
 
@@ -240,3 +241,40 @@ def test_which_targets_are_quantities(table):
     assert table(CLEAN, target="flipper_length_mm").is_regression
     assert not table(CLEAN, target="year").is_regression
     assert not table(CLEAN, target="flipper_length_mm", text=["flipper_length_mm"]).is_regression
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet"])
+def test_a_stored_number_keeps_its_value_beside_decimal_commas(tmp_path, name, decimal):
+    frame = pd.DataFrame({"price": ["1,5", "2,25"] * 2, "y": [1.125, -2.375, 0.005, 1.5e-7]})
+    (frame.to_excel if name.endswith("xlsx") else frame.to_parquet)(tmp_path / name, index=False)
+    found = read(tmp_path / name, "y", decimal=decimal)
+    assert found.target.tolist() == frame.y.tolist()
+    assert found.features.price.tolist() == [1.5, 2.25] * 2
+
+
+def test_a_parquet_index_may_also_be_a_column(tmp_path):
+    frame = pd.read_csv(DATA / "penguins.csv").set_index("island", drop=False)
+    frame.to_parquet(tmp_path / "table.parquet")
+    assert_is_penguins(read(tmp_path / "table.parquet"))
+
+
+def test_a_last_row_of_totals_is_skipped(table):
+    found = table(CLEAN + "Total,,15021,5866,68713,1437000,,\n")
+    assert_is_penguins(found)
+    assert "Skipped row 346, which holds totals." in found.layout_notes
+    assert len(table("kind,species\n" + "part,a\ntotal,b\n" * 3).target) == 6
+
+
+def test_distinct_dates_are_kept_and_counted_in_seconds(table):
+    days = pd.date_range("2020", periods=40)
+    found = table("day,species\n" + "".join(f"{day:%Y-%m-%d},{day.month}\n" for day in days))
+    split = split_table(found, 0)
+    seconds = (pd.to_datetime(split.raw_train.day) - pd.Timestamp(0)).dt.total_seconds()
+    assert split.X_train.day.tolist() == seconds.tolist()
+
+
+def test_dates_with_the_year_last_get_a_note(table):
+    days = pd.date_range("2020", periods=40).repeat(2)
+    found = table("day,species\n" + "".join(f"{day:%d/%m/%Y},{day.month}\n" for day in days))
+    assert any("need the year first" in note for note in found.notes)

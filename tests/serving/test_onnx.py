@@ -120,3 +120,18 @@ def test_what_cannot_be_represented(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"\[onnx\]"):
         tree.to_onnx()
+
+
+@pytest.mark.parametrize("handle_unknown", ["ignore", "error"])
+@pytest.mark.parametrize("text", ["", "nan", "NaT"])
+def test_a_blank_text_is_missing_on_both_sides(text, handle_unknown):
+    model = LogisticRegression(handle_unknown=handle_unknown)
+    model.fit(pd.DataFrame({"c": ["a", "b", None] * 9}), [0, 0, 1] * 9)
+    assert_same(model, pd.DataFrame({"c": [text, "a"]}), 1e-12)
+    assert_array_equal(model.predict_proba({"c": text}), model.predict_proba({"c": None}))
+
+
+def test_dates_in_a_finer_unit_than_seconds_make_the_run_fail():
+    X = pd.DataFrame({"sold": pd.to_datetime(["2020-01-01", "2021-01-01"])})
+    with pytest.raises(Exception, match="column sold must be in seconds"):
+        run(DecisionTreeClassifier().fit(X, [0, 1]), X)

@@ -5,19 +5,20 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sklearn.linear_model
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood import ensemble, tree
-from arraywood._arrays import dense
-from arraywood._cart import MAX_LEVELS, ClassCounts, RowSampler, Trees
+from arraywood._arrays import Array, dense
+from arraywood._cart import MAX_LEVELS, ClassCounts, LevelSets, RowSampler, Trees
 from arraywood._importing.nodes import breadth_first, imported_tree
 from arraywood._inputs.encoding import Encoding
 from arraywood._inputs.features import set_encoding
 from arraywood._inputs.tables import python_values
 from arraywood._names import feature_names
-from arraywood._sklearn_private import bootstrap_state, their_categories
+from arraywood._sklearn_private import bootstrap_state, their_categories, their_unseen_code
 from arraywood.linear_model import LogisticRegression
 from arraywood.linear_model._twin import in_our_terms
 from arraywood.tree._model import TreeModel
@@ -92,14 +93,23 @@ def _import_trees(ours: Any, theirs: Any) -> None:
     classes = getattr(theirs, "classes_", None)
     classes = [classes] if classes is not None and theirs.n_outputs_ == 1 else classes
     ours._set_outputs(int(theirs.n_outputs_), deepcopy(classes))
-    set_encoding(ours, _encoding(theirs))
+    categories = their_categories(theirs)
     n_levels = np.zeros(ours.n_features_in_, dtype=np.intp)
-    if ours.categories_ is not None:
+    if categories is not None:
         ours.categorical_split = "best"
-        n_levels[:] = [0 if levels is None else len(levels) for levels in ours.categories_]
+        n_levels[:] = [0 if levels is None else len(levels) for levels in categories]
+    if n_levels.max() > MAX_LEVELS:
+        name = feature_names(theirs)[n_levels.argmax()]
+        raise ValueError(f"Column {name!r} cannot be converted: it has over {MAX_LEVELS:,} levels.")
 
     members = getattr(theirs, "estimators_", [theirs])
-    trees = Trees.concatenate([imported_tree(each.tree_, criterion, n_levels) for each in members])
+    unseen_code = their_unseen_code(theirs)
+    trees = Trees.concatenate(
+        [imported_tree(each.tree_, criterion, n_levels, unseen_code) for each in members]
+    )
+    set_encoding(ours, None if categories is None else _encoding(categories))
+    if categories is not None:
+        _take_none_for_missing(trees, categories, feature_names(theirs))
     if hasattr(theirs, "estimators_"):
         seeds = (each.random_state for each in members)
         ours._seeds = np.array(
@@ -120,15 +130,26 @@ def _keep_rounded_ties(trees: Trees, their_tree: Any) -> None:
         trees.values.first_seen = choices
 
 
-def _encoding(theirs: Any) -> Encoding | None:
-    if (found := their_categories(theirs)) is None:
-        return None
-    categories = []
-    for name, levels in zip(feature_names(theirs), found, strict=True):
-        if levels is not None and (None in levels.tolist() or len(levels) > MAX_LEVELS):
-            raise ValueError(
-                f"Column {name!r} cannot be converted: it has over {MAX_LEVELS:,} levels, or None "
-                "as a level apart from NaN."
-            )
-        categories.append(None if levels is None else np.array(python_values(levels), dtype=object))
-    return Encoding(["number" if each is None else "levels" for each in found], categories)
+def _encoding(categories: list[Array | None]) -> Encoding:
+    """Return the encoding of their levels, less None, which is always their last."""
+    ours = [
+        None if levels is None else np.array(python_values(levels[pd.notna(levels)]), dtype=object)
+        for levels in categories
+    ]
+    return Encoding(["number" if levels is None else "levels" for levels in ours], ours)
+
+
+def _take_none_for_missing(trees: Trees, categories: list[Array | None], names: list[str]) -> None:
+    """Drop the level None from every split, if it always goes with the missing values."""
+    none_code = np.array(
+        [-1 if each is None or pd.notna(each).all() else len(each) - 1 for each in categories]
+    )
+    sets = trees.levels
+    is_none = sets.level == none_code.take(trees.feature.take(sets.node))
+    is_apart = is_none & (sets.goes_left != trees.missing_left.take(sets.node))
+    if is_apart.any():
+        name = names[trees.feature[sets.node[is_apart.argmax()]]]
+        raise ValueError(
+            f"Column {name!r} cannot be converted: the model has None as a level apart from NaN."
+        )
+    trees.levels = LevelSets(sets.keys[~is_none], sets.goes_left[~is_none])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
-from arraywood._cart import NUMBER_CRITERIA, ClassCounts, LevelSets, NumberSummaries, Trees
+from arraywood._cart import NUMBER_CRITERIA, RARE, ClassCounts, LevelSets, NumberSummaries, Trees
 from arraywood._sklearn_private import left_codes_of
 
 
@@ -22,8 +22,11 @@ def unrounded_thresholds(threshold: Array) -> Array:
         return np.where(middle.astype(np.float32) > low, np.nextafter(middle, -np.inf), middle)
 
 
-def imported_tree(tree: Any, criterion: str, n_levels: Array) -> Trees:
-    """Convert a ``tree_``. `n_levels` is (features,), with 0 for a column of numbers."""
+def imported_tree(tree: Any, criterion: str, n_levels: Array, unseen_code: float) -> Trees:
+    """Convert a ``tree_``. `n_levels` is (features,), with 0 for a column of numbers.
+
+    `unseen_code` is what their encoder gives an unseen level; NaN if it counts as missing.
+    """
     node = breadth_first(tree)
     n_rows = tree.n_node_samples[node].astype(np.int32)
     trees = Trees.of_leaves(np.array([0, len(node)]), _values(tree, node, criterion), n_rows)
@@ -46,6 +49,11 @@ def imported_tree(tree: Any, criterion: str, n_levels: Array) -> Trees:
         level = np.arange(sizes_of_sets.sum()) - bounds_of(sizes_of_sets)[:-1].repeat(sizes_of_sets)
         goes_left = left_codes_of(tree, theirs[on_levels].repeat(sizes_of_sets), level)
         trees.levels = LevelSets.of(split[on_levels].repeat(sizes_of_sets), level, goes_left)
+        if not np.isnan(unseen_code):
+            left = left_codes_of(tree, theirs[on_levels], np.full(on_levels.sum(), unseen_code))
+            apart = left != missing_left[on_levels]
+            pools = LevelSets.of(split[on_levels][apart], np.array(RARE), left[apart])
+            trees.levels = LevelSets.join([trees.levels, pools])
     if isinstance(trees.values, ClassCounts):
         trees.add_up(trees.values.counts)
     return trees

@@ -15,6 +15,10 @@ from arraywood._inputs.numbers import is_missing_marker, is_number
 from arraywood._inputs.tables import distinct_values, python_values
 from arraywood._inputs.times import kind_of_value, seconds_of
 
+#: What an empty field, or a missing cell converted to text, looks like. Unless one of these is a
+#: level, it is missing.
+MISSING_TEXTS = ("", "nan", "None", "<NA>", "NaT")
+
 
 def learn_levels(column: pd.Series, known: Array | None = None) -> Array:
     """Return the `known` levels followed by the column's other values, sorted."""
@@ -92,7 +96,7 @@ class Levels:
             if value in self._code_of:
                 return float(self._code_of[value])
             is_unseen_text = takes_unseen and type(value) is str and self._types == {str}
-            return float(RARE) if is_unseen_text else None
+            return float(RARE) if is_unseen_text and value not in MISSING_TEXTS else None
         is_exact = isinstance(value, int) or (isinstance(value, float) and abs(value) < 2**11)
         return float(self._code_of[value]) if is_exact and value in self._code_of else None
 
@@ -129,6 +133,8 @@ class Levels:
 
     def _by_meaning(self, value: Any) -> float:
         """Return the code of a value that equals no level, but may be one in another dtype."""
+        if isinstance(value, str) and value in MISSING_TEXTS:
+            return np.nan
         if not self._types or (self._types == {type(value)} and isinstance(value, str | int)):
             return RARE
         family, meaning = _meaning(value)

@@ -78,6 +78,8 @@ def _number(value: Any, name: Any) -> float:
         return np.nan
     try:
         return float(value)
+    except OverflowError:
+        return np.inf
     except (TypeError, ValueError):
         raise ValueError(
             f"Column {name!r} must hold numbers, but holds {value!r}. If its values are levels, "

@@ -6,12 +6,12 @@ import numpy as np
 
 from arraywood._arrays import Array
 from arraywood._cart import RARE
+from arraywood._inputs.levels import MISSING_TEXTS
 from arraywood._names import feature_names
 from arraywood._onnx.graph import ML, Graph
 
-#: A text tensor has no null. These stand for it unless they are levels; they are what ONNX Runtime
-#: makes of the missing cells in a pandas column.
-MISSING_TEXTS = ("", "nan", "None", "<NA>")
+#: The year 10,000. A date beyond it has been given in a finer unit than seconds.
+_LAST_SECOND = 2.6e11
 _SECONDS = {
     "date": "seconds since 1970",
     "zoned date": "seconds since 1970 in UTC",
@@ -35,6 +35,9 @@ def encoded_input(graph: Graph, model: Any) -> str:
             column = graph.input(
                 name, np.float64, (), f"{_SECONDS.get(kind, 'numbers')}; NaN is missing"
             )
+            if kind in ("date", "zoned date"):
+                is_beyond = graph.add("Greater", graph.add("Abs", column), _LAST_SECOND)
+                column = graph.refusing(column, is_beyond, f"column {name} must be in seconds")
         else:
             column = _codes(graph, name, levels, kind, model.handle_unknown)
         columns.append(graph.add("Unsqueeze", column, [1]))
@@ -63,6 +66,7 @@ def _codes(graph: Graph, name: str, levels: Array, kind: str, handle_unknown: st
             raise ValueError(
                 f"ONNX cannot represent the column {name!r}: two levels are the same text."
             )
+        # A text tensor has no null.
         missing = [each for each in MISSING_TEXTS if each not in texts]
         column = graph.input(name, object, (), f"levels; any of {missing} is missing")
         codes = np.append(codes, [np.nan] * len(missing))

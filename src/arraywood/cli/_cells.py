@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from decimal import Decimal
 from itertools import compress
 from unicodedata import normalize
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from arraywood._arrays import Array
 from arraywood._inputs.numbers import CURRENCY, is_amount
-from arraywood._inputs.times import are_dates_with_year_last
+from arraywood._inputs.times import are_dates_with_year_last, kind_of_value, seconds_of
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._layout import column_key
 
@@ -33,6 +34,10 @@ def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
+class StoredNumber(str):
+    """The text of a cell that its file holds as a number, so that its point is a decimal point."""
+
+
 class Column:
     """The cells of one column, worked on through its distinct values.
 
@@ -44,7 +49,7 @@ class Column:
         self.name = str(cells.name)
         self._rows = cells.index
         self._is_literal = literal
-        self._position, distinct = pd.factorize(cells)
+        self._position, distinct = pd.factorize(cells.to_numpy(dtype=object))
         self._texts: list[str] = distinct.tolist()
         self._counts = np.bincount(self._position)
         missing = ({""} if literal else _MISSING) | {each.strip().casefold() for each in markers}
@@ -172,9 +177,21 @@ class Column:
 
 def _bare_number(text: str) -> str:
     """Strip a currency or percent sign, and spaces or apostrophes between thousands."""
+    if isinstance(text, StoredNumber) and "." in text:
+        # 1.125 becomes 1125e-3, which reads the same under either decimal mark.
+        is_negative, digits, exponent = Decimal(text).as_tuple()
+        return f"{'-' if is_negative else ''}{''.join(map(str, digits))}e{exponent}"
     if bracketed := _BRACKETED.fullmatch(_UNIT.sub(r"\1", text)):
         text = "-" + bracketed[1].strip()
     return _GROUP_SPACE.sub("", _UNIT.sub(r"\1", text.replace("\N{MINUS SIGN}", "-")))
+
+
+def time_kind(column: pd.Series) -> str | None:
+    """Return the kind of date or time that every cell of a text column holds, if there is one."""
+    values = column.dropna().unique().tolist()
+    kinds = set(map(kind_of_value, values))
+    kind = kinds.pop() if len(kinds) == 1 else None
+    return kind if kind and not np.isnan(seconds_of(values, kind)).any() else None
 
 
 def usual_mark(columns: list[Column], separator: str) -> str | None:

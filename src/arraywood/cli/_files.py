@@ -8,6 +8,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import fsspec
 import pandas as pd
 
+from arraywood.cli._cells import StoredNumber
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._layout import END, SNIFFED_ROWS, check_size, column_key, names_column
 
@@ -122,7 +124,7 @@ def _parquet(content: bytes) -> Sheet:
     file = parquet.ParquetFile(io.BytesIO(content))
     check_size(file.metadata.num_rows, file.metadata.num_columns)
     frame = file.read().to_pandas(integer_object_nulls=True)
-    frame = frame.reset_index(drop=not any(frame.index.names))
+    frame = frame.reset_index([name for name in frame.index.names if name and name not in frame])
     return Sheet(chain([[_cell(name) for name in frame]], _cells(frame)), ",", [])
 
 
@@ -132,6 +134,8 @@ def _cells(frame: pd.DataFrame) -> Iterator[list[str]]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, float | Decimal):
+        return StoredNumber(value)
     return unicodedata.normalize("NFC", str(value)).strip()
 
 

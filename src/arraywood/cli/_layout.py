@@ -13,6 +13,7 @@ MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2_000_000, 5_000, 50_000_000
 SNIFFED_ROWS = 200
 #: Follows a text's last line. It ends up inside a cell if a quotation mark is never closed.
 END = "\x1fend"
+_TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 def column_key(name: str) -> str:
@@ -88,6 +89,9 @@ def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, 
             )
         check_size(len(kept) + 1, width)
         kept[number] = row[:width]
+    notes = [f"Skipped {n_repeats} row(s) that repeat the header."] if n_repeats else []
+    if kept and _ends_in_total(list(kept.values())):
+        notes.append(f"Skipped row {kept.popitem()[0]}, which holds totals.")
     if not kept:
         raise InputError("The table has a header but no rows.")
     cells = pd.DataFrame(list(kept.values()), index=list(kept), dtype=object)
@@ -95,5 +99,11 @@ def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, 
     names = [" ".join(header[index].split()) or f"unnamed {index + 1}" for index in used]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Row {header_row}, taken for the header, repeats: {listed(repeated)}.")
-    notes = [f"Skipped {n_repeats} row(s) that repeat the header."] if n_repeats else []
     return cells[used].set_axis(names, axis=1), notes
+
+
+def _ends_in_total(rows: list[list[str]]) -> bool:
+    """Whether the last row begins with a word for a total, which no row above it has there."""
+    place, text = next((place, text) for place, text in enumerate(rows[-1]) if text)
+    is_total = column_key(text).rstrip(":") in _TOTALS
+    return is_total and not any(row[place] == text for row in rows[:-1])

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from arraywood._inputs.times import kind_of_value, seconds_of
+from arraywood._inputs.times import read_seconds
+from arraywood.cli._cells import time_kind
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import Table
 
@@ -46,7 +47,8 @@ def split_table(table: Table, seed: int) -> Split:
         )
 
     encoded, notes = [], []
-    for name, column in table.features.items():
+    for name, cells in table.features.items():
+        column = _with_times_as_seconds(cells)
         seen = column.loc[train].dropna()
         if column.dtype.kind != "O":
             _refuse_huge(column)
@@ -73,12 +75,13 @@ def split_table(table: Table, seed: int) -> Split:
 
 def _typed(column: pd.Series) -> pd.Series:
     """Return a raw column with its text as levels, unless all of it is dates or times."""
-    if column.dtype.kind != "O":
-        return column
-    values = column.dropna().unique().tolist()
-    kind, *others = set(map(kind_of_value, values))
-    is_time = kind and not others and not np.isnan(seconds_of(values, kind)).any()
-    return column if is_time else column.astype("category")
+    return column if column.dtype.kind != "O" or time_kind(column) else column.astype("category")
+
+
+def _with_times_as_seconds(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "O" and (kind := time_kind(column)):
+        return pd.Series(read_seconds(column, kind), column.index, name=column.name)
+    return column
 
 
 def _refuse_huge(column: pd.Series) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
-from arraywood.cli._cells import Column, usual_mark
+from arraywood.cli._cells import Column, time_kind, usual_mark
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._files import read_sheet
 from arraywood.cli._layout import column_key, find_table
@@ -180,7 +180,7 @@ def _leave_out_useless(table: Table) -> None:
         is_counter = not is_text and is_distinct and (values.diff().dropna() == 1).mean() > 0.9
         if values.empty:
             table.notes.append(f"{name} is empty, and is left out.")
-        elif is_distinct and (is_text or _ID_NAME.search(name)):
+        elif is_distinct and (not time_kind(column) if is_text else _ID_NAME.search(name)):
             table.notes.append(
                 f"{name} is ID-like (nearly every row has its own value), and is left out."
             )
