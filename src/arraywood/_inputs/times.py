@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -72,10 +73,14 @@ def seconds_of(values: list[Any], kind: str) -> Array:
     if kind == "time of day":
         clocks = (str(value).strip() for value in values)
         return seconds_of([clock + ":00" * (clock.count(":") == 1) for clock in clocks], "duration")
-    moments = pd.to_datetime(
-        list(map(_iso_date, values)), format="ISO8601", utc=True, errors="coerce"
-    )
-    return _seconds(moments.tz_convert(None).to_numpy())
+    dates = list(map(_iso_date, values))
+    moments = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
+    seconds = _seconds(moments.tz_convert(None).to_numpy())
+    # Before version 3, pandas reads a date as far off as 9999-12-31 only on its own.
+    for index in np.isnan(seconds).nonzero()[0]:
+        with suppress(ValueError):
+            seconds[index] = pd.Timestamp(dates[index]).timestamp()
+    return seconds
 
 
 def _iso_date(value: Any) -> Any:
