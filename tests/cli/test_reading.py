@@ -274,7 +274,19 @@ def test_distinct_dates_are_kept_and_counted_in_seconds(table):
     assert split.X_train.day.tolist() == seconds.tolist()
 
 
-def test_dates_with_the_year_last_get_a_note(table):
-    days = pd.date_range("2020", periods=40).repeat(2)
-    found = table("day,species\n" + "".join(f"{day:%d/%m/%Y},{day.month}\n" for day in days))
-    assert any("need the year first" in note for note in found.notes)
+def dated(days, spelling):
+    return "day;species\n" + "".join(f"{day:{spelling}};{day.month}\n" for day in days) + ";1\n"
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+def test_dates_with_the_year_last_are_read_where_the_column_shows_their_order(table, spelling):
+    days = pd.date_range("2020", periods=40)
+    found, clean = (table(dated(days, each)) for each in (spelling, "%Y-%m-%d"))
+    assert split_table(found, 0).X_train.equals(split_table(clean, 0).X_train)
+    assert found.notes == clean.notes
+
+
+@pytest.mark.parametrize(("spelling", "step"), [("%d/%m/%Y", "MS"), ("%d/%m/%y", "20D")])
+def test_ambiguous_dates_get_a_note(table, spelling, step):
+    found = table(dated(pd.date_range("2020", periods=6, freq=step).repeat(3), spelling))
+    assert any("are ambiguous" in note for note in found.notes)

@@ -13,6 +13,8 @@ from arraywood._inputs.tables import distinct_values
 
 CATEGORICAL_KINDS = ("levels", "ordered")
 KINDS = ("number", *CATEGORICAL_KINDS, *times.TIME_KINDS)
+#: Up to this many dates in a spelling that is not read can serve as levels.
+_MOST_DATES_AS_LEVELS = 30
 
 
 def column_kinds(columns: list[pd.Series], categorical_features: Any) -> list[str]:
@@ -48,7 +50,8 @@ def _kind_of(column: pd.Series) -> str:
         # Reading the column will name any odd cell.
         return time_kinds[0]
     texts = [value for value in values if isinstance(value, str)]
-    if times.are_dates_with_year_last(texts):
+    n_dates = sum(map(times.has_year_last, texts))
+    if n_dates > _MOST_DATES_AS_LEVELS and n_dates >= 0.9 * len(texts):
         raise ValueError(
             f"Column {column.name!r} looks like dates, but {texts[0]!r} does not have the year "
             "first, so day and month could be mixed up. Convert it with pd.to_datetime. If its "

@@ -34,8 +34,6 @@ _DATE_WITH_YEAR_LAST = re.compile(
     rf"(19|20)?\d\d(,? {_CLOCK}( ?[ap]m)?)?",
     re.IGNORECASE,
 )
-#: Up to this many such dates can serve as levels.
-_MOST_DATES_AS_LEVELS = 30
 _TIME = re.compile(_CLOCK)
 _DURATION = re.compile(rf"-?\d+ days?,? \+?{_CLOCK}")
 _SECOND = np.timedelta64(1, "s")
@@ -57,13 +55,9 @@ def kind_of_value(value: Any) -> str | None:
     return "time of day" if isinstance(value, datetime.time) and not value.tzinfo else None
 
 
-def are_dates_with_year_last(texts: list[str]) -> bool:
-    """Whether a column's distinct texts are many dates in a spelling that is not read."""
-    if len(texts) <= _MOST_DATES_AS_LEVELS:
-        return False
-    return sum(bool(_DATE_WITH_YEAR_LAST.fullmatch(each.strip())) for each in texts) >= 0.9 * len(
-        texts
-    )
+def has_year_last(text: str) -> bool:
+    """Whether a text is a date in a spelling that, taken alone, may be ambiguous."""
+    return _DATE_WITH_YEAR_LAST.fullmatch(text.strip()) is not None
 
 
 def seconds_of(values: list[Any], kind: str) -> Array:

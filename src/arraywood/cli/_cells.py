@@ -11,7 +11,7 @@ import pandas as pd
 
 from arraywood._arrays import Array
 from arraywood._inputs.numbers import CURRENCY, is_amount
-from arraywood._inputs.times import are_dates_with_year_last, kind_of_value, seconds_of
+from arraywood.cli._dates import with_year_first
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._layout import column_key
 
@@ -162,13 +162,12 @@ class Column:
             notes.append(
                 f"{self.name} is read as text, although it holds amounts such as {amounts[0]!r}."
             )
-        if not self._is_literal and are_dates_with_year_last(present):
-            notes.append(
-                f"{self.name} is read as text: dates such as {present[0]!r} need the year first."
-            )
         values = np.where(self._is_present, np.array(levels, dtype=object), None)  # type: ignore[call-overload]
         column = pd.Series(values.take(self._position), self._rows, dtype=object, name=self.name)
-        return column, notes
+        if self._is_literal:
+            return column, notes
+        column, remarks = with_year_first(column)
+        return column, notes + remarks
 
     def _cell(self, index: int) -> str:
         row = self._rows[(self._position == index).argmax()]
@@ -184,14 +183,6 @@ def _bare_number(text: str) -> str:
     if bracketed := _BRACKETED.fullmatch(_UNIT.sub(r"\1", text)):
         text = "-" + bracketed[1].strip()
     return _GROUP_SPACE.sub("", _UNIT.sub(r"\1", text.replace("\N{MINUS SIGN}", "-")))
-
-
-def time_kind(column: pd.Series) -> str | None:
-    """Return the kind of date or time that every cell of a text column holds, if there is one."""
-    values = column.dropna().unique().tolist()
-    kinds = set(map(kind_of_value, values))
-    kind = kinds.pop() if len(kinds) == 1 else None
-    return kind if kind and not np.isnan(seconds_of(values, kind)).any() else None
 
 
 def usual_mark(columns: list[Column], separator: str) -> str | None:

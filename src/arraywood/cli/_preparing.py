@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from arraywood._inputs.times import read_seconds
-from arraywood.cli._cells import time_kind
+from arraywood.cli._dates import time_kind
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import Table
 

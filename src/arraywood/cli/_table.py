@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
-from arraywood.cli._cells import Column, time_kind, usual_mark
+from arraywood.cli._cells import Column, usual_mark
+from arraywood.cli._dates import time_kind
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._files import read_sheet
 from arraywood.cli._layout import column_key, find_table
