@@ -28,10 +28,13 @@ TEXTS = {
     "bird strikes": ("openintro", ("birds",), "remarks", "phase_of_flt"),
     "film titles": ("ggplot2movies", ("movies",), "title", "Comedy"),
 }
-#: Tables that no tuning has seen: the package and table, the target, and columns that give it away.
+#: Further real tables: the package and table, the target, and columns that give it away.
 UNSEEN = {
     "loans": ("openintro", "loans_full_schema", "grade", ["sub_grade", "interest_rate"]),
     "census": ("AER", "Fertility", "morekids", []),
+    # No tuning has seen these two.
+    "cells": ("modeldata", "cells", "class", ["case"]),
+    "youth survey": ("openintro", "yrbss", "gender", []),
 }
 #: Likewise, tables with skewed columns and many classes of very unequal size.
 SKEWED = {
