@@ -1,7 +1,6 @@
 """The parameters and fitted attributes of scikit-learn's models, as ours."""
 
 from copy import deepcopy
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from arraywood._inputs.features import set_encoding
 from arraywood._inputs.tables import python_values
 from arraywood._names import feature_names
 from arraywood._sklearn_private import bootstrap_state, their_categories, their_unseen_code
+from arraywood.ensemble._fitted import seeds_of
 from arraywood.linear_model import LogisticRegression
 from arraywood.linear_model._twin import in_our_terms
 from arraywood.tree._model import TreeModel
@@ -111,10 +111,7 @@ def _import_trees(ours: Any, theirs: Any) -> None:
     if categories is not None:
         _take_none_for_missing(trees, categories, feature_names(theirs))
     if hasattr(theirs, "estimators_"):
-        seeds = (each.random_state for each in members)
-        ours._seeds = np.array(
-            [each if isinstance(each, Integral) else 0 for each in seeds], np.int64
-        )
+        ours._seeds = seeds_of(members)
         ours._sampler = RowSampler(*bootstrap_state(theirs))
         ours._features = None
     elif isinstance(trees.values, ClassCounts):

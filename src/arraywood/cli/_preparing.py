@@ -47,8 +47,10 @@ def split_table(table: Table, seed: int) -> Split:
         )
 
     encoded, notes = [], []
+    raw_columns = []
     for name, cells in table.features.items():
-        column = _with_times_as_seconds(cells)
+        raw_column, column = _raw_and_plain(cells)
+        raw_columns.append(raw_column)
         seen = column.loc[train].dropna()
         if column.dtype.kind != "O":
             _refuse_huge(column)
@@ -68,20 +70,18 @@ def split_table(table: Table, seed: int) -> Split:
     if names.has_duplicates:
         raise InputError(f"Encoding text gives a second column {names[names.duplicated()][0]}.")
     X = pd.concat(encoded, axis=1).astype(np.float64)
-    raw = pd.concat([_typed(column) for _, column in table.features.items()], axis=1)
+    raw = pd.concat(raw_columns, axis=1)
     y_test = table.target.loc[test]
     return Split(X.loc[train], y_train, X.loc[test], y_test, raw.loc[train], raw.loc[test], notes)
 
 
-def _typed(column: pd.Series) -> pd.Series:
-    """Return a raw column with its text as levels, unless all of it is dates or times."""
-    return column if column.dtype.kind != "O" or time_kind(column) else column.astype("category")
-
-
-def _with_times_as_seconds(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "O" and (kind := time_kind(column)):
-        return pd.Series(read_seconds(column, kind), column.index, name=column.name)
-    return column
+def _raw_and_plain(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Return a column with other text than times as levels; and with times as seconds."""
+    if column.dtype.kind != "O":
+        return column, column
+    if kind := time_kind(column):
+        return column, pd.Series(read_seconds(column, kind), column.index, name=column.name)
+    return column.astype("category"), column
 
 
 def _refuse_huge(column: pd.Series) -> None:

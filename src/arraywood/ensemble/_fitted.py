@@ -146,10 +146,7 @@ class FittedForest(TreeBased):
         if self._features is not None:
             every = np.arange(self.n_features_in_)
             self._features = [_features_of(member, every) for member in members]
-        seeds = [member.random_state for member in members]
-        self._seeds = np.array(
-            [seed if isinstance(seed, Integral) else 0 for seed in seeds], np.int64
-        )
+        self._seeds = seeds_of(members)
         self._model = replace(model, trees=trees)
         self._show(members)
 
@@ -240,6 +237,12 @@ class FittedForest(TreeBased):
         super()._unpack(packed)
         self._seeds, self._features = packed["seeds"], packed["features"]
         self._sampler = RowSampler(packed["n_rows"], packed["n_draws"], packed["row_weight"])
+
+
+def seeds_of(members: list[Any]) -> Array:
+    """Return the (trees,) seeds of our trees or scikit-learn's; 0 for one without a whole seed."""
+    seeds = (member.random_state for member in members)
+    return np.array([seed if isinstance(seed, Integral) else 0 for seed in seeds], np.int64)
 
 
 def _models_of(members: list[Any]) -> list[TreeModel | None]:

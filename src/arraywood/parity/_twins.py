@@ -70,10 +70,10 @@ def twin_of(estimator: Any, searching_like: Any = None) -> Any:
 def set_level_columns(twin: Any, estimator: Any) -> None:
     """Make scikit-learn's estimator split on levels in the columns where our fitted one does."""
     mask = level_columns(estimator)
-    if mask is not None and not takes_levels(type(twin)):
-        raise NoTwinError("Its trees split on levels only from 1.10.")
-    if "categorical_features" in twin.get_params():
+    if takes_levels(type(twin)):
         twin.set_params(categorical_features=mask)
+    elif mask is not None:
+        raise NoTwinError("Its trees split on levels only from 1.10.")
 
 
 def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
