@@ -33,6 +33,7 @@ def lint(session):
 def tests(session):
     """Run the test suite."""
     session.install(".[fast,test]")
+    session.run("arraywood", "compile", silent=True)
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
@@ -41,7 +42,7 @@ def oldest(session):
     """Run the test suite on the oldest versions that pyproject.toml allows."""
     project = PROJECT["project"]
     declared = project["dependencies"] + sum(project["optional-dependencies"].values(), [])  # noqa: RUF017
-    session.install(".", *(each.replace(">=", "==") for each in declared if ">=" in each))
+    session.install(".", *(each.replace(">=", "==", 1) for each in declared if ">=" in each))
     # Old versions of these packages warn about each other; our own warnings stay errors.
     ignored = "ignore::DeprecationWarning"
     session.run("pytest", "-q", "-n", "auto", "-W", ignored, *session.posargs)

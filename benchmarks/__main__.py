@@ -6,8 +6,8 @@ import warnings
 from threadpoolctl import threadpool_limits
 
 import arraywood
-from arraywood._cart.compiled.warming import warm_kernels
-from benchmarks import cases, cold_start, core, levels, logistic, peers, publishing, serving
+from arraywood.cli import main as command
+from benchmarks import cases, core, first_run, levels, logistic, peers, publishing, serving
 from benchmarks.datasets import SETS
 
 TABLES = {
@@ -28,7 +28,8 @@ TABLES = {
     "levels": levels.many_levels,
     "scale": cases.scale_up,
     "files": cases.files,
-    "cold-start": cold_start.cold_start,
+    "first-run": first_run.first_run,
+    "compiling": first_run.compiling,
     "logistic": logistic.raw,
     "logistic-standardised": logistic.standardised,
     "logistic-lasso": logistic.lasso,
@@ -59,7 +60,7 @@ def main():
     names = options.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
     arraywood.set_config(engine="numba")
-    list(warm_kernels())
+    command(["compile"])
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []

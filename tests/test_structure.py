@@ -16,6 +16,7 @@ LAYERS = [
         "_names",
         "_files",
         "_drawing",
+        "_jit",
         "_cart",
         "_config",
         "_logistic",
@@ -54,8 +55,10 @@ def test_imports_run_one_way(layer):
                 assert LAYERS.index(parts[0]) <= LAYERS.index(layer), (path, name)
             if parts[:1] == ["_cart"] and layer != "_cart":
                 assert len(parts) == 2, (path, name)
+            if package == "numba":
+                assert path.name == "compiler.py", (path, name)
             if package == "sklearn":
-                assert layer not in ("_cart", "_logistic"), (path, name)
+                assert layer not in ("_jit", "_cart", "_logistic"), (path, name)
                 assert layer == "_sklearn_private" or "._" not in name, (path, name)
 
 
@@ -67,7 +70,7 @@ CART_PARTS = {
     "model": {"rules", "targets", "data"},
     "vectorised": {"rules", "targets", "data", "model"},
     "compiled": {"rules", "targets", "data", "model"},
-    "predict": {"rules", "targets", "model", "engines", "vectorised.routing", "vectorised.shapley"},
+    "predict": {"rules", "targets", "model", "engines"},
 }
 
 

@@ -1,69 +1,60 @@
 """Which engine runs, and how the user says so."""
 
-import os
-import subprocess
-import sys
-import textwrap
+import asyncio
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 
 import arraywood
 from arraywood import RandomForestClassifier, config_context, get_config, set_config
-from arraywood._cart import engines, growing
+from arraywood._cart import engines, growing, scheduling
+from arraywood._jit import background
+from arraywood._jit.kernel import Kernel
+from tests.engines.scripts import run, started
+from tests.helpers import assert_same_forest
 
-PRELUDE = """
-import sys
-import numpy as np
-import arraywood
-X = np.random.default_rng(0).normal(size=(20_000, 9))
-y = X[:, 0] * X[:, 1] > 0
-def fit(n_rows, n_trees):
-    return arraywood.RandomForestClassifier(n_trees, random_state=0).fit(X[:n_rows], y[:n_rows])
-"""
 WITHOUT_NUMBA = "import sys; sys.modules['numba'] = None\n"
+X = np.random.default_rng(0).normal(size=(200, 4))
+y = X[:, 0] * X[:, 1] > 0
 
 
-def started(code, before="", **variables):
-    environment = os.environ | {"ARRAYWOOD_ENGINE": ""} | variables
-    command = [sys.executable, "-c", before + PRELUDE + textwrap.dedent(code)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, env=environment, text=True, **pipes)
+def test_a_small_job_touches_neither_llvm_nor_the_cache(tmp_path):
+    code = "fit(100, 20).predict(X[:100]); print('llvmlite' in sys.modules)"
+    assert run(code, NUMBA_CACHE_DIR=tmp_path) == ("False", "")
+    assert not list(tmp_path.iterdir())
 
 
-def output_of(process):
-    out, error = process.communicate(timeout=300)
-    assert process.returncode == 0, error
-    return out.strip(), error
-
-
-def test_a_small_job_never_imports_numba():
-    code = "fit(500, 100).predict(X[:500]); print('numba' in sys.modules)"
-    assert output_of(started(code)) == ("False", "")
-
-
-@pytest.mark.parametrize(
-    "work", ["fit(20_000, 100)", "while 'numba' not in sys.modules: fit(2000, 20)"]
-)
-def test_a_large_job_or_many_small_ones_switch(work):
-    assert "now on numba" in output_of(started(f"{work}\narraywood.show_versions()"))[0]
+@pytest.mark.parametrize("work", ["fit(2000, 100)", "while not engines.loaded: fit(300, 5)"])
+def test_a_larger_job_or_many_small_ones_load_kernels_without_numba(work):
+    with config_context(engine="numba"):
+        RandomForestClassifier(1).fit(X, y).predict(X)
+    out, error = run(f"{work}\nprint('numba' in sys.modules)\narraywood.show_versions()")
+    assert out.startswith("False")
+    assert "kernels: in use for" in out
+    assert "gini trees with best cuts" in out
+    assert not error
 
 
 def test_without_numba_auto_works_and_asking_for_it_is_an_error():
     code = """
-        arraywood._cart.engines.REPAYING_SECONDS = 0
-        fit(500, 5).predict(X)
+        predict()
         arraywood.show_versions()
         try:
             arraywood.set_config(engine="numba")
         except ImportError as error:
             print(error)
     """
-    out, _ = output_of(started(textwrap.dedent(code), WITHOUT_NUMBA + "import arraywood._cart"))
-    assert "auto, which is numpy" in out
+    out, error = run(code, WITHOUT_NUMBA)
+    assert out.startswith("numpy")
+    assert "not in use, since Numba is not installed" in out
     assert ".[fast]" in out
+    assert not error
     process = started("fit(50, 1)", WITHOUT_NUMBA, ARRAYWOOD_ENGINE="numba")
     assert "ImportError: The engine 'numba' needs Numba" in process.communicate()[1]
 
@@ -74,11 +65,42 @@ def test_settings(monkeypatch):
     with pytest.raises(ZeroDivisionError), config_context(engine="numba"):
         _ = 1 / (get_config() != {"engine": "numba"})
     assert get_config() == {"engine": "numpy"}
+    with config_context():
+        set_config(engine="auto")
+        assert get_config() == {"engine": "auto"}
+    assert get_config() == {"engine": "numpy"}
+    set_config(engine="auto")
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(get_config).result() == {"engine": "auto"}
     with pytest.raises(ValueError, match="one of auto, numpy, numba, not 'fast'"):
         set_config(engine="fast")
     monkeypatch.setenv("ARRAYWOOD_ENGINE", "gpu")
     with pytest.raises(ValueError, match="ARRAYWOOD_ENGINE must be"):
         RandomForestClassifier(1).fit([[0], [1]], [0, 1])
+
+
+def test_blocks_that_overlap_in_threads_or_tasks_keep_their_own_engine():
+    both_inside = threading.Barrier(2, timeout=60)
+
+    def in_thread(engine):
+        with config_context(engine=engine):
+            both_inside.wait()
+            seen = get_config()["engine"]
+            both_inside.wait()
+        return seen
+
+    async def in_task(engine):
+        with config_context(engine=engine):
+            await asyncio.sleep(0)
+            return get_config()["engine"]
+
+    async def in_tasks():
+        return await asyncio.gather(in_task("auto"), in_task("numba"))
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(in_thread, ["auto", "numba"])) == ["auto", "numba"]
+    assert asyncio.run(in_tasks()) == ["auto", "numba"]
+    assert get_config() == {"engine": "numpy"}
 
 
 def _engine_in_worker(training, seeds):
@@ -89,39 +111,80 @@ def _engine_in_worker(training, seeds):
 
 
 def test_the_choice_reaches_workers_that_are_already_running(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(200, 4))
     monkeypatch.setattr("arraywood.ensemble._workers.grow_batch", _engine_in_worker)
+    monkeypatch.setattr("arraywood.ensemble._workers._in_threads", _in_processes)
+    monkeypatch.setattr(scheduling, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(scheduling, "THREAD_SECONDS", 0)
     probabilities = []
     for engine in ("numpy", "numba", "numpy"):
-        with config_context(engine=engine), joblib.parallel_config(backend="loky"):
-            monkeypatch.setattr(arraywood._cart.scheduling, "WORKER_SECONDS", 0)
-            forest = RandomForestClassifier(4, n_jobs=2, random_state=0).fit(X, X[:, 0] > 0)
+        with config_context(engine=engine):
+            forest = RandomForestClassifier(4, n_jobs=2, random_state=0).fit(X, y)
             probabilities.append(forest.predict_proba(X))
     assert_array_equal(probabilities[0], probabilities[1])
+    assert_array_equal(probabilities[0], probabilities[2])
 
 
-PREDICT = """
-    forest = fit(100, 3)
-    expected = forest.predict_proba(X)
-    arraywood.set_config(engine="numba")
-    print((forest.predict_proba(X) == expected).all())
-"""
-NOTICE = "arraywood: compiling its kernels; later runs will reuse them.\n"
+def _in_processes(training, batches, n_workers):
+    tasks = (joblib.delayed(_engine_in_worker)(training, batch) for batch in batches)
+    return joblib.Parallel(n_workers)(tasks)
 
 
-def test_two_processes_compile_at_once_and_a_third_loads(tmp_path):
-    both = [started(PREDICT, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    outputs = list(map(output_of, both))
-    assert [out for out, _ in outputs] == ["True", "True"]
-    assert NOTICE in [error for _, error in outputs]
-    assert output_of(started(PREDICT, NUMBA_CACHE_DIR=str(tmp_path))) == ("True", "")
+def test_the_choice_reaches_the_threads_that_predict(monkeypatch):
+    forest = RandomForestClassifier(4, n_jobs=2).fit(X, y)
+    expected = forest.predict(X)
+    monkeypatch.setattr(scheduling, "THREAD_PAIRS", 1)
+    monkeypatch.setattr(engines, "numpy_works_on", None)  # So that NumPy cannot run.
+    with config_context(engine="numba"):
+        assert_array_equal(forest.predict(X), expected)
 
 
-def test_kernels_work_where_no_folder_is_writable():
-    read_only = textwrap.dedent("""
-        import tempfile
-        def refuse(*_, **__):
-            raise PermissionError
-        tempfile.TemporaryFile = refuse  # This is how Numba tries a folder.
-    """)
-    assert output_of(started(PREDICT, read_only)) == ("True", NOTICE)
+@pytest.fixture
+def new_process(monkeypatch):
+    """Make `engines` forget all that it has done, and take the default engine."""
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", "auto")
+    for name in ("seconds_spent", "_last_look"):
+        monkeypatch.setattr(engines, name, defaultdict(float))
+    for name in ("loaded", "requested"):
+        monkeypatch.setattr(engines, name, set())
+    monkeypatch.setattr(engines, "failure", None)
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesRegressor"])
+def test_a_fit_changes_over_between_batches(name, new_process, monkeypatch):
+    forest = getattr(arraywood, name)(6, random_state=0)
+    with config_context(engine="numba"):
+        expected = clone(forest).fit(X, y)
+    engines.loaded.clear()
+    used, module, load = [], engines.module, Kernel.load
+    monkeypatch.setattr(scheduling, "BATCH_SAMPLES", 2 * len(X))
+    monkeypatch.setattr(engines, "LOAD_SECONDS", 0)
+    monkeypatch.setattr(background, "request", lambda *_: True)
+    monkeypatch.setattr(Kernel, "load", lambda kernel: bool(used) and load(kernel))
+    monkeypatch.setattr(engines, "module", lambda *name: used.append(name[0]) or module(*name))
+    forest.fit(X, y)
+    assert used == ["vectorised", "compiled", "compiled"]
+    with config_context(engine="numpy"):
+        assert_same_forest(forest, expected, X)
+
+
+@pytest.mark.parametrize(
+    ("has_child", "spent", "in_hand", "waits"),
+    [
+        (False, 0, 10, False),
+        (False, 0, 30, True),
+        (False, 30, 1, False),
+        (False, 50, 1, True),
+        (True, 0, 1000, False),
+        (True, 20, 1, False),
+        (True, 20, 30, True),
+    ],
+)
+def test_auto_waits_only_where_that_pays(
+    has_child, spent, in_hand, waits, new_process, monkeypatch
+):
+    job = "gini trees with best cuts"
+    monkeypatch.setattr(background, "request", lambda *_: has_child)
+    monkeypatch.setattr(Kernel, "load", lambda _: False)
+    monkeypatch.setattr(engines, "_wait_for", engines.loaded.add)
+    engines.seconds_spent[job] = spent
+    assert engines.uses_kernels(job, in_hand) == waits

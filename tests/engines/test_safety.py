@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
-from arraywood._cart.compiled import growing
+from arraywood._cart.compiled.state import Grower
+from arraywood._jit.kernel import Kernel
 
 X = np.random.default_rng(0).normal(size=(300, 6)).round()
 y = (X[:, 0] * X[:, 5] > 0).astype(int)
@@ -97,15 +98,16 @@ def interruptible():
 def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch):
     forest = RandomForestClassifier(3, n_jobs=n_jobs).fit(X, y)
     expected, n_threads = forest.predict_proba(X), threading.active_count()
-    calls, run = [], growing.run
+    calls, run = [], Kernel.__call__
 
-    def run_and_interrupt(*arguments):
-        calls.append(None)
-        if len(calls) == 1:
-            _thread.interrupt_main()
-        return run(*arguments)
+    def run_and_interrupt(kernel, state):
+        if isinstance(state, Grower):
+            calls.append(None)
+            if len(calls) == 1:
+                _thread.interrupt_main()
+        run(kernel, state)
 
-    monkeypatch.setattr(growing, "run", run_and_interrupt)
+    monkeypatch.setattr(Kernel, "__call__", run_and_interrupt)
     rng = np.random.default_rng(0)
     with pytest.raises(KeyboardInterrupt):
         forest.set_params(n_estimators=2000).fit(rng.random((50_000, 4)), rng.random(50_000) > 0.5)

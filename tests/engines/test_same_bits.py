@@ -103,15 +103,24 @@ def outcome(engine, model, data, X_new):
 def test_random_options(seed, monkeypatch):
     case = random_case(seed)
     expected = outcome("numpy", *case)
-    monkeypatch.setattr(engines, "seconds_spent", None)  # So that NumPy cannot run.
+    monkeypatch.setattr(engines, "numpy_works_on", None)  # So that NumPy cannot run.
     assert_equal(outcome("numba", *case), expected)
 
 
 TUNINGS = {
-    "sorting only": {"PAIRED_NODE": 0, "BUCKETED_NODE": 10**6},
-    "few buckets everywhere": {"PAIRED_NODE": 0, "BUCKETED_NODE": 3, "BUCKETS_PER_ROOT": 1.0},
-    "little memory": {"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "PART_CELLS": 500},
-    "small chunks": {"CHUNK_CELLS_PER_NODE": 0, "FEWEST_CHUNK_ROWS": 3, "CHUNK_NODES": 0},
+    "sorting only": {"PAIRS_UP_TO": 0, "HISTOGRAM_FROM": 10**6, "FEW_KEYS": 2, "FEW_CLASSES": 0},
+    "few bins everywhere": {
+        **{"PAIRS_UP_TO": 0, "HISTOGRAM_FROM": 3, "BINS_PER_ROOT": 1.0, "MAX_BINS": 9},
+        **{"NARROW_WINDOWS_FROM": 0, "MAX_HISTOGRAM_CLASSES": 3, "MAX_LOGARITHMS": 5},
+    },
+    "little memory": {
+        **{"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "ROUTE_CELLS": 500, "FIRST_NODES": 0},
+        **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000},
+    },
+    "small chunks": {
+        **{"CHUNK_CELLS_PER_NODE": 0, "MIN_CHUNK_ROWS": 3, "CHUNK_NODES": 0, "COLUMN_SHARE": 2},
+        **{"ROUTE_PAIRS": 5, "ROUTE_STEPS": 1},
+    },
 }
 
 

@@ -1,71 +1,167 @@
 """Which engine does a job. Both give the same result, so this bears only on time.
 
-Under "auto", a kernel is used once NumPy's time on its kind of job, in this process, would pass
-what loading it takes. So a small job never imports Numba.
+A *job* is a kind of work with kernels of its own, such as "gini trees with best cuts". Under
+"auto", NumPy does a job until its kernels are worth loading and are in the cache. If they are not
+there, a child process compiles them meanwhile. Whatever goes wrong with them, NumPy carries on.
 """
 
+import logging
+import multiprocessing
 import os
+import sys
+import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
-from typing import Any
+from importlib.util import find_spec
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from arraywood._jit.kernel import Kernel
 
 ENGINES = ("auto", "numpy", "numba")
 VARIABLE = "ARRAYWOOD_ENGINE"
-#: Seconds of NumPy's work that repay importing Numba and loading a kernel.
-REPAYING_SECONDS = 1.0
-ROUTING = "routing"
+#: Seconds of NumPy's work that repay loading kernels, or looking for them once more.
+LOAD_SECONDS = 0.05
+#: About how long a kernel takes to compile: one that grows trees, and any other.
+COMPILE_SECONDS, SHORT_COMPILE_SECONDS = 6.0, 1.5
 
-#: For each kind of job, the seconds that NumPy has spent on it.
+#: The engine of the innermost ``config_context`` in this thread or task.
+local_engine: ContextVar[str | None] = ContextVar("arraywood_engine", default=None)
+#: For each job, the seconds that NumPy has spent on it in this process.
 seconds_spent: dict[str, float] = defaultdict(float)
-#: The kinds of job that kernels have done in this process.
-switched: set[str] = set()
+#: The jobs whose kernels are loaded; and those that a child process was asked for.
+loaded: set[str] = set()
+requested: set[str] = set()
+#: Why this process has stopped preparing kernels, if it has.
+failure: str | None = None
+
+_last_look: dict[str, float] = defaultdict(float)
+_preparing = threading.Lock()
 
 
 def configured() -> str:
     """Return the engine that the user has asked for."""
-    engine = os.environ.get(VARIABLE, "").strip().lower() or "auto"
+    engine = local_engine.get() or os.environ.get(VARIABLE, "").strip().lower() or "auto"
     if engine not in ENGINES:
         raise ValueError(f"{VARIABLE} must be one of {', '.join(ENGINES)}, not {engine!r}.")
     return engine
 
 
-@cache
-def numba_problem() -> str | None:
-    """Import Numba, and return why that fails, if it does."""
-    try:
-        import_module("numba")
-    except ImportError as error:
-        return str(error)
+def why_unavailable() -> str | None:
+    """Return why there can be no kernels at all, if so. This does not import Numba."""
+    if not (find_spec("numba") and find_spec("llvmlite")):
+        return "Numba is not installed"
+    if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
+        return "NUMBA_DISABLE_JIT is set"
     return None
 
 
 def require_numba() -> None:
-    """Raise ImportError, with advice, unless Numba can be used."""
-    if problem := numba_problem():
+    """Raise ImportError, with advice, unless Numba is there to be used."""
+    if reason := why_unavailable():
         raise ImportError(
-            f"The engine 'numba' needs Numba, which cannot be imported ({problem}). Install "
-            'arraywood with its extra: python -m pip install ".[fast]"'
+            f"The engine 'numba' needs Numba, but {reason}. It comes with arraywood's extra: "
+            'python -m pip install ".[fast]"'
         )
 
 
-def uses_kernels(job: str, estimated_seconds: float) -> bool:
-    """Whether kernels should do a job that would take NumPy about this long."""
-    engine = configured()
-    if engine == "numpy":
-        return False
+@cache
+def module(engine: str, name: str) -> Any:
+    """Import a module of "compiled" or "vectorised". A short script needs only one of the two."""
+    return import_module(f"arraywood._cart.{engine}.{name}")
+
+
+def jobs() -> "dict[str, list[Kernel[Any]]]":
+    """Return the kernels of every job."""
+    return import_module("arraywood._cart.compiled").JOBS
+
+
+def uses_kernels(job: str, seconds: float, engine: str | None = None) -> bool:
+    """Whether kernels do work that would take NumPy about this long. If so, they are loaded."""
+    engine = engine or configured()
+    if engine == "numpy" or job in loaded:
+        return engine != "numpy"
     if engine == "numba":
         require_numba()
-    elif job not in switched and (
-        seconds_spent[job] + estimated_seconds < REPAYING_SECONDS or numba_problem()
-    ):
-        return False
-    switched.add(job)
-    return True
+        with _preparing:
+            _wait_for(job)
+        return True
+    is_due = seconds_spent[job] - _last_look[job] + seconds >= LOAD_SECONDS
+    if is_due and failure is None and _preparing.acquire(blocking=False):
+        try:
+            _last_look[job] = seconds_spent[job]
+            if not why_unavailable():
+                _prepare(job, seconds)
+        except Exception as error:
+            _give_up(f"{type(error).__name__}: {error}")
+        finally:
+            _preparing.release()
+    return job in loaded
 
 
-@cache
-def kernels(module: str) -> Any:
-    """Import a module of the compiled engine."""
-    require_numba()
-    return import_module(f"arraywood._cart.compiled.{module}")
+@contextmanager
+def numpy_works_on(job: str) -> Iterator[None]:
+    """Count the time of a block towards what kernels for a job could save."""
+    start = perf_counter()
+    yield
+    seconds_spent[job] += perf_counter() - start
+
+
+def _prepare(job: str, seconds: float) -> None:
+    """Load a job's kernels; or ask a child process for them; or compile them, if that pays."""
+    from arraywood._jit import background
+
+    missing = [kernel for kernel in jobs()[job] if not kernel.load()]
+    if not missing:
+        loaded.add(job)
+        return
+    if reason := next(filter(None, map(background.recent_failure, missing)), None):
+        _give_up(reason)
+        return
+    cost = COMPILE_SECONDS if "trees" in job else SHORT_COMPILE_SECONDS
+    if background.request(missing, "arraywood._cart.compiled:KERNELS"):
+        requested.add(job)
+        # The child has had its chance by now, unless other work leaves it no core.
+        if seconds_spent[job] < 3 * cost:
+            return
+    # Kernels save well over half of the work in hand, whose estimate may be twice too high. For
+    # work yet to come, a wait may add an eighth to the time that is already spent.
+    if seconds / 4 + seconds_spent[job] / 8 >= cost:
+        _wait_for(job)
+
+
+def _wait_for(job: str) -> None:
+    """Load a job's kernels, and compile in this process those that are not in the cache."""
+    from arraywood._jit import cache
+
+    missing = [kernel for kernel in jobs()[job] if not kernel.load()]
+    folder = cache.writable_folder() if missing else None
+    if missing and sys.stderr:
+        note = "later runs will reuse them" if folder else "no folder can keep them for later runs"
+        with suppress(OSError, ValueError):
+            print(f"arraywood: compiling the kernels for {job}; {note}.", file=sys.stderr)
+    for kernel in missing:
+        objects = kernel.compile()
+        if folder:
+            # On a full disk, this process still has its kernel.
+            with suppress(OSError):
+                kernel.store(folder, objects)
+    loaded.add(job)
+
+
+def _give_up(reason: str) -> None:
+    """Leave all further jobs to NumPy, and say so once."""
+    global failure
+    failure = reason.strip().partition("\n")[0]
+    # A log record, unlike a warning, cannot be turned into an error. Workers stay silent.
+    if multiprocessing.current_process().name == "MainProcess":
+        logging.getLogger("arraywood").warning(
+            "arraywood cannot use its Numba kernels (%s). NumPy gives the same results, more "
+            "slowly. `arraywood compile` tries again.",
+            failure,
+        )

@@ -1,8 +1,7 @@
 """Growing a batch of trees, which is also the unit of work that is sent to a worker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from time import perf_counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,9 +14,9 @@ from arraywood._cart.data.sparse import rank_sparse
 from arraywood._cart.model import pruning
 from arraywood._cart.model.node_values import ClassCounts
 from arraywood._cart.model.trees import Trees
+from arraywood._cart.predict.routing import routing_job
 from arraywood._cart.rules.limits import Rules
 from arraywood._cart.targets.kinds import Classes, Target
-from arraywood._cart.vectorised import growing as vectorised
 
 #: The kernels pack a class into 16 bits, and keep a table of levels times classes.
 _MOST_CLASSES, _MOST_LEVEL_CELLS, _MOST_ROWS = 1 << 16, 1 << 22, 1 << 30
@@ -32,7 +31,10 @@ class Training:
     job : str
         The kind of job, for `engines`.
     engine : {"numpy", "numba", "auto"}
-        The last is Numba where it is installed, which a remote worker decides for itself.
+        The user's choice, or "numpy" for a fit that has no kernels. Under "auto" each batch
+        chooses anew, in whichever process grows it.
+    seconds_per_tree : float
+        About how long NumPy takes.
     """
 
     columns: Columns
@@ -42,6 +44,7 @@ class Training:
     balance_each_tree: bool
     job: str
     engine: str
+    seconds_per_tree: float
 
     @classmethod
     def of(
@@ -56,24 +59,29 @@ class Training:
         n_threads: int = 1,
     ) -> "Training":
         """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
-        is_dense, engine = isinstance(X, np.ndarray), "numpy"
-        job = f"{type(target).__name__} {is_dense} {rules.has_levels is not None}"
+        is_dense = isinstance(X, np.ndarray)
+        job = f"{target.criterion} trees with {rules.splitter(is_sparse=not is_dense)}"
         n_read = rules.max_features if is_dense else rules.max_features * X.nnz / np.prod(X.shape)
         seconds = scheduling.numpy_seconds(n_trees, X.shape[0], n_read, rules.max_depth)
-        if _suits_kernels(X, target, rules) and engines.uses_kernels(job, seconds):
-            engine = engines.configured()
-            # Whoever waits for this fit will soon predict with it.
-            engines.switched.add(engines.ROUTING)
+        engine = engines.configured() if _suits_kernels(X, target, rules) else "numpy"
+        on_kernels = engines.uses_kernels(job, seconds, engine)
+        if engine == "auto":
+            # Whoever fits will soon predict.
+            engines.uses_kernels(routing_job(X), min(seconds, engines.LOAD_SECONDS))
         columns: Columns
         if not is_dense:
             columns = rank_sparse(X)
-        elif engine == "numpy":
-            columns = rank_dense(X)
+        elif on_kernels:
+            columns = engines.module("compiled", "rank").rank_dense(X, n_threads)
+            columns = replace(columns, X=X) if rules.random_cuts else columns
         else:
-            columns = engines.kernels("ranking").rank_by_row(
-                X, n_threads, random_cuts=rules.random_cuts
-            )
-        return cls(columns, target, sampler, rules, balance_each_tree, job, engine)
+            columns = rank_dense(X)
+        options = balance_each_tree, job, engine, seconds / n_trees
+        return cls(columns, target, sampler, rules, *options)
+
+    def uses_kernels(self, n_trees: int) -> bool:
+        """Whether kernels grow the next batch, when so many trees are still to be grown."""
+        return engines.uses_kernels(self.job, n_trees * self.seconds_per_tree, self.engine)
 
     def __sizeof__(self) -> int:
         # joblib's Dask backend sends an argument to a worker once, not with every task, only if
@@ -112,12 +120,11 @@ def grow_batch(
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules
     scheduling.keep_freed_memory()
-    if training.engine == "numba" or (training.engine == "auto" and not engines.numba_problem()):
-        trees = engines.kernels("growing").grow(*task, check_in)
+    if training.uses_kernels(len(seeds)):
+        trees = engines.module("compiled", "grow").grow(*task, check_in)
     else:
-        start = perf_counter()
-        trees = vectorised.grow(*task)
-        engines.seconds_spent[training.job] += perf_counter() - start
+        with engines.numpy_works_on(training.job):
+            trees = engines.module("vectorised", "growing").grow(*task)
     if rules.max_leaf_nodes is not None:
         trees = pruning.keep_best_first(trees, rules.max_leaf_nodes)
     if rules.ccp_alpha > 0:

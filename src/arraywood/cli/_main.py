@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _compile() if options.command == "compile" else _compare(options)
+        return _compile(options) if options.command == "compile" else _compare(options)
     except BrokenPipeError:
         # The reader, such as head, has seen enough. Keep the final flush from failing too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -49,7 +49,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"arraywood {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("compile", help="compile all of Numba's kernels now, for images and CI")
+    about = "compile all of Numba's kernels and wait for them, for images and CI"
+    commands.add_parser("compile", help=about, description=about).add_argument(
+        "--portable",
+        action="store_true",
+        help="for every generation of x86-64 processor, not only this machine's",
+    )
     compare = commands.add_parser(
         "compare",
         help="fit our models beside scikit-learn's, and explain every differing prediction",
@@ -88,15 +93,10 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-def _compile() -> int:
-    from arraywood._cart import engines
+def _compile(options: argparse.Namespace) -> int:
+    from arraywood.cli._compile import compile_all
 
-    try:
-        warming = engines.kernels("warming")
-    except ImportError as error:
-        raise InputError(str(error)) from None
-    for kernel in warming.warm_kernels():
-        print(f"Preparing {kernel}", flush=True)
+    compile_all(portable=options.portable)
     return 0
 
 

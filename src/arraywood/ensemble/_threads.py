@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import joblib
 
@@ -21,5 +22,7 @@ def for_chunks(
         for chunk in chunks:
             work(chunk)
         return
+    # A new thread would not know the engine that `config_context` has set in this one.
+    context = copy_context()
     with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(work, chunks))
+        list(pool.map(lambda chunk: context.copy().run(work, chunk), chunks))

@@ -25,7 +25,7 @@ def grow_batches(
     backend, _ = joblib.parallel.get_active_backend()
     # A backend that the user has chosen gets the work, however little there is.
     is_chosen = type(backend) is not joblib.parallel.LokyBackend and not backend.nesting_level
-    uses_threads = training.engine != "numpy" and not is_chosen
+    uses_threads = not is_chosen and training.uses_kernels(len(seeds))
     seconds = scheduling.numpy_seconds(len(seeds), n_rows, rules.max_features, rules.max_depth)
     n_workers = 1
     if is_chosen or seconds >= (
@@ -35,7 +35,10 @@ def grow_batches(
     size = scheduling.trees_per_batch(len(seeds), n_rows, n_workers)
     batches = np.split(seeds, range(size, len(seeds), size))
     if n_workers == 1 or len(batches) == 1:
-        yield from (grow_batch(training, batch) for batch in batches)
+        for index, batch in enumerate(batches):
+            # All that is left, not just this batch, may repay a wait for the compiler.
+            training.uses_kernels(len(seeds) - index * size)
+            yield grow_batch(training, batch)
     elif uses_threads:
         yield from _in_threads(training, batches, n_workers)
     else:

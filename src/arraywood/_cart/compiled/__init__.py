@@ -1,11 +1,26 @@
 """The Numba engine: the same trees as `vectorised`, grown a node at a time.
 
-Read `state` and `nodes` first, then `best_cuts`, which is where a split is chosen. It rules out
-most cuts by cheap estimates:
+Read `grow` first, then `search`, which is where a split is chosen. `state` declares all that they
+work on. Most cuts are ruled out by cheap estimates. Those near the best get their exact cost and
+become *candidates*. Only candidates decide anything, so only they must match NumPy to the bit.
 
-- A large node counts its samples in `buckets`, and `scan` sorts only those near a promising cut.
-- A small node compares all `pairs` of its samples.
-
-The cuts whose estimate is near the best get their exact cost, and become `offers`. Only those
-decide anything, so only they have to match the NumPy engine to the bit.
+A function that takes a struct is part of a kernel, and only ever runs as machine code; see
+`arraywood._jit`. Importing these modules does not import Numba.
 """
+
+from typing import Any
+
+from arraywood._cart.compiled import grow, rank, route, shapley
+from arraywood._jit.kernel import Kernel
+
+#: The kernels that each of `engines`' jobs needs.
+JOBS: dict[str, list[Kernel[Any]]] = {
+    **{
+        f"{criterion} trees with {splitter}": [kernel, grow.LAY_OUT, rank.VISIT_CELLS]
+        for (criterion, splitter), kernel in grow.GROW.items()
+    },
+    "dense prediction": [route.ROUTE_DENSE],
+    "sparse prediction": [route.LIST_CHAINS, route.ROUTE_SPARSE],
+    "Shapley values": [shapley.WALK_TREES],
+}
+KERNELS = list(dict.fromkeys(kernel for kernels in JOBS.values() for kernel in kernels))

@@ -1,67 +1,78 @@
-"""The fixed-point rules and the logarithm, for single numbers."""
+"""Powers of two, the logarithm and random numbers, one at a time and to the bit as in NumPy."""
 
-import math
-
-import numpy as np
-
-from arraywood._arrays import Array
-from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.state import LOW_16, ROW_SHIFT, Record, Work
-from arraywood._cart.compiled.vectors import filled, first_lanes, load, store, sum_lanes, where
+from arraywood._cart.rules.draws import CUT, CUT_PLACE, FIRST_MIX, SECOND_MIX, STRIDE
 from arraywood._cart.rules.fixed_point import SUM_BITS
 from arraywood._cart.targets.logarithm import LN_2, ROOT_2, log1p_near_zero
+from arraywood._jit.intrinsics import float_bits, float_from_bits, inline, shift_right
 
-small_kernel(log1p_near_zero)
-
-
-@kernel
-def log1p(x: float) -> float:
-    """See `targets.logarithm.log1p`."""
-    power = math.frexp((1 + x) * ROOT_2)[1] - 1
-    return power * LN_2 + log1p_near_zero(math.ldexp(1 + x, -power) - 1 if power else x)
+# In a kernel, products of int64 wrap around as those of uint64 do.
+_STRIDE, _FIRST_MIX, _SECOND_MIX = (
+    int(each.view("i8")) for each in (STRIDE, FIRST_MIX, SECOND_MIX)
+)
 
 
-@small_kernel
+@inline
+def ldexp(x: float, exponent: int) -> float:
+    """Return ``x * 2**exponent``, rounded once."""
+    while exponent > 1023:
+        x, exponent = x * 2.0**1023, exponent - 1023
+    while exponent < -1022:
+        # This step can round only a number that the last one turns into zero.
+        x, exponent = x * 2.0**-969, exponent + 969
+    return x * float_from_bits((exponent + 1023) << 52)
+
+
+@inline
+def exponent_of(x: float) -> int:
+    """Return ``frexp(x)[1]`` for a finite x: the power of two just above its size, or 0 for 0."""
+    stored = float_bits(x) >> 52 & 0x7FF
+    if stored:
+        return stored - 1022
+    return (float_bits(x * 2.0**64) >> 52 & 0x7FF) - 1022 - 64 if x else 0
+
+
+@inline
 def exponent_for(largest: float, multiplier: int) -> int:
-    """See `rules.fixed_point.exponents`."""
-    return SUM_BITS - math.frexp(largest)[1] - math.frexp(float(multiplier))[1]
+    """Return the power of two that keeps ``largest * multiplier`` within `SUM_BITS`."""
+    return SUM_BITS - exponent_of(largest) - exponent_of(float(multiplier))
 
 
-@small_kernel
+@inline
 def two_factors(exponent: int) -> tuple[float, float]:
     """Return two floats whose product is 2 to a power that one float might not hold."""
-    return math.ldexp(1.0, exponent >> 1), math.ldexp(1.0, exponent - (exponent >> 1))
+    return ldexp(1.0, exponent >> 1), ldexp(1.0, exponent - (exponent >> 1))
 
 
-@small_kernel
-def weigh_samples(fit: Record, node: Record, work: Work, weight: Array) -> None:
-    """Write the integer weight of each of the node's samples, and set the node's own.
+def log1p(x: float) -> float:
+    """Return ``log(1 + x)``, by the steps of `targets.logarithm.log1p`."""
+    power = exponent_of((1 + x) * ROOT_2) - 1
+    return power * LN_2 + log1p_near_zero(ldexp(1 + x, -power) - 1 if power else x)
 
-    Zeros fill the last vector.
-    """
-    samples, start, size = work.samples, node.start, node.size
-    total, node.weight_exponent, node.lightest = 0, 0, 1
-    if fit.packs_weights:
-        totals = filled(np.int64(0))
-        for first in range(0, size, 8):
-            weights = where(first_lanes(size - first), load(samples, start + first) & LOW_16, 0)
-            store(weight, first, weights)
-            totals = totals + weights
-        node.weight = sum_lanes(totals)
-        return
-    given = work.gain
-    first_row = fit.tree * fit.n_rows
-    largest = 0.0
-    for i in range(size):
-        given[i] = work.row_weight[first_row + (samples[start + i] >> ROW_SHIFT)]
-        largest = max(largest, given[i])
-    if not fit.is_whole:
-        node.weight_exponent = exponent_for(largest, size)
-    factor, other_factor = two_factors(node.weight_exponent)
-    lightest = 2**62
-    for i in range(size):
-        weight[i] = max(np.int64(np.rint(given[i] * factor * other_factor)), 1)
-        total = total + weight[i]
-        lightest = min(lightest, weight[i])
-    store(weight, size, 0)
-    node.weight, node.lightest = total, lightest
+
+@inline
+def random_bits(seed: int, counter: int) -> int:
+    """Return output number `counter` of the SplitMix64 generator with this seed."""
+    bits = seed + counter * _STRIDE
+    bits = (bits ^ shift_right(bits, 30)) * _FIRST_MIX
+    bits = (bits ^ shift_right(bits, 27)) * _SECOND_MIX
+    return bits ^ shift_right(bits, 31)
+
+
+@inline
+def uniform(seed: int, counter: int) -> float:
+    """Return a float in [0, 1)."""
+    return shift_right(random_bits(seed, counter), 11) * 2.0**-53
+
+
+@inline
+def cut_seed(node_seed: int, feature: int) -> int:
+    """Return the seed of a node's random cut in a feature."""
+    return random_bits(random_bits(node_seed, CUT), feature)
+
+
+@inline
+def random_threshold(seed: int, low: float, high: float) -> float:
+    """Draw a threshold from `low` up to just below `high`."""
+    share = uniform(seed, CUT_PLACE)
+    threshold = low * (1 - share) + high * share
+    return threshold if low <= threshold < high else low

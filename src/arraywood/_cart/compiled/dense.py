@@ -1,84 +1,131 @@
-"""Reading the ranks of dense columns. `columns` describes the functions that it names."""
+"""Reading the ranks of dense columns."""
 
 import numpy as np
 
-from arraywood._arrays import Array
-from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.state import ROW_SHIFT, Grower
-from arraywood._cart.compiled.vectors import highest_lane, load, lowest_lane, store, where
+from arraywood._cart.compiled import tuning
+from arraywood._cart.compiled.state import ROW_SHIFT, Grower, Node, Splitter
+from arraywood._cart.data.dense import DenseColumns
+from arraywood._jit.intrinsics import inline, load, max_lane, min_lane, store, where
+from arraywood._jit.structs import Buffer, Int32, Struct, UInt8, UInt16, UInt32, sized
 
 
-def begin_tree(grower: Grower, n_samples: int) -> None:
-    """See `columns.begin_tree`."""
-    columns = grower.columns
-    for feature in range(grower.fit.n_features):
-        is_constant = columns.constant_from[feature] < 0
-        columns.constant_to[feature] = n_samples if is_constant else 0
+class Ranks(Struct):
+    """A table of ranks. Only the buffer of the narrowest type that holds them is not empty."""
+
+    small: Buffer[UInt8]
+    medium: Buffer[UInt16]
+    large: Buffer[UInt32]
+    #: How far apart two features lie in the table, and two rows.
+    feature_step: int
+    row_step: int
+
+    @classmethod
+    def of(cls, table: np.ndarray) -> "Ranks":
+        """Wrap (features, rows) ranks that are contiguous in either order."""
+        small, medium, large = (
+            table.ravel("K") if table.dtype == dtype else np.empty(0, dtype)
+            for dtype in (np.uint8, np.uint16, np.uint32)
+        )
+        steps = (table.shape[1], 1) if table.flags.c_contiguous else (1, table.shape[0])
+        return cls(
+            small=small, medium=medium, large=large, feature_step=steps[0], row_step=steps[1]
+        )
+
+    @inline
+    def gather(self, feature: int, samples: Buffer[int], size: int, rank: Buffer[int]) -> None:
+        """Write the ranks of some samples in a feature."""
+        first = feature * self.feature_step
+        if len(self.small):
+            _gather(self.small[first:], self.row_step, samples, size, rank)
+        elif len(self.medium):
+            _gather(self.medium[first:], self.row_step, samples, size, rank)
+        else:
+            _gather(self.large[first:], self.row_step, samples, size, rank)
 
 
-def note_places(grower: Grower) -> None:
-    """Dense columns are read by row, and need no places."""
-
-
-def ranks_at(grower: Grower, slot: int) -> Array:
-    """See `columns.ranks_at`."""
-    node, work = grower.node, grower.work
-    if not node.rank_stride:
-        read_ranks(grower, work.feature[slot], work.rank)
-    return tail(work.rank, slot * node.rank_stride)
-
-
-def list_varying(grower: Grower) -> int:
-    """See `columns.list_varying`."""
-    work, n_listed = grower.work, 0
-    for index in range(grower.fit.n_varying):
-        feature = work.turn[n_listed] = grower.shape.varying[index]
-        if not is_known_constant(grower, feature):
-            lowest, highest = read_ranks(grower, feature, work.rank)
-            n_listed += lowest < highest
-    return n_listed
-
-
-@small_kernel
-def is_known_constant(grower: Grower, feature: int) -> bool:
-    """Whether the node, or one above it, has found that a feature is constant."""
-    columns = grower.columns
-    start = grower.node.start
-    stop = grower.node.start + grower.node.size
-    return bool((columns.constant_from[feature] <= start) & (stop <= columns.constant_to[feature]))
-
-
-@kernel
-def read_ranks(grower: Grower, feature: int, rank: Array) -> tuple[int, int]:
-    """Write the samples' ranks in a feature, and return the lowest and the highest."""
-    fit, columns, start, size = grower.fit, grower.columns, grower.node.start, grower.node.size
-    samples = tail(grower.work.samples, start)
-    first_cell = feature
-    row_step = fit.n_features
-    if size >= fit.column_node:
-        first_cell = (fit.n_features + feature) * fit.n_rows
-        row_step = 1
-    if fit.rank_bytes == 1:
-        _gather(tail(columns.ranks_8, first_cell), row_step, samples, size, rank)
-    elif fit.rank_bytes == 2:
-        _gather(tail(columns.ranks_16, first_cell), row_step, samples, size, rank)
-    else:
-        _gather(tail(columns.ranks_32, first_cell), row_step, samples, size, rank)
-    store(rank, size, rank[0])
-    low = high = load(rank, 0)
-    for first in range(16, size, 16):
-        ranks = load(rank, first)
-        low = where(ranks < low, ranks, low)
-        high = where(ranks > high, ranks, high)
-    lowest, highest = int(np.int64(lowest_lane(low))), int(np.int64(highest_lane(high)))
-    if lowest == highest:
-        columns.constant_from[feature] = start
-        columns.constant_to[feature] = start + size
-    return lowest, highest
-
-
-@small_kernel
-def _gather(ranks: Array, row_step: int, samples: Array, size: int, rank: Array) -> None:
+@inline
+def _gather(
+    column: Buffer[int], row_step: int, samples: Buffer[int], size: int, rank: Buffer[int]
+) -> None:
     for i in range(size):
-        rank[i] = ranks[(samples[i] >> ROW_SHIFT) * row_step]
+        rank[i] = column[(samples[i] >> ROW_SHIFT) * row_step]
+
+
+class DenseReader(Struct):
+    """Reads a node's ranks, and remembers which features it finds constant."""
+
+    #: A small node finds a row's ranks side by side. From `large_node` samples on, it reads a
+    #: table that may be in the other order.
+    by_row: Ranks
+    for_large_nodes: Ranks
+    large_node: int
+    #: For each feature, a range of samples in which it is known to be constant.
+    constant_from: Buffer[int] = sized(lambda n: n.features)
+    constant_to: Buffer[int] = sized(lambda n: n.features)
+
+    @classmethod
+    def of(cls, columns: DenseColumns) -> "DenseReader":
+        """Return a reader of these columns."""
+        by_row = Ranks.of(columns.by_row.T)
+        is_small = columns.ranks.nbytes <= tuning.BOTH_ORDERS_BYTES
+        return cls(
+            by_row=by_row,
+            for_large_nodes=Ranks.of(columns.by_column) if is_small else by_row,
+            large_node=columns.n_rows // tuning.COLUMN_SHARE,
+        )
+
+    @inline
+    def is_known_constant(self, node: Node, feature: int) -> bool:
+        """Whether the node, or one above it, has found that a feature is constant."""
+        is_from = self.constant_from[feature] <= node.start
+        return is_from & (node.start + node.size <= self.constant_to[feature])
+
+    @inline
+    def note_constant(self, node: Node, feature: int) -> None:
+        """Remember, for the nodes below, that a feature is constant in this one."""
+        self.constant_from[feature], self.constant_to[feature] = node.start, node.start + node.size
+
+    def read(self, grower: Grower, feature: int, rank: Buffer[int]) -> tuple[int, int]:
+        """Write the samples' ranks in a feature, and return the lowest and the highest.
+
+        Copies of the first rank fill the last vector.
+        """
+        node = grower.node
+        table = self.for_large_nodes if node.size >= self.large_node else self.by_row
+        table.gather(feature, grower.samples.packed[node.start :], node.size, rank)
+        store(rank, node.size, rank[0])
+        low = high = load(rank, 0)
+        for first in range(16, node.size, 16):
+            ranks = load(rank, first)
+            low = where(ranks < low, ranks, low)
+            high = where(ranks > high, ranks, high)
+        lowest, highest = min_lane(low), max_lane(high)
+        if lowest == highest:
+            self.note_constant(node, feature)
+        return lowest, highest
+
+
+class DenseSplitter(Splitter):
+    """What the two splitters of dense columns share."""
+
+    reader: DenseReader
+    #: The samples' ranks in one feature; or, while they fit, in each drawn feature in turn.
+    rank: Buffer[Int32] = sized(lambda n: max(n.samples, n.kept_ranks))
+
+    def begin_tree(self, grower: Grower, n_samples: int) -> None:
+        """Know only those features as constant that are so in all of X."""
+        reader, not_constant = self.reader, grower.draws.not_constant
+        for feature in range(grower.settings.n_features):
+            reader.constant_from[feature], reader.constant_to[feature] = 0, n_samples
+        for index in range(len(not_constant)):
+            reader.constant_to[not_constant[index]] = 0
+
+    def list_varying(self, grower: Grower) -> int:
+        """Read every feature that is not known to be constant."""
+        draws, n_listed = grower.draws, 0
+        for index in range(len(draws.not_constant)):
+            feature = draws.varying[n_listed] = draws.not_constant[index]
+            if not self.reader.is_known_constant(grower.node, feature):
+                lowest, highest = self.reader.read(grower, feature, self.rank)
+                n_listed += lowest < highest
+        return n_listed

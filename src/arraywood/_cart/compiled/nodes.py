@@ -1,152 +1,225 @@
-"""Growing trees a node at a time: add it up, search it, and part its samples."""
+"""The growing kernel: take a node from the queue, add it up, search it, and part its samples."""
 
-import math
-from typing import Any
+from math import inf
 
-import numpy as np
-
-from arraywood._arrays import Array
-from arraywood._cart.compiled.columns import begin_tree
-from arraywood._cart.compiled.draws import random_bits
-from arraywood._cart.compiled.features import begin_search, rescue
-from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.offers import winner
-from arraywood._cart.compiled.partition import split_samples
-from arraywood._cart.compiled.pending import pop, push
-from arraywood._cart.compiled.primitives import pointers
-from arraywood._cart.compiled.search import search_features
+from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, random_bits, two_factors
+from arraywood._cart.compiled.candidates import MISSING_LEFT, winner
+from arraywood._cart.compiled.draws import draw_features, redraw
 from arraywood._cart.compiled.state import (
+    ABOVE_ALL_KEYS,
     CLASS_SHIFT,
     LOW_16,
     ROW_SHIFT,
-    SQUARED_ERROR,
+    Candidate,
     Grower,
-    Record,
+    GrownNode,
+    Output,
 )
-from arraywood._cart.compiled.target import class_of_row, node_cost, sum_node
-from arraywood._cart.compiled.tuning import CELLS_PER_CALL
 from arraywood._cart.rules.draws import LEFT_CHILD, RIGHT_CHILD
 from arraywood._cart.rules.ties import TIE_TOLERANCE
+from arraywood._jit.intrinsics import (
+    first_lanes,
+    inline,
+    int64s,
+    load,
+    rint,
+    store,
+    sum_lanes,
+    where,
+)
 
 
-def grow_nodes(nodes: Array, root_seeds: Array, state: Any) -> None:
-    """Grow until all trees are done, an output array is nearly full, or some time has passed.
+def grow_nodes(grower: Grower) -> None:
+    """Grow until all trees are done, the output is nearly full, or some time has passed.
 
-    The first nodes are the roots. `state` is a `Grower` whose records are still in arrays. The next
-    call goes on from it.
+    The next call goes on from there.
     """
-    fit, node, n_cells = state.fit[0], state.node[0], 0
-    grower = Grower(
-        fit,
-        node,
-        pointers(state.shape),
-        pointers(state.columns),
-        pointers(state.target),
-        pointers(state.work),
-        pointers(state.room),
-        pointers(state.offers),
-        pointers(state.levels),
-        pointers(state.output),
-    )
-    while n_cells < CELLS_PER_CALL and fit.n_nodes + 2 <= len(nodes):
-        if fit.n_values + fit.n_classes + 3 > len(state.output.value):
-            return
-        if fit.n_set_keys + fit.most_levels > len(state.output.set_keys):
-            return
-        if not fit.n_pending:
-            fit.tree += 1
-            if fit.tree == fit.n_trees:
+    settings, node, n_cells = grower.settings, grower.node, 0
+    while n_cells < settings.cells_per_call and _has_room(grower.output):
+        if not grower.queue.count:
+            node.tree += 1
+            if node.tree == settings.n_trees:
                 return
-            _plant(grower, nodes[fit.tree], root_seeds[fit.tree])
-        number, bottleneck = pop(fit, grower.output)
-        record = nodes[number]
-        node.start, node.size, node.seed = record.start, record.size, record.seed
-        n_cells += node.size * min(fit.max_features, 1024) + 64
-
-        record.first_value = fit.n_values
-        is_mixed = sum_node(grower)
-        record.n_values = fit.n_values - record.first_value
-        may_split = record.depth < fit.deepest and node.size >= fit.min_samples_split
-        if not (_has_hope(fit, number, bottleneck) and is_mixed and may_split):
-            continue
-
-        _set_min_weight(fit, node, record.depth == 0)
-        n_drawn = begin_search(grower, root_seeds[fit.tree])
-        for is_rescue in range(1 + (fit.draws_for_node and fit.max_features < fit.n_features)):
-            search_features(grower, rescue(grower) if is_rescue else n_drawn)
-            if node.can_divide:
-                break
-        if not node.n_offers:
-            continue
-        best = winner(node, grower.offers)
-        if fit.weighs_gains:
-            gain = _gain(grower, grower.offers.cost[best])
-            if max(gain, 0.0) < fit.least_gain:
-                continue
-            bottleneck = min(bottleneck, gain)
-
-        n_left = split_samples(grower, record, number, best)
-        left = record.left = fit.n_nodes
-        fit.n_nodes += 2
-        left_seed = random_bits(node.seed, LEFT_CHILD)
-        right_seed = random_bits(node.seed, RIGHT_CHILD)
-        n_right, depth = node.size - n_left, record.depth + 1
-        _begin(nodes[left], node.start, n_left, depth, left_seed)
-        _begin(nodes[left + 1], node.start + n_left, n_right, depth, right_seed)
-        push(fit, grower.output, left + 1, bottleneck)
-        push(fit, grower.output, left, bottleneck)
+            _begin_tree(grower)
+        number, path_gain = _pop(grower)
+        _grow_node(grower, number, path_gain)
+        n_cells += node.size * min(settings.max_features, 1024) + 64
 
 
-@small_kernel
-def _begin(record: Record, start: int, size: int, depth: int, seed: int) -> None:
-    record.start, record.size, record.depth, record.seed, record.left = start, size, depth, seed, 0
+def _grow_node(grower: Grower, number: int, path_gain: float) -> None:
+    """Record a node's values; and if it splits, queue its children."""
+    settings, node, output = grower.settings, grower.node, grower.output
+    grown = output.nodes[number]
+    node.start, node.size, node.seed = grown.start, grown.size, grown.seed
+    _weigh_samples(grower)
+    grown.first_value = output.n_values
+    is_impure = grower.criterion.sum_node(grower)
+    grown.n_values = output.n_values - grown.first_value
+    may_split = grown.depth < settings.max_depth and node.size >= settings.min_samples_split
+    if not (_is_within_leaf_limit(grower, number, path_gain) and is_impure and may_split):
+        return
+
+    _search(grower, grown.depth == 0)
+    if not grower.candidates.count:
+        return
+    best = winner(grower)
+    if settings.compares_gains:
+        gain = grower.criterion.node_cost(grower) * (1 + TIE_TOLERANCE) - best.cost
+        gain = ldexp(gain, -node.weight_exponent) / node.tree_weight
+        gain = grower.criterion.in_shared_units(grower, gain)
+        if max(gain, 0.0) < settings.min_gain:
+            return
+        path_gain = min(path_gain, gain)
+
+    n_left = _partition(grower, grown, number, best)
+    left = grown.left = output.n_nodes
+    output.n_nodes += 2
+    n_right, depth = node.size - n_left, grown.depth + 1
+    _set_up(output.nodes[left], node.start, n_left, depth, random_bits(node.seed, LEFT_CHILD))
+    right_seed = random_bits(node.seed, RIGHT_CHILD)
+    _set_up(output.nodes[left + 1], node.start + n_left, n_right, depth, right_seed)
+    _push(grower, left + 1, path_gain)
+    _push(grower, left, path_gain)
 
 
-@kernel
-def _plant(grower: Grower, root: Record, seed: int) -> None:
+def _search(grower: Grower, is_root: bool) -> None:
+    """Find the node's candidates. If no drawn feature can divide it, draw one that can."""
+    settings, node = grower.settings, grower.node
+    if is_root:
+        node.tree_weight = ldexp(node.weight, -node.weight_exponent)
+    if settings.min_weight_fraction_leaf > 0:
+        least = node.tree_weight * settings.min_weight_fraction_leaf * (1 - TIE_TOLERANCE)
+        node.min_weight = ldexp(least, node.weight_exponent)
+    grower.candidates.count, grower.candidates.lowest_cost = 0, inf
+    # Any allowed cut gains at least nothing.
+    node.best_gain, node.can_divide, node.last_tie_order = 0.0, False, ABOVE_ALL_KEYS
+    may_redraw = settings.draws_for_node and settings.max_features < settings.n_features
+    for is_redraw in range(1 + may_redraw):
+        grower.splitter.search(grower, redraw(grower) if is_redraw else draw_features(grower))
+        if node.can_divide:
+            break
+
+
+def _begin_tree(grower: Grower) -> None:
     """List the rows that have weight in the next tree, as the samples of its root."""
-    fit, work, n_samples = grower.fit, grower.work, 0
-    for row in range(fit.n_rows):
-        weight = work.row_weight[fit.tree * fit.n_rows + row]
-        packed = class_of_row(grower, row) << CLASS_SHIFT | int(min(weight, LOW_16))
-        work.samples[n_samples] = row << ROW_SHIFT | packed
+    samples, tree, n_rows, n_samples = grower.samples, grower.node.tree, grower.settings.n_rows, 0
+    for row in range(n_rows):
+        weight = samples.row_weight[tree * n_rows + row]
+        low_bits = grower.criterion.class_of(row) << CLASS_SHIFT | int(min(weight, LOW_16))
+        samples.packed[n_samples] = row << ROW_SHIFT | low_bits
         n_samples += weight > 0
-    begin_tree(grower, n_samples)
-    _begin(root, 0, n_samples, 0, seed)
-    fit.n_reached, fit.least_bottleneck = 0, -np.inf
-    push(fit, grower.output, fit.tree, np.inf)
+    grower.splitter.begin_tree(grower, n_samples)
+    _set_up(grower.output.nodes[tree], 0, n_samples, 0, grower.root_seeds[tree])
+    grower.queue.n_splits, grower.queue.min_path_gain = 0, -inf
+    _push(grower, tree, inf)
 
 
-@small_kernel
-def _has_hope(fit: Record, number: int, bottleneck: float) -> bool:
+@inline
+def _set_up(grown: GrownNode, start: int, size: int, depth: int, seed: int) -> None:
+    grown.start, grown.size, grown.depth, grown.seed, grown.left = start, size, depth, seed, 0
+
+
+@inline
+def _has_room(output: Output) -> bool:
+    """Whether the output can take what one more node adds."""
+    return (
+        output.n_nodes + 2 <= len(output.nodes)
+        and output.n_values + output.values_per_node <= len(output.value)
+        and output.n_level_keys + output.keys_per_node <= len(output.level_keys)
+    )
+
+
+@inline
+def _weigh_samples(grower: Grower) -> None:
+    """Write the integer weight of each of the node's samples, and set the node's own."""
+    node, samples = grower.node, grower.samples
+    packed, weight, size = samples.packed[node.start :], samples.weight, node.size
+    node.weight_exponent, node.lightest = 0, 1
+    if samples.hold_weights:
+        totals = int64s(0)
+        for first in range(0, size, 8):
+            weights = where(first_lanes(size - first), load(packed, first) & LOW_16, 0)
+            store(weight, first, weights)
+            totals = totals + weights
+        node.weight = sum_lanes(totals)
+        return
+    row_weight, largest = samples.row_weight[node.tree * grower.settings.n_rows :], 0.0
+    for i in range(size):
+        samples.given_weight[i] = row_weight[packed[i] >> ROW_SHIFT]
+        largest = max(largest, samples.given_weight[i])
+    if not samples.are_whole:
+        node.weight_exponent = exponent_for(largest, size)
+    factor, other_factor = two_factors(node.weight_exponent)
+    total, lightest = 0, ABOVE_ALL_KEYS
+    for i in range(size):
+        weight[i] = max(int(rint(samples.given_weight[i] * factor * other_factor)), 1)
+        total, lightest = total + weight[i], min(lightest, weight[i])
+    store(weight, size, 0)
+    node.weight, node.lightest = total, lightest
+
+
+def _partition(grower: Grower, grown: GrownNode, number: int, best: Candidate) -> int:
+    """Record a candidate as the node's split, move its left samples first, and return how many."""
+    samples, size = grower.samples, grower.node.size
+    grown.feature, grown.missing_left = grower.draws.feature[best.draw], best.cut >= MISSING_LEFT
+    grown.threshold, grown.chance = best.threshold, best.chance
+    grower.splitter.mark_sides(grower, grown, number, best)
+
+    packed, n_left = samples.packed[grower.node.start :], 0
+    for i in range(size):
+        # Both places get the sample and only one count moves, which spares a branch.
+        packed[n_left] = samples.moving_right[i - n_left] = packed[i]
+        n_left += samples.goes_left[i]
+    for first in range(n_left, size, 8):
+        moved = load(samples.moving_right, first - n_left)
+        store(packed, first, where(first_lanes(size - first), moved, load(packed, first)))
+    grower.splitter.note_partition(grower)
+    if not grown.saw_missing:
+        grown.missing_left = 2 * n_left > size
+    return n_left
+
+
+@inline
+def _is_within_leaf_limit(grower: Grower, number: int, path_gain: float) -> bool:
     """Whether best-first growth could reach a node within ``max_leaf_nodes``.
 
-    Nodes come in order of bottleneck, and each left child stands for its parent's split.
+    Nodes then come in order of their path gain, and each left child stands for its parent's split.
     """
-    if fit.max_splits and number >= fit.n_trees and (number - fit.n_trees) % 2 == 0:
-        fit.n_reached += 1
-        if fit.n_reached == fit.max_splits:
-            fit.least_bottleneck = bottleneck * (1 - 1e-6) - 2 * TIE_TOLERANCE
-    return bool(bottleneck >= fit.least_bottleneck)
+    settings, queue = grower.settings, grower.queue
+    if settings.max_splits and number >= settings.n_trees and (number - settings.n_trees) % 2 == 0:
+        queue.n_splits += 1
+        if queue.n_splits == settings.max_splits:
+            queue.min_path_gain = path_gain * (1 - 1e-6) - 2 * TIE_TOLERANCE
+    return path_gain >= queue.min_path_gain
 
 
-@small_kernel
-def _set_min_weight(fit: Record, node: Record, is_root: bool) -> None:
-    if is_root:
-        fit.tree_weight = math.ldexp(node.weight, -node.weight_exponent)
-    node.min_weight = 0.0
-    if fit.min_weight_fraction_leaf > 0:
-        least = fit.tree_weight * fit.min_weight_fraction_leaf * (1 - TIE_TOLERANCE)
-        node.min_weight = math.ldexp(least, node.weight_exponent)
+def _push(grower: Grower, number: int, path_gain: float) -> None:
+    """Queue a node.
+
+    The queue is a stack, so that a subtree is finished while its rows are in the cache. Under
+    ``max_leaf_nodes`` it is a heap by path gain instead.
+    """
+    queue = grower.queue
+    node, key, place = queue.node, queue.path_gain, queue.count
+    queue.count += 1
+    while grower.settings.max_splits and place and key[(place - 1) >> 1] < path_gain:
+        above = (place - 1) >> 1
+        node[place], key[place], place = node[above], key[above], above
+    node[place], key[place] = number, path_gain
 
 
-@kernel
-def _gain(grower: Grower, cost: float) -> float:
-    """Return a split's gain in units that all nodes share."""
-    fit, node = grower.fit, grower.node
-    gain = node_cost(grower) * (1 + TIE_TOLERANCE) - cost
-    gain = math.ldexp(gain, -node.weight_exponent) / fit.tree_weight
-    if fit.n_classes:
-        return gain
-    power = 2 if fit.criterion == SQUARED_ERROR else 1
-    return math.ldexp(gain, -power * node.height_exponent - fit.gain_exponent)
+def _pop(grower: Grower) -> tuple[int, float]:
+    """Remove the next node from the queue, and return it with its path gain."""
+    node, key = grower.queue.node, grower.queue.path_gain
+    last = grower.queue.count = grower.queue.count - 1
+    if not grower.settings.max_splits:
+        return node[last], key[last]
+    number, path_gain, place = node[0], key[0], 0
+    while 2 * place + 1 < last:
+        below = 2 * place + 1
+        below += below + 1 < last and key[below + 1] > key[below]
+        if key[below] <= key[last]:
+            break
+        node[place], key[place], place = node[below], key[below], below
+    node[place], key[place] = node[last], key[last]
+    return number, path_gain

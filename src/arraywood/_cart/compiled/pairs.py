@@ -4,124 +4,145 @@ Each sample's rank is a cut, and the samples whose ranks are no higher are its l
 all pairs finds those sides for 16 cuts at a time, with no branch to mispredict. With ranks 7 2 5
 and weights 1 2 4, the three cuts have weights of 7, 2 and 6 on their left.
 
-Gains are estimated as in `excess`. They are float32 multiples of `node.gain_unit`.
+Gains are estimated from the residual sum on the left, as `histogram.residuals_to_gains` explains,
+in float32.
 """
 
-import numpy as np
-
-from arraywood._arrays import Array
-from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.offers import offer_cut
-from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, GINI, SQUARED_ERROR, Grower
-from arraywood._cart.compiled.target import excess_of_cuts, prepare_pairs
-from arraywood._cart.compiled.vectors import (
-    bits,
-    filled,
-    highest_lane,
+from arraywood._cart.compiled.candidates import try_cut
+from arraywood._cart.compiled.histogram import Estimate
+from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, Grower, Node, Pairs
+from arraywood._jit.intrinsics import (
+    Vector,
+    float32s,
+    inline,
+    int32s,
     load,
-    lowest_lane,
+    mask_bits,
+    max_lane,
+    min_lane,
     store,
     where,
 )
+from arraywood._jit.structs import Buffer
 
 #: A few times the rounding of one float32 operation.
 _ROUNDING = 2.0**-21
-#: The samples of a node must fit the bits of one integer.
-MOST_PAIRED = 62
+#: Estimates that may be off by more than this share of the node's cost rule out too little.
+_MAX_ERROR = 0.05
 
 
-@kernel
-def begin_pairs(grower: Grower) -> bool:
+def begin_pairs(grower: Grower, pairs: Pairs) -> bool:
     """Prepare a node for this search, if it suits it."""
-    node, criterion = grower.node, grower.fit.criterion
+    node = grower.node
     # The right side's weight comes by subtraction, so the lightest side has the largest error.
     error = _ROUNDING * (node.size + 8) * node.weight / node.lightest
-    if (criterion != GINI and criterion != SQUARED_ERROR) or node.min_weight > 0 or error > 0.05:
+    if not grower.criterion.compares_pairs or node.min_weight > 0 or error > _MAX_ERROR:
         return False
     for i in range(node.size):
-        grower.room.share[i] = grower.target.weight[i] * (1 / node.weight)
-    node.gain_unit = prepare_pairs(grower)
-    node.offered_sides = -1
-    node.margin += error * node.gain_unit
+        pairs.share[i] = grower.samples.weight[i] * (1 / node.weight)
+    grower.criterion.prepare_pairs(grower, pairs)
+    pairs.last_sides = -1
+    node.margin += error * pairs.gain_unit
     return True
 
 
-@small_kernel
-def estimate_cuts(grower: Grower, slot: int, rank: Array, highest: int) -> None:
-    """Keep the gain of the cut at each sample's rank, and the highest as the slot's promise."""
-    node, estimates, fewest = grower.node, grower.room, grower.fit.min_samples_leaf
-    has_missing = highest == grower.shape.missing_rank[grower.work.feature[slot]]
-    best = filled(np.float32(-1))
+@inline
+def estimate_by_pairs(
+    grower: Grower, pairs: Pairs, draw: int, rank: Buffer[int], estimate: Estimate
+) -> None:
+    """Keep the gain of the cut at each sample's rank, and the highest in the estimate."""
+    node, min_rows, highest = grower.node, grower.settings.min_samples_leaf, estimate.highest
+    has_missing = highest == grower.draws.missing_rank[grower.draws.feature[draw]]
+    best = float32s(-1.0)
     for missing_left in range(1 + has_missing):
-        gain = tail(estimates.cut_gain, (2 * slot + missing_left) * node.rank_stride)
+        gain = _gains_of(node, pairs, draw, missing_left)
         if missing_left:
-            rank, highest = grower.work.shifted_rank, _put_missing_first(grower, rank, highest)
+            rank, highest = pairs.missing_first, _put_missing_first(node, pairs, rank, highest)
         for first in range(0, node.size, 16):
             cuts = load(rank, first)
-            left, squared_excess = excess_of_cuts(grower, rank, cuts)
+            left, squared_residual = grower.criterion.residuals_left(node, pairs, rank, cuts)
             is_allowed = (cuts >= 0) & (cuts < highest)
-            if fewest > 1:
-                n_left = filled(np.int32(0))
+            if min_rows > 1:
+                n_left = int32s(0)
                 for i in range(node.size):
                     n_left = where(cuts >= rank[i], n_left + 1, n_left)
-                is_allowed = is_allowed & (n_left >= fewest) & (n_left <= node.size - fewest)
-            gains = where(is_allowed, squared_excess / (left - left * left), -1)
+                is_allowed = is_allowed & (n_left >= min_rows) & (n_left <= node.size - min_rows)
+            gains = where(is_allowed, squared_residual / (left - left * left), -1.0)
             store(gain, first, gains)
             best = where(gains > best, gains, best)
-    estimates.promise[slot] = highest_lane(best) * node.gain_unit
-    estimates.n_missing[slot] = has_missing
-    node.best_gain = max(node.best_gain, estimates.promise[slot])
+    estimate.gain_bound = max_lane(best) * pairs.gain_unit
+    estimate.n_missing = has_missing
+    node.best_gain = max(node.best_gain, estimate.gain_bound)
 
 
-@kernel
-def _put_missing_first(grower: Grower, rank: Array, missing_rank: int) -> int:
-    """Write the ranks to `work.shifted_rank`, with -1 for missing, and return the highest."""
-    highest = filled(np.int32(-1))
-    for first in range(0, grower.node.size, 16):
-        ranks = where(load(rank, first) < missing_rank, load(rank, first), -1)
-        store(grower.work.shifted_rank, first, ranks)
-        highest = where(ranks > highest, ranks, highest)
-    return int(highest_lane(highest))
+@inline
+def add_up_pairs(
+    node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
+) -> tuple[Vector[float], Vector[float]]:
+    """For 16 cuts, return the left side's share of the weight, and its squared residual sum."""
+    left = residual = float32s(0.0)
+    for i in range(node.size):
+        goes_left = cuts >= rank[i]
+        left = where(goes_left, left + pairs.share[i], left)
+        residual = where(goes_left, residual + pairs.residual[i], residual)
+    return left, residual * residual
 
 
-@kernel
-def offer_promising_cuts(grower: Grower, slot: int) -> None:
-    """Offer the cuts of one feature whose estimates are near the node's best."""
-    node, work, estimates = grower.node, grower.work, grower.room
-    rank = tail(work.rank, slot * node.rank_stride)
-    turn = work.turn[slot]
-    least = max((node.best_gain - node.margin) / node.gain_unit, -0.5)
-    for missing_left in range(1 + estimates.n_missing[slot]):
-        gain = tail(estimates.cut_gain, (2 * slot + missing_left) * node.rank_stride)
-        moved_rank = grower.shape.missing_rank[work.feature[slot]] if missing_left else -1
+def try_best_pairs(
+    grower: Grower, pairs: Pairs, draw: int, rank: Buffer[int], estimate: Estimate
+) -> None:
+    """Score the cuts of one feature whose estimates are near the node's best."""
+    node, draws = grower.node, grower.draws
+    # Cuts that are not allowed have an estimate of -1.
+    min_gain = max((node.best_gain - node.margin) / pairs.gain_unit, -0.5)
+    for missing_left in range(1 + estimate.n_missing):
+        gain = _gains_of(node, pairs, draw, missing_left)
+        moved_rank = draws.missing_rank[draws.feature[draw]] if missing_left else -1
         cut = -1
         while True:
-            cut = _next_cut(rank, gain, node.size, cut, least)
+            cut = _next_cut(rank, gain, node.size, cut, min_gain)
             if cut == ABOVE_ALL_RANKS:
                 break
             # Many features part a few samples in the same way, and only the earliest can win.
             sides = _sides(rank, node.size, cut, moved_rank)
-            if sides != node.offered_sides or turn < node.offered_turn:
-                node.offered_sides, node.offered_turn = sides, turn
-                offer_cut(grower, slot, rank, cut, missing_left > 0)
+            if sides != pairs.last_sides or draws.tie_order[draw] < pairs.last_tie_order:
+                pairs.last_sides, pairs.last_tie_order = sides, draws.tie_order[draw]
+                try_cut(grower, draw, rank, cut, missing_left)
 
 
-@small_kernel
-def _next_cut(rank: Array, gain: Array, size: int, last_cut: int, least: float) -> int:
+@inline
+def _gains_of(node: Node, pairs: Pairs, draw: int, missing_left: int) -> Buffer[float]:
+    return pairs.gain[(2 * draw + missing_left) * ((node.size + 15) & ~15) :]
+
+
+def _put_missing_first(node: Node, pairs: Pairs, rank: Buffer[int], missing_rank: int) -> int:
+    """Fill `Pairs.missing_first`, and return its highest rank."""
+    highest = int32s(-1)
+    for first in range(0, node.size, 16):
+        ranks = where(load(rank, first) < missing_rank, load(rank, first), -1)
+        store(pairs.missing_first, first, ranks)
+        highest = where(ranks > highest, ranks, highest)
+    return max_lane(highest)
+
+
+@inline
+def _next_cut(
+    rank: Buffer[int], gain: Buffer[float], size: int, last_cut: int, min_gain: float
+) -> int:
     """Return the lowest rank above `last_cut` whose cut gains at least so much."""
-    lowest = filled(np.int32(ABOVE_ALL_RANKS))
+    lowest = int32s(ABOVE_ALL_RANKS)
     for first in range(0, size, 16):
         cuts = load(rank, first)
-        is_lower = (load(gain, first) >= least) & (cuts > last_cut) & (cuts < lowest)
+        is_lower = (load(gain, first) >= min_gain) & (cuts > last_cut) & (cuts < lowest)
         lowest = where(is_lower, cuts, lowest)
-    return int(np.int64(lowest_lane(lowest)))
+    return min_lane(lowest)
 
 
-@small_kernel
-def _sides(rank: Array, size: int, cut: int, moved_rank: int) -> int:
+@inline
+def _sides(rank: Buffer[int], size: int, cut: int, moved_rank: int) -> int:
     """Return a bit for each sample, which is set if a cut parts it from the first sample."""
     sides = 0
     for first in range(0, size, 16):
-        sides |= bits((load(rank, first) <= cut) | (load(rank, first) == moved_rank)) << first
+        ranks = load(rank, first)
+        sides |= mask_bits((ranks <= cut) | (ranks == moved_rank)) << first
     return (~sides if sides & 1 else sides) & ((1 << size) - 1)

@@ -1,133 +1,149 @@
-"""One drawn cut between each feature's extremes, on dense columns; see `vectorised.random_cuts`.
+"""One drawn cut between each feature's extremes, in dense columns.
 
-Eight features are searched at once. Their values are copied to a *block* that has a vector for each
-sample, and a lane for each feature. A missing value is not equal to itself.
+Eight features are searched at once: each sample's values in them are copied into one vector. A
+missing value is the one that is not equal to itself.
 """
 
-import numpy as np
+from math import inf, nan
 
-from arraywood._arrays import Array
-from arraywood._cart.compiled.dense import is_known_constant, read_ranks
-from arraywood._cart.compiled.draws import cut_seed, random_threshold, uniform
-from arraywood._cart.compiled.jit import kernel, small_kernel
-from arraywood._cart.compiled.offers import SECOND_FAMILY, is_allowed, offer
-from arraywood._cart.compiled.primitives import tail
-from arraywood._cart.compiled.state import ROW_SHIFT, Grower, Record
-from arraywood._cart.compiled.subsets import holds_levels, offer_subsets
-from arraywood._cart.compiled.target import exact_cost, sum_lanes_left
-from arraywood._cart.compiled.vectors import bits, filled, load, store, where
+from arraywood._cart.compiled.arithmetic import cut_seed, random_threshold, uniform
+from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, is_allowed
+from arraywood._cart.compiled.categorical import mark_subset, search_subsets
+from arraywood._cart.compiled.dense import DenseReader, DenseSplitter
+from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, Grower, GrownNode, RandomCuts
+from arraywood._cart.data.dense import DenseColumns
 from arraywood._cart.rules.draws import CUT_MISSING_SIDE
+from arraywood._jit.intrinsics import Mask, float64s, inline, load, mask_bits, store, where
+from arraywood._jit.structs import Buffer, sized
 
 
-def search_features(grower: Grower, n_drawn: int) -> None:
-    """See `search.search_features`."""
-    node, work, block = grower.node, grower.work, grower.room
-    node.n_listed = node.rank_stride = 0
-    for slot in range(n_drawn):
-        feature = work.feature[slot]
-        if not holds_levels(grower.levels, feature):
-            block.slot[node.n_listed] = slot
-            node.n_listed += not is_known_constant(grower, feature)
-        elif not is_known_constant(grower, feature):
-            lowest, highest = read_ranks(grower, feature, work.rank)
-            if lowest < highest:
-                offer_subsets(grower, grower.levels, slot, work.rank)
+class RandomSplitter(DenseSplitter):
+    """Finds the best of one random cut for each drawn feature."""
 
-    for first in range(0, node.n_listed, 8):
-        slots = tail(block.slot, first)
-        n_lanes = min(8, node.n_listed - first)
-        _fill_block(grower, slots, n_lanes)
-        if not _draw_thresholds(grower, slots, n_lanes):
-            continue
-        node.can_divide = True
-        store(block.n_left, 0, sum_lanes_left(grower))
+    #: X, row by row.
+    x: Buffer[float]
+    cuts: RandomCuts
+    #: The draws that are numeric and not known to be constant.
+    n_listed: int = 0
+    listed: Buffer[int] = sized(lambda n: n.features)
+
+    @classmethod
+    def of(cls, columns: DenseColumns) -> "RandomSplitter":
+        """Return a splitter of these columns."""
+        return cls(reader=DenseReader.of(columns), x=columns.values_by_row, cuts=RandomCuts())
+
+    def search(self, grower: Grower, n_draws: int) -> None:
+        """Search the categorical features one by one, and the others eight at a time."""
+        node, criterion, cuts = grower.node, grower.criterion, self.cuts
+        self.n_listed = 0
+        for draw in range(n_draws):
+            feature = grower.draws.feature[draw]
+            if not grower.levels.is_categorical[feature]:
+                self.listed[self.n_listed] = draw
+                self.n_listed += not self.reader.is_known_constant(node, feature)
+            elif not self.reader.is_known_constant(node, feature):
+                lowest, highest = self.reader.read(grower, feature, self.rank)
+                if lowest < highest:
+                    search_subsets(grower, draw, self.rank)
+        for first in range(0, self.n_listed, 8):
+            draws, n_lanes = self.listed[first:], min(8, self.n_listed - first)
+            self._copy_values(grower, draws, n_lanes)
+            if not self._draw_thresholds(grower, draws, n_lanes):
+                continue
+            node.can_divide = True
+            criterion.sum_random_cuts(grower, cuts)
+            for lane in range(n_lanes):
+                for k in range(node.n_sums):
+                    criterion.left[k] = cuts.sums[8 * k + lane]
+                threshold = cuts.threshold[lane]
+                if threshold == threshold and is_allowed(grower, cuts.n_left[lane]):
+                    cut = (cuts.missing_as[lane] < 0) * MISSING_LEFT
+                    consider(grower, criterion.split_cost(grower), draws[lane], cut, threshold, 0.0)
+
+    def _copy_values(self, grower: Grower, draws: Buffer[int], n_lanes: int) -> None:
+        """Fill `RandomCuts.feature` and `RandomCuts.values`."""
+        size, n_features = grower.node.size, grower.settings.n_features
+        samples = grower.samples.packed[grower.node.start :]
+        feature, values = self.cuts.feature, self.cuts.values
+        are_adjacent = True
         for lane in range(n_lanes):
-            for k in range(node.width):
-                work.left[k] = block.sums[8 * k + lane]
-            if not np.isnan(block.threshold[lane]) and is_allowed(grower, block.n_left[lane]):
-                place = (block.stand_in[lane] < 0) * SECOND_FAMILY
-                offer(grower, exact_cost(grower), slots[lane], place, block.threshold[lane])
+            feature[lane] = grower.draws.feature[draws[lane]]
+            are_adjacent &= feature[lane] == feature[0] + lane
+        last_cell = (samples[size - 1] >> ROW_SHIFT) * n_features + feature[0]
+        if are_adjacent and last_cell + 8 <= len(self.x):
+            columns = self.x[feature[0] :]
+            for i in range(size):
+                store(values, 8 * i, load(columns, (samples[i] >> ROW_SHIFT) * n_features))
+            return
+        # Four features at a time share a row's trip to memory.
+        for a in range(0, n_lanes, 4):
+            b, c, d = min(a + 1, n_lanes - 1), min(a + 2, n_lanes - 1), min(a + 3, n_lanes - 1)
+            at_a, at_b, at_c, at_d = feature[a], feature[b], feature[c], feature[d]
+            for i in range(size):
+                row, lanes = self.x[(samples[i] >> ROW_SHIFT) * n_features :], values[8 * i :]
+                lanes[a], lanes[b], lanes[c], lanes[d] = row[at_a], row[at_b], row[at_c], row[at_d]
+
+    @inline
+    def _draw_thresholds(self, grower: Grower, draws: Buffer[int], n_lanes: int) -> bool:
+        """Give each lane a threshold, or NaN if it cannot win. Return whether any has one."""
+        node, cuts = grower.node, self.cuts
+        lowest, highest, complete_lanes = float64s(inf), float64s(-inf), 255
+        for i in range(node.size):
+            values = load(cuts.values, 8 * i)
+            lowest = where(values < lowest, values, lowest)
+            highest = where(values > highest, values, highest)
+            complete_lanes &= mask_bits(values == values)
+        store(cuts.lowest, 0, lowest)
+        store(cuts.highest, 0, highest)
+        store(cuts.threshold, 0, nan)
+        store(cuts.missing_as, 0, inf)
+        has_cut = False
+        for lane in range(n_lanes):
+            low, high = cuts.lowest[lane], cuts.highest[lane]
+            has_missing = not complete_lanes >> lane & 1
+            if low > high or (low == high and not has_missing):
+                self.reader.note_constant(node, cuts.feature[lane])
+            elif grower.draws.tie_order[draws[lane]] <= node.last_tie_order:
+                seed, has_cut = cut_seed(node.seed, cuts.feature[lane]), True
+                cuts.threshold[lane] = random_threshold(seed, low, high)
+                if has_missing and low < high and uniform(seed, CUT_MISSING_SIDE) < 0.5:
+                    cuts.missing_as[lane] = -inf
+        return has_cut
+
+    def mark_sides(self, grower: Grower, grown: GrownNode, number: int, best: Candidate) -> None:
+        """Send each sample to its side. Its value is read again unless the last eight had it."""
+        node, cuts, threshold = grower.node, self.cuts, best.threshold
+        if grower.levels.is_categorical[grown.feature]:
+            self.reader.read(grower, grown.feature, self.rank)
+            mark_subset(grower, grown, number, self.rank, best.cut)
+            return
+        place = 0
+        for other in range(self.n_listed):
+            place += self.listed[other] < best.draw
+        lane = place & 7
+        if place >> 3 != (self.n_listed - 1) >> 3:
+            lane = 0
+            self._copy_values(grower, self.listed[place:], 1)
+        low, high, saw_missing = float64s(-inf), float64s(inf), False
+        for i in range(node.size):
+            values, value = load(cuts.values, 8 * i), cuts.values[8 * i + lane]
+            low = where((values <= threshold) & (values > low), values, low)
+            high = where((values > threshold) & (values < high), values, high)
+            is_missing = value != value
+            saw_missing |= is_missing
+            grower.samples.goes_left[i] = (value <= threshold) | (is_missing & grown.missing_left)
+        store(cuts.below, 0, low)
+        store(cuts.above, 0, high)
+        # Only missing values can be alone on the right.
+        grown.low, grown.high = (
+            cuts.below[lane],
+            cuts.above[lane] if cuts.above[lane] < inf else nan,
+        )
+        grown.saw_missing = saw_missing
 
 
-@kernel
-def _fill_block(grower: Grower, slots: Array, n_lanes: int) -> None:
-    fit, size, x, values = grower.fit, grower.node.size, grower.room.x, grower.room.values
-    samples = tail(grower.work.samples, grower.node.start)
-    feature = grower.work.keys
-    are_adjacent, n_features = True, fit.n_features
-    for lane in range(n_lanes):
-        feature[lane] = grower.work.feature[slots[lane]]
-        are_adjacent &= feature[lane] == feature[0] + lane
-    last_cell = (samples[size - 1] >> ROW_SHIFT) * n_features + feature[0]
-    if are_adjacent and last_cell + 8 <= fit.n_rows * n_features:
-        for i in range(size):
-            store(values, 8 * i, load(x, (samples[i] >> ROW_SHIFT) * n_features + feature[0]))
-        return
-    # Four features at a time share a row's trip to memory.
-    for a in range(0, n_lanes, 4):
-        b, c, d = min(a + 1, n_lanes - 1), min(a + 2, n_lanes - 1), min(a + 3, n_lanes - 1)
-        at_a, at_b, at_c, at_d = feature[a], feature[b], feature[c], feature[d]
-        for i in range(size):
-            row = tail(x, (samples[i] >> ROW_SHIFT) * n_features)
-            lanes = tail(values, 8 * i)
-            lanes[a], lanes[b], lanes[c], lanes[d] = row[at_a], row[at_b], row[at_c], row[at_d]
-
-
-@small_kernel
-def _draw_thresholds(grower: Grower, slots: Array, n_lanes: int) -> bool:
-    """Give each lane a threshold, or NaN if it cannot win. Return whether any has one."""
-    node, work, block, columns = grower.node, grower.work, grower.room, grower.columns
-    lowest = filled(np.inf)
-    highest = filled(-np.inf)
-    complete_lanes = 255
-    for i in range(node.size):
-        values = load(block.values, 8 * i)
-        lowest = where(values < lowest, values, lowest)
-        highest = where(values > highest, values, highest)
-        complete_lanes &= bits(values == values)
-    store(block.threshold, 0, lowest)
-    store(block.stand_in, 0, highest)
-    has_cut = False
-    for lane in range(n_lanes):
-        low = block.threshold[lane]
-        high = block.stand_in[lane]
-        feature = work.feature[slots[lane]]
-        has_missing = not complete_lanes >> lane & 1
-        block.threshold[lane], block.stand_in[lane] = np.nan, np.inf
-        if low > high or (low == high and not has_missing):
-            columns.constant_from[feature] = node.start
-            columns.constant_to[feature] = node.start + node.size
-        elif work.turn[slots[lane]] <= node.settled_turn:
-            seed, has_cut = cut_seed(node, feature), True
-            block.threshold[lane] = random_threshold(seed, low, high)
-            if has_missing and low < high and uniform(seed, CUT_MISSING_SIDE) < 0.5:
-                block.stand_in[lane] = -np.inf
-    return has_cut
-
-
-def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:
-    """See `search.mark_sides`. The values are read again unless the last block has them."""
-    node, block, threshold = grower.node, grower.room, record.drawn
-    place = 0
-    for other in range(node.n_listed):
-        place += block.slot[other] < slot
-    lane = place & 7
-    if place >> 3 != (node.n_listed - 1) >> 3:
-        lane = 0
-        _fill_block(grower, tail(block.slot, place), 1)
-    low = filled(-np.inf)
-    high = filled(np.inf)
-    saw_missing = 0
-    for i in range(node.size):
-        values = load(block.values, 8 * i)
-        value = block.values[8 * i + lane]
-        low = where((values <= threshold) & (values > low), values, low)
-        high = where((values > threshold) & (values < high), values, high)
-        saw_missing |= np.isnan(value)
-        grower.work.goes_left[i] = (value <= threshold) | (np.isnan(value) & record.missing_left)
-    store(block.threshold, 0, low)
-    store(block.stand_in, 0, high)
-    # Only missing values can be alone on the right.
-    record.high = block.stand_in[lane] if block.stand_in[lane] < np.inf else np.nan
-    record.low = block.threshold[lane]
-    record.saw_missing = saw_missing != 0
+@inline
+def goes_left_of_cuts(cuts: RandomCuts, i: int) -> Mask:
+    """Flag the lanes whose cut sends a sample left."""
+    values = load(cuts.values, 8 * i)
+    return where(values == values, values, load(cuts.missing_as, 0)) <= load(cuts.threshold, 0)

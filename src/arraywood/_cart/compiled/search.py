@@ -1,17 +1,144 @@
-"""What growing asks of a search. Each of the three modules has a function of every name."""
+"""Where a split is chosen: the search for a node's best cut, in dense columns.
 
-from arraywood._cart.compiled import best_cuts, random_cuts, sparse_cuts
-from arraywood._cart.compiled.jit import by_type
-from arraywood._cart.compiled.state import Block, Estimates, Grower, Record, Sparse
+A first pass estimates each drawn feature: a large node in a `histogram`, a small one by `pairs`.
+A second pass looks closely at the few features that could still win, and gives their best cuts an
+exact cost. `candidates` keeps those, and picks the winner.
+"""
 
-_MODULES = {Estimates: best_cuts, Block: random_cuts, Sparse: sparse_cuts}
+from arraywood._cart.compiled import tuning
+from arraywood._cart.compiled.candidates import MISSING_LEFT, try_cut
+from arraywood._cart.compiled.categorical import mark_subset, search_subsets
+from arraywood._cart.compiled.dense import DenseReader, DenseSplitter
+from arraywood._cart.compiled.histogram import (
+    NO_GAIN,
+    Estimate,
+    estimate_by_bins,
+    keep_window,
+    scan_kept_window,
+)
+from arraywood._cart.compiled.pairs import begin_pairs, estimate_by_pairs, try_best_pairs
+from arraywood._cart.compiled.state import (
+    MAX_PAIRED,
+    Candidate,
+    Grower,
+    GrownNode,
+    Histogram,
+    Pairs,
+)
+from arraywood._cart.compiled.thresholds import mark_ranks, scan_all
+from arraywood._cart.data.dense import DenseColumns
+from arraywood._jit.intrinsics import inline
+from arraywood._jit.structs import Buffer, sized
 
 
-@by_type("room", _MODULES)
-def search_features(grower: Grower, n_drawn: int) -> None:
-    """Offer the splits that could win, on the features in the first `n_drawn` slots."""
+class BestSplitter(DenseSplitter):
+    """Finds the best of all cuts in the drawn features."""
 
+    histogram: Histogram
+    pairs: Pairs
+    #: These are described in `tuning`.
+    pairs_up_to: int
+    histogram_from: int
+    max_histogram_classes: int
+    narrow_windows_from: int
+    kept_ranks: int
+    #: How far apart two draws lie in `rank`; 0 if only the latest is kept.
+    rank_stride: int = 0
+    #: For each draw: its estimate; and the sums below its window, then those of its missing values.
+    estimates: Buffer[Estimate] = sized(lambda n: n.draws)
+    window_sums: Buffer[int] = sized(lambda n: 2 * n.bin_sums * n.draws)
 
-@by_type("room", _MODULES, forceinline=True)
-def mark_sides(grower: Grower, record: Record, slot: int, cut: int) -> None:
-    """Fill `work.goes_left` for a cut, and the record's `low`, `high` and `saw_missing`."""
+    @classmethod
+    def of(cls, columns: DenseColumns) -> "BestSplitter":
+        """Return a splitter of these columns."""
+        return cls(
+            reader=DenseReader.of(columns),
+            histogram=Histogram(max_bins=tuning.MAX_BINS, bins_per_root=tuning.BINS_PER_ROOT),
+            pairs=Pairs(),
+            pairs_up_to=min(tuning.PAIRS_UP_TO, MAX_PAIRED),
+            histogram_from=tuning.HISTOGRAM_FROM,
+            max_histogram_classes=tuning.MAX_HISTOGRAM_CLASSES,
+            narrow_windows_from=tuning.NARROW_WINDOWS_FROM,
+            kept_ranks=tuning.KEPT_RANKS,
+        )
+
+    def search(self, grower: Grower, n_draws: int) -> None:
+        """Estimate what each feature can gain; then look closely at those that could win."""
+        node = grower.node
+        padded_size = (node.size + 15) & ~15
+        self.rank_stride = padded_size if n_draws * padded_size <= self.kept_ranks else 0
+        by_pairs = 2 < node.size <= self.pairs_up_to and self.rank_stride > 0
+        by_pairs = by_pairs and begin_pairs(grower, self.pairs)
+        for draw in range(n_draws):
+            self.estimates[draw].gain_bound = NO_GAIN
+            if grower.draws.tie_order[draw] <= node.last_tie_order:
+                self._estimate(grower, draw, by_pairs)
+        for draw in range(n_draws):
+            estimate = self.estimates[draw]
+            could_win = estimate.gain_bound >= node.best_gain - node.margin
+            if could_win and grower.draws.tie_order[draw] <= node.last_tie_order:
+                if by_pairs:
+                    try_best_pairs(grower, self.pairs, draw, self._ranks(grower, draw), estimate)
+                else:
+                    self._scan_windows(grower, draw)
+
+    @inline
+    def _estimate(self, grower: Grower, draw: int, by_pairs: bool) -> None:
+        """Bound a feature's gain; or where that would save nothing, score its cuts at once."""
+        node, feature, estimate = grower.node, grower.draws.feature[draw], self.estimates[draw]
+        if self.reader.is_known_constant(node, feature):
+            return
+        rank = self.rank[draw * self.rank_stride :]
+        lowest, highest = self.reader.read(grower, feature, rank)
+        if lowest == highest:
+            return
+        if grower.levels.is_categorical[feature]:
+            search_subsets(grower, draw, rank)
+            return
+        node.can_divide = True
+        estimate.lowest, estimate.highest = lowest, highest
+        by_bins = node.size >= self.histogram_from and node.n_sums <= self.max_histogram_classes
+        if by_pairs:
+            estimate_by_pairs(grower, self.pairs, draw, rank, estimate)
+        elif highest == lowest + 1 or node.size == 2:
+            try_cut(grower, draw, rank, lowest, 0)
+        elif by_bins and grower.criterion.bounds_bins:
+            bins = self.histogram
+            estimate_by_bins(grower, bins, draw, rank, estimate)
+            if estimate.gain_bound >= node.best_gain - node.margin:
+                keep_window(grower, bins, 0, bins.n_bins, estimate, self._sums(grower, draw))
+        else:
+            scan_all(grower, draw, rank)
+
+    def _scan_windows(self, grower: Grower, draw: int) -> None:
+        """Sort and scan the samples in those bins of a feature that could hold the best cut."""
+        node, bins, estimate = grower.node, self.histogram, self.estimates[draw]
+        rank, sums = self._ranks(grower, draw), self._sums(grower, draw)
+        if node.size < self.narrow_windows_from or estimate.window_weight < node.weight // 8:
+            scan_kept_window(grower, draw, rank, estimate, sums)
+            return
+        # In a noisy node, only the two ends of a wide window may hold a cut that could win.
+        estimate_by_bins(grower, bins, draw, rank, estimate)
+        end = keep_window(grower, bins, 0, bins.n_bins // 32, estimate, sums)
+        while end:
+            scan_kept_window(grower, draw, rank, estimate, sums)
+            end = keep_window(grower, bins, end, bins.n_bins // 32, estimate, sums)
+
+    def mark_sides(self, grower: Grower, grown: GrownNode, number: int, best: Candidate) -> None:
+        """Send each sample to its side of a cut between ranks, or of a subset of levels."""
+        rank = self._ranks(grower, best.draw)
+        if grower.levels.is_categorical[grown.feature]:
+            mark_subset(grower, grown, number, rank, best.cut)
+        else:
+            mark_ranks(grower, grown, rank, best.cut % MISSING_LEFT)
+
+    @inline
+    def _ranks(self, grower: Grower, draw: int) -> Buffer[int]:
+        """Return the ranks of a feature that has been estimated, reading them again if need be."""
+        if not self.rank_stride:
+            self.reader.read(grower, grower.draws.feature[draw], self.rank)
+        return self.rank[draw * self.rank_stride :]
+
+    @inline
+    def _sums(self, grower: Grower, draw: int) -> Buffer[int]:
+        return self.window_sums[2 * draw * grower.node.n_sums :]

@@ -6,160 +6,188 @@ the leaves below. Each step up then credits its feature with that total, less wh
 on the same feature would be credited, so that only a feature's last split counts for each leaf.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from arraywood._arrays import Array, Matrix, dense
 from arraywood._cart.compiled import tuning
-from arraywood._cart.compiled.fitted import FEATURE_MASK, Forest, forest_arrays, sends_right
-from arraywood._cart.compiled.jit import kernel, run, small_kernel
-from arraywood._cart.compiled.primitives import pointers, tail
-from arraywood._cart.compiled.vectors import filled, load, store, where
+from arraywood._cart.compiled.forest import Forest
 from arraywood._cart.model.explained import Explained, quadrature
-from arraywood._cart.model.trees import FEATURE_BITS, Trees
+from arraywood._cart.model.trees import Trees
+from arraywood._jit.intrinsics import float64s, inline, load, store, where
+from arraywood._jit.kernel import Kernel
+from arraywood._jit.structs import Buffer, Struct, sized
 
 _LANES = 8
 
 
-class Walk(NamedTuple):
-    """Flat arrays, with their shapes in the comments. "depth" is a step of the current path."""
+class _Sizes(NamedTuple):
+    features: int
+    outcomes: int
+    #: Steps of the longest path, with its root; points of the quadrature; rows in a block.
+    depths: int
+    points: int
+    rows: int
 
-    x: Array  # (features, rows)
-    cover: Array  # (nodes,)
-    values: Array  # (nodes, outcomes)
-    t: Array  # (points,)
-    weight: Array  # (points,)
-    result: Array  # (outcomes, features, rows)
-    last_on: Array  # (features,): the depth just below the last split on it, or 0
-    node: Array  # (depth,)
-    earlier: Array  # (depth,): `last_on` of the feature, before this step
-    z: Array  # (depth,)
-    o: Array  # (depth, rows)
-    inverse: Array  # (depth, points): 1 / (z * (1 - t) + t)
-    credit: Array  # (depth, points): what o = 1 is credited beyond o = 0
-    product: Array  # (depth, vectors of rows, points, lanes)
-    total: Array  # (depth, outcomes, vectors of rows, points, lanes)
-    has_total: Array  # (depth, outcomes)
-    ratios: Array  # (2, points)
+
+class _Path(Struct):
+    """The path from a root to the current node. Most buffers have an entry for each depth."""
+
+    #: For each feature: the depth just below the last split on it, or 0.
+    last_on: Buffer[int] = sized(lambda n: n.features, zeros=True)
+    node: Buffer[int] = sized(lambda n: n.depths)
+    #: What `last_on` was for the step's feature, before the step.
+    earlier: Buffer[int] = sized(lambda n: n.depths)
+    z: Buffer[float] = sized(lambda n: n.depths)
+    o: Buffer[float] = sized(lambda n: n.depths * n.rows)
+    #: For each point t: ``1 / (z * (1 - t) + t)``; and what o = 1 is credited beyond o = 0.
+    inverse: Buffer[float] = sized(lambda n: n.depths * n.points)
+    credit: Buffer[float] = sized(lambda n: n.depths * n.points)
+    #: The shape is (depths, vectors of rows, points, lanes); `total` has outcomes after depths.
+    product: Buffer[float] = sized(lambda n: n.depths * n.points * n.rows)
+    total: Buffer[float] = sized(lambda n: n.depths * n.outcomes * n.points * n.rows)
+    has_total: Buffer[bool] = sized(lambda n: n.depths * n.outcomes)
+    #: For each point: what a step multiplies the product by, if a row passes it or stops at it.
+    if_passed: Buffer[float] = sized(lambda n: n.points)
+    if_stopped: Buffer[float] = sized(lambda n: n.points)
+
+
+class _Walk(Struct):
+    """Some trees, and a block of rows. `Explained` describes `cover` and `values`."""
+
+    forest: Forest
+    roots: Buffer[int]
+    cover: Buffer[float]
+    values: Buffer[float]
+    n_outcomes: int
+    n_features: int
+    n_rows: int
+    #: The (features, rows) block, and its (outcomes, features, rows) Shapley values.
+    x: Buffer[float]
+    result: Buffer[float]
+    #: The points and weights of the quadrature.
+    t: Buffer[float]
+    weight: Buffer[float]
+    path: _Path
 
 
 def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, place: Array) -> None:
-    """See `vectorised.shapley.add_values`."""
+    """Add the trees' values to (rows, features, width) `result`, at the (outcomes,) places."""
     n_features, n_outcomes = X.shape[1], len(place)
-    forest = forest_arrays(trees, n_features)
     depth = trees.depths()
     n_distinct = np.minimum(np.maximum.reduceat(depth, trees.offsets[:-1]), n_features)
-    n_depths = depth.max() + 1
-    n_points = len(quadrature(int(n_distinct.max()))[0])
-    per_row = n_outcomes * (n_depths * n_points + n_features)
-    height = int(np.clip((1 << 22) // per_row // _LANES * _LANES, _LANES, tuning.EXPLAINED_ROWS))
-    room = (
-        np.zeros(n_features, np.int64),
-        *np.zeros((2, n_depths), np.int64),
-        *(np.ones(n_depths * size) for size in (1, height, n_points, n_points)),
-        *(np.zeros(n_depths * n_points * height * size) for size in (1, n_outcomes)),
-        np.zeros(n_depths * n_outcomes, np.int64),
-        np.zeros(2 * n_points),
-    )
-    batch = trees.offsets[:-1] // tuning.EXPLAINED_NODES * (n_features + 1) + n_distinct
+    n_depths, n_points = depth.max() + 1, len(quadrature(int(n_distinct.max()))[0])
+    most_rows = tuning.SHAPLEY_CELLS // (n_outcomes * (n_depths * n_points + n_features))
+    n_rows = max(1, min(most_rows, tuning.SHAPLEY_ROWS) // _LANES) * _LANES
+    path = _Path().allocate(_Sizes(n_features, n_outcomes, n_depths, n_points, n_rows))
+    # A call takes neighbouring trees that need the same points.
+    call = trees.offsets[:-1] // tuning.SHAPLEY_NODES * (n_features + 1) + n_distinct
     calls = [
-        (trees.offsets[:-1][batch == each], each % (n_features + 1)) for each in np.unique(batch)
+        (trees.offsets[:-1][call == each], each % (n_features + 1)) for each in np.unique(call)
     ]
-    for start in range(0, X.shape[0], height):
-        rows = dense(X[start : start + height])
+    for start in range(0, X.shape[0], n_rows):
+        rows = dense(X[start : start + n_rows])
         x = np.zeros((n_features, -(-len(rows) // _LANES) * _LANES))
         x[:, : len(rows)] = rows.T
         found = np.zeros((n_outcomes, *x.shape))
         for roots, n_on_path in calls:
-            inputs = (
-                x.ravel(),
-                explained.cover,
-                explained.values.ravel(),
-                *quadrature(int(n_on_path)),
+            t, weight = quadrature(int(n_on_path))
+            walk = _Walk(
+                forest=Forest.of(trees, n_features),
+                roots=roots,
+                cover=explained.cover,
+                values=explained.values,
+                n_outcomes=n_outcomes,
+                n_features=n_features,
+                n_rows=x.shape[1],
+                x=x,
+                result=found,
+                t=t,
+                weight=weight,
+                path=path,
             )
-            run(_walk_trees, "rows", forest, inputs, roots, (found.ravel(), *room), n_inputs=3)
-        result[start : start + height, :, place] += found.T[: len(rows)]
+            WALK_TREES(walk)
+        result[start : start + n_rows, :, place] += found.T[: len(rows)]
 
 
-def _walk_trees(forest_fields: Any, inputs: Any, roots: Array, outputs: Any) -> None:
-    given = Walk(*(inputs + outputs))
-    forest = pointers(Forest(*forest_fields))
-    walk = pointers(given)
-    n_features, n_points = len(given.last_on), len(given.t)
-    n_rows = len(given.x) // n_features
-    n_outcomes = len(given.values) // len(given.cover)
-    size = n_points * n_rows
-    given.product[:size], given.o[:n_rows] = 1, 1
-    given.inverse[:n_points] = 1
-    given.credit[:n_points] = given.weight / (1 - given.t)
-    for root in roots:
-        depth, child = 0, forest.links[root] >> FEATURE_BITS
-        walk.node[0] = root
+def _walk_trees(walk: _Walk) -> None:
+    """Visit every node of every tree, depth first."""
+    forest, path = walk.forest, walk.path
+    _begin_path(walk)
+    for tree in range(len(walk.roots)):
+        root = path.node[0] = walk.roots[tree]
+        depth, child = 0, forest.left(root)
         while child != root:
-            # Step down to `child`.
-            parent = walk.node[depth]
-            feature = forest.links[parent] & FEATURE_MASK
-            left = forest.links[parent] >> FEATURE_BITS
             depth += 1
-            walk.node[depth], walk.earlier[depth] = child, walk.last_on[feature]
-            _follow_split(forest, walk, parent, child == left, depth, n_rows)
-            is_split = forest.links[child] >> FEATURE_BITS != child
-            has_value = False
-            for k in range(n_outcomes):
-                walk.has_total[depth * n_outcomes + k] = 0
-                has_value |= walk.values[child * n_outcomes + k] != 0
-            if is_split or has_value:
-                _multiply(walk, depth, walk.cover[child], n_points, n_rows)
-            if is_split:
-                walk.last_on[feature], child = depth, forest.links[child] >> FEATURE_BITS
+            _step_down(walk, depth, child)
+            if forest.left(child) != child:
+                child = forest.left(child)
                 continue
-            # Step up, until a right child is still to be visited.
+            # From a leaf, step up until a right child is still to be visited.
             child = root
             while depth and child == root:
-                node = walk.node[depth]
-                link = forest.links[walk.node[depth - 1]]
-                feature = link & FEATURE_MASK
-                walk.last_on[feature] = walk.earlier[depth]
-                for k in range(n_outcomes):
-                    value = walk.values[node * n_outcomes + k]
-                    own = depth * n_outcomes + k
-                    if value != 0 or walk.has_total[own]:
-                        total = (
-                            tail(walk.product, depth * size)
-                            if value
-                            else tail(walk.total, own * size)
-                        )
-                        result = tail(walk.result, (k * n_features + feature) * n_rows)
-                        _hand_up(
-                            walk,
-                            total,
-                            value or 1.0,
-                            result,
-                            depth,
-                            own - n_outcomes,
-                            n_points,
-                            n_rows,
-                        )
+                _step_up(walk, depth)
                 depth -= 1
-                child = node + 1 if node == link >> FEATURE_BITS else root
+                if path.node[depth + 1] == forest.left(path.node[depth]):
+                    child = path.node[depth + 1] + 1
 
 
-@small_kernel
-def _follow_split(
-    forest: Forest, walk: Walk, split: int, is_left: bool, depth: int, n_rows: int
-) -> None:
+def _begin_path(walk: _Walk) -> None:
+    """Fill in the entries of the root, which every row passes."""
+    path = walk.path
+    path.z[0] = 1.0
+    for row in range(walk.n_rows):
+        path.o[row] = 1.0
+    for cell in range(len(walk.t) * walk.n_rows):
+        path.product[cell] = 1.0
+    for q in range(len(walk.t)):
+        path.inverse[q], path.credit[q] = 1.0, walk.weight[q] / (1 - walk.t[q])
+
+
+@inline
+def _step_down(walk: _Walk, depth: int, child: int) -> None:
+    """Extend the path to a child of its last node."""
+    forest, path, n_outcomes = walk.forest, walk.path, walk.n_outcomes
+    parent = path.node[depth - 1]
+    path.node[depth], path.earlier[depth] = child, path.last_on[forest.feature(parent)]
+    _follow_split(walk, parent, child == forest.left(parent), depth)
+    is_split, has_value = forest.left(child) != child, False
+    for k in range(n_outcomes):
+        path.has_total[depth * n_outcomes + k] = False
+        has_value |= walk.values[child * n_outcomes + k] != 0
+    if is_split or has_value:
+        _multiply(walk, depth, walk.cover[child])
+    if is_split:
+        path.last_on[forest.feature(parent)] = depth
+
+
+@inline
+def _step_up(walk: _Walk, depth: int) -> None:
+    """Credit the last step's feature for the leaves below it, and take the step off the path."""
+    path, n_outcomes, size = walk.path, walk.n_outcomes, len(walk.t) * walk.n_rows
+    feature = walk.forest.feature(path.node[depth - 1])
+    path.last_on[feature] = path.earlier[depth]
+    for k in range(n_outcomes):
+        value, own = walk.values[path.node[depth] * n_outcomes + k], depth * n_outcomes + k
+        if value != 0 or path.has_total[own]:
+            total = path.product[depth * size :] if value else path.total[own * size :]
+            result = walk.result[(k * walk.n_features + feature) * walk.n_rows :]
+            _hand_up(walk, total, value or 1.0, result, depth, own - n_outcomes)
+
+
+@inline
+def _follow_split(walk: _Walk, split: int, is_left: bool, depth: int) -> None:
     """Set `o` for a split's child. The right one gets the rows that the left one did not."""
-    o = tail(walk.o, depth * n_rows)
-    earlier = tail(walk.o, walk.earlier[depth] * n_rows)
-    x = tail(walk.x, (forest.links[split] & FEATURE_MASK) * n_rows)
-    threshold = forest.threshold[split]
+    forest, path, n_rows = walk.forest, walk.path, walk.n_rows
+    o, earlier = path.o[depth * n_rows :], path.o[path.earlier[depth] * n_rows :]
+    x, threshold = walk.x[forest.feature(split) * n_rows :], forest.threshold[split]
     if not is_left:
         for row in range(0, n_rows, _LANES):
             store(o, row, load(earlier, row) - load(o, row))
-    elif np.isnan(threshold):
+    elif threshold != threshold:
         for row in range(n_rows):
-            o[row] = earlier[row] != 0 and not sends_right(forest, split, x[row])
+            o[row] = earlier[row] != 0 and not forest.sends_right(split, x[row])
     elif forest.missing_left[split]:
         for row in range(0, n_rows, _LANES):
             store(o, row, where(load(x, row) > threshold, 0.0, load(earlier, row)))
@@ -168,60 +196,47 @@ def _follow_split(
             store(o, row, where(load(x, row) <= threshold, load(earlier, row), 0.0))
 
 
-@kernel
-def _multiply(walk: Walk, depth: int, cover: float, n_points: int, n_rows: int) -> None:
+def _multiply(walk: _Walk, depth: int, cover: float) -> None:
     """Extend the product by one step: the feature's new factor replaces its earlier one."""
-    earlier = walk.earlier[depth]
-    z = walk.z[depth] = walk.z[earlier] * cover
-    if_passed = walk.ratios
-    if_stopped = tail(walk.ratios, n_points)
+    path, n_points, n_rows = walk.path, len(walk.t), walk.n_rows
+    earlier = path.earlier[depth]
+    z = path.z[depth] = path.z[earlier] * cover
     for q in range(n_points):
-        t = walk.t[q]
-        inverse = walk.inverse[earlier * n_points + q]
-        if_stopped[q] = z * (1 - t) * inverse
-        if_passed[q] = (z * (1 - t) + t) * inverse
-        inverse = walk.inverse[depth * n_points + q] = 1 / (z * (1 - t) + t)
+        t, inverse = walk.t[q], path.inverse[earlier * n_points + q]
+        path.if_stopped[q] = z * (1 - t) * inverse
+        path.if_passed[q] = (z * (1 - t) + t) * inverse
+        inverse = path.inverse[depth * n_points + q] = 1 / (z * (1 - t) + t)
         # The root's entry is weight / (1 - t).
-        walk.credit[depth * n_points + q] = walk.weight[q] * (1 - z) * inverse + walk.credit[q]
-    above = tail(walk.product, (depth - 1) * n_points * n_rows)
-    product = tail(walk.product, depth * n_points * n_rows)
+        path.credit[depth * n_points + q] = walk.weight[q] * (1 - z) * inverse + path.credit[q]
+    above = path.product[(depth - 1) * n_points * n_rows :]
+    product = path.product[depth * n_points * n_rows :]
     for row in range(0, n_rows, _LANES):
-        passes = load(walk.o, depth * n_rows + row) > 0.0
-        had_passed = load(walk.o, earlier * n_rows + row) > 0.0
+        passes = load(path.o, depth * n_rows + row) > 0.0
+        had_passed = load(path.o, earlier * n_rows + row) > 0.0
         for q in range(n_points):
-            ratio = where(passes, if_passed[q], where(had_passed, if_stopped[q], cover))
-            store(
-                product,
-                row * n_points + q * _LANES,
-                load(above, row * n_points + q * _LANES) * ratio,
-            )
+            at = row * n_points + q * _LANES
+            ratio = where(passes, path.if_passed[q], where(had_passed, path.if_stopped[q], cover))
+            store(product, at, load(above, at) * ratio)
 
 
-@kernel
 def _hand_up(
-    walk: Walk,
-    total: Array,
-    scale: float,
-    result: Array,
-    depth: int,
-    parent: int,
-    n_points: int,
-    n_rows: int,
+    walk: _Walk, total: Buffer[float], scale: float, result: Buffer[float], depth: int, parent: int
 ) -> None:
     """Credit a step's feature with `scale` times an outcome's total; add that to the parent's."""
-    earlier = walk.earlier[depth]
-    above = tail(walk.total, parent * n_points * n_rows)
-    credit = tail(walk.credit, depth * n_points)
-    earlier_credit = tail(walk.credit, earlier * n_points)
-    has_total = walk.has_total[parent]
-    walk.has_total[parent] = 1
+    path, n_points, n_rows = walk.path, len(walk.t), walk.n_rows
+    earlier, above = path.earlier[depth], path.total[parent * n_points * n_rows :]
+    credit, earlier_credit = path.credit[depth * n_points :], path.credit[earlier * n_points :]
+    has_total, path.has_total[parent] = path.has_total[parent], True
     for row in range(0, n_rows, _LANES):
-        gained, lost = filled(0.0), filled(0.0)
+        gained = lost = float64s(0.0)
         for q in range(n_points):
             at = row * n_points + q * _LANES
             part = load(total, at) * scale
             gained, lost = gained + part * credit[q], lost + part * earlier_credit[q]
             store(above, at, load(above, at) + part if has_total else part)
-        gained = gained * load(walk.o, depth * n_rows + row)
-        lost = lost * load(walk.o, earlier * n_rows + row)
+        gained = gained * load(path.o, depth * n_rows + row)
+        lost = lost * load(path.o, earlier * n_rows + row)
         store(result, row, load(result, row) + gained - lost)
+
+
+WALK_TREES = Kernel(_walk_trees)

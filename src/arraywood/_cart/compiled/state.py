@@ -1,257 +1,445 @@
-"""What the growing kernels work on: records of single numbers, and named tuples of flat arrays.
+"""What the growing kernel works on. Each field is declared once, with its type, size and meaning.
 
-A *sample* is a row of one tree. It is packed into one integer with its class and its weight, and
-the samples of a node lie side by side, in row order. ``i`` counts samples from the node's first.
+A *sample* is a row of one tree. The samples of a node lie side by side, in row order, and ``i``
+counts them from the node's first. A *draw* is an index into the features that the node has drawn.
 
 The *sums* of some samples are their weight in each class; or for numbers, their weight and the sum
-of their weighted heights. `node.width` is how many there are.
-
-A *slot* is a place in the list of the features that a node has drawn. Its *turn* breaks ties.
+of their weighted targets. All sums are integers; see `rules.fixed_point`.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple
 
-import numpy as np
+from arraywood._jit.intrinsics import Vector, float32s
+from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
 
-from arraywood._arrays import Array
-
-#: One element of an array with a structured dtype.
-Record: TypeAlias = Any
-
+#: A sample is one integer: its row, then 16 bits for its class and 16 for its weight.
 ROW_SHIFT, CLASS_SHIFT, LOW_16 = 32, 16, 0xFFFF
-#: A sort key is a rank, shifted by this, plus a sample's place in its node.
+#: A sort key is a rank, shifted by this, plus the sample's ``i``.
 RANK_SHIFT, LOW_32 = 32, 0xFFFFFFFF
-ABOVE_ALL_RANKS = 2**31 - 1
-GINI, ENTROPY, SQUARED_ERROR, POISSON = range(4)
-CRITERIA = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}
+ABOVE_ALL_RANKS, ABOVE_ALL_KEYS = 2**31 - 1, 2**63 - 1
+#: Fewer costs than this are distinct and yet tied.
+MAX_CANDIDATES = 1 << 15
+#: The samples of a node that compares pairs must fit the bits of one integer.
+MAX_PAIRED = 62
 
 
-def _record(**names_by_dtype: str) -> np.dtype[Any]:
-    fields = [(name, dtype) for dtype, names in names_by_dtype.items() for name in names.split()]
-    return np.dtype(fields, align=True)
+class Sizes(NamedTuple):
+    """The most of each thing that the buffers must hold."""
+
+    rows: int
+    features: int
+    #: Non-zero values of a sparse X.
+    stored: int
+    #: Samples in one tree.
+    samples: int
+    draws: int
+    #: Ranks that a node keeps, over all its draws.
+    kept_ranks: int
+    sums: int
+    #: The bins of a histogram, and the sums in each.
+    bins: int
+    bin_sums: int
+    #: Levels in one feature.
+    levels: int
 
 
-#: The rules of a fit as in `Rules`, the shape of its data, its tuning, and how far it has come.
-FIT = _record(
-    int64="""max_features deepest min_samples_split min_samples_leaf max_splits criterion
-        n_rows n_features n_varying n_stored n_classes n_trees most_levels rank_bytes
-        gain_exponent n_logs
-        paired_node bucketed_node column_node kept_ranks
-        tree n_nodes n_pending n_values n_set_keys n_reached""",
-    float64="min_weight_fraction_leaf least_gain buckets_per_root tree_weight least_bottleneck",
-    bool="""is_whole packs_weights draws_for_node draws_for_tree draws_by_sorting random_cuts
-        restricts_cuts weighs_gains""",
-)
+class Settings(Struct):
+    """What stays the same throughout a fit. `Rules` and `tuning` describe their namesakes."""
 
-#: The node being searched. Its sums are named as in `vectorised.node_sums`. Besides those:
-#: `best_gain` is a gain that some allowed cut reaches, and `margin` how far an estimate may be off.
-#: No feature after `settled_turn` can win. `rank_stride` is the distance between two slots' ranks
-#: in `work.rank`, or 0 if only one's are kept. `pairs` explains `gain_unit` and `offered_sides`.
-#: A rank is in bucket ``(rank - base) >> shift``.
-CURRENT = _record(
-    int64="""start size seed width weight lightest weight_exponent height_exponent
-        n_offers settled_turn rank_stride offered_sides offered_turn n_listed
-        base shift n_buckets last_rank""",
-    float64="cost rough_cost min_weight mean floor score margin best_gain lowest_cost gain_unit",
-    bool="can_divide",
-)
-
-#: Every node, in the order of its making. A leaf has a `left` of 0. `low` and `high` are the ranks
-#: on both sides of its cut, or where `random_cuts` made it, the values.
-NODE = _record(
-    int64="seed first_value",
-    float64="drawn low high",
-    int32="start size depth left feature n_values",
-    float32="chance",
-    bool="saw_missing missing_left",
-)
+    n_rows: int
+    n_features: int
+    n_trees: int
+    max_features: int
+    draws_for_node: bool
+    draws_for_tree: bool
+    draws_by_sorting: bool
+    random_cuts: bool
+    restricts_cuts: bool
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    #: ``max_leaf_nodes - 1``, or 0 for no limit.
+    max_splits: int
+    #: Whether a split's gain must be compared with `min_gain`, or with those of other nodes.
+    compares_gains: bool
+    #: ``min_impurity_decrease``, in units of ``2**gain_exponent``.
+    min_gain: float
+    gain_exponent: int
+    cells_per_call: int
+    few_classes: int
 
 
-class Shape(NamedTuple):
-    """What `Columns` says about each feature, and a list of those that are not constant."""
+class Node(Struct):
+    """The node that is being searched."""
 
-    missing_rank: Array
-    varying: Array
+    tree: int = -1
+    #: The total weight of the tree, in the user's units.
+    tree_weight: float = 0.0
+    #: Where its samples begin, and how many there are.
+    start: int = 0
+    size: int = 0
+    seed: int = 0
+    #: The weight of all samples, and of the lightest, after scaling by ``2**weight_exponent``.
+    weight: int = 0
+    lightest: int = 0
+    weight_exponent: int = 0
+    #: The least weight of a child.
+    min_weight: float = 0.0
+    n_sums: int = 0
+    #: The cost without a split. For classes it is rough, and used for estimates only.
+    cost: float = 0.0
+    #: A gain that some allowed cut reaches, and how far an estimated gain may be off.
+    best_gain: float = 0.0
+    margin: float = 0.0
+    #: Whether a drawn feature could divide the samples, be the cut allowed or not.
+    can_divide: bool = False
+    #: No feature that comes after this in `Draws.tie_order` can win.
+    last_tie_order: int = 0
 
 
-class Dense(NamedTuple):
-    """Ranks row by row; and for nodes of `fit.column_node` samples, again column by column.
+class Samples(Struct):
+    """The samples of the current tree."""
 
-    Only the array whose integers have `fit.rank_bytes` is filled. `constant_from` and `constant_to`
-    hold a range of samples in which a feature is known to be constant.
+    #: The (trees, rows) weights. Rows of zero weight are no samples.
+    row_weight: Buffer[float]
+    are_whole: bool
+    #: Whether every weight fits its 16 bits of a sample.
+    hold_weights: bool
+    packed: Buffer[int] = sized(lambda n: n.samples)
+    #: For each ``i``: its weight as given, and as an integer. Zeros fill the last vector.
+    given_weight: Buffer[float] = sized(lambda n: n.samples)
+    weight: Buffer[int] = sized(lambda n: n.samples)
+    #: For each ``i``: 1 if the chosen split sends it left.
+    goes_left: Buffer[Int32] = sized(lambda n: n.samples)
+    #: The samples of the right child, while those of the left one move forward.
+    moving_right: Buffer[int] = sized(lambda n: n.samples)
+
+
+class Draws(Struct):
+    """The features, and those that the node has drawn."""
+
+    #: For each feature: the rank of missing values, or -1.
+    missing_rank: Buffer[int]
+    #: The features that are not constant in X.
+    not_constant: Buffer[int]
+    #: For each draw: its feature, and a number that is lower for the winner of a tie.
+    feature: Buffer[int] = sized(lambda n: n.features)
+    tie_order: Buffer[int] = sized(lambda n: n.features)
+    #: The features that vary in the node, once `Splitter.list_varying` has run.
+    varying: Buffer[int] = sized(lambda n: n.features)
+
+
+class Sorter(Struct):
+    """Integers to sort, and the result."""
+
+    few_keys: int
+    keys: Buffer[int] = sized(lambda n: n.samples)
+    sorted_keys: Buffer[int] = sized(lambda n: n.samples)
+    #: The radix sort's count of each byte.
+    byte_counts: Buffer[Int32] = sized(lambda _: 257)
+
+
+class Scan(Struct):
+    """A pass over the sorted samples in a *window*, which is a range of one feature's ranks."""
+
+    #: The sums of the samples below the window, and of those whose value is missing.
+    below: Buffer[int] = sized(lambda n: n.sums)
+    missing: Buffer[int] = sized(lambda n: n.sums)
+    #: The estimated gain of the cut that has so many of the sorted samples on its left.
+    gain: Buffer[float] = sized(lambda n: n.samples)
+
+
+class Histogram(Struct):
+    """One feature's samples, counted in bins of ranks.
+
+    A rank is in bin ``(rank - base) >> shift``. Missing values are in one more bin after the last.
     """
 
-    ranks_8: Array
-    ranks_16: Array
-    ranks_32: Array
-    constant_from: Array
-    constant_to: Array
+    max_bins: int
+    bins_per_root: float
+    base: int = 0
+    shift: int = 0
+    n_bins: int = 0
+    #: The highest rank that is not the missing one.
+    last_rank: int = 0
+    #: For each ``i``: its rank, with a missing value moved into its bin.
+    binned_rank: Buffer[Int32] = sized(lambda n: n.samples)
+    #: What lies before each bin: the (sums, n_bins + 2) sums, their weight, and their rows.
+    sums: Buffer[int] = sized(lambda n: n.bin_sums * n.bins)
+    weight: Buffer[int] = sized(lambda n: n.bins)
+    rows: Buffer[Int32] = sized(lambda n: n.bins)
+    #: For numbers: the sum of the absolute residuals in the bin before each.
+    abs_residual: Buffer[float] = sized(lambda n: n.bins)
+    #: The gain of the cut after each bin, and an upper bound on that of any cut inside it.
+    gain_after: Buffer[float] = sized(lambda n: n.bins)
+    gain_inside: Buffer[float] = sized(lambda n: n.bins)
+    #: The higher of those two, as far as the cuts are allowed, for either side of missing values.
+    gain_bound: Buffer[float] = sized(lambda n: n.bins)
 
 
-class Sparse(NamedTuple):
-    """`SparseColumns`; each row's place among the samples; and a node's keys, slot by slot."""
+class Pairs(Struct):
+    """A small node whose cuts are estimated by comparing all pairs of samples."""
 
-    offsets: Array
-    zero_rank: Array
-    column_bounds: Array
-    column_row: Array
-    column_rank: Array
-    row_bounds: Array
-    row_feature: Array
-    row_rank: Array
-    values: Array
-    place_of_row: Array
-    slot_of_feature: Array
-    slot_bounds: Array
-    keys: Array
-
-
-class ClassTarget(NamedTuple):
-    """Each row's class, and the node's samples with the classes that are present renumbered."""
-
-    y: Array
-    label: Array
-    weight: Array
-    total: Array
-    renumbered: Array
-    scratch: Array
-    x_log_x: Array
+    #: The gain that an estimate of 1 stands for.
+    gain_unit: float = 0.0
+    #: The latest candidate: a bit for each sample's side, and its feature's tie order.
+    last_sides: int = 0
+    last_tie_order: int = 0
+    #: For each ``i``: its share of the node's weight, and its weighted residual.
+    share: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
+    residual: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
+    #: With more than two classes: the samples class by class, where each class ends, and its share.
+    by_class: Buffer[Int32] = sized(lambda _: MAX_PAIRED)
+    class_end: Buffer[Int32] = sized(lambda _: MAX_PAIRED)
+    class_share: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
+    #: For each ``i``: its rank, or -1 if its value is missing.
+    missing_first: Buffer[Int32] = sized(lambda _: MAX_PAIRED)
+    #: For each draw, side of missing values and ``i``: the gain of the cut at that sample's rank.
+    gain: Buffer[Float32] = sized(lambda n: 2 * min(n.kept_ranks, 64 * n.draws))
 
 
-class NumberTarget(NamedTuple):
-    """Each row's target, and the node's samples. An amount is a weight times a height.
+class RandomCuts(Struct):
+    """Eight features with one drawn cut each. Every vector here has a lane for each feature."""
 
-    A swing is the distance of an amount from what the node's mean would give.
+    feature: Buffer[int] = sized(lambda _: 8)
+    #: For each ``i``, a vector of its values.
+    values: Buffer[float] = sized(lambda n: 8 * n.samples, zeros=True)
+    #: The lowest and the highest value that is not missing.
+    lowest: Buffer[float] = sized(lambda _: 8)
+    highest: Buffer[float] = sized(lambda _: 8)
+    #: NaN for a feature that cannot win.
+    threshold: Buffer[float] = sized(lambda _: 8)
+    #: What a missing value counts as: minus infinity sends it left, and infinity right.
+    missing_as: Buffer[float] = sized(lambda _: 8)
+    #: What lies on the left: the rows, and a vector for each sum.
+    n_left: Buffer[int] = sized(lambda _: 8)
+    sums: Buffer[int] = sized(lambda n: 8 * n.sums)
+    #: The values just below and just above the chosen threshold.
+    below: Buffer[float] = sized(lambda _: 8)
+    above: Buffer[float] = sized(lambda _: 8)
+
+
+class Candidate(Struct):
+    """A split with its exact cost."""
+
+    cost: float
+    draw: int
+    #: The highest rank on the left, or the number of groups there; see `candidates`.
+    cut: int
+    #: The threshold of a random cut.
+    threshold: float
+    #: For a guarded feature, the share of the gain that is put down to chance.
+    chance: float
+
+
+class Candidates(Struct):
+    """The splits of the node that could still win."""
+
+    count: int = 0
+    lowest_cost: float = 0.0
+    items: Buffer[Candidate] = sized(lambda _: MAX_CANDIDATES)
+
+
+class Levels(Struct):
+    """Which features are categorical; and for one of them, the node's samples by level.
+
+    A *group* is one level, or the pool of rare levels; see `rules.levels`.
     """
 
-    y: Array
-    height: Array
-    weight: Array
-    amount: Array
-    swing: Array
-    total: Array
+    is_categorical: Buffer[bool]
+    is_guarded: Buffer[bool]
+    #: For each level: its rows, which are zero between uses; its last ``i``; and its group.
+    level_rows: Buffer[Int32] = sized(lambda n: n.levels, zeros=True)
+    level_sample: Buffer[Int32] = sized(lambda n: n.levels)
+    level_group: Buffer[Int32] = sized(lambda n: n.levels)
+    #: For each group: its level, its rows, its sums, its weight and its side.
+    group_level: Buffer[int] = sized(lambda n: n.levels)
+    group_rows: Buffer[int] = sized(lambda n: n.levels)
+    group_sums: Buffer[int] = sized(lambda n: n.levels * n.sums)
+    group_weight: Buffer[float] = sized(lambda n: n.levels)
+    group_goes_left: Buffer[bool] = sized(lambda n: n.levels)
+    #: With every row counting once: each group's sums and sum of squares, and the node's sums.
+    unweighted_sums: Buffer[float] = sized(lambda n: n.levels * n.sums)
+    unweighted_squares: Buffer[float] = sized(lambda n: n.levels)
+    unweighted_totals: Buffer[float] = sized(lambda n: n.sums)
+    #: For each class, how much its share varies between the groups.
+    class_variance: Buffer[float] = sized(lambda n: n.sums)
+    #: The groups in the order in which they are cut, and the sums of those before a cut.
+    order: Buffer[Int32] = sized(lambda n: n.levels)
+    sums_before: Buffer[int] = sized(lambda n: n.sums)
 
 
-class Work(NamedTuple):
-    """The samples, the features that a node has drawn, and room to search one of them."""
+class GrownNode(Struct):
+    """A node of the output. `FoundSplits` describes the fields of its split."""
 
-    row_weight: Array
-    samples: Array
-    goes_left: Array
-    # By slot.
-    feature: Array
-    turn: Array
-    # By sample.
-    rank: Array
-    shifted_rank: Array
-    keys: Array
-    sorted_keys: Array
-    gain: Array
-    # Sums.
-    sums_below: Array
-    sums_missing: Array
-    left: Array
-    right: Array
-    # For sorting.
-    counts: Array
+    seed: int
+    #: Where its values begin in `Output.value`.
+    first_value: int
+    threshold: float
+    #: The ranks on both sides of the cut; or from `RandomSplitter`, the values.
+    low: float
+    high: float
+    start: Int32
+    size: Int32
+    depth: Int32
+    #: The left child, which the right one follows; 0 for a leaf.
+    left: Int32
+    feature: Int32
+    n_values: Int32
+    chance: Float32
+    saw_missing: bool
+    missing_left: bool
 
 
-class Estimates(NamedTuple):
-    """Room for `best_cuts`."""
+class Output(Struct):
+    """All nodes in the order of their making, the roots first. Python enlarges these buffers."""
 
-    # For each bucket of one feature: what lies before it, its samples' swing, and three gains.
-    sums: Array
-    weight: Array
-    rows: Array
-    swing: Array
-    after: Array
-    inside: Array
-    ceiling: Array
-    # For `pairs`: each sample's share of the weight and of the excess, and every cut's gain.
-    share: Array
-    pull: Array
-    by_class: Array
-    cut_gain: Array
-    # For each slot: its best estimate, its ranks, and the window in which that could be met.
-    promise: Array
-    lowest: Array
-    highest: Array
-    n_missing: Array
-    rank_below: Array
-    last_rank: Array
-    window_weight: Array
-    window_sums: Array
+    n_nodes: int
+    nodes: Buffer[GrownNode]
+    #: Each node's weight in the classes that it has; or its weight, mean and deviation.
+    n_values: int = 0
+    value: Buffer[float]
+    #: Which class, or which of those three, each value is.
+    value_index: Buffer[Int32]
+    #: ``key << 1 | goes_left``, for the keys of `LevelSets`.
+    n_level_keys: int = 0
+    level_keys: Buffer[int]
+    #: The most values and keys that one node adds.
+    values_per_node: int
+    keys_per_node: int
 
 
-class Block(NamedTuple):
-    """Room for `random_cuts`: X, the slots to read, and arrays with a lane for each of eight.
+class Queue(Struct):
+    """The nodes that wait to be searched, each with the least gain on the path down to it."""
 
-    `stand_in` takes the place of a missing value, and is minus infinity to send it left.
-    """
-
-    x: Array
-    slot: Array
-    values: Array
-    threshold: Array
-    stand_in: Array
-    n_left: Array
-    sums: Array
+    count: int = 0
+    node: Buffer[Int32] = sized(lambda n: n.samples)
+    path_gain: Buffer[float] = sized(lambda n: n.samples)
+    #: Under ``max_leaf_nodes``: the splits reached so far, and the path gain that can still be.
+    n_splits: int = 0
+    min_path_gain: float = 0.0
 
 
-class Offers(NamedTuple):
-    """The cuts that could still win. `detail` is a drawn threshold, or a share of chance."""
+class Criterion(Struct):
+    """What the search asks about the target. See `classes` and `numbers`."""
 
-    cost: Array
-    detail: Array
-    slot: Array
-    place: Array
+    #: Whether costs are differences, which are only as exact as the node's own cost.
+    costs_cancel: ClassVar[bool] = False
+    #: Whether nothing can beat a cost of zero.
+    stops_at_zero: ClassVar[bool] = True
+    #: Whether the criterion has the methods for `pairs`, and those for `histogram`.
+    compares_pairs: ClassVar[bool] = False
+    bounds_bins: ClassVar[bool] = False
+
+    #: 0 for numbers.
+    n_classes: int
+    #: The node's sums, and those on the left of the cut that is being scored.
+    total: Buffer[int] = sized(lambda n: n.sums)
+    left: Buffer[int] = sized(lambda n: n.sums)
+
+    def class_of(self, row: int) -> int:
+        """Return a row's class index; 0 for numbers."""
+        return 0
+
+    def sum_node(self, grower: "Grower") -> bool:
+        """Add up the node, and append its values to the output. Return whether it is impure."""
+        raise NotImplementedError
+
+    def add_sample(self, grower: "Grower", sums: Buffer[int], i: int) -> None:
+        """Add a sample to some sums."""
+        raise NotImplementedError
+
+    def weight_of(self, node: Node, sums: Buffer[int]) -> int:
+        """Return the total weight in some sums."""
+        raise NotImplementedError
+
+    def node_cost(self, grower: "Grower") -> float:
+        """Return the exact cost of leaving the node as it is."""
+        raise NotImplementedError
+
+    def split_cost(self, grower: "Grower") -> float:
+        """Return the exact cost of the cut that has `left` on its left."""
+        raise NotImplementedError
+
+    def in_shared_units(self, grower: "Grower", gain: float) -> float:
+        """Convert a gain for each unit of weight so that it compares with those of other nodes."""
+        return gain
+
+    def sum_left(self, grower: "Grower", rank: Buffer[int], cut: int, moved_rank: int) -> int:
+        """Put the samples with ranks up to `cut`, or `moved_rank`, in `left`; return how many."""
+        raise NotImplementedError
+
+    def sum_random_cuts(self, grower: "Grower", cuts: RandomCuts) -> None:
+        """Fill `cuts.sums` and `cuts.n_left`."""
+        raise NotImplementedError
+
+    def estimate_gains(self, grower: "Grower", n_keys: int) -> None:
+        """Fill `Scan.gain`, given the sums before all sorted keys in `left`, which is used up."""
+        raise NotImplementedError
+
+    def unweighted_value(self, i: int) -> tuple[int, float]:
+        """Return which sum a sample adds to, and how much if its weight were 1."""
+        raise NotImplementedError
+
+    def prepare_pairs(self, grower: "Grower", pairs: Pairs) -> None:
+        """Set up `pairs` for `residuals_left`, given `pairs.share`."""
+
+    def residuals_left(
+        self, node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
+    ) -> tuple[Vector[float], Vector[float]]:
+        """For 16 cuts, return the left side's share of the weight, and its squared residual sum."""
+        return float32s(0.0), float32s(0.0)
+
+    def fill_histogram(self, grower: "Grower", bins: Histogram, rank: Buffer[int]) -> None:
+        """Fill in the sums and the weight before each bin, and before the missing values."""
+
+    def bound_bins(self, node: Node, bins: Histogram, missing_left: int) -> None:
+        """Fill in `bins.gain_after` and `bins.gain_inside`."""
 
 
-class Levels(NamedTuple):
-    """Which features hold levels; and for one of them, arrays by level and by group."""
+class Splitter(Struct):
+    """How features are read and cut. See `search`, `random_cuts` and `sparse`."""
 
-    has_levels: Array
-    guarded: Array
-    level_rows: Array
-    level_sample: Array
-    level_group: Array
-    group_level: Array
-    group_rows: Array
-    group_sums: Array
-    plain_sums: Array
-    plain_squares: Array
-    plain_totals: Array
-    order: Array
+    #: Whether `search` can be given `EVERY_FEATURE`, and then lists those that vary by itself.
+    lists_features: ClassVar[bool] = False
 
+    def begin_tree(self, grower: "Grower", n_samples: int) -> None:
+        """Forget the last tree, now that the next one's samples are in place."""
 
-class Output(NamedTuple):
-    """The nodes' values, the keys of their level sets, and the nodes that wait to be searched."""
+    def note_partition(self, grower: "Grower") -> None:
+        """Note that the node's samples have been reordered."""
 
-    value_place: Array
-    value: Array
-    set_keys: Array
-    pending: Array
-    bottleneck: Array
+    def list_varying(self, grower: "Grower") -> int:
+        """Fill `Draws.varying`, and return the number of those features."""
+        raise NotImplementedError
+
+    def search(self, grower: "Grower", n_draws: int) -> None:
+        """Add the splits that could win, in the drawn features, to the candidates."""
+        raise NotImplementedError
+
+    def mark_sides(self, grower: "Grower", grown: GrownNode, number: int, best: Candidate) -> None:
+        """Fill `Samples.goes_left`, and what the split needs besides its feature."""
+        raise NotImplementedError
 
 
-class Grower(NamedTuple):
-    """All of the above. The kernels are compiled for each choice of types that a fit needs.
+#: In place of a number of draws: all features, which are too many to draw or to list.
+EVERY_FEATURE = -1
 
-    Attributes
-    ----------
-    columns : Dense or Sparse
-    target : ClassTarget or NumberTarget
-    room : Estimates, Block or Sparse
-        Decides which module searches a node; see `search`.
-    """
 
-    fit: Record
-    node: Record
-    shape: Shape
-    columns: Any
-    target: Any
-    work: Work
-    room: Any
-    offers: Offers
-    levels: Levels | None
+class Grower(Struct):
+    """All of the above. The kernel is compiled for each criterion and splitter."""
+
+    root_seeds: Buffer[int]
+    settings: Settings
+    node: Node
+    samples: Samples
+    draws: Draws
+    criterion: Criterion
+    splitter: Splitter
+    sorter: Sorter
+    scan: Scan
+    candidates: Candidates
+    levels: Levels
+    queue: Queue
     output: Output

@@ -1,6 +1,7 @@
 """Ranking the columns of a dense matrix."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,30 +14,36 @@ _CELLS = 1 << 18
 
 @dataclass(eq=False)
 class DenseColumns(Columns):
-    """Columns backed by a (features, rows) array of ranks, in the smallest unsigned dtype."""
+    """Columns backed by ranks in the smallest unsigned dtype.
 
-    ranks: Array
-
-
-@dataclass(eq=False)
-class RowMajorColumns(Columns):
-    """Ranks laid out for the kernels, which read a row's side by side.
+    Each engine ranks X in the order that it reads. The other order is made if a fit changes engine.
 
     Attributes
     ----------
-    table : ndarray of shape (rows * features,) or twice that
-        The ranks row by row; and perhaps again, column by column.
-    values_by_row : ndarray of shape (rows, features) or None
-        X in float64, if random cuts are to read it.
+    ranks : ndarray of shape (features, rows)
+        Contiguous in either order.
+    X : ndarray of shape (rows, features) or None
+        The matrix itself, where random cuts are to read it.
     """
 
-    table: Array
-    values_by_row: Array | None
+    ranks: Array
+    X: Array | None = None
 
-    @property
-    def ranks(self) -> Array:
-        """The (features, rows) ranks, as in `DenseColumns`."""
-        return self.table[: self.n_rows * self.n_features].reshape(self.n_rows, -1).T
+    @cached_property
+    def by_column(self) -> Array:
+        """The contiguous (features, rows) ranks."""
+        return np.ascontiguousarray(self.ranks)
+
+    @cached_property
+    def by_row(self) -> Array:
+        """The contiguous (rows, features) ranks."""
+        return np.ascontiguousarray(self.ranks.T)
+
+    @cached_property
+    def values_by_row(self) -> Array:
+        """The contiguous (rows, features) values, in float64."""
+        X = self.values.take(self.by_row + self.offsets[:-1]) if self.X is None else self.X
+        return np.require(X, np.float64, ["C", "A"])
 
 
 def rank_dense(X: Array) -> DenseColumns:

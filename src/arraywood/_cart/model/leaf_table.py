@@ -1,6 +1,7 @@
 """What each leaf adds to a row's prediction."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from arraywood._cart.model.trees import Trees
 from arraywood._cart.targets.kinds import output_slices
 
 
-class LeafTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LeafTable:
     """The distinct predictions of the leaves.
 
     Most leaves of a classifier are pure, and those of one class share an entry. That keeps the
@@ -48,7 +50,7 @@ class LeafTable(NamedTuple):
         votes = np.zeros_like(self.predictions)
         for classes, choice in zip(output_slices(n_classes), self.choices, strict=True):
             votes[np.arange(len(votes)), classes.start + choice] = 1
-        return self._replace(predictions=votes)
+        return replace(self, predictions=votes)
 
 
 def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array, int]:

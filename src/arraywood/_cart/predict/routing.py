@@ -1,7 +1,6 @@
 """The leaves that rows reach, and the way back up from them."""
 
 from collections.abc import Iterator
-from time import perf_counter
 
 import numpy as np
 
@@ -9,21 +8,24 @@ from arraywood._arrays import Array, Matrix
 from arraywood._cart import engines
 from arraywood._cart.model.leaf_table import LeafTable
 from arraywood._cart.model.trees import Trees
-from arraywood._cart.vectorised import routing as vectorised
+
+
+def routing_job(X: Matrix) -> str:
+    """Return the name under which `engines` knows the routing of such rows."""
+    return "dense prediction" if isinstance(X, np.ndarray) else "sparse prediction"
 
 
 def _uses_kernels(trees: Trees, X: Matrix) -> bool:
-    return engines.uses_kernels(engines.ROUTING, trees.n_trees * X.shape[0] * 6e-8)
+    return engines.uses_kernels(routing_job(X), trees.n_trees * X.shape[0] * 6e-8)
 
 
 def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
     """Route (rows, features) X in blocks; see `vectorised.routing.leaf_blocks`."""
     if _uses_kernels(trees, X):
-        yield from engines.kernels("routing").leaf_blocks(trees, X)
+        yield from engines.module("compiled", "route").leaf_blocks(trees, X)
         return
-    start = perf_counter()
-    yield from vectorised.leaf_blocks(trees, X)
-    engines.seconds_spent[engines.ROUTING] += perf_counter() - start
+    with engines.numpy_works_on(routing_job(X)):
+        yield from engines.module("vectorised", "routing").leaf_blocks(trees, X)
 
 
 def add_predictions(
@@ -31,11 +33,10 @@ def add_predictions(
 ) -> None:
     """Add the trees' predictions to (rows, width) `total`; see `vectorised.routing`."""
     if _uses_kernels(trees, X):
-        engines.kernels("routing").add_predictions(trees, table, X, total, may_vote)
+        engines.module("compiled", "route").add_predictions(trees, table, X, total, may_vote)
         return
-    start = perf_counter()
-    vectorised.add_predictions(trees, table, X, total, may_vote)
-    engines.seconds_spent[engines.ROUTING] += perf_counter() - start
+    with engines.numpy_works_on(routing_job(X)):
+        engines.module("vectorised", "routing").add_predictions(trees, table, X, total, may_vote)
 
 
 def leaves(trees: Trees, X: Matrix) -> Array:

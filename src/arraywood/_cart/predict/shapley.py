@@ -14,8 +14,6 @@ The Shapley weight of a set of k out of d features is the integral over [0, 1] o
 That is a polynomial in t, which quadrature integrates exactly and without cancelling.
 """
 
-from time import perf_counter
-
 import numpy as np
 
 from arraywood._arrays import Array, Matrix
@@ -24,7 +22,6 @@ from arraywood._cart.model.explained import Explained
 from arraywood._cart.model.node_values import ClassCounts
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.targets.kinds import output_slices
-from arraywood._cart.vectorised import shapley as vectorised
 
 _JOB = "Shapley values"
 
@@ -39,11 +36,10 @@ def shapley_values(trees: Trees, X: Matrix) -> tuple[Array, Array]:
     if not len(place):
         return explained.baseline, result
     if engines.uses_kernels(_JOB, 3e-8 * trees.n_nodes * (X.shape[0] + 30)):
-        engines.kernels("shapley").add_values(trees, explained, X, result, place)
+        engines.module("compiled", "shapley").add_values(trees, explained, X, result, place)
     else:
-        start = perf_counter()
-        vectorised.add_values(trees, explained, X, result, place)
-        engines.seconds_spent[_JOB] += perf_counter() - start
+        with engines.numpy_works_on(_JOB):
+            engines.module("vectorised", "shapley").add_values(trees, explained, X, result, place)
     for classes in outputs:
         first = result[:, :, classes.start]
         for other in range(classes.start + 1, classes.stop):

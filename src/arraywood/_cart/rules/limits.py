@@ -49,6 +49,10 @@ class Rules:
             or self.monotonic is not None
         )
 
+    def splitter(self, *, is_sparse: bool) -> str:
+        """Name the kind of search that the kernels need for these rules."""
+        return "sparse input" if is_sparse else "random cuts" if self.random_cuts else "best cuts"
+
     @property
     def deepest(self) -> int:
         """The greatest depth that a leaf can have."""

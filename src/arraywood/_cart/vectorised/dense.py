@@ -20,7 +20,7 @@ class DenseReader:
 
     def __init__(self, columns: DenseColumns) -> None:
         self._columns = columns
-        self._ranks = np.ascontiguousarray(columns.ranks)
+        self._ranks = columns.by_column
         self._not_constant = (columns.n_distinct > 1).nonzero()[0]
         n_cells = max(1, len(self._not_constant) * columns.n_rows)
         self._skips_minimum = tuning.skips_minimum(1 - np.count_nonzero(self._ranks) / n_cells)

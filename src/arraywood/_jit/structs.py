@@ -1,0 +1,178 @@
+"""Named numbers and arrays in memory that Python and a kernel both read and write.
+
+A field's annotation is its type in that memory::
+
+    class Histogram(Struct):
+        x: Buffer[float]                                 # an array that the caller passes
+        n_counted: int = 0                               # an int64
+        counts: Buffer[Int32] = sized(lambda n: n.bins)  # an array that `allocate` provides
+
+In a kernel a buffer is a bare pointer with a length, so loops over it become vector instructions.
+It has no negative indices, and no index is checked unless ``NUMBA_BOUNDSCHECK=1`` is set. Every
+number that a kernel reads is widened to an int64 or a float64.
+"""
+
+import ctypes
+from collections.abc import Callable
+from inspect import get_annotations
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    NamedTuple,
+    Protocol,
+    Self,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    overload,
+)
+
+import numpy as np
+
+Element = TypeVar("Element")
+
+Int32 = Annotated[int, ctypes.c_int32]
+UInt8 = Annotated[int, ctypes.c_uint8]
+UInt16 = Annotated[int, ctypes.c_uint16]
+UInt32 = Annotated[int, ctypes.c_uint32]
+Float32 = Annotated[float, ctypes.c_float]
+
+#: Each allocated buffer begins on a cache line, and has room for one more vector at its end.
+_LINE_BYTES, _SPARE_ELEMENTS = 64, 16
+
+
+class Buffer(Protocol[Element]):
+    """A flat array. Python passes a contiguous NumPy array; a kernel can slice off its start."""
+
+    def __len__(self) -> int: ...
+    @overload
+    def __getitem__(self, index: int, /) -> Element: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> "Buffer[Element]": ...
+    def __setitem__(self, index: int, value: Element, /) -> None: ...
+
+
+class _Sized(NamedTuple):
+    length: Callable[[Any], int]
+    zeros: bool
+
+
+def sized(length: Callable[[Any], int], *, zeros: bool = False) -> Any:
+    """Declare a buffer whose length follows from the sizes that `Struct.allocate` is given."""
+    return _Sized(length, zeros)
+
+
+#: The default of a buffer that need not be passed.
+EMPTY: Any = (0, 0)
+
+
+def _address_of(array: Any, no_bytes: Any = ctypes.c_char * 0) -> int:
+    return ctypes.addressof(no_bytes.from_buffer(array))
+
+
+class Field(NamedTuple):
+    """A field's type, which is a `Struct` or one of ctypes' numbers; for a buffer, its dtype."""
+
+    type: Any
+    dtype: np.dtype[Any] | None
+
+    @property
+    def item_size(self) -> int:
+        """The bytes of one element of a buffer."""
+        return 0 if self.dtype is None else self.dtype.itemsize
+
+
+def _field(annotation: Any) -> Field:
+    if get_origin(annotation) is Buffer:
+        element = _field(get_args(annotation)[0]).type
+        return Field(element, np.dtype(getattr(element, "layout", element)))
+    if get_origin(annotation) is Annotated:
+        return Field(get_args(annotation)[1], None)
+    plain = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
+    return Field(plain.get(annotation, annotation), None)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Struct:
+    """Base of all that a kernel works on. A kernel can call a struct's methods too."""
+
+    fields: ClassVar[dict[str, Field]] = {}
+    #: The ctypes structure with the same fields. A buffer is an address and a length, and another
+    #: struct is an address.
+    layout: ClassVar[Any]
+    _defaults: ClassVar[dict[str, Any]] = {}
+    _sized: ClassVar[dict[str, _Sized]] = {}
+    _required: ClassVar[set[str]]
+    #: Each instance's `layout`, and where that lies.
+    _memory: ClassVar[Any]
+    address: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.fields, cls._defaults, cls._sized = {**cls.fields}, {**cls._defaults}, {**cls._sized}
+        for name, annotation in get_annotations(cls).items():
+            if get_origin(annotation) != ClassVar:  # type: ignore[comparison-overlap]
+                cls.fields[name] = _field(annotation)
+                if name in vars(cls):
+                    default = getattr(cls, name)
+                    (cls._sized if isinstance(default, _Sized) else cls._defaults)[name] = default
+                    delattr(cls, name)
+        cls._required = cls.fields.keys() - cls._defaults.keys() - cls._sized.keys()
+        members: list[tuple[str, Any]] = []
+        for name, (kind, dtype) in cls.fields.items():
+            if dtype is not None:
+                members.append((name, ctypes.c_int64 * 2))
+            else:
+                members.append((name, ctypes.c_int64 if issubclass(kind, Struct) else kind))
+        cls.layout = type(cls.__name__, (ctypes.Structure,), {"_fields_": members})
+
+    def __init__(self, **values: Any) -> None:
+        if not self._required <= values.keys():
+            raise TypeError(f"{type(self).__name__} lacks {sorted(self._required - {*values})}.")
+        memory = vars(self)["_memory"] = self.layout(**self._defaults)
+        vars(self)["address"] = ctypes.addressof(memory)
+        self._assign(values)
+
+    def _assign(self, values: dict[str, Any]) -> None:
+        """Write fields to memory, and keep alive the arrays and structs that they point at."""
+        kept, memory, fields = vars(self), self._memory, self.fields
+        for name, value in values.items():
+            if (dtype := fields[name].dtype) is not None:
+                flags = value.flags
+                if value.dtype != dtype or not (flags.c_contiguous and flags.aligned):
+                    raise TypeError(f"The field {name} must be a contiguous array of {dtype}.")
+                # The first way is six times as fast, which matters for predicting one row.
+                address = _address_of(value) if flags.writeable else value.ctypes.data
+                kept[name], value = value, (address, value.size)
+            elif isinstance(value, Struct):
+                kept[name], value = value, value.address
+            setattr(memory, name, value)
+
+    def allocate(self, sizes: Any) -> Self:
+        """Provide the `sized` buffers of this struct and of those in it, as one block of memory."""
+        structs: list[Struct] = [self]
+        buffers, n_bytes = [], 0
+        for struct in structs:
+            structs += [each for each in vars(struct).values() if isinstance(each, Struct)]
+            for name, (length_of, zeros) in struct._sized.items():
+                length = int(length_of(sizes)) + _SPARE_ELEMENTS
+                size = length * struct.fields[name].item_size
+                buffers.append((struct, name, n_bytes, length, size if zeros else 0))
+                n_bytes += size + -size % _LINE_BYTES
+        block = vars(self)["_block"] = np.empty(n_bytes + _LINE_BYTES, np.uint8)
+        start = block.ctypes.data + -block.ctypes.data % _LINE_BYTES
+        for struct, name, offset, length, n_zeros in buffers:
+            setattr(struct._memory, name, (start + offset, length))
+            if n_zeros:
+                ctypes.memset(start + offset, 0, n_zeros)
+        return self
+
+    if not TYPE_CHECKING:  # Or mypy would accept any name as a field.
+
+        def __setattr__(self, name, value):
+            self._assign({name: value})
+
+        def __getattr__(self, name):
+            return getattr(self._memory, name)
