@@ -173,10 +173,10 @@ def test_a_fit_changes_over_between_batches(name, new_process, monkeypatch):
         (False, 0, 10, False),
         (False, 0, 30, True),
         (False, 30, 1, False),
-        (False, 50, 1, True),
+        (False, 60, 1, True),
         (True, 0, 1000, False),
-        (True, 20, 1, False),
-        (True, 20, 30, True),
+        (True, 25, 1, False),
+        (True, 25, 30, True),
     ],
 )
 def test_auto_waits_only_where_that_pays(

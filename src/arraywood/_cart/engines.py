@@ -28,7 +28,7 @@ VARIABLE = "ARRAYWOOD_ENGINE"
 #: Seconds of NumPy's work that repay loading kernels, or looking for them once more.
 LOAD_SECONDS = 0.05
 #: About how long a kernel takes to compile: one that grows trees, and any other.
-COMPILE_SECONDS, SHORT_COMPILE_SECONDS = 6.0, 1.5
+COMPILE_SECONDS, SHORT_COMPILE_SECONDS = 7.0, 1.0
 
 #: The engine of the innermost ``config_context`` in this thread or task.
 local_engine: ContextVar[str | None] = ContextVar("arraywood_engine", default=None)
@@ -112,14 +112,21 @@ def numpy_works_on(job: str) -> Iterator[None]:
     seconds_spent[job] += perf_counter() - start
 
 
+def _load(job: str) -> "list[Kernel[Any]]":
+    """Load those of a job's kernels that are in the cache, and return the others."""
+    from arraywood._jit.kernel import paused_collector
+
+    with paused_collector():
+        return [kernel for kernel in jobs()[job] if not kernel.load()]
+
+
 def _prepare(job: str, seconds: float) -> None:
     """Load a job's kernels; or ask a child process for them; or compile them, if that pays."""
-    from arraywood._jit import background
-
-    missing = [kernel for kernel in jobs()[job] if not kernel.load()]
-    if not missing:
+    if not (missing := _load(job)):
         loaded.add(job)
         return
+    from arraywood._jit import background
+
     if reason := next(filter(None, map(background.recent_failure, missing)), None):
         _give_up(reason)
         return
@@ -139,7 +146,7 @@ def _wait_for(job: str) -> None:
     """Load a job's kernels, and compile in this process those that are not in the cache."""
     from arraywood._jit import cache
 
-    missing = [kernel for kernel in jobs()[job] if not kernel.load()]
+    missing = _load(job)
     folder = cache.writable_folder() if missing else None
     if missing and sys.stderr:
         note = "later runs will reuse them" if folder else "no folder can keep them for later runs"

@@ -8,7 +8,6 @@ program with it.
 
 import atexit
 import faulthandler
-import gc
 import os
 import re
 import subprocess
@@ -69,7 +68,6 @@ def recent_failure(kernel: Kernel[Any]) -> str | None:
 def serve(folder_name: str, catalogue: str) -> None:
     """Be the child: compile the requested kernels until there are none."""
     faulthandler.dump_traceback_later(_LONGEST_LIFE, exit=True)
-    gc.disable()  # The compiler makes millions of objects, and this process is short-lived.
     folder = Path(folder_name)
     requests = {kernel: folder / f"{kernel.key}.wanted" for kernel in resolve_name(catalogue)}
     while kernel := next((each for each in requests if requests[each].exists()), None):

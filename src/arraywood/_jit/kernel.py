@@ -1,7 +1,9 @@
 """Compiling a kernel, loading its machine code, and calling that."""
 
 import ctypes
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from inspect import get_annotations
 from pathlib import Path
@@ -11,6 +13,22 @@ from arraywood._jit import cache
 from arraywood._jit.structs import Struct
 
 State = TypeVar("State", bound=Struct)
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Pause the garbage collector while LLVM is imported, or a kernel compiled.
+
+    Their many objects set off full collections that free little. In a short script, one of those
+    takes as long as the fit.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Kernel(Generic[State]):
@@ -52,10 +70,11 @@ class Kernel(Generic[State]):
 
     def compile(self, processors: list[str] | None = None) -> dict[str, bytes]:
         """Return the object code for some processors, by default this one, and load this one's."""
-        from arraywood._jit import compiler
+        with paused_collector():
+            from arraywood._jit import compiler
 
-        struct = next(iter(get_annotations(self._function).values()))
-        code = compiler.intermediate_code(self._function, struct, self._parts)
+            struct = next(iter(get_annotations(self._function).values()))
+            code = compiler.intermediate_code(self._function, struct, self._parts)
         own = cache.processors()[0]
         objects = {each: compiler.object_code(code, _machine(each)) for each in processors or [own]}
         if own in objects and self._entry is None:

@@ -8,7 +8,7 @@ from arraywood._cart import engines
 from arraywood._jit import background, cache
 from arraywood.cli._errors import InputError
 
-#: A compiler takes about 400 MB, so there are no more than this many at once.
+#: A compiler takes about 300 MB, so there are no more than this many at once.
 _MAX_WORKERS = 4
 
 

@@ -104,7 +104,8 @@ def _grower(
 ) -> state.Grower:
     """Return the state before the first of the trees with these (trees, rows) weights."""
     are_whole, no_features = weights.dtype.kind == "i", np.zeros(columns.n_features, bool)
-    n_nodes = len(seeds) * (min(sizes.samples // 2, tuning.FIRST_NODES) + 4)
+    # Memory that is never touched costs nothing, and copying into a larger array does.
+    n_nodes = len(seeds) * (min(2 * sizes.samples, tuning.FIRST_NODES) + 2)
     return state.Grower(
         root_seeds=root_seeds(seeds).view(np.int64),
         settings=_settings(columns, target, len(seeds), rules),
