@@ -10,6 +10,7 @@ nox.options.sessions = ["lint", "tests"]
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 SKLEARN_OF = {"3.11": "1.9.1", "3.13": "1.10.0"}
+ONNX_RUNTIME_MINORS = range(20, 33)
 HERE = Path(__file__).parent
 # These packages' own deprecation warnings are not ours to fix.
 EXTERNAL = ["pytest", "-q", "-W", "ignore"]
@@ -72,6 +73,15 @@ def interop(session):
     session.run(
         *EXTERNAL, "tests/external/test_interop.py", "tests/external/test_quantile_forest.py"
     )
+
+
+@nox.session(python="3.11")
+def onnx(session):
+    """Run the ONNX tests on each minor release of ONNX Runtime that the docs promise."""
+    session.install(".[test]")
+    for minor in ONNX_RUNTIME_MINORS:
+        session.install(f"onnxruntime==1.{minor}.*")
+        session.run("pytest", "-q", "tests/serving/test_onnx.py")
 
 
 @nox.session

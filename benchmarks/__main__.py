@@ -7,7 +7,18 @@ from threadpoolctl import threadpool_limits
 
 import arraywood
 from arraywood.cli import main as command
-from benchmarks import cases, core, first_run, levels, logistic, peers, publishing, serving
+from benchmarks import (
+    cases,
+    core,
+    first_run,
+    groups,
+    intervals,
+    levels,
+    logistic,
+    peers,
+    publishing,
+    serving,
+)
 from benchmarks.datasets import SETS
 
 TABLES = {
@@ -26,6 +37,10 @@ TABLES = {
     "awkward": cases.awkward,
     "categories": cases.categories,
     "levels": levels.many_levels,
+    "groups": groups.forests,
+    "groups-tree": groups.trees,
+    "intervals": intervals.forests,
+    "intervals-extra-trees": intervals.extra_trees,
     "scale": cases.scale_up,
     "files": cases.files,
     "first-run": first_run.first_run,

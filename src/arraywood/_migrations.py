@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 #: The version of the state that this release stores.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 State: TypeAlias = dict[str, Any]
 
@@ -60,7 +60,22 @@ def _logistic_from_1(attributes: State, packed: State) -> None:
         packed |= dict.fromkeys(["terms", "term_means", "total_weight"])
 
 
+def _trees_from_2(attributes: State, packed: State) -> None:
+    """Format 2 hid no levels, repeated no rows, and did not calibrate its quantiles."""
+    if packed:
+        packed |= {"hidden_columns": None, "repeats": None}
+    if packed.get("kept_targets") is not None:
+        packed["kept_targets"] = packed["kept_targets"] | {"calibration": None}
+
+
+def _logistic_from_2(attributes: State, packed: State) -> None:
+    """Format 2 gave an unseen level no terms, with or without a penalty."""
+    if packed.get("terms") is not None:
+        packed["terms"] = packed["terms"] | {"if_unseen": None}
+
+
 #: For each old format and family, what changes a state in place into one of the next format.
 _STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {
-    1: {"trees": _trees_from_1, "logistic": _logistic_from_1}
+    1: {"trees": _trees_from_1, "logistic": _logistic_from_1},
+    2: {"trees": _trees_from_2, "logistic": _logistic_from_2},
 }

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_friedman1
 
 import arraywood
 from arraywood import config_context
@@ -161,3 +162,22 @@ def test_large_noisy_nodes_whose_windows_are_cut_up(name, missing_share):
             trees.append(getattr(arraywood, name)(random_state=0).fit(X, y).tree_)
     assert_equal(trees[0].feature, trees[1].feature)
     assert_equal(trees[0].threshold, trees[1].threshold)
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+@pytest.mark.parametrize("seed", range(6))
+def test_weights_that_fade_to_nothing(seed, criterion):
+    X, y = make_friedman1(2000, noise=1, random_state=seed)
+    tree = arraywood.DecisionTreeRegressor(criterion=criterion)
+    case = tree, (X, np.abs(y), 0.95 ** np.arange(2000)), X[:99]
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_poisson_on_levels_that_have_only_zeros(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, [6, 40], (300, 2))
+    y = rng.poisson(rng.exponential(size=40)[X[:, 1]] ** 3 * (X[:, 0] > 1) / 3)
+    settings = {"criterion": "poisson", "min_samples_leaf": 1 + seed % 3, "random_state": 0}
+    case = arraywood.RandomForestRegressor(3, categorical_features=[0, 1], **settings), (X, y), X
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,31 +114,64 @@ def slow_quantiles(forest, X_train, y_train, weight, X_new, quantiles):
     "weight", [np.ones(300), np.arange(300) % 4 / 3], ids=["plain", "weighted"]
 )
 @pytest.mark.parametrize("kind", KINDS)
-def test_quantiles_follow_the_definition(kind, weight, container, monkeypatch):
-    monkeypatch.setattr("arraywood._cart.predict.quantiles._BLOCK_PAIRS", 2000)
+@pytest.mark.parametrize("bisection_from", [0, 1, 10**6])
+def test_plain_quantiles_follow_the_definition(
+    bisection_from, kind, weight, container, monkeypatch
+):
+    monkeypatch.setattr("arraywood._cart.predict.quantiles.BLOCK_PAIRS", 2000)
+    monkeypatch.setattr("arraywood._cart.predict.quantiles.BISECTION_LEAF_ROWS", bisection_from)
     quantiles = [0.5, 0, 0.05, 0.25, 1]
     forest = kind(10, min_samples_leaf=4, keep_targets=True, random_state=0)
     forest.fit(container(X[:300]), y[:300], weight)
     expected = slow_quantiles(forest, X[:300], y[:300], weight, X[300:], quantiles)
-    assert_array_equal(forest.predict_quantiles(container(X[300:]), quantiles), expected)
+    found = forest.predict_quantiles(container(X[300:]), quantiles, calibrated=False)
+    assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("min_samples_leaf", [1, 10])
-def test_intervals_cover_noise_that_varies(min_samples_leaf):
+def test_intervals_cover_noise_that_varies(min_samples_leaf, kind):
     rng = np.random.default_rng(0)
     data = rng.random((8000, 5))
     target = 3 * data[:, 1] + (0.2 + 2 * data[:, 0]) * rng.normal(size=8000)
-    forest = RandomForestRegressor(
-        min_samples_leaf=min_samples_leaf, keep_targets=True, random_state=0
-    )
+    forest = kind(min_samples_leaf=min_samples_leaf, keep_targets=True, random_state=0)
     low, high = (
         forest.fit(data[:3000], target[:3000]).predict_quantiles(data[3000:], [0.05, 0.95]).T
     )
     is_inside, is_noisy = (low <= target[3000:]) & (target[3000:] <= high), data[3000:, 0] > 0.5
-    assert is_inside.mean() == pytest.approx(0.9, abs=0.03)
+    assert is_inside.mean() == pytest.approx(0.9, abs=0.02)
     # An interval of one width for all rows would cover 81% of the noisy half.
-    assert is_inside[is_noisy].mean() > 0.83
+    assert is_inside[is_noisy].mean() > (0.85 if min_samples_leaf == 1 else 0.83)
     assert (high - low)[is_noisy].mean() > 1.5 * (high - low)[~is_noisy].mean()
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_level_holds_where_leaves_have_few_distinct_rows(kind, is_weighted):
+    rng = np.random.default_rng(0)
+    data = rng.integers(0, 12, (9000, 3))
+    target = np.exp(data[:, 0] / 10 + rng.normal(size=9000) / 2)
+    weight = rng.uniform(0.5, 2, 4000) if is_weighted else None
+    forest = kind(40, keep_targets=True, random_state=0).fit(data[:4000], target[:4000], weight)
+    levels = np.array([0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1])
+    found = forest.predict_quantiles(data[4000:], levels)
+    assert_allclose((target[4000:, None] <= found).mean(axis=0), levels, atol=0.025)
+    plain = forest.predict_quantiles(data[4000:], [0.05, 0.95], calibrated=False)
+    assert ((plain[:, 0] <= target[4000:]) & (target[4000:] <= plain[:, 1])).mean() < 0.8
+
+    fine = forest.predict_quantiles(data[4000:4200], np.linspace(0, 1, 401))
+    assert (np.diff(fine) >= 0).all()
+    assert target[:4000].min() <= fine.min() <= fine.max() <= target[:4000].max()
+    assert_array_equal(forest.predict_quantiles(data[4000:], 0.25)[:, 0], found[:, 3])
+    back = pickle.loads(pickle.dumps(forest))
+    assert_array_equal(back.predict_quantiles(data[4000:], levels), found)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 9, 11, 30])
+@pytest.mark.parametrize("kind", KINDS)
+def test_quantiles_of_tiny_tables_are_in_order(kind, n_rows):
+    forest = kind(3, keep_targets=True, random_state=0).fit(X[:n_rows], y[:n_rows])
+    assert (np.diff(forest.predict_quantiles(X, [0.1, 0.5, 0.9])) >= 0).all()
 
 
 def test_quantiles_of_several_outputs_and_refusals():
@@ -144,7 +179,7 @@ def test_quantiles_of_several_outputs_and_refusals():
     with pytest.raises(ValueError, match="keep_targets=True"):
         forest.predict_quantiles(X, [0.5])
     forest.set_params(keep_targets=True).fit(X, np.column_stack([y, -y]))
-    extremes = forest.predict_quantiles(X, [0, 1])
+    extremes = forest.predict_quantiles(X, [0, 1], calibrated=False)
     assert_array_equal(extremes[:, 0], -extremes[:, 1, ::-1])
     with pytest.raises(ValueError, match="from 0 to 1"):
         forest.predict_quantiles(X, [5, 95])

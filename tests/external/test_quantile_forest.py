@@ -19,7 +19,7 @@ def both(columns, interpolation="linear", **settings):
     theirs = RandomForestQuantileRegressor(max_samples_leaf=None, random_state=0, **settings)
     options = {"weighted_leaves": True, "interpolation": interpolation}
     return (
-        ours.fit(data[:2000], Y[:2000]).predict_quantiles(data[2000:], QUANTILES),
+        ours.fit(data[:2000], Y[:2000]).predict_quantiles(data[2000:], QUANTILES, calibrated=False),
         theirs.fit(data[:2000], Y[:2000]).predict(data[2000:], QUANTILES, **options),
     )
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -111,3 +112,40 @@ def test_storing_and_cross_checking(tmp_path):
     assert assert_parity(model, X, y).reference.predict(X).shape == (600,)
     with pytest.raises(ValueError, match=r"cannot represent.*\['home', 'town'\]"):
         model.to_sklearn()
+
+
+def belts():
+    rng = np.random.default_rng(0)
+    level = rng.choice(["none", "belted", "airbag"], 900, p=[0.05, 0.5, 0.45])
+    X = pd.DataFrame({"belt": level, "speed": rng.normal(size=900)})
+    return X, rng.random(900) < np.where(level == "airbag", 0.9, 0.1)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("unseen", ["rope", None])
+def test_without_a_penalty_an_unseen_level_scores_as_the_mean_row(unseen, fit_intercept):
+    X, y = belts()
+    model = LogisticRegression(C=np.inf, fit_intercept=fit_intercept).fit(X, y)
+    row = {"belt": unseen, "speed": X["speed"].mean()}
+    assert model.decision_function(row) == pytest.approx(model.decision_function(X).mean())
+    assert model.predict_contributions(row).contributions == pytest.approx(0, abs=1e-12)
+
+
+def test_the_reference_is_the_first_declared_level_that_has_weight():
+    X, y = belts()
+    X["belt"] = pd.Categorical(X["belt"], ["unused", "none", "belted", "airbag"])
+    model = LogisticRegression(C=np.inf)
+    assert model.fit(X, y).terms_.tolist() == ["belt[belted]", "belt[airbag]", "speed"]
+    weight = (X["belt"] != "none").to_numpy() * 1.0
+    expected = model.fit(X[weight > 0], y[weight > 0]).summary(X[weight > 0], y[weight > 0])
+    pd.testing.assert_frame_equal(model.fit(X, y, weight).summary(X, y, weight), expected)
+
+
+def test_c_of_one_beside_alpha_is_refused_and_the_default_is_not():
+    X, y = belts()
+    with pytest.raises(ValueError, match="either alpha or C"):
+        LogisticRegression(C=1.0, alpha=5).fit(X, y)
+    expected = LogisticRegression(C=0.2).fit(X, y).coef_
+    model = LogisticRegression(alpha=5)
+    for same in clone(model), pickle.loads(pickle.dumps(model)), type(model)(**model.get_params()):
+        assert_allclose(same.fit(X, y).coef_, expected)

@@ -135,3 +135,38 @@ def test_dates_in_a_finer_unit_than_seconds_make_the_run_fail():
     X = pd.DataFrame({"sold": pd.to_datetime(["2020-01-01", "2021-01-01"])})
     with pytest.raises(Exception, match="column sold must be in seconds"):
         run(DecisionTreeClassifier().fit(X, [0, 1]), X)
+
+
+def test_levels_on_both_sides_of_a_split():
+    X = pd.DataFrame({"c": list("abcd") * 3})
+    assert_array_equal(
+        run(DecisionTreeClassifier().fit(X, [0, 1, 1, 0] * 3), X[:4])[0], [0, 1, 1, 0]
+    )
+
+
+def test_no_test_for_equality_has_a_code_that_old_runtimes_would_merge():
+    X, score = mixed_table(1000, 30)
+    nodes = small("RandomForestRegressor").fit(X, score).to_onnx().graph.node
+    [ensemble] = (each for each in nodes if each.op_type == "TreeEnsembleRegressor")
+    lists = {each.name: onnx.helper.get_attribute_value(each) for each in ensemble.attribute}
+    is_equality = np.array(lists["nodes_modes"]) == b"BRANCH_EQ"
+    values = onnx.numpy_helper.to_array(lists["nodes_values_as_tensor"])[is_equality]
+    assert values.max() > 64
+    assert not ((values >= 0) & (values <= 64)).any()
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), LogisticRegression()], ids=str)
+@pytest.mark.parametrize("infinity", [np.inf, -np.inf])
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_infinity_makes_the_run_fail(model, infinity, as_frame):
+    X = pd.DataFrame({"x": [0.0, 1.0, 2.0, 3.0], "c": list("abab")})
+    X, bad = (
+        (X, X.assign(x=infinity)) if as_frame else (X[["x"]].to_numpy(), np.array([[infinity]]))
+    )
+    with pytest.raises(Exception, match="a number is infinite"):
+        run(model.fit(X, [0, 0, 1, 1]), bad)
+
+
+def test_no_rows():
+    X, y = real_set("iris")
+    assert run(small("RandomForestClassifier").fit(X, y), X[:0])[1].shape == (0, 3)

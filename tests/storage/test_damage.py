@@ -35,7 +35,7 @@ def test_each_kind_of_damage_is_named(path):
         assert_refused(path, whole[:length], "truncated")
     assert_refused(path, whole + b"\n", "altered")
     assert_refused(path, pickle.dumps(FOREST), "not an arraywood model file")
-    assert_refused(path, whole[:12] + b"\x03" + whole[13:], "format 3, which is newer")
+    assert_refused(path, whole[:12] + b"\x04" + whole[13:], "format 4, which is newer")
     assert_refused(path, signed(b"[" * 100_000, b""), "altered or invalid")
     rng = random.Random(0)
     for place in [*range(32), *rng.sample(range(len(whole)), 200)]:
@@ -89,3 +89,11 @@ def test_fuzzing_under_limits_on_memory_and_time(tmp_path):
     outcomes = json.loads(result.stdout)
     assert outcomes["refused"] > 1000
     assert outcomes["loaded"] > 0
+
+
+def test_a_tail_of_gigabytes_is_not_read(path):
+    save(FOREST, path)
+    with path.open("r+b") as file:
+        file.truncate(6 << 30)
+    with pytest.raises(ValueError, match="altered"):
+        load(path)

@@ -112,11 +112,16 @@ def test_row_order_and_the_unit_of_weights_change_no_tree(seed):
 
 
 @pytest.mark.parametrize("settings", [{}, {"splitter": "random"}, {"max_features": 1}], ids=str)
-def test_prediction_sends_training_rows_where_the_fit_did(settings):
-    X, y, weight = mixed_table(0)
+@pytest.mark.parametrize("n_rows", [499, 600])
+def test_prediction_sends_training_rows_where_the_fit_did(n_rows, settings):
+    X, y, weight = (each[:n_rows] for each in mixed_table(0))
     tree = DecisionTreeClassifier(random_state=0, **settings).fit(X, y, weight)
     back = pickle.loads(pickle.dumps(tree))
     assert "not in {" in format_tree(back)
+    assert (tree._model.hiding is None) == (n_rows < 500)
+    if tree._model.hiding is not None:
+        hidden = tree._model.hiding.fixed_rows[:, None] & X[["c", "d"]].notna()
+        X = X.assign(**X[["c", "d"]].mask(hidden, "unseen"))
     assert_allclose(back.decision_path(X).T @ weight, tree.tree_.weighted_n_node_samples)
     assert_array_equal(back.feature_importances_, tree.feature_importances_)
 

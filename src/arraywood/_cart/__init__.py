@@ -28,22 +28,31 @@ from arraywood._cart.model.trees import Trees
 from arraywood._cart.predict.dependence import partial_dependence
 from arraywood._cart.predict.paths import decision_paths, path_contributions
 from arraywood._cart.predict.quantiles import (
+    CALIBRATION_ROWS,
     KeptTargets,
+    calibrate,
     pack_kept_targets,
     predict_quantiles,
     unpack_kept_targets,
 )
-from arraywood._cart.predict.routing import add_predictions, leaf_blocks, leaves, steps_up
+from arraywood._cart.predict.routing import (
+    add_predictions,
+    leaf_blocks,
+    leaves,
+    steps_up,
+    training_leaves,
+)
 from arraywood._cart.predict.shapley import shapley_values
 from arraywood._cart.predict.votes import elected_classes, mean_predictions
-from arraywood._cart.rules import draws
-from arraywood._cart.rules.levels import FEW_LEVELS, guarded_columns, row_keys
+from arraywood._cart.rules import draws, guard
+from arraywood._cart.rules.guard import FEW_LEVELS, Hiding
 from arraywood._cart.rules.limits import Rules
 from arraywood._cart.targets.class_criteria import CLASS_CRITERIA
 from arraywood._cart.targets.kinds import Classes, Numbers, Target, output_slices
 from arraywood._cart.targets.number_criteria import NUMBER_CRITERIA
 
 __all__ = [
+    "CALIBRATION_ROWS",
     "CLASS_CRITERIA",
     "FEW_LEVELS",
     "MAX_LEVELS",
@@ -51,6 +60,7 @@ __all__ = [
     "RARE",
     "ClassCounts",
     "Classes",
+    "Hiding",
     "KeptTargets",
     "LeafTable",
     "LevelSets",
@@ -64,6 +74,7 @@ __all__ = [
     "add_predictions",
     "balancing_weights",
     "best_first_order",
+    "calibrate",
     "cost_units",
     "decision_paths",
     "draws",
@@ -71,7 +82,7 @@ __all__ = [
     "engines",
     "gains",
     "grow_batch",
-    "guarded_columns",
+    "guard",
     "importances",
     "leaf_blocks",
     "leaves",
@@ -84,12 +95,12 @@ __all__ = [
     "predict_quantiles",
     "preorder",
     "pruning_path",
-    "row_keys",
     "scheduling",
     "seeded",
     "shapley_values",
     "steps_up",
     "stored_array",
+    "training_leaves",
     "unpack_kept_targets",
     "unpack_trees",
 ]

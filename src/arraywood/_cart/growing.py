@@ -15,6 +15,7 @@ from arraywood._cart.model import pruning
 from arraywood._cart.model.node_values import ClassCounts
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.predict.routing import routing_job
+from arraywood._cart.rules.guard import Hiding
 from arraywood._cart.rules.limits import Rules
 from arraywood._cart.targets.kinds import Classes, Target
 
@@ -41,6 +42,7 @@ class Training:
     target: Target
     sampler: RowSampler
     rules: Rules
+    hiding: Hiding | None
     balance_each_tree: bool
     job: str
     engine: str
@@ -54,6 +56,7 @@ class Training:
         sampler: RowSampler,
         rules: Rules,
         *,
+        hiding: Hiding | None = None,
         balance_each_tree: bool = False,
         n_trees: int = 1,
         n_threads: int = 1,
@@ -76,7 +79,7 @@ class Training:
             columns = replace(columns, X=X) if rules.random_cuts else columns
         else:
             columns = rank_dense(X)
-        options = balance_each_tree, job, engine, seconds / n_trees
+        options = hiding, balance_each_tree, job, engine, seconds / n_trees
         return cls(columns, target, sampler, rules, *options)
 
     def uses_kernels(self, n_trees: int) -> bool:
@@ -116,6 +119,8 @@ def grow_batch(
     """
     weights = training.sampler.counts(seeds)
     rules = training.rules
+    if training.hiding is not None:
+        rules = replace(rules, hidden_rows=training.hiding.rows(seeds, training.columns.n_rows))
     if training.balance_each_tree:
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules

@@ -1,7 +1,7 @@
 """How a fitted model turns the columns of a table into numbers."""
 
 from math import isnan
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,10 @@ from arraywood._inputs.kinds import column_kinds
 from arraywood._inputs.levels import Levels, is_ordered, learn_levels, ordered_levels
 from arraywood._inputs.numbers import read_numbers
 from arraywood._inputs.times import plain_seconds, read_seconds
+
+#: An ordered category is "cut" in its order, or else is plain levels. Those of another category
+#: are sorted, or stay as they are "declared".
+Order = Literal["cut", "sorted", "declared"]
 
 
 class Encoding:
@@ -22,15 +26,11 @@ class Encoding:
         self._levels: dict[int, Levels] = {}
 
     @classmethod
-    def learn(
-        cls, columns: list[pd.Series], categorical_features: Any, *, keeps_order: bool
-    ) -> Self:
+    def learn(cls, columns: list[pd.Series], categorical_features: Any, *, order: Order) -> Self:
         """Return the encoding of training columns."""
-        seen_as = [
-            c.cat.as_unordered() if is_ordered(c) and not keeps_order else c for c in columns
-        ]
+        seen_as = [c.cat.as_unordered() if is_ordered(c) and order != "cut" else c for c in columns]
         kinds = column_kinds(seen_as, categorical_features)
-        return cls(kinds, list(map(_categories, columns, kinds)))
+        return cls(kinds, [_categories(*each, order) for each in zip(columns, kinds, strict=True)])
 
     def extended(self, columns: list[pd.Series]) -> Self:
         """Return the encoding with the new levels of more training columns. Codes are kept."""
@@ -84,8 +84,9 @@ class Encoding:
         return self._levels[index]
 
 
-def _categories(column: pd.Series, kind: str) -> Array | None:
-    if kind == "levels" and is_ordered(column):
+def _categories(column: pd.Series, kind: str, order: Order) -> Array | None:
+    is_declared = order == "declared" and isinstance(column.dtype, pd.CategoricalDtype)
+    if kind == "levels" and (is_ordered(column) or is_declared):
         return ordered_levels(column.cat.remove_unused_categories())
     if kind == "levels":
         return learn_levels(column)

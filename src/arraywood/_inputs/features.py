@@ -10,19 +10,18 @@ from sklearn.utils.validation import validate_data
 
 from arraywood._arrays import Array, Matrix
 from arraywood._inputs import tables
-from arraywood._inputs.encoding import Encoding
+from arraywood._inputs.encoding import Encoding, Order
 from arraywood._inputs.kinds import named_columns
 from arraywood._inputs.levels import is_ordered
 from arraywood._inputs.records import as_fitted_table, as_table, few_plain_rows
 
 
 def training_matrix(
-    estimator: Any, X: Any, *, extend: bool = False, keeps_order: bool = True
+    estimator: Any, X: Any, *, extend: bool = False, order: Order = "cut"
 ) -> Matrix:
     """Check X, and set the attributes of `estimator` that describe its columns.
 
     With `extend`, X must have the columns of the last fit, and known levels keep their codes.
-    Without `keeps_order`, an ordered category is plain levels.
     """
     X = as_fitted_table(estimator, X) if extend else as_table(X)
     setting = estimator.categorical_features
@@ -43,7 +42,7 @@ def training_matrix(
             ):
                 raise ValueError("warm_start needs the same categorical columns as the last fit.")
         else:
-            encoding = Encoding.learn(columns, setting, keeps_order=keeps_order)
+            encoding = Encoding.learn(columns, setting, order=order)
         set_encoding(estimator, encoding)
         return _checked_encoding(estimator, columns, encoding)
     if extend or not accept_plain_array(estimator, X, reset=True):

@@ -48,6 +48,8 @@ def _as_pandas(column: nw.Series[Any]) -> pd.Series:
             values = column.to_arrow().to_pandas().array
         except TypeError as error:
             raise TypeError(f"Column {column.name!r} must hold single values: {error}.") from None
+        if not values.ordered:
+            values = values.reorder_categories(values.categories.sort_values())
     elif isinstance(dtype, nw.Datetime):
         moments = column.dt.convert_time_zone("UTC") if dtype.time_zone else column
         values = pd.DatetimeIndex(moments.dt.replace_time_zone(None).to_numpy())

@@ -24,6 +24,9 @@ def target_array(y: Any, estimator: Any) -> Array:
             "Sparse data was passed for y, but dense data is required: use y.toarray()."
         )
     target = np.asarray(y)
+    for column in getattr(y, "columns", [y]) if type(y).__module__.startswith("pyarrow") else []:
+        # NumPy would read a null in a dictionary column as one of its values.
+        _refuse_missing(np.where(np.asarray(column.is_null()), np.nan, 0))
     if target.dtype.kind == "U" and isinstance(y, list | tuple):
         # NumPy would have turned a NaN among strings into the label "nan".
         _refuse_missing(np.asarray(y, dtype=object))

@@ -107,7 +107,7 @@ class ConjugateSteps:
     def record(self, point: Point, better: Point, length: float) -> None:
         """Learn from a move of `length` times the last step."""
         # Far from the optimum a working set is often singular, which needs a raised diagonal.
-        least = max(JITTER, 0.1 * (1 - better.value / point.value))
+        least = max(JITTER, 0.1 * (1 - better.value / max(point.value, 1e-300)))
         self._jitter = (
             max(least, self._jitter / 10) if length >= 1 else min(1, least + 10 * self._jitter)
         )

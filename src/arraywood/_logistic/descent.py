@@ -13,7 +13,7 @@ from arraywood._logistic.duality import gradient_rounding, prove
 from arraywood._logistic.lasso import working_set
 from arraywood._logistic.line_search import line_search
 from arraywood._logistic.objective import Objective, Point, steepest
-from arraywood._logistic.separation import separating_columns
+from arraywood._logistic.separation import separating_at, separating_columns
 from arraywood._logistic.stored import StoredSteps, sample_size
 
 Outcome = Literal["converged", "max_iter", "stalled", "crawling", "diverged", "interrupted"]
@@ -108,6 +108,10 @@ class _Descent:
         if is_vanishing and (objective.is_penalised or self.separating() is not None):
             return "converged"
         free = working_set(objective, point)
+        if not (free.any() and point.value):
+            # The lasso holds every weight at zero, or no loss is left.
+            self.gap = 0.0
+            return "converged"
         self.is_stored = self._should_store(free)
         steps = self._stored if self.is_stored else self._conjugate
         step = steps.step(point, free, care, self._accuracy, self._damping())
@@ -118,9 +122,10 @@ class _Descent:
         self._accuracy = min(max(abs(promise) ** 0.25, 0.01), 0.3)
 
         if not promise > self._wanted_gap:
-            self.gap = self._prove(steps, step)
+            plain_step = steps.plain_step(point, step)
+            self.gap = self._prove(steps, plain_step)
             if self.gap <= self._wanted_gap:
-                self._take_last_step(step)
+                self._take_last_step(plain_step if objective.has_lasso else step)
                 return "converged"
             if care and self.separating() is not None:
                 return "converged"
@@ -144,9 +149,13 @@ class _Descent:
 
     def separating(self, *, is_finished: bool = True) -> Array | None:
         """Return the (n,) columns that separate the classes, if any do and there is no penalty."""
+        is_vanishing = self.point.value < _VANISHING_LOSS
         if not self._knows_separation:
             self._separating = separating_columns(self._objective, self.W, is_finished=is_finished)
             self._knows_separation = True
+        elif self._separating is None and is_vanishing and not self._objective.is_penalised:
+            # The weights may have come to show what was not found earlier.
+            self._separating = separating_at(self._objective, self.W)
         return self._separating
 
     def _adjust_caution(self, length: float) -> None:
@@ -186,7 +195,6 @@ class _Descent:
     def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:
         """Return the duality gap relative to the objective, and note if the classes overlap."""
         objective, point = self._objective, self.point
-        step = steps.plain_step(point, step)
         rounding = (
             gradient_rounding(objective, point) if self.care or not objective.is_penalised else None
         )

@@ -30,7 +30,7 @@ class Cholesky:
         self._upper = None
         # Rounding can leave the matrix indefinite. At worst, its diagonal is used alone.
         while self._upper is None and jitter < 1e6:
-            unit.ravel()[:: len(unit) + 1] = 1 + jitter
+            np.fill_diagonal(unit, 1 + jitter)
             try:
                 self._upper = np.linalg.cholesky(unit.T).T
             except np.linalg.LinAlgError:

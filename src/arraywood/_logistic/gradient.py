@@ -47,7 +47,7 @@ def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | No
     if outcome == "converged" and learning_rate is None:
         # Short steps prove nothing, so the optimum is found, and compared.
         best = descent.minimise(objective, W, Run(run.tol, 100))
-        gap = 1 - objective.at(best.W).value / point.value
+        gap = 1 - objective.at(best.W).value / max(point.value, 1e-300)
         separating = best.separating
         outcome = "converged" if gap <= max(100 * run.tol**2, 1e-10) else "crawling"
     elif not objective.is_penalised:

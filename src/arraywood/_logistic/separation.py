@@ -16,6 +16,9 @@ from arraywood._logistic.objective import Objective
 _FEW_WEIGHTS = 200
 #: Margins this small, beside the terms that they are the sum of, are zero.
 _ROUNDING = 1e-11
+#: Any other status of `linprog` is numerical trouble, and the next method and tolerance are tried.
+_SOLVED, _INFEASIBLE = 0, 2
+_ATTEMPTS = (("highs", 1e-10), ("highs-ipm", 1e-9), ("highs-ds", 1e-7))
 
 
 def separating_columns(objective: Objective, W: Array, *, is_finished: bool) -> Array | None:
@@ -32,19 +35,25 @@ def separating_columns(objective: Objective, W: Array, *, is_finished: bool) -> 
     alone = _separates_alone(Z[:n_features], objective.target, objective.has_free_intercept)
     if alone.any():
         return alone.nonzero()[0]
-    margins = objective.margins(W)
-    if W.size > _FEW_WEIGHTS and margins.min() > 0:
-        spread = objective.Z.sums_of_magnitudes(np.ones((1, Z.shape[1])))[0]
-        influence = (np.abs(W).max(axis=0) * spread)[:n_features]
-        return np.argsort(-influence, kind="stable")[: np.count_nonzero(influence)]
-    if W.size > _FEW_WEIGHTS and not is_finished:
-        return None
-    target = present.searchsorted(objective.target)
-    direction = _separating_direction(_evened_out(Z), target, n_features, margins.min(axis=0))
+    shown = separating_at(objective, W)
+    if W.size > _FEW_WEIGHTS and (shown is not None or not is_finished):
+        return shown
+    target, hint = present.searchsorted(objective.target), objective.margins(W).min(axis=0)
+    direction = _separating_direction(_evened_out(Z), target, n_features, hint)
     if direction is None:
-        return None
+        # The program can miss a margin that is tiny beside its tolerance.
+        return shown
     size = np.abs(direction).max(axis=0)[:n_features]
     return (size > 1e-9 * size.max()).nonzero()[0]
+
+
+def separating_at(objective: Objective, W: Array) -> Array | None:
+    """If (scores, columns) W gets every row right, return its (n,) columns by influence."""
+    if not objective.margins(W).min() > 0:
+        return None
+    spread = objective.Z.sums_of_magnitudes(np.ones((1, objective.Z.shape[1])))[0]
+    influence = (np.abs(W).max(axis=0) * spread)[: len(spread) - objective.has_free_intercept]
+    return np.argsort(-influence, kind="stable")[: np.count_nonzero(influence)]
 
 
 def _separates_alone(Z: Matrix, target: Array, has_intercept: bool) -> Array:
@@ -98,9 +107,13 @@ def _separating_direction(X: Matrix, target: Array, n_features: int, hint: Array
         blocks = [X[row] * (own[k, row] * 1.0 - (other == k))[:, None] for k in range(1, n_classes)]
         margins = sparse.vstack([sparse.hstack(blocks), sparse.csr_array(mean_margin[None])])
         least = np.append(np.zeros(len(row)), 1)
-        options = {"primal_feasibility_tolerance": 1e-10}
-        result = linprog(price, sparse.hstack([-margins, margins]), -least, options=options)
-        if result.x is None:
+        for method, tolerance in _ATTEMPTS:
+            options = {"primal_feasibility_tolerance": tolerance}
+            constraints = sparse.hstack([-margins, margins]), -least
+            result = linprog(price, *constraints, method=method, options=options)
+            if result.status in (_SOLVED, _INFEASIBLE):
+                break
+        if result.status != _SOLVED:
             return None
         direction = np.subtract(*result.x.reshape(2, n_classes - 1, n_columns))
         weights = np.vstack([np.zeros(n_columns), direction])

@@ -159,7 +159,8 @@ class StoredSteps:
         step_cost = 2 * costs.product(objective.Z, len(free)) + 5e-5
         has_paid_off = self._age * step_cost >= self._renewal_cost
         is_outdated = point.value < 0.99 * self._value_at_renewal
-        is_slow = self._gains[1] > 0.2 * self._gains[0]
+        # Under a lasso, no history corrects an old Hessian.
+        is_slow = objective.has_lasso or self._gains[1] > 0.2 * self._gains[0]
         return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
 
     def _renew(self, point: Point, free: Array, care: int) -> None:

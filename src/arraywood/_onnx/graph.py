@@ -1,5 +1,7 @@
 """Writing an ONNX graph one operator at a time."""
 
+from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -29,9 +31,10 @@ class Graph:
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
         self._constants: list[Any] = []
+        self._numbers = count()
 
     def _new_name(self) -> str:
-        return f"arraywood/{len(self._nodes)}.{len(self._constants)}"
+        return f"arraywood/{next(self._numbers)}"
 
     def _described(self, name: str, dtype: Any, shape: tuple[int, ...], text: str = "") -> Any:
         kind = self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -64,6 +67,20 @@ class Graph:
         array = array.astype(np.int64) if array.dtype.kind in "iu" else array
         self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return name
+
+    def for_each_column(self, table: Array, body: Callable[[str], str]) -> str:
+        """Return the (rows, columns) results of a loop over a float64 table's columns.
+
+        `body` adds the operators that turn one column into a float64 value of shape (rows,).
+        """
+        helper, outer, self._nodes = self._onnx.helper, self._nodes, []
+        column = self._new_name()
+        ends = [
+            [helper.make_tensor_value_info(name, self._onnx.TensorProto.DOUBLE, None)]
+            for name in (column, body(column))
+        ]
+        loop, self._nodes = helper.make_graph(self._nodes, "one column", *ends), outer
+        return self.add("Transpose", self.add("Scan", table.T, body=loop, num_scan_inputs=1))
 
     def cast(self, value: str, dtype: Any) -> str:
         """Convert a value to a NumPy type."""

@@ -23,7 +23,8 @@ _SECONDS = {
 def encoded_input(graph: Graph, model: Any) -> str:
     """Declare a model's inputs, and return them as (rows, features) numbers and codes."""
     if model._encoding is None:
-        return graph.input("X", np.float64, (model.n_features_in_,), "numbers; NaN is missing")
+        x = graph.input("X", np.float64, (model.n_features_in_,), "numbers; NaN is missing")
+        return graph.refusing(x, graph.add("IsInf", x), "a number is infinite")
     columns = []
     encoding = model._encoding
     for name, kind, levels in zip(
@@ -41,7 +42,8 @@ def encoded_input(graph: Graph, model: Any) -> str:
         else:
             column = _codes(graph, name, levels, kind, model.handle_unknown)
         columns.append(graph.add("Unsqueeze", column, [1]))
-    return graph.add("Concat", *columns, axis=1)
+    x = graph.add("Concat", *columns, axis=1)
+    return graph.refusing(x, graph.add("IsInf", x), "a number is infinite")
 
 
 def _codes(graph: Graph, name: str, levels: Array, kind: str, handle_unknown: str) -> str:

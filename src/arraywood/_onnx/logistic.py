@@ -34,7 +34,7 @@ def _by_column(graph: Graph, model: Any, x: str, coef: Any) -> str:
     """Return the (rows, classes) sum of the columns' parts; a level's part is looked up."""
     starts, parts = bounds_of(model._terms.sizes), []
     for feature, (levels, size, first) in enumerate(
-        zip(model.categories_, *model._terms, strict=True)
+        zip(model.categories_, *model._terms[:2], strict=True)
     ):
         own = coef[:, starts[feature] : starts[feature + 1]].T
         if levels is None:
@@ -42,6 +42,8 @@ def _by_column(graph: Graph, model: Any, x: str, coef: Any) -> str:
             continue
         # After the levels come the rows for a missing cell and for an unseen level.
         table = np.zeros((len(levels) + 2, len(coef)))
+        if (if_unseen := model._terms.if_unseen) is not None:
+            table[len(levels) :] = if_unseen[starts[feature] : starts[feature + 1]] @ own
         table[int(first) :][:size] = own
         code = graph.add("Gather", x, feature, axis=1)
         code = graph.add("Where", graph.add("IsNaN", code), float(len(levels)), code)

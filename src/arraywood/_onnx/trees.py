@@ -17,6 +17,9 @@ from arraywood._onnx.inputs import encoded_input
 _MAX_TREE_NODES = 1 << 24
 #: ONNX Runtime recurses once for each test on a path.
 _MAX_PATH_TESTS = 10_000
+#: Added to the codes of levels. ONNX Runtime merges tests for equality with whole numbers up to
+#: 64: 1.21 and 1.22 do it wrongly, and releases up to 1.24.1 take quadratic time over it.
+_CODE_OFFSET = 100.0
 
 
 def trees_graph(model: Any, table: LeafTable, *, is_forest: bool) -> Any:
@@ -25,13 +28,22 @@ def trees_graph(model: Any, table: LeafTable, *, is_forest: bool) -> Any:
     trees = model._model.trees
     classes = model._class_lists()
     x = encoded_input(graph, model)
+    has_levels = np.isin(np.arange(model.n_features_in_), trees.feature.take(trees.levels.node))
+    if has_levels.any():
+        x = graph.add("Add", x, has_levels * _CODE_OFFSET)
     place = graph.add("TreeEnsembleRegressor", x, domain=ML, **_ensemble(trees))
     entry = graph.add(
         "Gather", table.entry, graph.add("Add", graph.cast(place, np.int64), trees.offsets[:-1])
     )
-    # A running sum, unlike a reduction, has a fixed order.
-    sums = graph.add("CumSum", graph.add("Gather", table.predictions, entry), 1)
-    means = graph.add("Div", graph.add("Gather", sums, -1, axis=1), float(trees.n_trees))
+
+    def sum_over_trees(of_one_class: str) -> str:
+        # A running sum, unlike a reduction, has a fixed order.
+        sums = graph.add("CumSum", graph.add("Gather", of_one_class, entry), 1)
+        return graph.add("Gather", sums, -1, axis=1)
+
+    # One class at a time, so that no array holds rows * trees * classes numbers.
+    sums = graph.for_each_column(table.predictions, sum_over_trees)
+    means = graph.add("Div", sums, float(trees.n_trees))
     if classes is None:
         shape = (model.n_outputs_,) * (model.n_outputs_ > 1)
         values = means if shape else graph.add("Gather", means, 0, axis=1)
@@ -85,7 +97,7 @@ def _ensemble(trees: Trees) -> dict[str, Any]:
     first_test = bounds_of(n_tests)
     owner = node.repeat(n_tests)
     value = np.where(on_levels, -1, trees.threshold).take(owner)
-    value[n_listed.take(owner) > 0] = sets.level[is_listed]
+    value[n_listed.take(owner) > 0] = sets.level[is_listed] + _CODE_OFFSET
 
     test = np.arange(len(owner))
     tree = trees.tree_of_node()

@@ -19,6 +19,7 @@ PREAMBLE = struct.Struct("<12sIQQ")
 MAX_HEADER_BYTES = 256 << 20
 MAX_ARRAY_BYTES = 4 << 30
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_PIECE_BYTES = 1 << 20
 #: Deflate cannot shrink data by more than this.
 _MAX_RATIO = 1032
 _DTYPE = re.compile(r"\|[biu]1|<[iu][248]|<f[248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[[A-Za-z]{1,2}\]")
@@ -63,16 +64,20 @@ def read_checked(file: BinaryIO) -> tuple[int, bytes, bytes]:
     _check_limit("header", header_bytes, MAX_HEADER_BYTES)
     _check_limit("arrays", array_bytes, MAX_ARRAY_BYTES)
     declared = PREAMBLE.size + header_bytes + array_bytes + _DIGEST_BYTES
-    rest = memoryview(file.read())
-    actual = PREAMBLE.size + len(rest)
-    if actual != declared:
-        fault = "truncated" if actual < declared else "altered"
-        raise ValueError(f"The model file is {fault}: it has {actual:,} bytes, not {declared:,}.")
+    rest = bytearray()
+    # In pieces, so that neither a false length nor a long tail takes more memory than the model.
+    while len(rest) + PREAMBLE.size <= declared and (piece := file.read(_PIECE_BYTES)):
+        rest += piece
+    if (actual := PREAMBLE.size + len(rest)) < declared:
+        raise ValueError(f"The model file is truncated: it has {actual:,} bytes, not {declared:,}.")
+    if actual > declared:
+        raise ValueError(f"The model file is altered: it goes on after its {declared:,} bytes.")
     digest = hashlib.sha256(preamble)
-    digest.update(rest[:-_DIGEST_BYTES])
+    digest.update(memoryview(rest)[:-_DIGEST_BYTES])
     if digest.digest() != rest[-_DIGEST_BYTES:]:
         raise ValueError("The model file is altered or damaged: its checksum does not match.")
-    return version, bytes(rest[:header_bytes]), bytes(rest[header_bytes:-_DIGEST_BYTES])
+    view = memoryview(rest)
+    return version, bytes(view[:header_bytes]), bytes(view[header_bytes:-_DIGEST_BYTES])
 
 
 def decode(header: bytes, blobs: bytes) -> tuple[Any, list[Array]]:

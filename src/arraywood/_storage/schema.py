@@ -116,7 +116,12 @@ def _checked_term_count(attributes: dict[str, Any], terms: Any) -> int:
             (size, first) == (1, 0) if levels is None else size + first - len(levels) in (0, 1)
         )
         _require(is_valid and size >= 0, "terms")
-    return int(sizes.sum())
+    if_unseen, shape = terms["if_unseen"], (int(sizes.sum()),)
+    is_valid = if_unseen is None or (
+        _is_array(if_unseen, "f", shape) and np.isfinite(if_unseen).all()
+    )
+    _require(is_valid, "terms")
+    return shape[0]
 
 
 def _check_classes(attributes: dict[str, Any]) -> None:
@@ -151,6 +156,7 @@ def _check_forest(packed: dict[str, Any], n_features: int) -> None:
     seeds, weight, features = packed["seeds"], packed["row_weight"], packed["features"]
     _require(_is_array(seeds, "i", (n_trees,)) and ((seeds >= 0) & (seeds < 2**32)).all(), "seeds")
     _require(_is_count(n_rows, MAX_ROWS), "n_rows")
+    _require(packed["repeats"] is None or np.sum(packed["repeats"]) == n_rows, "repeats")
     _require(packed["n_draws"] is None or _is_count(packed["n_draws"], MAX_ROWS), "n_draws")
     if weight is not None:
         is_valid = _is_array(weight, "f", (n_rows,)) and ((weight >= 0) & (weight < np.inf)).all()

@@ -100,7 +100,7 @@ class ForestClassifier(PredictsClasses, Forest):
     def _table(self) -> LeafTable:
         return self._model.hard_votes if self.voting == "hard" else self._model.table
 
-    def _keep_out_of_bag(self, X: Matrix, means: Array, is_out: Array) -> Array:
+    def _keep_out_of_bag(self, means: Array) -> None:
         self.oob_decision_function_ = means
         if self.n_outputs_ > 1:
             self.oob_decision_function_ = np.zeros(
@@ -109,6 +109,8 @@ class ForestClassifier(PredictsClasses, Forest):
             for output, part in enumerate(self._by_output(means)):
                 self.oob_decision_function_[:, : part.shape[1], output] = part
             self.oob_decision_function_[np.isnan(means[:, 0])] = np.nan
+
+    def _out_of_bag_predictions(self, X: Matrix, means: Array, is_out: Array) -> Array:
         return elected_classes(self._model.trees, self._table(), X, means, may_vote=is_out)
 
 

@@ -153,8 +153,11 @@ class FittedForest(TreeBased):
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, with repeats."""
-        self._fitted()
-        return [rows.astype(np.int32) for rows in self._sampler.rows(self._seeds)]
+        repeats, given = self._fitted().repeats, np.arange(self._sampler.n_rows, dtype=np.int32)
+        given = (
+            given if repeats is None else np.arange(len(repeats), dtype=np.int32).repeat(repeats)
+        )
+        return [given.take(rows) for rows in self._sampler.rows(self._seeds)]
 
     @property
     def estimators_features_(self) -> list[Array]:

@@ -30,7 +30,7 @@ from arraywood.ensemble._parameters import FOREST_PARAMETERS
 from arraywood.ensemble._workers import grow_batches
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import with_parameters
-from arraywood.tree._rules import plan_training
+from arraywood.tree._rules import plan_training, read_ordered_categories, repeat_counts, repeated
 
 _SEEDS = 2**31 - 1
 
@@ -115,8 +115,11 @@ class Forest(CallbackSupportMixin, FittedForest):
                 "with several outputs, each must have at most two classes."
             )
         self._set_outputs(len(target.y), classes)
+        if not n_kept:
+            read_ordered_categories(self, matrix, target, sample_weight)
+        matrix, target, weight, repeats = repeat_counts(self, matrix, target, sample_weight)
         class_weight = None if self._balances_each_tree else self.class_weight
-        weight = row_weights(matrix, sample_weight, class_weight, classes, target.y)
+        weight = row_weights(matrix, weight, class_weight, classes, target.y)
         n_draws = _draw_count(self.max_samples, matrix.shape[0], weight) if self.bootstrap else None
         self._sampler = RowSampler(
             matrix.shape[0], n_draws, None if weight is None else weight.copy()
@@ -125,7 +128,7 @@ class Forest(CallbackSupportMixin, FittedForest):
         n_new = self.n_estimators - n_kept
         progress = Progress(self, "tree", n_new, X, y, sample_weight, params)
         if n_new:
-            self._grow(self._training(matrix, target, self._sampler), n_kept, progress)
+            self._grow(self._training(matrix, target, self._sampler), n_kept, progress, repeats)
         for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:
@@ -170,7 +173,9 @@ class Forest(CallbackSupportMixin, FittedForest):
     def _finish_fit(self, X: Matrix, target: Target) -> None:
         """Keep what else the estimator needs of its training data."""
 
-    def _grow(self, training: Training, n_kept: int, progress: Progress) -> None:
+    def _grow(
+        self, training: Training, n_kept: int, progress: Progress, repeats: Array | None
+    ) -> None:
         """Add trees to the first `n_kept` until there are enough, or a callback says stop."""
         if isinstance(self.random_state, Integral):
             seeds = seeded(int(self.random_state)).randint(_SEEDS, size=self.n_estimators)[n_kept:]
@@ -194,7 +199,9 @@ class Forest(CallbackSupportMixin, FittedForest):
         def first_trees(n_trees: int) -> dict[str, Any]:
             trees = Trees.concatenate(parts).select(0, n_trees)
             return {
-                "_model": TreeModel(trees, best_first=self.max_leaf_nodes is not None),
+                "_model": TreeModel(
+                    trees, self.max_leaf_nodes is not None, hiding=training.hiding, repeats=repeats
+                ),
                 "_seeds": known_seeds[:n_trees],
                 "_features": features and features[:n_trees],
             }
@@ -225,7 +232,8 @@ class Forest(CallbackSupportMixin, FittedForest):
                 "by every tree, and are left out of oob_score_. Grow more trees.",
                 stacklevel=5,
             )
-        predicted = self._keep_out_of_bag(X, means, is_out)
+        predicted = self._out_of_bag_predictions(X, means, is_out)
+        self._keep_out_of_bag(_out_of_bag.by_given_row(means, self._model.repeats))
         scored = scored if weight is None else scored & (weight > 0)
         truth, predicted = (
             each[0] if len(each) == 1 else each.T
@@ -235,8 +243,12 @@ class Forest(CallbackSupportMixin, FittedForest):
         self.oob_score_ = score(truth, predicted) if scored.any() else np.nan
 
     @abstractmethod
-    def _keep_out_of_bag(self, X: Matrix, means: Array, is_out: Array) -> Array:
-        """Store (rows, width) out-of-bag means, and return the (outputs, rows) predictions."""
+    def _keep_out_of_bag(self, means: Array) -> None:
+        """Store (rows, width) out-of-bag means."""
+
+    def _out_of_bag_predictions(self, X: Matrix, means: Array, is_out: Array) -> Array:
+        """Return the (outputs, rows) predictions that (rows, width) out-of-bag means make."""
+        return means.T
 
     def oob_permutation_importance(
         self, X: Any, y: Any, *, scoring: str | None = None, random_state: Any = 0
@@ -270,12 +282,15 @@ class Forest(CallbackSupportMixin, FittedForest):
         if not isinstance(scoring, str | None):
             raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
         target, classes = self._read_target(target_array(y, self), X.shape[0])
+        repeats = self._model.repeats
+        if repeats is not None and len(repeats) == X.shape[0]:
+            X, target = repeated(X, target, repeats)
         is_confined = self.monotonic_cst is not None
         if not (
             X.shape[0] == sampler.n_rows
             and self._has_outputs(target, classes)
             and _out_of_bag.was_grown_on(
-                trees, X, target, sampler, self._seeds, is_confined=is_confined
+                self._model, X, target, sampler, self._seeds, is_confined=is_confined
             )
         ):
             raise ValueError(

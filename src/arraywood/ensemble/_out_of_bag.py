@@ -16,8 +16,9 @@ from arraywood._cart import (
     Trees,
     add_predictions,
     grow_batch,
-    leaves,
+    training_leaves,
 )
+from arraywood.tree._model import TreeModel
 
 
 def left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:
@@ -72,19 +73,41 @@ def out_of_bag_means(
         return total / is_out.sum(axis=0)[:, None], is_out
 
 
+def by_given_row(means: Array, repeats: Array | None) -> Array:
+    """Average (rows, width) means over each given row's repeats; NaN where none has one."""
+    if repeats is None:
+        return means
+    is_scored = ~np.isnan(means[:, 0])
+    row = np.arange(len(repeats)).repeat(repeats)[is_scored]
+    totals = np.zeros((len(repeats), means.shape[1]))
+    np.add.at(totals, row, means[is_scored])
+    with np.errstate(invalid="ignore"):
+        return totals / np.bincount(row, minlength=len(repeats))[:, None]
+
+
 def was_grown_on(
-    trees: Trees, X: Matrix, target: Target, sampler: RowSampler, seeds: Array, *, is_confined: bool
+    model: TreeModel,
+    X: Matrix,
+    target: Target,
+    sampler: RowSampler,
+    seeds: Array,
+    *,
+    is_confined: bool,
 ) -> bool:
     """Whether the rows that the end trees drew from X reach leaves of their sizes and targets.
 
     With `is_confined`, monotonic constraints may have moved a leaf's value away from its rows.
     """
-    for index in {0, trees.n_trees - 1}:
-        tree = trees.select(index, index + 1)
-        rows = sampler.counts(seeds[index : index + 1])[0].nonzero()[0]
-        leaf = leaves(tree, X[rows])[0]
-        sizes = np.bincount(leaf, minlength=tree.n_nodes)
-        if (sizes != tree.n_rows)[~tree.is_split].any():
+    for index in {0, model.trees.n_trees - 1}:
+        tree = model.trees.select(index, index + 1)
+        is_drawn = sampler.counts(seeds[index : index + 1])[0] > 0
+        rows = is_drawn.nonzero()[0]
+        # Trees that were stored before a warm start may have hidden no rows.
+        for hiding in model.hiding, None:
+            leaf = training_leaves(tree, X, seeds[index], hiding, is_drawn)[rows]
+            if (np.bincount(leaf, minlength=tree.n_nodes) == tree.n_rows)[~tree.is_split].all():
+                break
+        else:
             return False
         if isinstance(tree.values, ClassCounts) and isinstance(target, Classes):
             for classes, codes in zip(target.outputs, target.y, strict=True):

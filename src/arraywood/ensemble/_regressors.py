@@ -1,5 +1,6 @@
 """Forests that predict numbers."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,13 +9,13 @@ from sklearn.metrics import r2_score
 
 from arraywood._arrays import Array, Matrix, by_row
 from arraywood._cart import (
-    KeptTargets,
     Target,
     pack_kept_targets,
     predict_quantiles,
     unpack_kept_targets,
 )
 from arraywood.ensemble._forest import Forest
+from arraywood.ensemble._quantiles import keep_targets
 from arraywood.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from arraywood.tree._parameters import with_parameters
 from arraywood.tree._targets import PredictsNumbers
@@ -48,18 +49,23 @@ class ForestRegressor(PredictsNumbers, Forest):
         """
         return self._by_output(self._mean_predictions(self._checked(X)))
 
-    def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
+    def predict_quantiles(self, X: Any, quantiles: Any, *, calibrated: bool = True) -> Array:
         """Return quantiles of the target for each row. Needs ``keep_targets=True``.
 
-        They are those of the training targets, each weighted by how often it shares a leaf with
-        the row (Meinshausen, 2006). Leaves of a few rows, such as ``min_samples_leaf=5``, give
-        steadier intervals than the default.
+        They are those of the training targets that share a leaf with the row, calibrated on rows
+        that trees have not seen. They never cross, and stay within the training targets' range.
+
+        An interval then covers its share of new rows on average, if those are like the training
+        rows. New groups or later dates may not be. `monotonic_cst` constrains only the mean.
 
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
         quantiles : float or array-like of shape (n_quantiles,)
             From 0 to 1; ``[0.05, 0.95]`` gives a 90% prediction interval.
+        calibrated : bool, default=True
+            With False, each training target is simply weighted by how often it shares a leaf with
+            the row (Meinshausen, 2006). With small leaves, those intervals cover too little.
 
         Returns
         -------
@@ -74,17 +80,20 @@ class ForestRegressor(PredictsNumbers, Forest):
         shares = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
         if shares.ndim != 1 or not shares.size or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
-        result = predict_quantiles(model.trees, model.kept_targets, by_row(X), shares)
+        result = predict_quantiles(
+            model.trees, model.kept_targets, by_row(X), shares, calibrated=calibrated
+        )
         return result[:, 0] if self.n_outputs_ == 1 else result
 
-    def _keep_out_of_bag(self, X: Matrix, means: Array, is_out: Array) -> Array:
+    def _keep_out_of_bag(self, means: Array) -> None:
         self.oob_prediction_ = self._by_output(means)
-        return means.T
 
     def _finish_fit(self, X: Matrix, target: Target) -> None:
-        trees, kept = self._model.trees, None
+        kept = None
         if self.keep_targets:
-            kept = KeptTargets.of(trees, by_row(X), target.y, self._sampler.weight)
+            training = partial(self._training, X, target, self._sampler)
+            rows = by_row(X), target.y, self._sampler, self._seeds
+            kept = keep_targets(self._model, *rows, training, self.n_jobs)
         self._model.kept_targets = kept
 
     def _pack(self) -> dict[str, Any]:

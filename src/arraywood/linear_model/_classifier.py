@@ -13,7 +13,7 @@ from arraywood._progress import Progress
 from arraywood._sklearn_private import Hidden, Interval, StrOptions
 from arraywood.linear_model import _problem, _solving
 from arraywood.linear_model._fitted import FittedLogistic
-from arraywood.linear_model._terms import training_terms
+from arraywood.linear_model._terms import training_codes, training_terms
 from arraywood.linear_model._warnings import warn_of_outcome
 
 # The default of some parameters in scikit-learn 1.10, whose get_params() may be passed to ours.
@@ -68,7 +68,8 @@ class LogisticRegression(CallbackSupportMixin, FittedLogistic):
         The columns that hold levels: a data frame's text and categorical ones; or names, indices
         or a mask.
     handle_unknown : {"ignore", "error"}, default="ignore"
-        A level that fit never saw adds nothing to the scores, or is an error that names it.
+        A level that fit never saw is an error that names it, or is ignored: it then adds nothing
+        to the scores, or without a penalty as much as the mean training row does.
 
     Attributes
     ----------
@@ -123,7 +124,7 @@ class LogisticRegression(CallbackSupportMixin, FittedLogistic):
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        C: float = _problem.DEFAULT_C,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -179,8 +180,10 @@ class LogisticRegression(CallbackSupportMixin, FittedLogistic):
         """
         _problem.check_settings(self)
         penalty = _problem.penalty_of(self)
-        matrix = training_terms(self, X, is_penalised=bool(penalty.ridge or penalty.lasso))
-        labels, weight = _problem.checked_targets(self, matrix, y, sample_weight)
+        is_penalised = bool(penalty.ridge or penalty.lasso)
+        codes = training_codes(self, X, is_penalised=is_penalised)
+        labels, weight = _problem.checked_targets(self, codes, y, sample_weight)
+        matrix = training_terms(self, codes, weight, is_penalised=is_penalised)
         self.classes_ = labels.classes[0]
         self._check_classes()
         problem = _problem.pose(
@@ -232,6 +235,11 @@ class LogisticRegression(CallbackSupportMixin, FittedLogistic):
                 "(n_classes >= 3). Only binary classification is supported. Use solver='auto', "
                 "or OneVsRestClassifier."
             )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if type(self.C) is float and self.C == 1:
+            self.C = _problem.DEFAULT_C
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,8 +17,10 @@ from arraywood._logistic.objective import Objective
 #: scikit-learn's solvers: those for a ridge or no penalty, and those that also take a lasso.
 _SMOOTH_SOLVERS = {"lbfgs", "newton-cg", "newton-cholesky", "sag"}
 THEIR_SOLVERS = _SMOOTH_SOLVERS | {"liblinear", "newton-cd", "newton-cd-gram", "saga"}
+#: This very object means that C was not given; any other 1.0 was. Cloning keeps it.
+DEFAULT_C = float("1")
 #: From 1.10, scikit-learn has the default "deprecated" for these.
-DEPRECATED_DEFAULTS = {"C": 1.0, "dual": False, "intercept_scaling": 1}
+DEPRECATED_DEFAULTS = {"C": DEFAULT_C, "dual": False, "intercept_scaling": 1}
 
 
 class Penalty(NamedTuple):
@@ -70,7 +72,7 @@ def check_settings(estimator: Any) -> None:
     name, solver, ratio = estimator.penalty, estimator.solver, estimator.l1_ratio
     if name == "elasticnet" and ratio is None:
         raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
-    if setting(estimator, "C") != 1 and estimator.alpha != 1:
+    if setting(estimator, "C") is not DEFAULT_C and estimator.alpha != 1:
         raise ValueError(
             f"Set either alpha or C, but not both: alpha is 1 / C. Got alpha={estimator.alpha} "
             f"and C={estimator.C}."

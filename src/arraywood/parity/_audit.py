@@ -4,6 +4,7 @@ Every node of every tree must hold what its rows put there. In a sample of nodes
 rules allow may beat the split, and a leaf must have a reason not to split.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from math import ceil
 from numbers import Integral
@@ -12,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from arraywood._arrays import Array, dense
-from arraywood._cart import FEW_LEVELS, Trees, draws, leaves, steps_up
+from arraywood._cart import FEW_LEVELS, RARE, Trees, draws, leaves, steps_up
 from arraywood._names import feature_names
 from arraywood.parity._counts import count_fault, tree_weights
 from arraywood.parity._data import Data
 from arraywood.parity._report import Evidence
 from arraywood.parity._search import Rows, number_keys
-from arraywood.tree._rules import feature_count
+from arraywood.tree._rules import feature_count, repeated_weights
 
 #: The search covers about this many nodes, and stops at this many cells in all or in one node.
 _NODES, _CELLS, _NODE_CELLS = 400, 30_000_000, 2_000_000
@@ -37,6 +38,10 @@ def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
         evidence.faults.append(f"The forest has {n_trees} trees, not {model.n_estimators}.")
     generator = np.random.default_rng(0)
     cells_left = _CELLS
+    if (repeats := model._model.repeats) is not None:
+        weight = repeated_weights(np.asarray(data.sample_weight, float), repeats)
+        X, y = (np.repeat(each, repeats, axis=0) for each in (data.train, np.asarray(data.y)))
+        data = replace(data, X_train=X, y=y, sample_weight=weight)
     for index, seed in enumerate(seeds):
         tree = _Tree(model, data, index, seed)
         fault = tree.count_fault()
@@ -69,7 +74,11 @@ class _Tree:
         self._rows = weight.nonzero()[0]
         self._weight = weight[self._rows]
         self._y = data.target[:, self._rows]
-        self._leaf = leaves(self._tree, data.train[self._rows])[0]
+        self._X = data.train[self._rows]
+        if (hiding := model._model.hiding) is not None:
+            hidden = hiding.rows(np.array([seed]), len(weight))[0]
+            self._X = np.where(hidden[self._rows, None], hiding.apply(self._X, RARE), self._X)
+        self._leaf = leaves(self._tree, self._X)[0]
 
     def count_fault(self) -> tuple[int, str] | None:
         """Return a node that does not match its rows or breaks a limit on size, and how."""
@@ -122,7 +131,7 @@ class _Tree:
         drawn = self._drawn_features(node, seed)
         searched = generator.permutation(drawn[self._is_searchable[drawn]])
         searched = searched[: max(1, _NODE_CELLS // len(rows.weight))]
-        X = self._data.train[self._rows[inside]]
+        X = self._X[inside.nonzero()[0]]
         own_cost = rows.cost()
         best = rows.best_cost(self._keys(rows, dense(X[:, searched]), searched, seed))
         # The engines round weights and targets to fixed point.

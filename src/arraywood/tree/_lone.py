@@ -17,7 +17,12 @@ from arraywood._inputs.weights import row_weights
 from arraywood.tree._base import TreeBased
 from arraywood.tree._model import TreeModel
 from arraywood.tree._parameters import with_parameters
-from arraywood.tree._rules import feature_count, plan_training
+from arraywood.tree._rules import (
+    feature_count,
+    plan_training,
+    read_ordered_categories,
+    repeat_counts,
+)
 from arraywood.tree._twin import tree_twin
 from arraywood.tree._view import TreeView
 
@@ -70,8 +75,10 @@ class LoneTree(TreeBased):
         """
         y = target_array(y, self)
         X = training_matrix(self, X)
+        target, classes = self._read_target(y, X.shape[0])
+        read_ordered_categories(self, X, target, sample_weight)
+        X, target, sample_weight, repeats = repeat_counts(self, X, target, sample_weight)
         n_rows, n_features = X.shape
-        target, classes = self._read_target(y, n_rows)
         self._set_outputs(len(target.y), classes)
         weight = row_weights(
             X, sample_weight, self.class_weight, classes, target.y, balance_rows=True
@@ -83,7 +90,9 @@ class LoneTree(TreeBased):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         trees = grow_batch(training, np.array([seed]))
-        self._model = TreeModel(trees, best_first=self.max_leaf_nodes is not None)
+        self._model = TreeModel(
+            trees, self.max_leaf_nodes is not None, hiding=training.hiding, repeats=repeats
+        )
         return self
 
     @property

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple, Self
 
 from arraywood._arrays import Array
 from arraywood._cart import (
+    Hiding,
     KeptTargets,
     LeafTable,
     Trees,
     best_first_order,
     pack_trees,
     preorder,
+    stored_array,
     unpack_trees,
 )
 
@@ -34,6 +36,9 @@ class TreeModel:
     trees: Trees
     best_first: bool
     membership: Membership | None = None
+    hiding: Hiding | None = None
+    #: For a table of counts, how often each of its rows was repeated.
+    repeats: Array | None = None
     table: LeafTable = field(init=False)
     kept_targets: KeptTargets | None = field(init=False, default=None)
     #: A lone tree's ``tree_``, or a forest's ``estimators_``, once it has been asked for.
@@ -59,6 +64,8 @@ class TreeModel:
         return {
             "criterion": self.trees.values.criterion,
             "best_first": self.best_first,
+            "hidden_columns": self.hiding and self.hiding.columns,
+            "repeats": self.repeats,
             "trees": pack_trees(self.trees),
         }
 
@@ -68,4 +75,11 @@ class TreeModel:
         if not isinstance(packed["best_first"], bool):
             raise ValueError("The stored trees are invalid: their order is unknown.")
         trees = unpack_trees(packed["trees"], packed["criterion"], widths, n_levels)
-        return cls(trees, packed["best_first"])
+        hiding = repeats = None
+        if packed["hidden_columns"] is not None:
+            hiding = Hiding(stored_array(packed, "hidden_columns", "b", n_levels.shape))
+        if packed["repeats"] is not None:
+            repeats = stored_array(packed, "repeats", "i", (None,))
+            if not len(repeats) or repeats.min() < 0 or repeats.sum(dtype=float) >= 2**31:
+                raise ValueError("The stored trees are invalid: their repeats are impossible.")
+        return cls(trees, packed["best_first"], hiding=hiding, repeats=repeats)

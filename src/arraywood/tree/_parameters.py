@@ -85,8 +85,9 @@ TREE_PARAMETERS = {
     ),
     "categorical_split": choice(
         ["guarded", "best"],
-        "In a column of more than 8 levels, pool those with a single row and discount the gain "
-        "that chance explains; or take the best subset as it is, which overfits such columns.",
+        "In a column of more than 8 levels, pool those with a single row, discount the gain that "
+        "chance explains, and grow leaves for unseen levels; or take the best subset as it is, "
+        "which overfits such columns.",
     ),
     "handle_unknown": choice(
         ["ignore", "error"],

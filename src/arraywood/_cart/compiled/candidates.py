@@ -68,7 +68,8 @@ def _add_candidate(
         n_kept += 1
     candidates.count = n_kept
     rounding = node.cost * TIE_TOLERANCE / 2 if grower.criterion.costs_cancel else 0.0
-    if grower.criterion.stops_at_zero and cost <= rounding:
+    if cost <= rounding:
+        # Nothing costs less than nothing, so no later feature needs to be searched.
         node.last_tie_order = min(node.last_tie_order, tie_order[draw])
 
 

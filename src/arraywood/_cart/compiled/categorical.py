@@ -34,7 +34,9 @@ def search_subsets(grower: Grower, draw: int, rank: Buffer[int]) -> None:
     node.can_divide = True
     _order_groups(grower, feature, n_groups)
     drawn_cut = 0
-    tries_each_alone = settings.restricts_cuts or criterion.n_classes > 2
+    tries_each_alone = (
+        settings.restricts_cuts or criterion.n_classes > 2 or levels.n_zero_groups > 0
+    )
     if settings.random_cuts:
         drawn_cut = 1 + int(uniform(cut_seed(node.seed, feature), CUT_PLACE) * (n_groups - 1))
         chance, tries_each_alone = 0.0, False
@@ -46,13 +48,19 @@ def search_subsets(grower: Grower, draw: int, rank: Buffer[int]) -> None:
             levels.sums_before[k] = 0
         for cut in range(n_groups):
             group = levels.order[cut]
-            n_left = node.size - levels.group_rows[group] if is_alone else n_before
+            n_left = (
+                node.size - levels.group_rows[group] - levels.zero_rows if is_alone else n_before
+            )
             n_before += levels.group_rows[group]
             for k in range(n_sums):
                 own = levels.group_sums[group * n_sums + k]
                 criterion.left[k] = criterion.total[k] - own if is_alone else levels.sums_before[k]
                 levels.sums_before[k] += own
-            if (cut == drawn_cut or not drawn_cut) and is_allowed(grower, n_left):
+            criterion.left[0] -= is_alone * levels.zero_weight
+            is_tried = (
+                cut >= levels.n_zero_groups if is_alone else cut == drawn_cut or not drawn_cut
+            )
+            if is_tried and is_allowed(grower, n_left):
                 cost = criterion.split_cost(grower)
                 cost += chance * max(node_cost - cost, 0.0)
                 consider(grower, cost, draw, is_alone * LEVEL_ALONE + cut, 0.0, chance)
@@ -66,7 +74,9 @@ def mark_subset(grower: Grower, grown: GrownNode, number: int, rank: Buffer[int]
     grown.low, grown.high, grown.saw_missing = 0, 0, False
     for place in range(n_groups):
         group = levels.order[place]
-        is_left = place != cut - LEVEL_ALONE if cut >= LEVEL_ALONE else place < cut
+        is_left = place < cut
+        if cut >= LEVEL_ALONE:
+            is_left = place != cut - LEVEL_ALONE and place >= levels.n_zero_groups
         levels.group_goes_left[group] = is_left
         if levels.group_level[group] == grower.draws.missing_rank[grown.feature]:
             grown.saw_missing, grown.missing_left = True, is_left
@@ -81,7 +91,7 @@ def mark_subset(grower: Grower, grown: GrownNode, number: int, rank: Buffer[int]
 def _group_levels(grower: Grower, feature: int, rank: Buffer[int]) -> int:
     """Add up the samples in groups, in the order of their levels, with the pool last."""
     node, levels, sorter = grower.node, grower.levels, grower.sorter
-    is_guarded, missing_rank = levels.is_guarded[feature], grower.draws.missing_rank[feature]
+    is_guarded, hidden_rank = levels.is_guarded[feature], levels.hidden_rank[feature]
     rows, n_present = levels.level_rows, 0
     for i in range(node.size):
         sorter.keys[n_present] = rank[i]
@@ -91,8 +101,7 @@ def _group_levels(grower: Grower, feature: int, rank: Buffer[int]) -> int:
     sort_keys(sorter, n_present, 0)
     n_rare = 0
     for index in range(n_present):
-        level = sorter.sorted_keys[index]
-        n_rare += is_guarded and rows[level] == 1 and level != missing_rank
+        n_rare += _is_rare(grower, feature, sorter.sorted_keys[index])
 
     pool, n_groups = n_present - n_rare, 0
     for group in range(pool + 1):
@@ -102,18 +111,27 @@ def _group_levels(grower: Grower, feature: int, rank: Buffer[int]) -> int:
         levels.group_sums[cell], levels.unweighted_sums[cell] = 0, 0.0
     for index in range(n_present):
         level = sorter.sorted_keys[index]
-        if is_guarded and rows[level] == 1 and level != missing_rank:
+        if _is_rare(grower, feature, level):
             levels.level_group[level] = pool
-            _add_to_group(grower, pool, levels.level_sample[level], is_guarded)
+            if level != hidden_rank:
+                _add_to_group(grower, pool, levels.level_sample[level], is_guarded)
         else:
             levels.level_group[level], levels.group_level[n_groups] = n_groups, level
             n_groups += 1
         rows[level] = 0
     for i in range(node.size):
         group = levels.level_group[rank[i]]
-        if group != pool:
+        if group != pool or rank[i] == hidden_rank:
             _add_to_group(grower, group, i, is_guarded)
     return pool + (n_rare > 0)
+
+
+@inline
+def _is_rare(grower: Grower, feature: int, level: int) -> bool:
+    """Whether a level, whose rows have just been counted, belongs in the pool."""
+    levels = grower.levels
+    is_single = levels.level_rows[level] == 1 and level != grower.draws.missing_rank[feature]
+    return levels.is_guarded[feature] and (is_single or level == levels.hidden_rank[feature])
 
 
 @inline
@@ -177,6 +195,14 @@ def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
     sort_keys(sorter, n_groups, LEVEL_BITS)
     for place in range(n_groups):
         levels.order[place] = sorter.sorted_keys[place] & LEVEL_MASK
+    levels.n_zero_groups = levels.zero_rows = levels.zero_weight = 0
+    while criterion.refuses_zeros() and not grower.settings.random_cuts:
+        group = levels.order[levels.n_zero_groups]
+        if levels.group_sums[2 * group + 1] or levels.n_zero_groups == n_groups - 1:
+            break
+        levels.n_zero_groups += 1
+        levels.zero_rows += levels.group_rows[group]
+        levels.zero_weight += levels.group_sums[2 * group]
 
 
 def _most_varying_class(grower: Grower, n_groups: int) -> int:

@@ -5,7 +5,7 @@ import numpy as np
 from arraywood._cart.compiled import tuning
 from arraywood._cart.compiled.state import ROW_SHIFT, Grower, Node, Splitter
 from arraywood._cart.data.dense import DenseColumns
-from arraywood._jit.intrinsics import inline, load, max_lane, min_lane, store, where
+from arraywood._jit.intrinsics import inline, load, max_lane, min_lane, select, store, where
 from arraywood._jit.structs import Buffer, Int32, Struct, UInt8, UInt16, UInt32, sized
 
 
@@ -93,6 +93,8 @@ class DenseReader(Struct):
         node = grower.node
         table = self.for_large_nodes if node.size >= self.large_node else self.by_row
         table.gather(feature, grower.samples.packed[node.start :], node.size, rank)
+        if len(grower.levels.hidden_rows) and grower.levels.is_guarded[feature]:
+            _hide_levels(grower, feature, rank)
         store(rank, node.size, rank[0])
         low = high = load(rank, 0)
         for first in range(16, node.size, 16):
@@ -103,6 +105,16 @@ class DenseReader(Struct):
         if lowest == highest:
             self.note_constant(node, feature)
         return lowest, highest
+
+
+def _hide_levels(grower: Grower, feature: int, rank: Buffer[int]) -> None:
+    """Give the samples whose level this tree hides a rank of their own."""
+    node, levels = grower.node, grower.levels
+    hidden_rows = levels.hidden_rows[node.tree * grower.settings.n_rows :]
+    for i in range(node.size):
+        row = grower.samples.packed[node.start + i] >> ROW_SHIFT
+        is_hidden = hidden_rows[row] & (rank[i] != grower.draws.missing_rank[feature])
+        rank[i] = select(is_hidden, levels.hidden_rank[feature], rank[i])
 
 
 class DenseSplitter(Splitter):

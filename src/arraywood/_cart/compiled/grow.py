@@ -126,6 +126,8 @@ def _grower(
         levels=state.Levels(
             is_categorical=no_features if rules.has_levels is None else rules.has_levels,
             is_guarded=no_features if rules.guarded is None else rules.guarded,
+            hidden_rows=np.empty(0, bool) if rules.hidden_rows is None else rules.hidden_rows,
+            hidden_rank=columns.n_distinct,
         ),
         queue=state.Queue(),
         output=state.Output(

@@ -77,7 +77,7 @@ def keep_window(
     below the window, and then those of the missing values.
     """
     node, n_bins = grower.node, bins.n_bins
-    min_gain = node.best_gain - node.margin
+    min_gain = node.min_gain()
     while first < n_bins and bins.gain_bound[first] < min_gain:
         first += 1
     if first == n_bins:

@@ -130,7 +130,7 @@ class NumberCriterion(Criterion):
         """Subtract the gain from the node's cost."""
         left, left_sum = self.left[0], self.left[1]
         gain = self.gain(left, left_sum, self.total[0] - left, self.total[1] - left_sum)
-        return grower.node.cost - gain
+        return max(grower.node.cost - gain, 0.0)
 
     def in_shared_units(self, grower: Grower, gain: float) -> float:
         """Undo the node's scaling of its targets."""
@@ -266,7 +266,6 @@ class SquaredError(NumberCriterion):
 class Poisson(NumberCriterion):
     """Half the Poisson deviance."""
 
-    stops_at_zero = False
     power = 1
 
     #: The node's lowest target, on the scale of the shifted ones.
@@ -282,6 +281,10 @@ class Poisson(NumberCriterion):
         rounding = _ROUNDING * sqrt(abs(cost) * node.weight / (self.floor + mean)) * mean
         node.cost, node.margin = cost, _MARGIN * abs(cost) + rounding
         return max(cost / node.weight, 0.0)
+
+    def refuses_zeros(self) -> bool:
+        """Whether the node's lowest target is zero."""
+        return self.floor == 0
 
     def _loss(self, shifted_y: float, mean: float) -> float:
         """Return the loss of one row of unit weight."""
@@ -304,7 +307,7 @@ class Poisson(NumberCriterion):
     @inline
     def estimate_gains(self, grower: Grower, n_keys: int) -> None:
         """Bound each cut's gain without a logarithm, and find it exactly where that could win."""
-        min_gain = grower.node.best_gain - grower.node.margin
+        min_gain = grower.node.min_gain()
         left, left_sum = self.left[0], self.left[1]
         for cut in range(n_keys + 1):
             right, right_sum = self.total[0] - left, self.total[1] - left_sum

@@ -94,7 +94,7 @@ def try_best_pairs(
     """Score the cuts of one feature whose estimates are near the node's best."""
     node, draws = grower.node, grower.draws
     # Cuts that are not allowed have an estimate of -1.
-    min_gain = max((node.best_gain - node.margin) / pairs.gain_unit, -0.5)
+    min_gain = max(node.min_gain() / pairs.gain_unit, -0.5)
     for missing_left in range(1 + estimate.n_missing):
         gain = _gains_of(node, pairs, draw, missing_left)
         moved_rank = draws.missing_rank[draws.feature[draw]] if missing_left else -1

@@ -75,7 +75,7 @@ class BestSplitter(DenseSplitter):
                 self._estimate(grower, draw, by_pairs)
         for draw in range(n_draws):
             estimate = self.estimates[draw]
-            could_win = estimate.gain_bound >= node.best_gain - node.margin
+            could_win = estimate.gain_bound >= node.min_gain()
             if could_win and grower.draws.tie_order[draw] <= node.last_tie_order:
                 if by_pairs:
                     try_best_pairs(grower, self.pairs, draw, self._ranks(grower, draw), estimate)
@@ -105,7 +105,7 @@ class BestSplitter(DenseSplitter):
         elif by_bins and grower.criterion.bounds_bins:
             bins = self.histogram
             estimate_by_bins(grower, bins, draw, rank, estimate)
-            if estimate.gain_bound >= node.best_gain - node.margin:
+            if estimate.gain_bound >= node.min_gain():
                 keep_window(grower, bins, 0, bins.n_bins, estimate, self._sums(grower, draw))
         else:
             scan_all(grower, draw, rank)

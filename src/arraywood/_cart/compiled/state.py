@@ -9,7 +9,7 @@ of their weighted targets. All sums are integers; see `rules.fixed_point`.
 
 from typing import ClassVar, NamedTuple
 
-from arraywood._jit.intrinsics import Vector, float32s
+from arraywood._jit.intrinsics import Vector, float32s, inline
 from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
 
 #: A sample is one integer: its row, then 16 bits for its class and 16 for its weight.
@@ -96,6 +96,12 @@ class Node(Struct):
     can_divide: bool = False
     #: No feature that comes after this in `Draws.tie_order` can win.
     last_tie_order: int = 0
+
+    @inline
+    def min_gain(self) -> float:
+        """Return the least estimate with which a cut could still win."""
+        # Rounded targets can make a gain seem larger than the whole cost. All such gains tie.
+        return min(self.best_gain, self.cost) - self.margin
 
 
 class Samples(Struct):
@@ -249,6 +255,10 @@ class Levels(Struct):
 
     is_categorical: Buffer[bool]
     is_guarded: Buffer[bool]
+    #: The (trees, rows) whose guarded levels are hidden, or nothing. Such a cell gets its feature's
+    #: `hidden_rank`, which is one above all others.
+    hidden_rows: Buffer[bool]
+    hidden_rank: Buffer[int]
     #: For each level: its rows, which are zero between uses; its last ``i``; and its group.
     level_rows: Buffer[Int32] = sized(lambda n: n.levels, zeros=True)
     level_sample: Buffer[Int32] = sized(lambda n: n.levels)
@@ -268,6 +278,10 @@ class Levels(Struct):
     #: The groups in the order in which they are cut, and the sums of those before a cut.
     order: Buffer[Int32] = sized(lambda n: n.levels)
     sums_before: Buffer[int] = sized(lambda n: n.sums)
+    #: Under Poisson: how many of the first groups have only zeros, and their rows and weight.
+    n_zero_groups: int = 0
+    zero_rows: int = 0
+    zero_weight: int = 0
 
 
 class GrownNode(Struct):
@@ -326,8 +340,6 @@ class Criterion(Struct):
 
     #: Whether costs are differences, which are only as exact as the node's own cost.
     costs_cancel: ClassVar[bool] = False
-    #: Whether nothing can beat a cost of zero.
-    stops_at_zero: ClassVar[bool] = True
     #: Whether the criterion has the methods for `pairs`, and those for `histogram`.
     compares_pairs: ClassVar[bool] = False
     bounds_bins: ClassVar[bool] = False
@@ -377,6 +389,10 @@ class Criterion(Struct):
     def estimate_gains(self, grower: "Grower", n_keys: int) -> None:
         """Fill `Scan.gain`, given the sums before all sorted keys in `left`, which is used up."""
         raise NotImplementedError
+
+    def refuses_zeros(self) -> bool:
+        """Whether no side may have a sum of zero, and the node has targets that are zero."""
+        return False
 
     def unweighted_value(self, i: int) -> tuple[int, float]:
         """Return which sum a sample adds to, and how much if its weight were 1."""

@@ -71,7 +71,7 @@ def scan_window(
             gain = scan.gain[cut] = select(rank != previous, scan.gain[cut], -inf)
             best_gain, previous = max(best_gain, gain), rank
         node.best_gain = max(node.best_gain, best_gain)
-        min_gain = node.best_gain - node.margin
+        min_gain = node.min_gain()
         if best_gain < min_gain:
             continue
 

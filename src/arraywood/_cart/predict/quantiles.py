@@ -4,29 +4,53 @@ Each tree shares one unit of weight among the training rows that lie in the same
 row. A quantile is the lowest training target at which the summed weights reach that share. For
 example, if one tree's leaf holds the targets 1 and 3 and another's only 3, then 1 weighs a quarter
 and 3 three quarters, so the median is 3.
+
+Small leaves make such quantiles too narrow, so they are *calibrated* on rows that trees have not
+seen. First the level moves: if 5% of those rows lie below their own 2% quantile, then 2% is read
+for 5%. That widens each interval by its own spread. What is still missing is then added as a shift,
+as in conformalised quantile regression (Romano, Patterson and Candès, 2019).
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from arraywood._arrays import Array, Matrix, run_bounds
+from arraywood._arrays import Array, Matrix, run_bounds, totals_before
 from arraywood._cart.model.checked_arrays import require, stored_array
 from arraywood._cart.model.trees import Trees
 from arraywood._cart.predict.routing import leaves
 
+#: The levels that are calibrated. Others are interpolated.
+LEVELS = np.concatenate([[0, 0.001, 0.005], np.arange(1, 100) / 100, [0.995, 0.999, 1]])
+#: Rows that calibration judges, at most and at least.
+CALIBRATION_ROWS, _MIN_CALIBRATION_ROWS = 4000, 20
+#: A level moves at most to this fraction of its distance from 0 or 1. Further out, it would depend
+#: on a leaf's single most extreme row.
+_MIN_TAIL = 1 / 3
+#: Calibration samples about this many rows of a larger leaf.
+_CALIBRATION_LEAF_ROWS = 128
 #: Pairs of a new row and a training target that are weighed at once.
-_BLOCK_PAIRS = 1 << 21
+BLOCK_PAIRS = 1 << 21
+#: Above this many targets in a leaf, for each quantile, bisection is faster than merging leaves.
+BISECTION_LEAF_ROWS = 32
 #: Weights are summed as integers on this scale, which makes 1 / 2 + 1 / 2 reach exactly 1.
 _SCALE = 2.0**52
 _ROUNDING = 1e-11
 
 
-@dataclass(eq=False)
+class Calibration(NamedTuple):
+    """For each output and each of `LEVELS`: the level to read instead, and what to add to it."""
+
+    levels: Array
+    shifts: Array
+
+
+@dataclass(frozen=True, eq=False)
 class KeptTargets:
     """The training rows of positive weight.
 
@@ -38,47 +62,221 @@ class KeptTargets:
         The leaf that each row reaches, counted within its tree.
     offsets : ndarray of shape (trees + 1,)
         As in `Trees`.
+    calibration : Calibration or None
     """
 
     y: Array
     weight: Array
     leaf: Array
     offsets: Array
+    calibration: Calibration | None = None
 
     @classmethod
-    def of(cls, trees: Trees, X: Matrix, y: Array, weight: Array | None) -> "KeptTargets":
-        """Route the training rows, in or out of bag, down every tree."""
-        weight = np.ones(X.shape[0]) if weight is None else weight
-        if not weight.all():
-            X = X[weight > 0]
-            y = y[:, weight > 0]
-            weight = weight[weight > 0]
-        leaf = np.empty(
-            (trees.n_trees, len(weight)), np.min_scalar_type(np.diff(trees.offsets).max())
-        )
-        for index, tree_leaf in enumerate(leaf):
-            tree_leaf[:] = leaves(trees.select(index, index + 1), X)[0]
-        return cls(y, weight, leaf, trees.offsets)
+    def of(cls, trees: Trees, tree_leaves: Iterable[Array], y: Array, weight: Array) -> Self:
+        """Keep the rows of positive weight, given each tree's (rows,) leaves."""
+        kept = weight > 0
+        dtype = np.min_scalar_type(np.diff(trees.offsets).max())
+        leaf = np.stack([each[kept].astype(dtype) for each in tree_leaves])
+        return cls(y[:, kept], weight[kept], leaf, trees.offsets)
 
     @cached_property
-    def distributions(self) -> list[tuple[Array, Matrix]]:
-        """For each output: its sorted distinct targets, and each leaf's sparse shares of them."""
+    def distributions(self) -> list["_Distributions"]:
+        """For each output, the targets in each leaf."""
         node = (self.leaf.astype(np.intp) + self.offsets[:-1, None]).ravel()
-        weight = np.tile(self.weight, len(self.leaf))
+        return self.distributions_of(node, np.tile(np.arange(len(self.weight)), len(self.leaf)))
+
+    def distributions_of(self, node: Array, row: Array) -> list["_Distributions"]:
+        """Do as `distributions` for only (n,) rows in (n,) nodes."""
+        weight = self.weight.take(row)
         share = weight / np.bincount(node, weight).take(node)
         tables = []
         for output in self.y:
             values, column = np.unique(output, return_inverse=True)
-            cells = node, np.tile(column, len(self.leaf))
+            shape = self.offsets[-1], len(values)
             tables.append(
-                (values, sparse.csr_array((share, cells), (self.offsets[-1], len(values))))
+                _Distributions(values, sparse.csr_array((share, (node, column[row])), shape))
             )
         return tables
 
 
-def pack_kept_targets(kept: KeptTargets) -> dict[str, Array]:
+@dataclass(frozen=True, eq=False)
+class _Distributions:
+    """Sorted distinct targets, and their sparse shares in each line: a leaf, or a new row."""
+
+    values: Array
+    shares: Matrix
+
+    @cached_property
+    def cumulative(self) -> Array:
+        """For each stored share: that and the earlier ones of its line, out of 1."""
+        self.shares.sort_indices()
+        bounds, sizes = self.shares.indptr, np.diff(self.shares.indptr)
+        # Differences of a running sum of integers are exact, even once it has overflowed.
+        running = totals_before(np.rint(self.shares.data * _SCALE).astype(np.int64))
+        total = running.take(bounds[1:]) - running.take(bounds[:-1])
+        return (running[1:] - running.take(bounds[:-1]).repeat(sizes)) / total.repeat(sizes)
+
+    @cached_property
+    def _keys(self) -> Array:
+        """For each stored share, its line and its target in one ascending integer."""
+        self.shares.sort_indices()
+        line = np.arange(self.shares.shape[0]).repeat(np.diff(self.shares.indptr))
+        return line * len(self.values) + self.shares.indices
+
+    def share_up_to(self, line: Array, column: Array) -> Array:
+        """Return the share that some lines give the targets up to some columns. They broadcast."""
+        end = self._keys.searchsorted(line * len(self.values) + column, "right")
+        return np.where(end > self.shares.indptr.take(line), self.cumulative.take(end - 1), 0)
+
+    def mixed(self, leaf: Array, tree_weight: Array) -> Self:
+        """Return the distributions of rows that reach (rows, trees) leaves with such weights."""
+        starts = np.arange(0, leaf.size + 1, leaf.shape[1])
+        shape = len(leaf), self.shares.shape[0]
+        reached = sparse.csr_array((tree_weight.ravel(), leaf.ravel(), starts), shape)
+        return type(self)(self.values, reached @ self.shares)
+
+    def quantiles(self, levels: Array) -> Array:
+        """Return each line's (lines, levels) quantiles."""
+        bounds, cumulative = self.shares.indptr[:, None], self.cumulative
+        place = _first_to_reach(cumulative.take, levels, bounds[:-1], bounds[1:] - 1)
+        return self.values.take(self.shares.indices.take(place))
+
+    def quantiles_of_leaves(self, leaf: Array, levels: Array) -> Array:
+        """Return (rows, levels) quantiles for (rows, trees) leaves, without merging them."""
+
+        def share_up_to(column: Array) -> Array:
+            return self.share_up_to(leaf.T[:, :, None], column).mean(axis=0)
+
+        # A level of 0 is reached at the lowest target that has any weight.
+        lowest = self.shares.indices.take(self.shares.indptr.take(leaf)).min(axis=1, keepdims=True)
+        return self.values.take(_first_to_reach(share_up_to, levels, lowest, len(self.values) - 1))
+
+
+def _first_to_reach(
+    share_at: Callable[[Array], Array], levels: Array, low: Any, high: Any
+) -> Array:
+    """Bisect (n, 1) ranges for the (n, levels) first places whose rising share reaches a level."""
+    low, high, _ = np.broadcast_arrays(low, high, levels)
+    while (low < high).any():
+        middle = low + (high - low) // 2
+        is_short = (share_at(middle) < levels - _ROUNDING) & (low < high)
+        low, high = np.where(is_short, middle + 1, low), np.where(is_short, high, middle)
+    return np.asarray(low)
+
+
+def predict_quantiles(
+    trees: Trees, kept: KeptTargets, X: Matrix, levels: Array, *, calibrated: bool
+) -> Array:
+    """Return the (rows, outputs, levels) quantiles for the rows of X."""
+    read = np.tile(levels, (len(kept.y), 1))
+    shifts = np.zeros(read.shape)
+    if calibrated and kept.calibration is not None:
+        read, shifts = (
+            np.array([np.interp(levels, LEVELS, each) for each in part])
+            for part in kept.calibration
+        )
+    result = np.empty((X.shape[0], *read.shape))
+    step = max(1, BLOCK_PAIRS // (trees.n_trees * max(4, len(levels))))
+    for first in range(0, X.shape[0], step):
+        leaf = leaves(trees, X[first : first + step]).T
+        for output, table in enumerate(kept.distributions):
+            result[first : first + step, output] = _quantiles(table, leaf, read[output])
+    return np.clip(result + shifts, kept.y.min(axis=1)[:, None], kept.y.max(axis=1)[:, None])
+
+
+def _quantiles(table: _Distributions, leaf: Array, levels: Array) -> Array:
+    """Return the (rows, levels) quantiles of rows that reach (rows, trees) leaves."""
+    sizes = np.diff(table.shares.indptr).take(leaf)
+    if not sizes.any(axis=1).all():
+        raise ValueError("A row reaches no leaf that holds a training row of the last fit.")
+    result = np.empty((len(leaf), len(levels)))
+    are_large = (sizes.mean(axis=1) > BISECTION_LEAF_ROWS * len(levels)) & sizes.all(axis=1)
+    if are_large.any():
+        result[are_large] = table.quantiles_of_leaves(leaf[are_large], levels)
+    for rows in _blocks((~are_large).nonzero()[0], sizes.sum(axis=1)):
+        tree_weight = np.full((len(rows), leaf.shape[1]), 1 / leaf.shape[1])
+        result[rows] = table.mixed(leaf[rows], tree_weight).quantiles(levels)
+    return result
+
+
+def _blocks(rows: Array, n_pairs: Array) -> Iterator[Array]:
+    """Cut (n,) rows into blocks, given the pairs that each of all rows makes."""
+    bounds = run_bounds(n_pairs[rows].cumsum() // BLOCK_PAIRS).tolist() if len(rows) else []
+    return (rows[start:stop] for start, stop in pairwise(bounds))
+
+
+def calibrate(
+    kept: KeptTargets, rows: Array, is_out: Array, *, out_of_bag: bool
+) -> Calibration | None:
+    """Calibrate on (n,) kept rows, given the (trees, n) flags of the trees that left each out.
+
+    Rows that are merely `out_of_bag` count in their leaves, as they do when predicting.
+    """
+    leaf = kept.leaf[:, rows] + kept.offsets[:-1, None]
+    node, row = _neighbours(kept, rows, is_out, out_of_bag)
+    # A row is no neighbour of itself, so the others in its leaf share the tree's whole weight.
+    leaf_weight = np.bincount(node, kept.weight[row], kept.offsets[-1])[leaf]
+    own = out_of_bag * kept.weight[rows] / leaf_weight.clip(1e-300)
+    is_out = is_out & (leaf_weight > 0) & (own < 1 - 1e-6)
+    tree_weight = is_out / np.where(is_out, 1 - own, 1) / np.maximum(is_out.sum(axis=0), 1)
+    own_share = (tree_weight * np.where(is_out, own, 0)).sum(axis=0)
+    judged = is_out.any(axis=0).nonzero()[0]
+    if len(judged) < _MIN_CALIBRATION_ROWS:
+        return None
+    rows, line = rows[judged], np.arange(len(judged))
+    parts = []
+    for y, table in zip(kept.y[:, rows], kept.distributions_of(node, row), strict=True):
+        column = table.values.searchsorted(y)
+        shares = table.mixed(leaf.T[judged], tree_weight.T[judged]).shares
+        shares = shares - sparse.csr_array((own_share[judged], (line, column)), shares.shape)
+        shares.data[shares.data < _ROUNDING] = 0
+        shares.eliminate_zeros()
+        parts.append(
+            _calibrate_output(_Distributions(table.values, shares), column, kept.weight[rows])
+        )
+    return Calibration(*map(np.array, zip(*parts, strict=True)))
+
+
+def _neighbours(
+    kept: KeptTargets, rows: Array, is_out: Array, out_of_bag: bool
+) -> tuple[Array, Array]:
+    """Return (k,) nodes and rows: the judged rows' leaves with their rows, large ones sampled."""
+    draw = np.random.default_rng(0).random(len(kept.weight))
+    nodes, found = [], []
+    for leaf, first_node, out in zip(kept.leaf, kept.offsets, is_out, strict=False):
+        sizes = np.bincount(leaf)
+        is_reached = np.bincount(leaf[rows[out]], minlength=len(sizes)) > 0
+        is_listed = is_reached[leaf] & (draw * sizes[leaf] < _CALIBRATION_LEAF_ROWS)
+        is_listed[rows[out]] = out_of_bag
+        found.append(is_listed.nonzero()[0])
+        nodes.append(leaf[is_listed].astype(np.intp) + first_node)
+    return np.concatenate(nodes), np.concatenate(found)
+
+
+def _calibrate_output(
+    predicted: _Distributions, column: Array, weight: Array
+) -> tuple[Array, Array]:
+    """Return levels and shifts, for rows with these distributions, (n,) targets and weights."""
+
+    def quantile(numbers: Array, level: Any) -> Any:
+        return np.quantile(numbers, level, weights=weight, method="inverted_cdf")
+
+    line = np.arange(len(column))
+    reached = (predicted.share_up_to(line, column - 1) + predicted.share_up_to(line, column)) / 2
+    levels = np.clip(quantile(reached, LEVELS), LEVELS * _MIN_TAIL, 1 - (1 - LEVELS) * _MIN_TAIL)
+    errors = predicted.values[column] - predicted.quantiles(levels).T
+    shifts = np.array(list(map(quantile, errors, LEVELS)))
+    # Shifts only grow outwards from the median, so quantiles cannot cross.
+    middle = len(LEVELS) // 2
+    shifts[middle:] = np.maximum.accumulate(shifts[middle:])
+    shifts[middle::-1] = np.minimum.accumulate(shifts[middle::-1])
+    return levels, shifts
+
+
+def pack_kept_targets(kept: KeptTargets) -> dict[str, Any]:
     """Return the arrays that ``docs/model-format.md`` lists for kept targets."""
-    return {"y": kept.y, "weight": kept.weight, "leaf": kept.leaf}
+    calibration = kept.calibration and kept.calibration._asdict()
+    return {"y": kept.y, "weight": kept.weight, "leaf": kept.leaf, "calibration": calibration}
 
 
 def unpack_kept_targets(packed: dict[str, Any], trees: Trees) -> KeptTargets:
@@ -89,42 +287,12 @@ def unpack_kept_targets(packed: dict[str, Any], trees: Trees) -> KeptTargets:
     is_weight = (weight > 0) & (weight < np.inf)
     require(y.size and np.isfinite(y).all() and is_weight.all(), "kept targets are impossible")
     require((leaf.max(axis=1) < np.diff(trees.offsets)).all(), "a kept target has no leaf")
-    return KeptTargets(y, weight, leaf, trees.offsets)
-
-
-def predict_quantiles(trees: Trees, kept: KeptTargets, X: Matrix, quantiles: Array) -> Array:
-    """Return the (rows, outputs, quantiles) quantiles for the rows of X."""
-    result = np.empty((X.shape[0], len(kept.y), len(quantiles)))
-    step = max(1, _BLOCK_PAIRS // (4 * trees.n_trees))
-    for first in range(0, X.shape[0], step):
-        leaf = leaves(trees, X[first : first + step]).T
-        for output, (values, shares) in enumerate(kept.distributions):
-            pairs = np.minimum(np.diff(shares.indptr).take(leaf).sum(axis=1), len(values))
-            for start, stop in pairwise(run_bounds(pairs.cumsum() // _BLOCK_PAIRS).tolist()):
-                found = _weighted_quantiles(leaf[start:stop], shares, quantiles)
-                result[first + start : first + stop, output] = values.take(found)
-    return result
-
-
-def _weighted_quantiles(leaf: Array, shares: Matrix, quantiles: Array) -> Array:
-    """Return (rows, quantiles) columns of `shares`, for rows that reach (rows, trees) leaves."""
-    n_rows, n_trees = leaf.shape
-    starts = np.arange(0, leaf.size + 1, n_trees)
-    reached = sparse.csr_array(
-        (np.full(leaf.size, 1 / n_trees), leaf.ravel(), starts), (n_rows, shares.shape[0])
-    )
-    weights = reached @ shares
-    weights.sort_indices()
-    sizes = np.diff(weights.indptr)
-    if not sizes.all():
-        raise ValueError("A row reaches no leaf that holds a training row of the last fit.")
-    # Differences of a running sum of integers are exact, even once it has overflowed.
-    running = np.append(0, np.rint(weights.data * _SCALE).astype(np.int64).cumsum())
-    reached_weight = running[1:] - running.take(weights.indptr[:-1]).repeat(sizes)
-    total = reached_weight.take(weights.indptr[1:] - 1)
-    share = reached_weight / total.repeat(sizes)
-    n_short = [
-        np.add.reduceat(share < quantile - _ROUNDING, weights.indptr[:-1], dtype=np.intp)
-        for quantile in quantiles
-    ]
-    return weights.indices.take(weights.indptr[:-1, None] + np.transpose(n_short))
+    calibration = None
+    if (stored := packed["calibration"]) is not None:
+        shape = len(y), len(LEVELS)
+        calibration = Calibration(
+            *(stored_array(stored, n, "f", shape) for n in Calibration._fields)
+        )
+        is_valid = np.isfinite(calibration).all() and (abs(calibration.levels - 0.5) <= 0.5).all()
+        require(is_valid and (np.diff(calibration) >= 0).all(), "the calibration is impossible")
+    return KeptTargets(y, weight, leaf, trees.offsets, calibration)

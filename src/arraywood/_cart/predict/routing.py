@@ -7,7 +7,9 @@ import numpy as np
 from arraywood._arrays import Array, Matrix
 from arraywood._cart import engines
 from arraywood._cart.model.leaf_table import LeafTable
+from arraywood._cart.model.level_sets import RARE
 from arraywood._cart.model.trees import Trees
+from arraywood._cart.rules.guard import Hiding
 
 
 def routing_job(X: Matrix) -> str:
@@ -45,6 +47,20 @@ def leaves(trees: Trees, X: Matrix) -> Array:
     for rows, some_trees, leaf in leaf_blocks(trees, X):
         reached[some_trees, rows] = leaf
     return reached
+
+
+def training_leaves(
+    tree: Trees, X: Matrix, seed: int, hiding: Hiding | None, is_drawn: Array
+) -> Array:
+    """Return the (rows,) leaves of one tree's training rows, of which (rows,) were drawn.
+
+    The drawn rows whose levels the tree hid go where they went while it grew.
+    """
+    leaf = leaves(tree, X)[0]
+    if hiding is not None:
+        hidden = (hiding.rows(np.array([seed]), X.shape[0])[0] & is_drawn).nonzero()[0]
+        leaf[hidden] = leaves(tree, hiding.apply(X[hidden], RARE))[0]
+    return leaf
 
 
 def steps_up(parents: Array, leaf: Array) -> Iterator[tuple[Array, Array, Array]]:

@@ -17,7 +17,7 @@ STRIDE, FIRST_MIX, SECOND_MIX = np.array(
 )
 
 # Feature draws use the counters from 1 up; other purposes count down from -1.
-LEFT_CHILD, RIGHT_CHILD, RESCUE, CUT = -1, -2, -3, -4
+LEFT_CHILD, RIGHT_CHILD, RESCUE, CUT, HIDE = -1, -2, -3, -4, -5
 _CHILDREN = np.array([[LEFT_CHILD], [RIGHT_CHILD]])
 # A random cut has a seed of its own, with these counters.
 CUT_PLACE, CUT_MISSING_SIDE, CUT_FIRST_LEVEL = 0, 1, 2

@@ -21,6 +21,8 @@ class Rules:
         The columns that hold the codes of levels, which have no order.
     guarded : ndarray of shape (features,) or None
         Those of them that are guarded against chance; see `levels`.
+    hidden_rows : ndarray of shape (trees, rows) or None
+        For one batch: the rows whose guarded levels each tree takes for unseen ones.
     first_seen : bool
         Record which of a node's tied classes comes first among its rows.
     """
@@ -38,6 +40,7 @@ class Rules:
     monotonic: Array | None = None
     has_levels: Array | None = None
     guarded: Array | None = None
+    hidden_rows: Array | None = None
     first_seen: bool = False
 
     @property

@@ -19,9 +19,13 @@ TIE_TOLERANCE = 1e-12
 def tie_limit(lowest_cost: Any, node_cost: Any, costs_cancel: bool) -> Any:
     """Return the highest cost that ties with the lowest, for arrays or for single numbers.
 
-    A cost that comes from a subtraction is only as exact as the node's own cost.
+    A cost that comes from a subtraction is only as exact as the node's own cost. One that is all
+    rounding counts as zero, so that a search may stop there: no later cut can change the limit.
     """
-    return lowest_cost + TIE_TOLERANCE * (node_cost if costs_cancel else lowest_cost)
+    if not costs_cancel:
+        return lowest_cost + TIE_TOLERANCE * lowest_cost
+    tolerance = TIE_TOLERANCE * node_cost
+    return lowest_cost * (lowest_cost > tolerance / 2) + tolerance
 
 
 def heaviest(counts: Array) -> Array:

@@ -69,6 +69,8 @@ class Cuts:
         The first group on the right.
     stop : ndarray of shape (n,), or None for one level alone
         The group after the last on the right.
+    also_right : ndarray of shape (2, n), or None
+        For one level alone: the start and the end of a range of groups that goes right with it.
     """
 
     segment: Array
@@ -76,6 +78,7 @@ class Cuts:
     sizes: Array
     group: Array | None
     stop: Array | None
+    also_right: Array | None = None
     #: Where each segment's candidates begin, and their number.
     starts: Array = field(init=False)
 
@@ -98,11 +101,14 @@ class Cuts:
         return cls(segment, node, stop - first, ranges(first, stop - first), stop)
 
     @classmethod
-    def each_alone(cls, groups: Groups) -> "Cuts":
-        """Return a cut of each group from the others."""
-        cuts = cls.in_order(groups)
-        cuts.group, cuts.stop = np.arange(len(groups)), None
-        return cuts
+    def each_alone(cls, groups: Groups, n_joining: Array | None = None) -> "Cuts":
+        """Return a cut of each group from the others; (segments,) first groups may join it."""
+        node, first, stop = groups.segments.node, groups.bounds[:-1], groups.bounds[1:]
+        also_right = None if n_joining is None else np.stack([first, first + n_joining])
+        first = first if also_right is None else also_right[1]
+        return cls(
+            np.arange(len(node)), node, stop - first, ranges(first, stop - first), None, also_right
+        )
 
     def locate(self, candidate: Array) -> tuple[Array, Array]:
         """Return the (n,) places among `segment`, and the groups, of (n,) candidates."""
@@ -118,6 +124,7 @@ class Cuts:
             np.ones(len(place), dtype=np.intp),
             group,
             None if self.stop is None else self.stop.take(place),
+            None if self.also_right is None else self.also_right.take(place, axis=1),
         )
 
     def of_nodes(self, per_node: Array) -> Array:
@@ -142,6 +149,9 @@ class Cuts:
         """Return the (..., candidates) sums on the right, from (..., groups + 1) running sums."""
         start, end = self.at_ends(before_group)
         end -= start
+        if self.also_right is not None:
+            first, stop = (before_group.take(each, axis=-1) for each in self.also_right)
+            end += (stop - first).repeat(self.sizes, axis=-1)
         return end
 
     def sides(self, before_group: Array, node_totals: Array) -> tuple[Array, Array]:

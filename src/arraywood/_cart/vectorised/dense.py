@@ -10,6 +10,7 @@ import numpy as np
 
 from arraywood._arrays import Array, bounds_of, ranges, run_bounds
 from arraywood._cart.data.dense import DenseColumns
+from arraywood._cart.rules.limits import Rules
 from arraywood._cart.vectorised import tuning
 from arraywood._cart.vectorised.frontier import Frontier
 from arraywood._cart.vectorised.segments import KeyFormat, Listing, Segments, SortedSegments
@@ -18,8 +19,8 @@ from arraywood._cart.vectorised.segments import KeyFormat, Listing, Segments, So
 class DenseReader:
     """Reads ranks from a (features, rows) array."""
 
-    def __init__(self, columns: DenseColumns) -> None:
-        self._columns = columns
+    def __init__(self, columns: DenseColumns, rules: Rules) -> None:
+        self._columns, self._rules = columns, rules
         self._ranks = columns.by_column
         self._not_constant = (columns.n_distinct > 1).nonzero()[0]
         n_cells = max(1, len(self._not_constant) * columns.n_rows)
@@ -88,7 +89,26 @@ class DenseReader:
 
     def ranks_at(self, frontier: Frontier, feature: Array) -> Array:
         """Return the (samples,) ranks in the one feature that (nodes,) `feature` names."""
-        return self._gather(frontier, feature[None])[0]
+        rank = self._gather(frontier, feature[None])[0]
+        return self.hide_levels(frontier, rank, feature, frontier.size, slice(None))
+
+    def hide_levels(
+        self, block: Frontier, rank: Array, feature: Array, sizes: Array, sample: Array | slice
+    ) -> Array:
+        """Return (n,) ranks of (n,) samples, with one above all others where a level is hidden.
+
+        The ranks come in runs of (k,) `sizes`, from (k,) features.
+        """
+        columns, hidden_rows, guarded = self._columns, self._rules.hidden_rows, self._rules.guarded
+        if hidden_rows is None or guarded is None:
+            return rank
+        is_hidden = hidden_rows.take(block.tree.repeat(block.size) * columns.n_rows + block.row)
+        entry = (is_hidden[sample] & guarded.take(feature).repeat(sizes)).nonzero()[0]
+        feature = feature.take(bounds_of(sizes)[1:].searchsorted(entry, "right"))
+        is_level = rank.take(entry) != columns.missing_rank.take(feature)
+        rank = rank.astype(np.min_scalar_type(columns.n_distinct.max()), copy=False)
+        rank[entry[is_level]] = columns.n_distinct.take(feature[is_level])
+        return rank
 
     def varying(self, block: Frontier) -> tuple[Array, Array]:
         """Return the (n,) nodes and (n,) features that are not constant, in that order."""

@@ -1,11 +1,10 @@
 """Grow a batch of trees together, one depth at a time."""
 
-from typing import Any
-
 import numpy as np
 
 from arraywood._arrays import Array, bounds_of
 from arraywood._cart.data.columns import Columns
+from arraywood._cart.data.dense import DenseColumns
 from arraywood._cart.data.sparse import SparseColumns
 from arraywood._cart.model.found_splits import FoundSplits
 from arraywood._cart.model.level_sets import LevelSets
@@ -40,8 +39,12 @@ class _Grower:
 
     def __init__(self, task: Task, weights: Array, seeds: Array) -> None:
         columns, target, rules = self.task = task
-        reader: Any = SparseReader if isinstance(columns, SparseColumns) else DenseReader
-        self.reader = reader(columns)
+        self.reader: DenseReader | SparseReader
+        if isinstance(columns, SparseColumns):
+            self.reader = SparseReader(columns)
+        else:
+            assert isinstance(columns, DenseColumns)
+            self.reader = DenseReader(columns, rules)
         self.search = Search(task, self.reader, seeds)
         self.generations: list[Generation] = []
         self.budget = LeafBudget(len(seeds), rules.max_leaf_nodes or 0)
@@ -127,6 +130,9 @@ class _Grower:
         feature = splits.feature.take(node)
         more_left = n_rows[0::2] > n_rows[1::2]
         missing_left = np.where(saw_missing, splits.missing_left.take(node), more_left)
+        if rules.has_levels is not None:
+            # A split on levels has no ranks on its two sides.
+            below, above = (side * ~rules.has_levels[splits.feature] for side in (below, above))
         low, high = (
             self.task.columns.value_at(feature, side.take(node)) for side in (below, above)
         )

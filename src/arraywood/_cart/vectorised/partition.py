@@ -29,7 +29,9 @@ def partition(
     sizes = frontier.size
     highest_left = splits.rank
     if rules.random_cuts:
-        value = columns.values.take(columns.offsets.take(splits.feature).repeat(sizes) + rank)
+        # A hidden level's rank has no value, and needs none.
+        cell = columns.offsets.take(splits.feature).repeat(sizes) + rank
+        value = columns.values.take(cell, mode="clip")
         is_left = value <= splits.threshold.repeat(sizes)
         highest_left = np.maximum.reduceat(rank * is_left, starts)
     first_right = (highest_left + 1).astype(rank.dtype)
@@ -43,7 +45,7 @@ def partition(
     if rules.has_levels is not None:
         on_levels = rules.has_levels.take(splits.feature) & (splits.cost < np.inf)
         sample = on_levels.repeat(sizes).nonzero()[0]
-        n_ranks = columns.n_distinct.take(splits.feature) * on_levels
+        n_ranks = (columns.n_distinct.take(splits.feature) + 1) * on_levels
         goes_right[sample] = ~_levels_left(sets, sizes * on_levels, n_ranks, rank.take(sample))
     saw_missing = np.zeros(len(frontier), dtype=bool)
     if columns.has_missing:

@@ -133,9 +133,13 @@ class Search:
     def _level_offers(self, block: Frontier, features: Array) -> Iterator[Offers]:
         if self._is_level is None:
             return
+        assert isinstance(self._reader, DenseReader)
         for listing in self._reader.listings(block, features, self._is_level.take(features)):
-            form = KeyFormat.by_position(block)
-            ordered = sort_listing(listing, self._task.columns.n_distinct, form, block)
+            segments, rank, sample = listing
+            sizes = np.diff(segments.bounds)
+            rank = self._reader.hide_levels(block, rank, segments.feature, sizes, sample)
+            form, n_ranks = KeyFormat.by_position(block), self._task.columns.n_distinct + 1
+            ordered = sort_listing(listing._replace(x=rank), n_ranks, form, block)
             yield search_subsets(ordered, block, self._task)
 
     def _rescue(self, stuck: Frontier, splits: Splits, at: Array) -> None:

@@ -46,11 +46,12 @@ def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Offe
     level = level[order]
 
     families = [Cuts.in_order(groups)]
+    n_zero_groups = _leading_zero_groups(groups, block, task)
     if rules.random_cuts:
         n_left = 1 + (draws.uniform(seed, draws.CUT_PLACE) * (np.diff(bounds) - 1)).astype(np.intp)
         families = [families[0].select(np.minimum(bounds[:-1] + n_left, bounds[1:] - 1))]
-    elif not _order_holds_the_best(task):
-        families.append(Cuts.each_alone(groups))
+    elif n_zero_groups.any() or not _order_holds_the_best(task):
+        families.append(Cuts.each_alone(groups, n_zero_groups if n_zero_groups.any() else None))
     best = best_cuts(groups, families, block, task, chance)
     feature = segments.feature.take(best.segment)
 
@@ -59,7 +60,8 @@ def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Offe
         sizes = bounds.take(won + 1) - bounds.take(won)
         group = ranges(bounds.take(won), sizes)
         cut = best.group.take(offer).repeat(sizes)
-        goes_left = np.where(best.family.take(offer).repeat(sizes), group != cut, group < cut)
+        is_apart = (group != cut) & (group >= (bounds[:-1] + n_zero_groups).take(won).repeat(sizes))
+        goes_left = np.where(best.family.take(offer).repeat(sizes), is_apart, group < cut)
         missing = level.take(group) == task.columns.missing_rank.take(feature[offer]).repeat(sizes)
         owner = node.repeat(sizes)
         splits.missing_left[owner[missing]] = goes_left[missing]
@@ -96,6 +98,7 @@ def _pooled_levels(ordered: SortedSegments, task: Task) -> tuple[Array, Array, A
     is_rare = (np.diff(run_starts) == 1) & guarded.take(feature)
     is_rare &= level != task.columns.missing_rank.take(feature)
 
+    is_rare |= level == task.columns.n_distinct.take(feature)  # The hidden rows.
     has_pool = np.bincount(segment, is_rare) > 0
     sizes = np.bincount(segment, ~is_rare).astype(np.intp) + has_pool
     own_group = bounds_of(~is_rare)[:-1] + bounds_of(has_pool).take(segment)
@@ -103,6 +106,17 @@ def _pooled_levels(ordered: SortedSegments, task: Task) -> tuple[Array, Array, A
     group_level = np.empty(sizes.sum(), dtype=np.int64)
     group_level[run_group] = np.where(is_rare, RARE, level)
     return run_starts, run_group, np.arange(len(sizes)).repeat(sizes), group_level
+
+
+def _leading_zero_groups(groups: Groups, block: Frontier, task: Task) -> Array:
+    """Return how many of each segment's first groups Poisson would not allow on a side alone."""
+    first, last = groups.bounds[:-1], groups.bounds[1:] - 1
+    if task.target.criterion != "poisson" or len(task.target.y) > 1 or task.rules.random_cuts:
+        return np.zeros(len(first), np.intp)
+    sums = np.add.reduceat(groups.entries.target[0], groups.entry_bounds[:-1])
+    positive = np.append(sums.nonzero()[0], len(sums))
+    n_zero = np.minimum(positive.take(positive.searchsorted(first)), last) - first
+    return n_zero * (block.sums.floors()[0] == 0).take(groups.segments.node)
 
 
 def _order_holds_the_best(task: Task) -> bool:

@@ -33,7 +33,8 @@ class MeanScores(Scores):
             with np.errstate(invalid="ignore", divide="ignore"):
                 gain = criterion.gain(left, left_sum, right, right_sum, floor)
             cost -= gain if len(self._sums) == 1 else gain / len(self._sums)
-        return cost
+        # Rounded targets can make a gain seem larger than the whole cost.
+        return np.maximum(cost, 0, out=cost)
 
     def side_weights(self, cuts: Cuts) -> tuple[Array, Array]:
         """See `Scores.side_weights`."""
