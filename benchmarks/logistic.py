@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 import arraywood
-from arraywood.linear_model._twin import logistic_twin
+from arraywood._interop.to_sklearn import unfitted_equivalent
 from arraywood.parity._data import Data
 from arraywood.parity._logistic import objective_value
 from benchmarks.core import fits
@@ -57,7 +57,7 @@ def _fastest_rival(ours, X, y, solvers):
             optima[objective] = objective_value(tight, Data(X, y, None, X))
         optimum = optima[objective]
         for tol in 10.0 ** -np.arange(4, 14):
-            model = logistic_twin(ours).set_params(solver=solver, tol=tol, max_iter=100_000)
+            model = unfitted_equivalent(ours).set_params(solver=solver, tol=tol, max_iter=100_000)
             limit = min(PATIENCE, 0.5 + 2 * best_seconds)
             trial = isolated(_trial, model, X, y, optimum, timeout=limit, threads=None)
             if trial is None or trial[0] > best_seconds:

@@ -35,7 +35,7 @@ from arraywood import (
 from tests.helpers import penguins, real_set
 
 X, y = real_set("wine")
-TWINS = {
+EQUIVALENTS = {
     DecisionTreeRegressor: tree.DecisionTreeRegressor,
     ExtraTreeClassifier: tree.ExtraTreeClassifier,
     ExtraTreeRegressor: tree.ExtraTreeRegressor,
@@ -97,7 +97,7 @@ def test_scikit_learns_own_forest_fails_the_same_checks(name):
 
 
 @pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="The interface is 1.9's.")
-@pytest.mark.parametrize(("ours", "theirs"), TWINS.items())
+@pytest.mark.parametrize(("ours", "theirs"), EQUIVALENTS.items())
 def test_the_whole_interface_is_there(ours, theirs):
     assert theirs not in ours.__mro__
     mine, other = (inspect.signature(kind).parameters for kind in (ours, theirs))
@@ -167,7 +167,7 @@ def test_select_from_a_lasso_keeps_the_non_zero_columns():
 def test_conversion_and_inspection_agree(model):
     data = X.astype(np.float32)
     twin = model.fit(X, y).to_sklearn()
-    assert type(twin) is TWINS[type(model)]
+    assert type(twin) is EQUIVALENTS[type(model)]
     assert_allclose(twin.predict_proba(data), model.predict_proba(data), atol=1e-12)
     for tool in (
         lambda each: partial_dependence(each, data, [6], grid_resolution=5)["average"],

@@ -1,87 +1,79 @@
 """The rules of the code's layout."""
 
 import ast
+import inspect
 import subprocess
 import sys
 
 import pytest
 
+import arraywood
 from tests.helpers import ROOT
 
 SOURCE = ROOT / "src" / "arraywood"
 #: A part may import only from parts that are listed before it.
 LAYERS = [
-    *(
-        "_arrays",
-        "_names",
-        "_files",
-        "_drawing",
-        "_jit",
-        "_cart",
-        "_config",
-        "_logistic",
-        "_sklearn_private",
-    ),
-    *(
-        "_conversion",
-        "_progress",
-        "_migrations",
-        "_base",
-        "_inputs",
-        "_onnx",
-        "tree",
-        "ensemble",
-        "linear_model",
-    ),
-    *("_scoring", "_storage", "_importing", "parity", "cli", "__main__", "__init__"),
+    *("_utils", "_jit", "_cart", "_logistic", "_interop.sklearn_private", "_columns", "_models"),
+    *("_interop", "_estimator", "tree", "ensemble", "linear_model", "parity", "cli"),
+    *("__main__", "__init__"),
 ]
+MODULES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in sorted(SOURCE.rglob("*.py"))
+}
+ENGINES = {
+    engine: {name.rpartition(".")[2] for name in MODULES if engine in name}
+    for engine in ("vectorised", "compiled")
+}
 
 
-def imported_names(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported_names(module):
+    for node in ast.walk(MODULES[module]):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    assert {path.stem for path in SOURCE.iterdir()} <= {*LAYERS, "py", "__pycache__"}
-    for path in [*SOURCE.glob(f"{layer}.py"), *SOURCE.glob(f"{layer}/**/*.py")]:
-        for name in imported_names(path):
-            package, *parts = name.split(".")
-            if package == "arraywood" and parts != ["__version__"]:
-                assert LAYERS.index(parts[0]) <= LAYERS.index(layer), (path, name)
-            if parts[:1] == ["_cart"] and layer != "_cart":
-                assert len(parts) == 2, (path, name)
-            if package == "numba":
-                assert path.name == "compiler.py", (path, name)
-            if package == "sklearn":
-                assert layer not in ("_jit", "_cart", "_logistic"), (path, name)
-                assert layer == "_sklearn_private" or "._" not in name, (path, name)
+def layer_of(module):
+    return LAYERS.index(max(filter(module.startswith, LAYERS), key=len))
 
 
-#: What each part of the trees' code may import of the others.
-CART_PARTS = {
-    "rules": set(),
-    "targets": {"rules"},
-    "data": {"rules"},
-    "model": {"rules", "targets", "data"},
-    "vectorised": {"rules", "targets", "data", "model"},
-    "compiled": {"rules", "targets", "data", "model"},
-    "predict": {"rules", "targets", "model", "engines"},
-}
+@pytest.mark.parametrize("module", MODULES)
+def test_imports_run_one_way(module):
+    for name in imported_names(module):
+        package, _, rest = name.partition(".")
+        if package == "arraywood" and rest not in ("", "__version__"):
+            assert layer_of(rest) <= layer_of(module), name
+        if package == "numba":
+            assert module == "_jit.compiler", name
+        if package == "sklearn":
+            assert layer_of(module) > layer_of("_logistic"), name
+            assert module == "_interop.sklearn_private" or "._" not in name, name
+        for engine in ENGINES:
+            assert engine not in name or engine in module, name
 
 
-@pytest.mark.parametrize("part", CART_PARTS)
-def test_the_parts_of_the_trees_code_keep_apart(part):
-    allowed = tuple(f"arraywood._cart.{each}" for each in {part, *CART_PARTS[part]})
-    for path in (SOURCE / "_cart" / part).rglob("*.py"):
-        for name in imported_names(path):
-            assert not name.startswith("arraywood._cart") or name.startswith(allowed), (path, name)
+def test_both_engines_have_the_same_files_for_the_same_jobs():
+    only_numpy = ENGINES["vectorised"] - ENGINES["compiled"]
+    assert only_numpy == {"cuts", "segments"}
+
+
+@pytest.mark.parametrize("module", [name for name in MODULES if name.endswith("tuning")])
+def test_every_tuning_constant_is_varied_by_a_test(module):
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("*.py"))
+    assignments = [node for node in MODULES[module].body if isinstance(node, ast.Assign)]
+    targets = (each for node in assignments for each in ast.walk(node.targets[0]))
+    names = [each.id for each in targets if isinstance(each, ast.Name)]
+    assert names
+    assert [name for name in names if f'{name}"' not in tests and f"{name} =" not in tests] == []
+
+
+@pytest.mark.parametrize("name", arraywood.__all__)
+def test_the_source_of_every_public_name_can_be_read(name):
+    assert f" {name}(" in inspect.getsource(getattr(arraywood, name))
 
 
 def test_a_worker_starts_without_scikit_learn():
-    code = "import sys, arraywood._cart; print('sklearn' in sys.modules)"
+    code = "import sys, arraywood._cart.grow; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

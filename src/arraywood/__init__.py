@@ -4,10 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arraywood._config import config_context, get_config, set_config, show_versions
-    from arraywood._importing import from_sklearn
-    from arraywood._scoring import compare_models
-    from arraywood._storage import load, save
+    from arraywood._cart.config import config_context, get_config, set_config, show_versions
+    from arraywood._interop.from_sklearn import from_sklearn
+    from arraywood._interop.model_file import load, save
     from arraywood.ensemble import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
         RandomForestRegressor,
     )
     from arraywood.linear_model import LogisticRegression
+    from arraywood.parity._scores import compare_models
     from arraywood.tree import (
         DecisionTreeClassifier,
         DecisionTreeRegressor,
@@ -51,15 +51,23 @@ __all__ = [
 
 # Names are imported on first use, so that a worker process, which needs only the engine, starts
 # without the second that scikit-learn takes to import.
-_HOMES = ("_config", "_scoring", "tree", "ensemble", "linear_model", "_storage", "_importing")
+_HOMES = {
+    "_cart.config": ("config_context", "get_config", "set_config", "show_versions"),
+    "_interop.from_sklearn": ("from_sklearn",),
+    "_interop.model_file": ("load", "save"),
+    "parity._scores": ("compare_models",),
+    "ensemble": [name for name in __all__ if name.startswith(("ExtraTrees", "RandomForest"))],
+    "linear_model": ("LogisticRegression",),
+    "tree": __all__,
+}
 
 
 def __getattr__(name: str) -> Any:
     if name in ("ensemble", "linear_model", "parity", "tree"):
         return import_module(f"{__name__}.{name}")
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"{__name__}.{home}"), name):
-            return getattr(module, name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

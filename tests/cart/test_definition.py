@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("each_engine")
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("form", ["dense", "missing", "sparse"])
 @pytest.mark.parametrize("seed", range(4))
-def test_lone_trees(seed, form, splitter, criterion):
+def test_single_trees(seed, form, splitter, criterion):
     X, y = awkward_data(seed, 36, missing=form == "missing")
     rng = np.random.default_rng(seed)
     weight = [np.ones(36), rng.integers(0, 4, 36), rng.random(36), np.ones(36)][seed]

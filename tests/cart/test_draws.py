@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from arraywood._cart.rules import draws
+from arraywood._cart import draws
 
 
 @pytest.mark.parametrize("by_sorting", [False, True])

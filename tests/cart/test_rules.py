@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from arraywood import DecisionTreeClassifier, RandomForestRegressor
-from arraywood._cart.targets import class_criteria
-from arraywood._cart.targets.logarithm import log1p
+from arraywood._cart import criteria
+from arraywood._cart.criteria import log1p
 from arraywood._cart.vectorised import tuning
 from tests.helpers import assert_same_tree, awkward_data
 
@@ -23,12 +23,12 @@ def test_the_logarithm_is_accurate():
 
 def test_entropy_keeps_a_light_class_beside_a_heavy_one():
     expected = (2.0**60 * math.log1p(100 / 2**60) + 100 * math.log1p(2**60 / 100)) / math.log(2)
-    assert class_criteria.entropy(np.array([[2.0**60], [100]])) == pytest.approx(expected, 1e-14)
+    assert criteria.entropy(np.array([[2.0**60], [100]])) == pytest.approx(expected, 1e-14)
 
 
-@pytest.mark.parametrize("name", class_criteria.CLASS_CRITERIA)
+@pytest.mark.parametrize("name", criteria.CLASS_CRITERIA)
 def test_a_cost_has_the_same_bits_alone_and_in_a_batch(name):
-    cost, counts = class_criteria.CLASS_CRITERIA[name], np.random.default_rng(0).random((40, 90))
+    cost, counts = criteria.CLASS_CRITERIA[name], np.random.default_rng(0).random((40, 90))
     assert_array_equal([cost(column[:, None].copy())[0] for column in counts.T], cost(counts))
 
 

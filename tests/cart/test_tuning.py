@@ -3,9 +3,16 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.inspection import partial_dependence
 
-from arraywood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
-from arraywood._cart import scheduling
+from arraywood import (
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    config_context,
+)
+from arraywood._cart import tuning as shared_tuning
+from arraywood._cart.compiled import tuning as compiled_tuning
 from arraywood._cart.vectorised import tuning
 from tests.helpers import assert_same_forest, awkward_data
 
@@ -17,6 +24,7 @@ MODELS = {
     "fractions": (RandomForestClassifier, {"class_weight": "balanced_subsample"}),
     "levels": (RandomForestClassifier, LEVELS),
     "leaves": (RandomForestClassifier, {"max_leaf_nodes": 9, "feature_sampling": "tree"}),
+    "levels among all": (RandomForestClassifier, LEVELS | {"max_features": None}),
     "random": (ExtraTreesClassifier, LEVELS),
     "numbers": (RandomForestRegressor, LEVELS),
     "medians": (RandomForestRegressor, {"criterion": "absolute_error", "max_features": 2}),
@@ -29,16 +37,25 @@ CHOICES = {
     "sums_class_by_class": CLASSIFIERS,
     "scans_constants": ["plain", "leaves"],
     "tabulates_levels": ["levels", "random", "numbers"],
+    "has_long_runs": ["plain", "entropy", "numbers"],
+    "copies_columns": ["levels among all"],
     "drops_finished": ["plain", "levels"],
 }
 SIZES = {
     "tiny blocks": [(tuning, "BLOCK_ENTRIES", 50)],
-    "one tree a batch": [(scheduling, "BATCH_SAMPLES", 1)],
+    "one tree a batch": [(shared_tuning, "BATCH_SAMPLES", 1)],
+    "wide keys": [(tuning, "MAX_PACKED_BITS", 0), (tuning, "BLOCK_CELLS", 0)],
+    "few segments": [(tuning, "BLOCK_ENTRIES", 500), (tuning, "NARROW_SEGMENTS", 10**9)],
+    "a column at a time": [(shared_tuning, "RANKED_CELLS", 1), (tuning, "ROUTE_STEPS", 1)],
+    "threads for everything": [
+        (shared_tuning, "THREAD_SECONDS", 0),
+        (shared_tuning, "THREAD_PAIRS", 1),
+    ],
     "tiny routing blocks": [
         (tuning, "ROUTE_PAIRS", 64),
         (tuning, "ROUTE_ROWS", 16),
         (tuning, "ROUTE_CELLS", 64),
-        (scheduling, "CHUNK_ROWS", 50),
+        (shared_tuning, "CHUNK_ROWS", 50),
     ],
 }
 
@@ -47,7 +64,7 @@ def fitted(name, missing):
     kind, settings = MODELS[name]
     X, y = awkward_data(5, n_rows=150, missing=missing)
     X = np.column_stack([(3 * X).round(), np.ones(150)])
-    return kind(6, random_state=0, **settings).fit(X, y), X
+    return kind(6, random_state=0, n_jobs=2, **settings).fit(X, y), X
 
 
 @pytest.mark.parametrize("missing", [False, True])
@@ -94,3 +111,32 @@ def test_sparse_and_dense_give_the_same_forest(name, seed, block_entries, monkey
     )
     assert_same_forest(forest.fit(sparse.csr_array(X), y), dense.fit(X, y), sparse.coo_matrix(X))
     assert np.array_equal(forest.apply(sparse.csr_array(X)), dense.apply(X))
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_block_sizes_do_not_change_explanations(monkeypatch):
+    forest, X = fitted("numbers", True)
+
+    def explanations():
+        shapley = forest.predict_contributions(X, "shapley").contributions
+        return shapley, partial_dependence(forest, X, [0])["average"]
+
+    expected = explanations()
+    monkeypatch.setattr(shared_tuning, "BLOCK_PAIRS", 1)
+    for module in tuning, compiled_tuning:
+        monkeypatch.setattr(module, "SHAPLEY_NODES", 1)
+        monkeypatch.setattr(module, "SHAPLEY_CELLS", 64)
+    monkeypatch.setattr(compiled_tuning, "SHAPLEY_ROWS", 8)
+    for found, wanted in zip(explanations(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("seconds", [0, 1e3])
+def test_estimates_of_time_do_not_change_a_model(seconds, monkeypatch):
+    expected, X = fitted("plain", True)
+    monkeypatch.setattr("arraywood._jit.background.request", lambda *_: False)
+    for name in "SCAN_SECONDS", "ROUTE_SECONDS", "SHAPLEY_SECONDS", "COMPILE_SECONDS":
+        monkeypatch.setattr(shared_tuning, name, seconds)
+    monkeypatch.setattr(shared_tuning, "WORKER_SECONDS", np.inf)
+    with config_context(engine="auto"):
+        assert_same_forest(fitted("plain", True)[0], expected, X)

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from arraywood import DecisionTreeClassifier
 from arraywood.cli import main
-from arraywood.cli._preparing import split_table
+from arraywood.cli._comparison import split_table
 from arraywood.cli._table import Table
 from tests.helpers import DATA
 

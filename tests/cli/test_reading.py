@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from arraywood.cli import _layout
+from arraywood.cli._comparison import split_table
 from arraywood.cli._errors import InputError
-from arraywood.cli._preparing import split_table
 from arraywood.cli._table import load_table
 from tests.helpers import DATA
 

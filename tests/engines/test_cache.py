@@ -23,7 +23,7 @@ REUSED, NOT_KEPT = (
     WAITING.format("no folder can keep them for later runs"),
 )
 NO_CHILD = "import sys; sys.frozen = True\n"
-IT_PAYS = "engines.SHORT_COMPILE_SECONDS = 0; predict()"
+IT_PAYS = "engines.tuning.SHORT_COMPILE_SECONDS = 0; predict()"
 DAMAGE = {
     "empty": lambda code: b"",
     "cut short": lambda code: code[: len(code) // 2],
@@ -181,7 +181,7 @@ def test_a_zipped_installation_notices_a_new_release(tmp_path):
     for change in "", "\n# A new release.":
         with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
             for path in PACKAGE.rglob("*.py"):
-                text = path.read_bytes() + change.encode() * (path.name == "forest.py")
+                text = path.read_bytes() + change.encode() * (path.name == "route.py")
                 archive.writestr(path.relative_to(PACKAGE.parent).as_posix(), text)
         code = (
             "assert '.zip' in arraywood.__file__; print(engines.jobs()['dense prediction'][0].key)"

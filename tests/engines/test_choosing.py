@@ -13,7 +13,9 @@ from sklearn.base import clone
 
 import arraywood
 from arraywood import RandomForestClassifier, config_context, get_config, set_config
-from arraywood._cart import engines, growing, scheduling
+from arraywood._cart import engines
+from arraywood._cart import tuning as shared_tuning
+from arraywood._cart.grow import grow_batch
 from arraywood._jit import background
 from arraywood._jit.kernel import Kernel
 from tests.engines.scripts import run, started
@@ -105,16 +107,16 @@ def test_blocks_that_overlap_in_threads_or_tasks_keep_their_own_engine():
 
 def _engine_in_worker(training, seeds):
     engines.seconds_spent.clear()
-    trees = growing.grow_batch(training, seeds)
+    trees = grow_batch(training, seeds)
     assert bool(engines.seconds_spent) == (training.engine == "numpy")
     return trees
 
 
 def test_the_choice_reaches_workers_that_are_already_running(monkeypatch):
-    monkeypatch.setattr("arraywood.ensemble._workers.grow_batch", _engine_in_worker)
-    monkeypatch.setattr("arraywood.ensemble._workers._in_threads", _in_processes)
-    monkeypatch.setattr(scheduling, "WORKER_SECONDS", 0)
-    monkeypatch.setattr(scheduling, "THREAD_SECONDS", 0)
+    monkeypatch.setattr("arraywood.ensemble._parallel.grow_batch", _engine_in_worker)
+    monkeypatch.setattr("arraywood.ensemble._parallel._in_threads", _in_processes)
+    monkeypatch.setattr(shared_tuning, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(shared_tuning, "THREAD_SECONDS", 0)
     probabilities = []
     for engine in ("numpy", "numba", "numpy"):
         with config_context(engine=engine):
@@ -132,7 +134,7 @@ def _in_processes(training, batches, n_workers):
 def test_the_choice_reaches_the_threads_that_predict(monkeypatch):
     forest = RandomForestClassifier(4, n_jobs=2).fit(X, y)
     expected = forest.predict(X)
-    monkeypatch.setattr(scheduling, "THREAD_PAIRS", 1)
+    monkeypatch.setattr(shared_tuning, "THREAD_PAIRS", 1)
     monkeypatch.setattr(engines, "numpy_works_on", None)  # So that NumPy cannot run.
     with config_context(engine="numba"):
         assert_array_equal(forest.predict(X), expected)
@@ -156,8 +158,8 @@ def test_a_fit_changes_over_between_batches(name, new_process, monkeypatch):
         expected = clone(forest).fit(X, y)
     engines.loaded.clear()
     used, module, load = [], engines.module, Kernel.load
-    monkeypatch.setattr(scheduling, "BATCH_SAMPLES", 2 * len(X))
-    monkeypatch.setattr(engines, "LOAD_SECONDS", 0)
+    monkeypatch.setattr(shared_tuning, "BATCH_SAMPLES", 2 * len(X))
+    monkeypatch.setattr("arraywood._cart.tuning.LOAD_SECONDS", 0)
     monkeypatch.setattr(background, "request", lambda *_: True)
     monkeypatch.setattr(Kernel, "load", lambda kernel: bool(used) and load(kernel))
     monkeypatch.setattr(engines, "module", lambda *name: used.append(name[0]) or module(*name))

@@ -3,6 +3,7 @@
 import _thread
 import signal
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
 from arraywood._cart.compiled.state import Grower
+from arraywood._columns.schema import Schema
 from arraywood._jit.kernel import Kernel
 
 X = np.random.default_rng(0).normal(size=(300, 6)).round()
@@ -67,7 +69,7 @@ def test_a_member_that_does_not_fit_is_refused(data):
 
 def test_a_false_number_of_features_is_refused():
     forest = RandomForestClassifier(5).fit(X, y)
-    forest.n_features_in_ = 2
+    forest._model = replace(forest._model, schema=Schema(2))
     with pytest.raises(ValueError, match="read 6 features; X has 2"):
         forest.predict(X[:, :2])
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 
 from arraywood import DecisionTreeClassifier, RandomForestClassifier, format_tree
-from arraywood._cart import scheduling
+from arraywood._cart import tuning as shared_tuning
 from tests.helpers import assert_same_forest, assert_same_tree, awkward_data, penguins, real_set
 
 X, y = real_set("wine")
@@ -138,8 +138,8 @@ def test_warm_start_refusals_lose_nothing():
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_any_n_jobs_gives_the_same_bits(backend, monkeypatch):
     expected = RandomForestClassifier(11, random_state=0).fit(X, y)
-    monkeypatch.setattr(scheduling, "WORKER_SECONDS", 0)
-    monkeypatch.setattr(scheduling, "THREAD_PAIRS", 128)
+    monkeypatch.setattr(shared_tuning, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(shared_tuning, "THREAD_PAIRS", 128)
     with joblib.parallel_config(backend=backend):
         assert_same_forest(
             RandomForestClassifier(11, random_state=0, n_jobs=2).fit(X, y), expected, X
@@ -264,7 +264,7 @@ def test_an_interrupted_fit_leaves_the_last_model(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("arraywood.ensemble._workers.grow_batch", interrupt)
+    monkeypatch.setattr("arraywood.ensemble._parallel.grow_batch", interrupt)
     with pytest.raises(KeyboardInterrupt):
         forest.fit(X[:, :2], y % 2)
     assert_array_equal(forest.predict_proba(X), before)

@@ -118,8 +118,8 @@ def slow_quantiles(forest, X_train, y_train, weight, X_new, quantiles):
 def test_plain_quantiles_follow_the_definition(
     bisection_from, kind, weight, container, monkeypatch
 ):
-    monkeypatch.setattr("arraywood._cart.predict.quantiles.BLOCK_PAIRS", 2000)
-    monkeypatch.setattr("arraywood._cart.predict.quantiles.BISECTION_LEAF_ROWS", bisection_from)
+    monkeypatch.setattr("arraywood._cart.tuning.BLOCK_PAIRS", 2000)
+    monkeypatch.setattr("arraywood._cart.tuning.BISECTION_LEAF_ROWS", bisection_from)
     quantiles = [0.5, 0, 0.05, 0.25, 1]
     forest = kind(10, min_samples_leaf=4, keep_targets=True, random_state=0)
     forest.fit(container(X[:300]), y[:300], weight)

@@ -12,7 +12,8 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification
 
 from arraywood import ExtraTreesRegressor, RandomForestClassifier
-from arraywood._cart import Training, scheduling
+from arraywood._cart import tuning as shared_tuning
+from arraywood._cart.grow import Training
 from tests.helpers import assert_same_forest
 
 X, y = make_classification(40_000, 20, n_informative=10, random_state=0)
@@ -27,7 +28,7 @@ def expected():
 @pytest.fixture
 def client(monkeypatch):
     # Many small batches, so that every worker gets several and a kill comes midway.
-    monkeypatch.setattr(scheduling, "BATCH_SAMPLES", 200_000)
+    monkeypatch.setattr(shared_tuning, "BATCH_SAMPLES", 200_000)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client

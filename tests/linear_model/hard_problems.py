@@ -69,8 +69,8 @@ def exact_objectives(X, y, weight, model):
                     [Z.T * (w * p * ((k == m) - q)) @ Z for m, q in enumerate(proba.T)]
                     for k, p in enumerate(proba.T)
                 ]
-                bend = ridge + lasso * corner**2 / bent**3 + size**2 * mp.mpf(1e-45)
-                hessian = np.block(blocks) + np.diag(bend.ravel())
+                curvature_ = ridge + lasso * corner**2 / bent**3 + size**2 * mp.mpf(1e-45)
+                hessian = np.block(blocks) + np.diag(curvature_.ravel())
                 unit = sqrt(hessian.diagonal())
                 hessian = mp.matrix((hessian / unit / unit[:, None]).tolist())
                 step = mp.lu_solve(hessian, (gradient.ravel() / unit).tolist())

@@ -14,10 +14,10 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from arraywood import LogisticRegression
-from arraywood._logistic.columns import Columns
 from arraywood._logistic.curvature import Curvature
-from arraywood._logistic.descent import Run, minimise
+from arraywood._logistic.design import DesignMatrix
 from arraywood._logistic.duality import prove
+from arraywood._logistic.newton import Run, minimise
 from arraywood._logistic.objective import Objective
 from tests.helpers import real_set
 from tests.linear_model.hard_problems import KINDS, exact_objectives, hard_problem
@@ -41,7 +41,7 @@ def test_hard_problems_end_at_the_optimum(kind, seed):
 def test_no_step_can_fake_a_small_gap(seed):
     rng = np.random.default_rng(seed)
     n_scores, (ridge, lasso) = rng.choice([1, 3]), rng.choice([0, 0.01], 2)
-    Z = Columns(np.vstack([rng.standard_cauchy((3, 80)), np.ones(80)]))
+    Z = DesignMatrix(np.vstack([rng.standard_cauchy((3, 80)), np.ones(80)]))
     target, is_penalised = rng.integers(0, max(2, n_scores), 80), np.array([1, 1, 1, 0])
     penalties = ridge * is_penalised, lasso * is_penalised
     objective = Objective(Z, target, rng.dirichlet(np.ones(80)), n_scores, *penalties, True)

@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 
 from arraywood import LogisticRegression
-from arraywood._logistic import descent
+from arraywood._logistic import newton
 from tests.helpers import real_set
 
 
@@ -67,7 +67,7 @@ def test_weights_do_not_separate():
 
 
 def test_ordinary_fits_do_not_look_for_it(monkeypatch):
-    monkeypatch.setattr(descent, "separating_columns", pytest.fail)
+    monkeypatch.setattr(newton, "separating_columns", pytest.fail)
     X, y = real_set("breast_cancer")
 
     assert not LogisticRegression(C=np.inf).fit(X[:, :8], y).separable_

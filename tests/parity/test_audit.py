@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 import arraywood
 from arraywood import RandomForestClassifier, RandomForestRegressor
 from arraywood.parity import cross_check
-from arraywood.parity._search import Rows, number_keys
+from arraywood.parity._search import NodeRows, number_keys
 from tests.cart import scalar_grower
 from tests.helpers import awkward_data, penguins, real_set
 from tests.serving.models import mixed_table, with_unseen
@@ -167,7 +167,9 @@ def test_the_search_against_trying_every_cut(criterion, seed):
                 for side in (left, ~left)
             ]
             costs += [] if None in sides else [float(sum(sides))]
-    rows = Rows(criterion, y[None] * (1 if criterion in ("gini", "entropy") else 1.0), weight * 1.0)
+    rows = NodeRows(
+        criterion, y[None] * (1 if criterion in ("gini", "entropy") else 1.0), weight * 1.0
+    )
     unit = np.log(2) if criterion == "entropy" else 1
     assert rows.best_cost(number_keys(X)) * unit == pytest.approx(
         min(costs, default=np.inf), abs=1e-12

@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier
-from arraywood._cart.vectorised.scores.classes import ClassScores
+from arraywood._cart.vectorised.classes import ClassScores
 from arraywood.parity import assert_parity, cross_check
 from tests import reference
 from tests.helpers import REAL_SETS, real_set

@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier, load, save
-from arraywood._inputs import records
 from arraywood.parity import assert_parity
 from tests.serving.models import mixed_table, with_unseen
 
@@ -26,7 +25,7 @@ def as_dicts(frame):
 def test_dicts_and_few_rows_predict_as_a_whole_frame(model, monkeypatch):
     new = with_unseen(X)[:80]
     with monkeypatch.context() as patch:
-        patch.setattr(records, "_FEW_CELLS", 0)
+        patch.setattr("arraywood._columns.tables.FEW_CELLS", 0)
         expected = model.fit(X, Y).predict_proba(new)
         assert_allclose(model.predict_proba(as_dicts(new)), expected, rtol=1e-12)
     assert_allclose(model.predict_proba(new.to_dict("list")), expected, rtol=1e-12)

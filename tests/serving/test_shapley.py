@@ -65,7 +65,7 @@ def test_equals_the_definition_with_levels_and_missing_values(name):
     rows = with_unseen(X)[:12]
     baseline, values = model.predict_contributions(rows, method="shapley")
     assert values.shape == model.predict_contributions(rows).contributions.shape
-    for found, row in zip(values, model._checked(rows), strict=True):
+    for found, row in zip(values, model._read(model._model, rows), strict=True):
         assert_allclose(found, np.squeeze(by_subsets(model._model.trees, row)), atol=1e-12)
     assert_allclose(baseline + values.sum(axis=1), predictions(model, rows), atol=1e-12)
 

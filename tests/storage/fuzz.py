@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from arraywood import config_context, load, save
-from arraywood._migrations import FORMAT_VERSION
-from arraywood._storage import container
+from arraywood._interop import container
+from arraywood._interop.state import FORMAT_VERSION
 from tests.storage.models import INPUTS, fitted_models, stacked_proba
 
 ODD_VALUES = [

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from arraywood import load, save
-from arraywood._storage import container
+from arraywood._interop import container
 from tests.helpers import ROOT
 from tests.storage.fuzz import parts, signed
 from tests.storage.models import fitted_models

@@ -32,7 +32,7 @@ def table(name, rng):
 def outcome(is_forest, name, column):
     """Mean AUC, accuracy and bias of the probabilities, and the added column's importance."""
     results = []
-    # A lone tree varies far more from seed to seed.
+    # A single tree varies far more from seed to seed.
     for seed in range(5 if is_forest else 40):
         rng = np.random.default_rng(seed)
         X, y = table(name, rng)
@@ -163,7 +163,7 @@ def test_any_number_of_ids_is_harmless_or_refused_by_name(monkeypatch):
     X, y = pd.DataFrame({"id": named(range(70_000))}), np.arange(70_000) % 2
     assert DecisionTreeClassifier().fit(X, y).get_n_leaves() == 1
     assert DecisionTreeClassifier(categorical_split="best").fit(X, y).score(X, y) == 1
-    monkeypatch.setattr("arraywood._inputs.levels.MAX_LEVELS", 69_999)
+    monkeypatch.setattr("arraywood._columns.levels.MAX_LEVELS", 69_999)
     with pytest.raises(ValueError, match="'id' has 70,000 levels, above the limit of 69,999"):
         DecisionTreeClassifier().fit(X, y)
 

@@ -20,15 +20,13 @@ from importlib.util import find_spec
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from arraywood._cart import tuning
+
 if TYPE_CHECKING:
     from arraywood._jit.kernel import Kernel
 
 ENGINES = ("auto", "numpy", "numba")
 VARIABLE = "ARRAYWOOD_ENGINE"
-#: Seconds of NumPy's work that repay loading kernels, or looking for them once more.
-LOAD_SECONDS = 0.05
-#: About how long a kernel takes to compile: one that grows trees, and any other.
-COMPILE_SECONDS, SHORT_COMPILE_SECONDS = 7.0, 1.0
 
 #: The engine of the innermost ``config_context`` in this thread or task.
 local_engine: ContextVar[str | None] = ContextVar("arraywood_engine", default=None)
@@ -91,7 +89,7 @@ def uses_kernels(job: str, seconds: float, engine: str | None = None) -> bool:
         with _preparing:
             _wait_for(job)
         return True
-    is_due = seconds_spent[job] - _last_look[job] + seconds >= LOAD_SECONDS
+    is_due = seconds_spent[job] - _last_look[job] + seconds >= tuning.LOAD_SECONDS
     if is_due and failure is None and _preparing.acquire(blocking=False):
         try:
             _last_look[job] = seconds_spent[job]
@@ -130,7 +128,7 @@ def _prepare(job: str, seconds: float) -> None:
     if reason := next(filter(None, map(background.recent_failure, missing)), None):
         _give_up(reason)
         return
-    cost = COMPILE_SECONDS if "trees" in job else SHORT_COMPILE_SECONDS
+    cost = tuning.COMPILE_SECONDS if "trees" in job else tuning.SHORT_COMPILE_SECONDS
     if background.request(missing, "arraywood._cart.compiled:KERNELS"):
         requested.add(job)
         # The child has had its chance by now, unless other work leaves it no core.

@@ -8,7 +8,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from arraywood._files import write_atomically
+from arraywood._utils.output import write_atomically
 
 #: The levels of x86-64, from the best, with the features that each adds to the next.
 _X86_LEVELS = {

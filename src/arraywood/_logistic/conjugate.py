@@ -1,22 +1,21 @@
 """Steps by conjugate gradients, which need only products with the Hessian: for many weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from arraywood._arrays import Array, inner
-from arraywood._logistic import costs
-from arraywood._logistic.curvature import Curvature
-from arraywood._logistic.factors import JITTER, without_zeros
+from arraywood._logistic import tuning
+from arraywood._logistic.curvature import JITTER, Cholesky, Curvature, gram, without_zeros
 from arraywood._logistic.lasso import lasso_step
 from arraywood._logistic.objective import Objective, Point
-from arraywood._logistic.preconditioners import Operator, preconditioner
+from arraywood._utils.arrays import Array, inner
 
-_MOST_PRODUCTS = 1000
-_MOST_ROUNDS = 10
-#: The signs of the weights may still change, so one round does not solve more closely than this.
-_FACE_ACCURACY = 0.03
+Operator = Callable[[Array], Array]
+
+#: A block only has to be near the Hessian, so it can afford to be safely invertible.
+_BLOCK_JITTER = 1e-8
 
 
 def conjugate_gradients(
@@ -27,14 +26,14 @@ def conjugate_gradients(
     residual = target.copy()
     direction = precondition(residual)
     size = first_size = inner(residual, direction)
-    for _ in range(_MOST_PRODUCTS):
+    for _ in range(tuning.MAX_PRODUCTS):
         if not size > accuracy**2 * first_size:
             break
         product = times(direction)
-        if not (bend := inner(direction, product)) > 0:
+        if not (along := inner(direction, product)) > 0:
             return solution if solution.any() else direction
-        solution += size / bend * direction
-        residual -= size / bend * product
+        solution += size / along * direction
+        residual -= size / along * product
         guess = precondition(residual)
         size, previous = inner(residual, guess), size
         direction = guess + size / previous * direction
@@ -66,11 +65,11 @@ class _Products:
             return self.times(vector) + self._raised * vector
 
         inverse = partial(np.multiply, moving / self.diagonal)
-        return conjugate_gradients(times, inverse, target, max(accuracy, _FACE_ACCURACY))
+        return conjugate_gradients(times, inverse, target, max(accuracy, tuning.ROUND_ACCURACY))
 
 
 class ConjugateSteps:
-    """Finds steps, and keeps count of the `seconds` that they have taken, by `costs`."""
+    """Finds steps, and adds up in `seconds` an estimate of the time that they have taken."""
 
     curvature: Curvature
     is_singular = True
@@ -79,18 +78,20 @@ class ConjugateSteps:
         self._objective, self._jitter = objective, 1e-2
         self._longest_step = self.seconds = 0.0
 
-    def step(self, point: Point, free: Array, care: int, accuracy: float, damping: Array) -> Array:
-        """See `StoredSteps.step`."""
+    def step(
+        self, point: Point, free: Array, fallback: int, accuracy: float, damping: Array
+    ) -> Array:
+        """Return a (scores, columns) step of the `free` weights, solved to an `accuracy`."""
         objective = self._objective
         curvature = Curvature.at(self._objective, point)
-        if not (care or objective.has_lasso):
+        if not (fallback or objective.has_lasso):
             curvature = curvature.without_flat_rows()
         self.curvature = curvature = replace(curvature, ridge=curvature.ridge + damping)
         if objective.has_lasso:
             return self._lasso_step(point, free, accuracy)
-        precondition = preconditioner(curvature, self._longest_step, is_careful=care > 0)
+        precondition = preconditioner(curvature, self._longest_step, is_fallback=fallback > 0)
         before = self.seconds
-        cost = costs.product(curvature.Z, len(free))
+        cost = curvature.Z.product_seconds(len(free))
 
         def times(direction: Array) -> Array:
             self.seconds += cost
@@ -101,7 +102,7 @@ class ConjugateSteps:
         return step
 
     def plain_step(self, point: Point, step: Array) -> Array:
-        """See `StoredSteps.plain_step`."""
+        """Return the step as it is: no history has gone into it."""
         return step
 
     def record(self, point: Point, better: Point, length: float) -> None:
@@ -120,6 +121,59 @@ class ConjugateSteps:
         lasso = objective.lasso[free.nonzero()[1]]
         model = _Products(curvature, free[:, column], self._jitter)
         W, gradient = point.W[free], point.gradient[free]
-        step[free] = lasso_step(model, W, gradient, lasso, accuracy, _MOST_ROUNDS)
-        self.seconds += model.n_products * costs.product(curvature.Z, len(free))
+        step[free] = lasso_step(model, W, gradient, lasso, accuracy, tuning.CONJUGATE_ROUNDS)
+        self.seconds += model.n_products * curvature.Z.product_seconds(len(free))
         return step
+
+
+def preconditioner(curvature: Curvature, step_seconds: float, *, is_fallback: bool) -> Operator:
+    """Return the best stand-in that is cheap beside steps that take so many seconds."""
+    n_scores = len(curvature.proba)
+    n_columns, n_rows = curvature.Z.shape
+    if n_scores == 1:
+        return _by_diagonal(curvature, is_fallback=is_fallback)
+    block_seconds = tuning.hessian_seconds(
+        curvature.Z.density, n_rows // 2, n_columns
+    ) + tuning.factoring_seconds(n_columns)
+    fits_memory = n_scores * n_columns**2 <= 4 * tuning.MAX_STORED**2
+    if fits_memory and 2 * step_seconds > n_scores * block_seconds:
+        solve = _by_blocks(
+            [_block(curvature, row_curvature) for row_curvature in curvature.row_curvature]
+        )
+    elif fits_memory and n_columns <= n_rows and step_seconds + 1e-3 > block_seconds:
+        solve = _by_blocks([_block(curvature, curvature.row_curvature.mean(axis=0))] * n_scores)
+    else:
+        solve = _by_diagonal(curvature, is_fallback=is_fallback)
+
+    # Solutions must not add the same to each class, which only the ridge would undo.
+    def centred(vector: Array) -> Array:
+        solution = solve(vector - vector.mean(axis=0))
+        return solution - solution.mean(axis=0)
+
+    return centred
+
+
+def _by_diagonal(curvature: Curvature, *, is_fallback: bool) -> Operator:
+    Z, ridge = curvature.Z, curvature.ridge
+    if Z.adds_ones and not is_fallback:
+        # Columns that were not copied are alike, so the rows' curvature is all that matters.
+        diagonal = curvature.row_curvature.sum(axis=1, keepdims=True) + ridge
+    else:
+        diagonal = curvature.diagonal()
+    if Z.is_sparse and Z.shape[1] < diagonal.size and not is_fallback:
+        # Evening out the curvature would favour rare columns. Early steps would fit single rows
+        # with them, and later ones take long to undo that.
+        diagonal = np.where(diagonal < 1e6 * ridge, 0.01 * diagonal + ridge, diagonal)
+    return partial(np.multiply, 1 / without_zeros(diagonal))
+
+
+def _block(curvature: Curvature, row_curvature: Array) -> Cholesky:
+    """Factor one class's (columns, columns) part of the Hessian, from its (rows,) curvature."""
+    row = (row_curvature > 0.01 * row_curvature.mean()).nonzero()[0]
+    return Cholesky(
+        gram(curvature.Z.of_rows(row).whole(), row_curvature[row]), _BLOCK_JITTER, curvature.ridge
+    )
+
+
+def _by_blocks(factors: list[Cholesky]) -> Operator:
+    return lambda vector: np.array(list(map(Cholesky.solve, factors, vector)))

@@ -1,4 +1,4 @@
-"""The Hessian of the objective: whole, as a square root, or as a product with a direction."""
+"""The Hessian of the objective, and solving with it: whole, as a square root, or by products."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,15 +7,15 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import dtrsv
 
-from arraywood._arrays import Array, Matrix, dense
-from arraywood._logistic.columns import Columns
+from arraywood._logistic import tuning
+from arraywood._logistic.design import DesignMatrix
 from arraywood._logistic.objective import Objective, Point
+from arraywood._utils.arrays import Array, Matrix, dense
 
-#: Numbers held at once while a Hessian is summed over rows.
-_BLOCK_CELLS = 1 << 18
-#: Above this share of non-zero values, dense products beat sparse ones.
-DENSE_SHARE = 0.05
+#: Added to the diagonal, relative to it, so that collinear columns leave a matrix invertible.
+JITTER = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Curvature:
     objective's rows these are; None is all.
     """
 
-    Z: Columns
+    Z: DesignMatrix
     proba: Array
     weight: Array
     ridge: Array
@@ -45,6 +45,7 @@ class Curvature:
             return cls(objective.Z, proba, weight, objective.ridge)
         importance = (proba * (1 - proba)).sum(axis=0)
         importance *= weight
+        # Every row keeps a chance, since one that hardly bends now may do so after the step.
         importance += 1e-3 * importance.mean() + 1e-300
         chance = np.minimum(importance / importance.sum() * n_sampled, 1)
         # An integer running sum is several times faster than a float one.
@@ -142,7 +143,7 @@ class Curvature:
         """
         root = np.diag(self.ridge[free.nonzero()[1]] ** 0.5)
         n_scores = len(self.proba)
-        for rows, Z in self.Z.blocks(max(len(root), _BLOCK_CELLS // free.size)):
+        for rows, Z in self.Z.blocks(max(len(root), tuning.HESSIAN_BLOCK_CELLS // free.size)):
             for k in range(n_scores):
                 factor = -self.proba[:, rows]
                 factor[k] = self._complement[k, rows]
@@ -156,10 +157,10 @@ class Curvature:
     def _blocks(self, size: int) -> Iterator[tuple[slice, Matrix]]:
         """Yield the rows in blocks, as dense arrays unless sparse products are faster."""
         Z = self.Z
-        if Z.is_sparse and Z.stored.nnz < DENSE_SHARE * Z.shape[0] * Z.shape[1]:
+        if Z.is_sparse and Z.density < tuning.DENSE_SHARE:
             yield slice(None), Z.stored
             return
-        for rows, block in Z.blocks(max(512, size, _BLOCK_CELLS // max(size, 1))):
+        for rows, block in Z.blocks(max(512, size, tuning.HESSIAN_BLOCK_CELLS // max(size, 1))):
             yield rows, dense(block)
 
 
@@ -184,3 +185,96 @@ def gram(Z: Matrix, weight: Array) -> Array:
     """Return the dense (columns, columns) ``Z diag(weight) Z'`` for non-negative weights."""
     scaled = Z * np.sqrt(weight)
     return dense(scaled @ scaled.T)
+
+
+def without_zeros(diagonal: Array) -> Array:
+    """Give weights with no curvature a little, so that any gradient that they have moves them."""
+    return np.where(diagonal > 1e-290, diagonal, 1e-10)
+
+
+class Cholesky:
+    """A positive semi-definite matrix, ready to solve with.
+
+    NumPy and SciPy each bring a pool of threads, and the idle pool spins while the other works.
+    So NumPy does the factoring, like all large products, and SciPy only the triangular solves,
+    which use no threads.
+    """
+
+    def __init__(self, matrix: Array, jitter: float = JITTER, damping: Array | float = 0.0) -> None:
+        self._diagonal = matrix.diagonal() + damping
+        self._scale = 1 / np.sqrt(without_zeros(self._diagonal))
+        unit = matrix * self._scale
+        unit *= self._scale[:, None]
+        self._upper = None
+        # Rounding can leave the matrix indefinite. At worst, its diagonal is used alone.
+        while self._upper is None and jitter < 1e6:
+            np.fill_diagonal(unit, 1 + jitter)
+            try:
+                self._upper = np.linalg.cholesky(unit.T).T
+            except np.linalg.LinAlgError:
+                jitter *= 100
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether some column is so nearly made of others that a solution has few true digits."""
+        if self._upper is None or not self._diagonal.min() > 1e-290:
+            return True
+        return not self._upper.diagonal().min() ** 2 > 1e3 * JITTER
+
+    def solve(self, vector: Array) -> Array:
+        """Return the matrix's inverse times `vector`, flattened and shaped back like it."""
+        solution = vector.ravel() * self._scale
+        if self._upper is not None:
+            solution = dtrsv(self._upper, dtrsv(self._upper, solution, trans=1))
+        return (solution * self._scale).reshape(vector.shape)
+
+
+class SingularValues:
+    """Does as `Cholesky` for ``root.T @ root``, on columns that are nearly dependent.
+
+    `rounding` is the (size,) error of the vectors to solve for. Along a flat direction, a part
+    that small is ignored: it would be blown up into a huge step, and it may be exactly zero.
+    """
+
+    is_singular = True
+
+    def __init__(self, root: Array, rounding: Array) -> None:
+        self._scale = 1 / np.sqrt(without_zeros(np.einsum("ij,ij->j", root, root)))
+        _, values, self._directions = np.linalg.svd(root * self._scale, full_matrices=False)
+        self._curvature = np.maximum(values, 1e-15) ** 2
+        self._rounding = rounding * self._scale
+        error = np.linalg.norm(self._directions * self._rounding, axis=1)
+        self._negligible = np.where(values < 1e-6, error / 4, 0)
+
+    def solve(self, vector: Array) -> Array:
+        """Return the inverse times `vector`, without the parts that are only rounding."""
+        target = vector.ravel() * self._scale
+        parts = self._directions @ target
+        if (is_ignored := np.abs(parts) <= self._negligible).any():
+            # What is ignored is taken from the elements that have the rounding to account for it.
+            blurred = self._directions[is_ignored] * self._rounding
+            target = target - self._rounding * np.linalg.lstsq(blurred, parts[is_ignored])[0]
+            parts = self._directions @ target * ~is_ignored
+        return (parts / self._curvature @ self._directions * self._scale).reshape(vector.shape)
+
+
+def class_sum_anchors(diagonal: Array, ridge: Array) -> Array:
+    """Return (scores, columns) vectors a, one for each column, to add to a softmax Hessian as a a'.
+
+    Adding the same to every class's weight changes no probability, so the Hessian is singular, or
+    nearly. Under a ridge the best weights sum to zero, and the anchor holds that sum. Otherwise it
+    holds the one weight with the most curvature, whose rounding then stays out of the others.
+    Neither changes the scores that a step gives. `diagonal` is (scores, columns).
+    """
+    n_scores = len(diagonal)
+    is_held = np.arange(n_scores)[:, None] == diagonal.argmax(axis=0)
+    return np.sqrt(np.where(ridge > 0, diagonal.sum(axis=0) / n_scores**2, diagonal * is_held))
+
+
+def anchor_class_sums(hessian: Array, ridge: Array) -> Array:
+    """Add the `class_sum_anchors` to a whole Hessian with a (columns,) ridge, and return them."""
+    n_columns, column = len(ridge), np.arange(len(ridge))
+    anchors = class_sum_anchors(hessian.diagonal().reshape(-1, n_columns), ridge)
+    blocks = hessian.reshape(len(anchors), n_columns, len(anchors), n_columns)
+    blocks[:, column, :, column] += anchors.T[:, :, None] * anchors.T[:, None, :]
+    return anchors

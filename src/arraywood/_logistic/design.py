@@ -1,15 +1,110 @@
-"""The columns that the solvers see: centred, scaled, and followed by the intercept's."""
+"""The matrix that the solvers multiply with: X centred and scaled, then a column of ones."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from arraywood._arrays import Array, Matrix
-from arraywood._logistic.columns import Columns
+from arraywood._logistic import tuning
+from arraywood._utils.arrays import Array, Matrix
 
-#: From this many features on, an X that is well scaled already is not worth copying.
-_WIDE = 200
+
+@dataclass(frozen=True, eq=False)
+class DesignMatrix:
+    """Z, of shape (columns, rows).
+
+    `stored` is an array or a CSR matrix. With `adds_ones`, Z has the intercept's ones after it;
+    `stored` can then be a view of X.
+    """
+
+    stored: Matrix
+    adds_ones: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of columns and of rows."""
+        return self.stored.shape[0] + self.adds_ones, self.stored.shape[1]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether only non-zero values are stored."""
+        return bool(sparse.issparse(self.stored))
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.stored.T
+
+    @cached_property
+    def _squares(self) -> Matrix:
+        stored = self.stored
+        return sparse.csr_array((stored.data**2, stored.indices, stored.indptr), stored.shape)
+
+    @property
+    def density(self) -> float:
+        """The share of its values that Z stores."""
+        return self.stored.size / (self.shape[0] * self.shape[1])
+
+    def product_seconds(self, n_scores: int) -> float:
+        """Return the rough time of `scores` and `sums`, which make one product with a Hessian."""
+        return tuning.product_seconds(self.stored.size, self.shape, n_scores, self.is_sparse)
+
+    def scores(self, W: Array) -> Array:
+        """Return the (scores, rows) ``W @ Z`` of (scores, columns) weights."""
+        if self.is_sparse:
+            return np.ascontiguousarray((self._transposed @ W.T).T)
+        return W[:, :-1] @ self.stored + W[:, -1:] if self.adds_ones else W @ self.stored
+
+    def sums(self, factors: Array) -> Array:
+        """Return the (scores, columns) ``factors @ Z.T`` of (scores, rows) factors."""
+        if self.is_sparse:
+            return np.ascontiguousarray((self.stored @ factors.T).T)
+        sums = factors @ self._transposed
+        return np.column_stack([sums, factors.sum(axis=1)]) if self.adds_ones else sums
+
+    def sums_of_squares(self, factors: Array) -> Array:
+        """Return the (scores, columns) ``factors @ (Z**2).T``."""
+        if self.is_sparse:
+            return (self._squares @ factors.T).T
+        return reduce(np.add, (factors[:, rows] @ (Z * Z).T for rows, Z in self.blocks()))
+
+    def sums_of_magnitudes(self, factors: Array) -> Array:
+        """Return the (scores, columns) ``factors @ abs(Z).T``."""
+        if self.is_sparse:
+            return (abs(self.stored) @ factors.T).T
+        return reduce(np.add, (factors[:, rows] @ np.abs(Z).T for rows, Z in self.blocks()))
+
+    def whole(self) -> Matrix:
+        """Return Z as one array or sparse matrix."""
+        if not self.adds_ones:
+            return self.stored
+        return np.column_stack([self._transposed, np.ones(self.shape[1])]).T
+
+    def blocks(self, width: int | None = None) -> Iterator[tuple[slice, Matrix]]:
+        """Yield slices of the rows, each with its (columns, width) part of Z."""
+        width = width or max(32, tuning.BLOCK_CELLS // self.shape[0])
+        if width >= self.shape[1]:
+            yield slice(None), self.whole()
+            return
+        stored = self.stored.tocsc() if self.is_sparse else self.stored
+        for first in range(0, self.shape[1], width):
+            rows = slice(first, first + width)
+            yield rows, DesignMatrix(stored[:, rows], self.adds_ones).whole()
+
+    def of_rows(self, row: Array) -> Self:
+        """Return a copy of (n,) rows."""
+        if self.is_sparse or not self.stored.flags.c_contiguous:
+            return type(self)(self.stored[:, row], self.adds_ones)
+        return type(self)(self.stored.take(row, axis=1), self.adds_ones)
+
+    def of_columns(self, column: Array) -> Self:
+        """Return (n,) ascending columns."""
+        if len(column) == self.shape[0]:
+            return self
+        adds_ones = self.adds_ones and self.shape[0] - 1 in column[-1:]
+        return type(self)(self.stored[column[: len(column) - adds_ones]], adds_ones)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +113,12 @@ class Design:
 
     Attributes
     ----------
-    Z : Columns
+    Z : DesignMatrix
         ``(x - centre) / scale`` for each feature, then ones if there is an intercept.
     centre, scale : ndarray of shape (features,)
     """
 
-    Z: Columns
+    Z: DesignMatrix
     centre: Array
     scale: Array
     has_intercept: bool
@@ -55,13 +150,13 @@ def as_given(X: Matrix, has_intercept: bool) -> Design:
         Z = np.empty((n_features + has_intercept, n_rows))
         Z[n_features:] = 1
         # Transposing a strip at a time stays in the cache.
-        height = n_rows if X.flags.f_contiguous else max(64, (1 << 15) // n_features)
-        for first in range(0, n_rows, height):
-            Z[:n_features, first : first + height] = X[first : first + height].T
-    return Design(Columns(Z), np.zeros(n_features), np.ones(n_features), has_intercept)
+        step = n_rows if X.flags.f_contiguous else max(64, (1 << 15) // n_features)
+        for first in range(0, n_rows, step):
+            Z[:n_features, first : first + step] = X[first : first + step].T
+    return Design(DesignMatrix(Z), np.zeros(n_features), np.ones(n_features), has_intercept)
 
 
-def standardised(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: float) -> Design:
+def rescaled(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: float) -> Design:
     """Return a design whose features are near zero and near 1 in size, whatever their units.
 
     Centring is exact only if a free intercept absorbs it.
@@ -70,7 +165,7 @@ def standardised(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: 
     n_rows, n_features = X.shape
     centre = np.zeros(n_features)
     if _is_standard(X):
-        return Design(Columns(X.T, has_intercept), centre, np.ones(n_features), has_intercept)
+        return Design(DesignMatrix(X.T, has_intercept), centre, np.ones(n_features), has_intercept)
     Z = as_given(X, has_intercept).Z.stored
     if sparse.issparse(Z):
         # A column that is half zeros cannot be far off centre, and must stay sparse.
@@ -92,12 +187,12 @@ def standardised(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: 
             features -= centre[:, None]
         scale = _scales(np.maximum(high - centre, centre - low), least_scale)
         features *= 1 / scale[:, None]
-    return Design(Columns(Z), centre, scale, has_intercept)
+    return Design(DesignMatrix(Z), centre, scale, has_intercept)
 
 
 def _is_standard(X: Matrix) -> bool:
     """Whether X is a wide float64 array whose columns have means near 0 and spreads near 1."""
-    if sparse.issparse(X) or X.shape[1] < _WIDE or X.dtype != np.float64 or not X.flags.forc:
+    if sparse.issparse(X) or X.shape[1] < tuning.WIDE or X.dtype != np.float64 or not X.flags.forc:
         return False
     with np.errstate(over="ignore", invalid="ignore"):
         size = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))

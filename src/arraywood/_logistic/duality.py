@@ -19,10 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array, inner
-from arraywood._logistic.curvature import Curvature
-from arraywood._logistic.factors import Cholesky, anchor_class_sums
+from arraywood._logistic.curvature import Cholesky, Curvature, anchor_class_sums
 from arraywood._logistic.objective import Objective, Point, soft_threshold
+from arraywood._utils.arrays import Array, inner
 
 #: How far the last digits of X can move a sum over it, relative to the sum of its magnitudes.
 _LAST_DIGITS = 8 * 2.0**-52

@@ -8,8 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from arraywood._arrays import Array, inner
+from arraywood._logistic import tuning
 from arraywood._logistic.objective import Objective, Point, steepest
+from arraywood._utils.arrays import Array, inner
 
 
 class Quadratic(Protocol):
@@ -35,11 +36,15 @@ def working_set(objective: Objective, point: Point) -> Array:
     if not objective.has_lasso:
         return np.ones(point.W.shape, dtype=bool)
     free = (point.W != 0) | (objective.lasso == 0)
-    waiting = (~free & (np.abs(point.gradient) > 0.9 * objective.lasso)).ravel().nonzero()[0]
-    room = max(100, int(free.sum())) * (10 if objective.Z.is_sparse else 1)
-    if len(waiting) > room:
+    waiting = (
+        (~free & (np.abs(point.gradient) > tuning.ADMITTED_PULL * objective.lasso))
+        .ravel()
+        .nonzero()[0]
+    )
+    n_admitted = max(tuning.MIN_ADMITTED, int(free.sum())) * (10 if objective.Z.is_sparse else 1)
+    if len(waiting) > n_admitted:
         pull = np.abs(point.gradient.take(waiting)) / objective.lasso.take(waiting % free.shape[1])
-        waiting = waiting[np.argpartition(-pull, room)[:room]]
+        waiting = waiting[np.argpartition(-pull, n_admitted)[:n_admitted]]
     free.ravel()[waiting] = True
     return free
 

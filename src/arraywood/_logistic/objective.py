@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array, inner
-from arraywood._logistic.columns import Columns
+from arraywood._logistic.design import DesignMatrix
+from arraywood._utils.arrays import Array, inner
 
 #: exp overflows a little above this.
 _LARGEST_EXPONENT = 700.0
@@ -45,7 +45,7 @@ class Objective:
 
     Attributes
     ----------
-    Z : Columns
+    Z : DesignMatrix
     target, weight : ndarray of shape (rows,)
         Class indices, and positive weights that sum to 1.
     ridge, lasso : ndarray of shape (columns,)
@@ -55,7 +55,7 @@ class Objective:
         What centring took from each column of Z. It shows how many digits the data has.
     """
 
-    Z: Columns
+    Z: DesignMatrix
     target: Array
     weight: Array
     n_scores: int

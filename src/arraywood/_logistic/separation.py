@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from arraywood._arrays import Array, Matrix, dense
 from arraywood._logistic.objective import Objective
+from arraywood._utils.arrays import Array, Matrix, dense
 
 #: Up to this many weights a linear program is quick.
 _FEW_WEIGHTS = 200

@@ -6,28 +6,19 @@ steps' own history corrects it, as in L-BFGS.
 
 import numpy as np
 
-from arraywood._arrays import Array
-from arraywood._logistic import costs
-from arraywood._logistic.curvature import Curvature
-from arraywood._logistic.duality import gradient_rounding
-from arraywood._logistic.factors import (
+from arraywood._logistic import tuning
+from arraywood._logistic.curvature import (
     JITTER,
     Cholesky,
+    Curvature,
     SingularValues,
     anchor_class_sums,
     without_zeros,
 )
+from arraywood._logistic.duality import gradient_rounding
 from arraywood._logistic.lasso import lasso_step
 from arraywood._logistic.objective import Objective, Point
-
-#: Most steps on one Hessian.
-_PATIENCE = 8
-_MOST_ROUNDS = 40
-
-
-def sample_size(n_columns: int) -> int:
-    """Return how many rows are enough for a first Hessian in so many columns."""
-    return max(2000, 20 * n_columns)
+from arraywood._utils.arrays import Array
 
 
 class _Hessian:
@@ -102,31 +93,35 @@ class StoredSteps:
         factor = None if self._hessian is None else self._hessian.factor
         return factor is None or factor.is_singular
 
-    def step(self, point: Point, free: Array, care: int, accuracy: float, damping: Array) -> Array:
+    def step(
+        self, point: Point, free: Array, fallback: int, accuracy: float, damping: Array
+    ) -> Array:
         """Return a (scores, columns) step that moves only the weights flagged in `free`.
 
         The (columns,) `damping` is added to the Hessian's diagonal. An iterative solve may stop
         once the slope has shrunk by the factor `accuracy`.
         """
-        if care or self._is_due(point, free):
-            self._renew(point, free, care)
+        if fallback or self._is_due(point, free):
+            self._renew(point, free, fallback)
         assert self._hessian is not None
         damping = np.broadcast_to(damping, free.shape)[self._free]
         if self._objective.has_lasso:
             # Far from the optimum the weights in use are often dependent, so moves overshoot.
-            self._hessian.damp(damping, JITTER if care else max(JITTER, 0.3 * accuracy**3))
+            self._hessian.damp(damping, JITTER if fallback else max(JITTER, 0.3 * accuracy**3))
             return self._lasso_step(point, accuracy / 2)
         # A new damping needs a new factor, so a lower one waits for the next Hessian.
         if not self._age or not damping.any() or damping.sum() > 2 * self._hessian.damping.sum():
             self._hessian.damp(damping)
         # The two-loop recursion of L-BFGS.
         step, shares = -point.gradient, []
-        for moved, change, bend in reversed(self._history):
-            shares.append(np.vdot(moved, step) / bend)
+        for moved, change, moved_change in reversed(self._history):
+            shares.append(np.vdot(moved, step) / moved_change)
             step -= shares[-1] * change
         step = self._solve(step)
-        for (moved, change, bend), share in zip(self._history, reversed(shares), strict=True):
-            step += (share - np.vdot(change, step) / bend) * moved
+        for (moved, change, moved_change), share in zip(
+            self._history, reversed(shares), strict=True
+        ):
+            step += (share - np.vdot(change, step) / moved_change) * moved
         return step
 
     def plain_step(self, point: Point, step: Array) -> Array:
@@ -142,44 +137,46 @@ class StoredSteps:
         """Learn from a move of `length` times the last step."""
         self._age += 1
         self._gains = self._gains[1], point.value - better.value
-        if length < 0.3 or self._age == _PATIENCE:
+        if length < tuning.SHORT_STEP or self._age == tuning.MAX_HESSIAN_AGE:
             # The sample has missed some direction, such as a rare category's.
             self._sample_growth = min(4 * self._sample_growth, 1 << 30)
-            self._age = _PATIENCE
+            self._age = tuning.MAX_HESSIAN_AGE
         moved, change = better.W - point.W, better.gradient - point.gradient
-        if not self._objective.has_lasso and (bend := float(np.vdot(moved, change))) > 0:
-            self._history.append((moved, change, bend))
+        if not self._objective.has_lasso and (moved_change := float(np.vdot(moved, change))) > 0:
+            self._history.append((moved, change, moved_change))
 
     def _is_due(self, point: Point, free: Array) -> bool:
-        if self._hessian is None or self._age >= _PATIENCE:
+        """Whether the Hessian lacks a weight that must move, or is old and has repaid its cost."""
+        if self._hessian is None or self._age >= tuning.MAX_HESSIAN_AGE:
             return True
         objective = self._objective
         if objective.has_lasso and (np.abs(point.gradient) > objective.lasso)[~self._free].any():
             return True
-        step_cost = 2 * costs.product(objective.Z, len(free)) + 5e-5
+        step_cost = 2 * objective.Z.product_seconds(len(free)) + 5e-5
         has_paid_off = self._age * step_cost >= self._renewal_cost
-        is_outdated = point.value < 0.99 * self._value_at_renewal
+        is_outdated = point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
         # Under a lasso, no history corrects an old Hessian.
-        is_slow = objective.has_lasso or self._gains[1] > 0.2 * self._gains[0]
+        is_slow = objective.has_lasso or self._gains[1] > tuning.SLOW_SHARE * self._gains[0]
         return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
 
-    def _renew(self, point: Point, free: Array, care: int) -> None:
+    def _renew(self, point: Point, free: Array, fallback: int) -> None:
         objective = self._objective
         n_rows = len(self._objective.weight)
-        if free.size <= min(max(2 * int(free.sum()), 150), costs.MAX_STORED):
+        # With few weights left out, taking them all in spares a new Hessian when one joins.
+        if free.size <= min(max(2 * int(free.sum()), 150), tuning.MAX_STORED):
             free = np.ones_like(free)
         size = int(free.sum())
-        n_sampled = self._sample_growth * sample_size(int(free.any(axis=0).sum()))
+        n_sampled = self._sample_growth * tuning.sample_size(int(free.any(axis=0).sum()))
         # Even a sample as large as the data leaves out the rows that hardly bend.
-        uses_all = care or n_sampled > 16 * n_rows or n_rows * size**2 < 1e7
+        uses_all = fallback or n_sampled > 16 * n_rows or n_rows * size**2 < tuning.SMALL_HESSIAN
         self.curvature = Curvature.at(objective, point, None if uses_all else n_sampled)
         self._hessian = _Hessian(objective, self.curvature, free)
         self._free = free
-        if care > 1:
+        if fallback > 1:
             self._hessian.rounding = gradient_rounding(objective, point)[free]
         self._age, self._value_at_renewal, self._history = 0, point.value, []
-        summing = costs.hessian(objective.Z, len(self.curvature.weight), size)
-        self._renewal_cost = summing + costs.factoring(size)
+        summing = tuning.hessian_seconds(objective.Z.density, len(self.curvature.weight), size)
+        self._renewal_cost = summing + tuning.factoring_seconds(size)
 
     def _solve(self, target: Array) -> Array:
         assert self._hessian is not None
@@ -192,5 +189,5 @@ class StoredSteps:
         gradient = point.gradient[free]
         lasso = self._objective.lasso
         lasso = np.broadcast_to(lasso, free.shape)[free]
-        step[free] = lasso_step(self._hessian, W, gradient, lasso, accuracy, _MOST_ROUNDS)
+        step[free] = lasso_step(self._hessian, W, gradient, lasso, accuracy, tuning.STORED_ROUNDS)
         return step

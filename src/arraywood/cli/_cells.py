@@ -9,9 +9,8 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from arraywood._arrays import Array
-from arraywood._inputs.numbers import CURRENCY, is_amount
-from arraywood.cli._dates import with_year_first
+from arraywood._columns.parsing import CURRENCY, has_year_last, is_amount, kind_of_value, seconds_of
+from arraywood._utils.arrays import Array
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._layout import column_key
 
@@ -38,7 +37,7 @@ class StoredNumber(str):
     """The text of a cell that its file holds as a number, so that its point is a decimal point."""
 
 
-class Column:
+class TextColumn:
     """The cells of one column, worked on through its distinct values.
 
     With `literal`, only an empty cell and the user's own `markers` are missing, so that NA can
@@ -185,9 +184,39 @@ def _bare_number(text: str) -> str:
     return _GROUP_SPACE.sub("", _UNIT.sub(r"\1", text.replace("\N{MINUS SIGN}", "-")))
 
 
-def usual_mark(columns: list[Column], separator: str) -> str | None:
+def usual_mark(columns: list[TextColumn], separator: str) -> str | None:
     """Return the decimal mark that the numeric columns agree on, if they show one."""
     marks = {column.proven_mark for column in columns} - {None}
     # Where commas part the columns, a point is a decimal point unless some column disagrees.
     marks |= {"."} if separator == "," else set()
     return marks.pop() if len(marks) == 1 else None
+
+
+def time_kind(column: pd.Series) -> str | None:
+    """Return the kind of date or time that every cell of a text column holds, if there is one."""
+    values = column.dropna().unique().tolist()
+    kinds = set(map(kind_of_value, values))
+    kind = kinds.pop() if len(kinds) == 1 else None
+    return kind if kind and not np.isnan(seconds_of(values, kind)).any() else None
+
+
+def with_year_first(column: pd.Series) -> tuple[pd.Series, list[str]]:
+    """Respell a text column of dates with the year last; or return it with a note on why not.
+
+    One day above 12, as in 25/03/2020, shows the order of day and month for the whole column.
+    """
+    texts = column.dropna().unique().tolist()
+    if not texts or not all(map(has_year_last, texts)):
+        return column, []
+    in_digits = [match for text in texts if (match := re.match(r"(\d+)[-/.](\d+)", text))]
+    is_day_first = any(int(match[1]) > 12 for match in in_digits)
+    is_month_first = any(int(match[2]) > 12 for match in in_digits)
+    dates = pd.to_datetime(texts, format="mixed", dayfirst=is_day_first, errors="coerce")
+    has_centuries = all(re.search(r"\d{4}", text) for text in texts)
+    if has_centuries and (not in_digits or is_day_first != is_month_first) and not dates.hasnans:
+        spelled = dict(zip(texts, dates.astype(str), strict=True))
+        return column.map(spelled).astype(object), []
+    return column, [
+        f"{column.name} is read as text: dates such as {texts[0]!r} are ambiguous or impossible. "
+        "Write them with the year first."
+    ]

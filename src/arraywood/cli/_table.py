@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
-from arraywood.cli._cells import Column, usual_mark
-from arraywood.cli._dates import time_kind
+from arraywood.cli._cells import TextColumn, time_kind, usual_mark
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._files import read_sheet
 from arraywood.cli._layout import column_key, find_table
@@ -74,7 +73,7 @@ def load_table(options: argparse.Namespace) -> Table:
         raise InputError(f"--drop names the target, {target}.")
 
     columns = [
-        Column(cells[name], options.missing, literal=name in as_text)
+        TextColumn(cells[name], options.missing, literal=name in as_text)
         for name in names
         if name not in dropped
     ]

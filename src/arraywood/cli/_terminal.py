@@ -1,4 +1,4 @@
-"""The comparison, and its progress, on a terminal."""
+"""The comparison in words and tables, which the page shows too, and on a terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,16 +6,133 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.padding import Padding
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Table as Grid
 
-from arraywood._names import printable
-from arraywood.cli import _wording
-from arraywood.cli._comparison import Comparison
+from arraywood._utils.output import printable
+from arraywood.cli._comparison import Comparison, Result, Scores
+from arraywood.cli._errors import listed
+from arraywood.cli._table import Table
 from arraywood.tree import format_tree
 
+MEANINGS = {
+    "tie": "equally good splits, or tied classes",
+    "float32": "scikit-learn's rounding merged values or moved a row across a threshold",
+    "settings": "the two were asked for different models",
+    "not converged": "one side stopped short of the optimum",
+    "sampling": "other random draws; our trees passed the audit of their own nodes",
+    "unexplained": "none of the known causes",
+}
 _SHOWN_IMPORTANCES = 30
 #: A file or a pipe has no width to wrap at.
 _UNLIMITED_WIDTH = 10_000
+
+
+def reading(comparison: Comparison) -> list[str]:
+    """Say how the table was read and split."""
+    table, split = comparison.table, comparison.split
+    lines = [
+        f"Rows: {len(table.target):,} ({len(split.y_train):,} train, {len(split.y_test):,} test; "
+        f"seed {comparison.seed})",
+        f"Target: {table.target.name}, {_target(table)}",
+    ]
+    for kind, names in ("Numeric", table.numeric_columns), ("Text", table.text_columns):
+        lines.append(f"{kind} columns: {len(names)}" + f" ({listed(names)})" * bool(names))
+    lines += [
+        f"Missing cells: {table.features.isna().sum().sum():,}",
+        f"Rows left out for having no label: {table.n_unlabelled:,}",
+    ]
+    if table.dropped:
+        lines.append(f"Dropped: {listed(table.dropped)}")
+    return lines + [f"Note: {note}" for note in table.notes + split.notes]
+
+
+def _target(table: Table) -> str:
+    if table.is_regression:
+        return f"a quantity from {table.target.min():g} to {table.target.max():g}"
+    shares = table.target.value_counts(normalize=True).sort_index()
+    classes = [f"{label} ({share:.1%})" for label, share in shares.items()]
+    return f"{len(classes)} classes: {listed(classes, 12)}"
+
+
+def _number(value: float | None) -> str:
+    """Show about three or four digits."""
+    if value is None:
+        return "-"
+    if value and not 0.001 <= value < 1e9:
+        return f"{value:.1e}"
+    return f"{value:,.{3 if value < 10 else 1 if value < 1000 else 0}f}"
+
+
+def _headings(comparison: Comparison) -> list[str]:
+    _, *others = comparison.headings.values()
+    return ["train", "test", "sklearn", *others, "differ", "gap", "causes"]
+
+
+def _test_scores(test: Scores, reference: Scores | None) -> list[str]:
+    (key, main), *others = test.items()
+    main_scores = (
+        "-" if each is None else f"{each:.3f}" for each in (main, (reference or {}).get(key))
+    )
+    return [*main_scores, *(_number(value) for _, value in others)]
+
+
+def _scores(result: Result) -> list[str]:
+    report = result.report
+    cells = [f"{result.train_score:.3f}", *_test_scores(result.test, result.reference)]
+    if report.no_twin:
+        return [*cells, "-", "-", "no twin; audited"]
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in report.causes.items())
+    gap = report.largest_gap
+    is_rounding = gap < 1e-9 * (result.test.get("rmse") or 1)
+    return [*cells, f"{len(report.differences):,}", _number(0 if is_rounding else gap), causes]
+
+
+def depth_rows(comparison: Comparison) -> list[list[str]]:
+    """Return the table of trees by depth, headings first."""
+    rows = [
+        [str(depth or "unlimited"), *_scores(each)] for depth, each in comparison.depths.items()
+    ]
+    return [["depth", *_headings(comparison)], *rows]
+
+
+def model_rows(comparison: Comparison) -> list[list[str]]:
+    """Return the table of models, headings first."""
+    name = "baseline: the mean" if comparison.table.is_regression else "baseline: the majority"
+    baseline = [name, "-", *_test_scores(comparison.baseline, None), "-", "-", ""]
+    rows = [[name, *_scores(result)] for name, result in comparison.models.items()]
+    return [["model", *_headings(comparison)], baseline, *rows]
+
+
+def model_notes(comparison: Comparison) -> list[str]:
+    """Say what the columns of the tables mean."""
+    main, *others = comparison.headings.values()
+    what = "a prediction" if comparison.table.is_regression else "a probability"
+    notes = [
+        f"train, test and sklearn (on the test rows) are {main}; "
+        f"{' and '.join(others)} are ours on the test rows.",
+        "differ counts the test rows predicted differently; "
+        f"gap is the largest difference in {what}.",
+    ]
+    if not comparison.table.is_regression:
+        notes.append("Gradient descent has no penalty, and neither has its reference.")
+    return notes
+
+
+def conclusion(comparison: Comparison) -> list[str]:
+    """Say whether all differences are explained, and what their causes mean."""
+    reports = {result.name: result.report for result in comparison.results}
+    causes = {cause for report in reports.values() for cause in report.causes}
+    lines = [f"{cause}: {meaning}" for cause, meaning in MEANINGS.items() if cause in causes]
+    if comparison.ok:
+        if causes:
+            return ["Every difference is explained.", *lines]
+        return ["No prediction differs, and every check passed."]
+    for name, report in reports.items():
+        details = report.differences.query("cause == 'unexplained'")["detail"].tolist()
+        lines += [
+            f"{name}: {detail}" for detail in list(dict.fromkeys(report.faults + details))[:3]
+        ]
+    return ["Some differences are UNEXPLAINED.", *lines]
 
 
 @contextmanager
@@ -39,12 +156,12 @@ def text(comparison: Comparison) -> str:
     rest = importances.iloc[_SHOWN_IMPORTANCES:]
     if len(rest):
         shown.append([f"({len(rest)} more)", f"{rest.sum():.3f}"])
-    verdict, *meanings = _wording.conclusion(comparison)
-    sections: dict[str, list[str | Table]] = {
-        "Data": [*_wording.reading(comparison)],
-        "Decision tree by depth": [_table(_wording.depth_rows(comparison))],
+    verdict, *meanings = conclusion(comparison)
+    sections: dict[str, list[str | Grid]] = {
+        "Data": [*reading(comparison)],
+        "Decision tree by depth": [_table(depth_rows(comparison))],
         "The depth-2 tree": [*format_tree(comparison.tree).splitlines()],
-        "Models": [_table(_wording.model_rows(comparison)), *_wording.model_notes(comparison)],
+        "Models": [_table(model_rows(comparison)), *model_notes(comparison)],
         "Forest importances": [_table([["column", "share"], *shown])],
         verdict: [*meanings],
     }
@@ -61,8 +178,8 @@ def text(comparison: Comparison) -> str:
     return "\n".join(map(str.rstrip, captured.get().rstrip().split("\n")))
 
 
-def _table(rows: list[list[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
+def _table(rows: list[list[str]]) -> Grid:
+    table = Grid(box=None, pad_edge=False)
     for index, heading in enumerate(rows[0]):
         is_text = index == 0 or heading == "causes"
         table.add_column(heading, justify="left" if is_text else "right", overflow="fold")

@@ -9,17 +9,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from arraywood._arrays import Array, Matrix
-from arraywood._cart import (
-    ClassCounts,
-    Classes,
-    Target,
-    Trees,
-    balancing_weights,
-    leaves,
-    output_slices,
-    steps_up,
-)
+from arraywood._cart.criteria import Classes, Target, output_slices
+from arraywood._cart.draws import balancing_weights
+from arraywood._cart.node_values import ClassCounts
+from arraywood._cart.predict import leaves, steps_up
+from arraywood._cart.trees import Trees
+from arraywood._utils.arrays import Array, Matrix
 
 _ROWS_FOR_FULL_SHARE = 20
 #: Scores the (n,) leaves that a tree's out-of-bag rows reach; higher is better.

@@ -1,79 +1,109 @@
 """Judging each tree on the rows that its bootstrap sample left out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import accuracy_score, r2_score
 
-from arraywood._arrays import Array, Matrix, run_bounds
-from arraywood._cart import (
-    ClassCounts,
-    Classes,
-    LeafTable,
-    RowSampler,
-    Target,
-    Training,
-    Trees,
-    add_predictions,
-    grow_batch,
-    training_leaves,
-)
-from arraywood.tree._model import TreeModel
-
-
-def left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:
-    """Yield each tree with the (n,) rows that it did not draw."""
-    for index, drawn in enumerate(sampler.rows(seeds)):
-        rows = (np.bincount(drawn, minlength=sampler.n_rows) == 0).nonzero()[0]
-        yield trees.select(index, index + 1), rows
+from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.grow import Training, grow_batch
+from arraywood._cart.node_values import ClassCounts, LeafTable
+from arraywood._cart.predict import add_predictions, elected_classes, training_leaves
+from arraywood._cart.trees import Trees
+from arraywood._estimator.training import TrainingRows
+from arraywood._models.trees import ForestModel
+from arraywood._utils.arrays import Array, Matrix, by_row, run_bounds
+from arraywood._utils.output import warn
+from arraywood.ensemble._importance import permutation_losses
 
 
-def hides_a_class(sampler: RowSampler, labels: Array) -> bool:
-    """Whether weights put nearly all of some class of (outputs, rows) labels into every bag."""
-    if sampler.weight is None or sampler.n_draws is None:
-        return False
-    out_of_bag = sampler.weight * np.exp(-sampler.n_draws * sampler.weight / sampler.weight.sum())
-    return any(
-        (np.bincount(codes, out_of_bag) < 0.05 * np.bincount(codes, sampler.weight)).any()
-        for codes in labels
-    )
-
-
-def regrown(
-    training: Training, seeds: Array, generator: np.random.RandomState
-) -> Iterator[tuple[Trees, Array]]:
-    """Yield trees like the forest's, each with the (n,) rows that were kept from it.
-
-    A third of the rows is kept from each tree, whatever their weights.
-    """
-    sampler = training.sampler
-    all_weights = np.asarray(sampler.weight)
-    weighted = all_weights.nonzero()[0]
-    for seed in seeds:
-        rows = np.sort(generator.permutation(weighted)[: len(weighted) // 3])
-        weight = all_weights.copy()
-        weight[rows] = 0
-        without_rows = replace(training, sampler=replace(sampler, weight=weight))
-        yield grow_batch(without_rows, np.array([seed])), rows
-
-
-def out_of_bag_means(
-    trees: Trees, table: LeafTable, X: Matrix, sampler: RowSampler, seeds: Array
-) -> tuple[Array, Array]:
-    """Return (rows, width) mean predictions, and (trees, rows) flags of who was out of bag.
-
-    The means are NaN for a row that every tree drew.
-    """
-    total = np.zeros((sampler.n_rows, table.predictions.shape[1]))
-    is_out = np.ones((trees.n_trees, sampler.n_rows), dtype=bool)
-    for tree_is_out, drawn in zip(is_out, sampler.rows(seeds), strict=True):
+def scores(model: ForestModel, table: LeafTable, rows: TrainingRows, scorer: Any) -> dict[str, Any]:
+    """Return ``oob_score_`` and the out-of-bag predictions. `scorer` is a function, or True."""
+    X, sampler = by_row(rows.X), model.sampler
+    is_out = np.ones((model.trees.n_trees, sampler.n_rows), dtype=bool)
+    for tree_is_out, drawn in zip(is_out, sampler.rows(model.seeds), strict=True):
         tree_is_out[drawn] = False
-    add_predictions(trees, table, X, total, may_vote=is_out)
+    means = np.zeros((sampler.n_rows, table.predictions.shape[1]))
+    add_predictions(model.trees, table, X, means, may_vote=is_out)
     with np.errstate(invalid="ignore"):
-        return total / is_out.sum(axis=0)[:, None], is_out
+        means /= is_out.sum(axis=0)[:, None]
+    if not (scored := is_out.any(axis=0)).all():
+        warn(
+            f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
+            "by every tree, and are left out of oob_score_. Grow more trees."
+        )
+    shown = model.by_output(_by_given_row(means, model.repeats))
+    if model.classes is None:
+        predicted, default_scorer, attributes = means.T, r2_score, {"oob_prediction_": shown}
+    else:
+        predicted = elected_classes(model.trees, table, X, means, may_vote=is_out)
+        default_scorer, attributes = accuracy_score, {"oob_decision_function_": _stacked(shown)}
+    scored = scored if sampler.weight is None else scored & (sampler.weight > 0)
+    pair = rows.target.y[:, scored], predicted[:, scored]
+    truth, predicted = (each[0] if len(each) == 1 else each.T for each in pair)
+    scorer = scorer if callable(scorer) else default_scorer
+    return attributes | {"oob_score_": scorer(truth, predicted) if scored.any() else np.nan}
 
 
-def by_given_row(means: Array, repeats: Array | None) -> Array:
+def _stacked(proba: Array | list[Array]) -> Array:
+    """Put several outputs' (rows, classes) probabilities into (rows, classes, outputs)."""
+    if not isinstance(proba, list):
+        return proba
+    stacked = np.zeros((len(proba[0]), max(each.shape[1] for each in proba), len(proba)))
+    for output, part in enumerate(proba):
+        stacked[:, : part.shape[1], output] = part
+    stacked[np.isnan(proba[0][:, 0])] = np.nan
+    return stacked
+
+
+def check_training_rows(model: ForestModel, rows: TrainingRows, *, is_clipped: bool) -> None:
+    """Raise ValueError unless the forest has out-of-bag rows among these very rows."""
+    if model.sampler.n_draws is None:
+        raise ValueError("Out-of-bag importance needs a forest fitted with bootstrap=True.")
+    if not (
+        rows.X.shape[0] == model.sampler.n_rows
+        and model.has_outputs(len(rows.target.y), rows.classes)
+        and _was_grown_on(model, rows.X, rows.target, is_clipped=is_clipped)
+    ):
+        raise ValueError(
+            "X and y must be the training data, in the order that fit saw it, and all trees "
+            "must have been drawn from it with the same weights and max_samples."
+        )
+
+
+def permutation_importance(
+    model: ForestModel,
+    rows: TrainingRows,
+    training: Callable[[], Training],
+    scoring: str | None,
+    generator: np.random.RandomState,
+) -> pd.DataFrame:
+    """Return the mean and deviation of what shuffling each column costs the trees.
+
+    `training` plans trees that are grown again, if weights put a class into nearly every bag.
+    """
+    if not isinstance(scoring, str | None):
+        raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
+    sampler = model.sampler
+    judged = _left_out(model.trees, sampler, model.seeds)
+    if rows.classes and _hides_a_class(sampler, rows.target.y):
+        judged = _regrown(training(), model.seeds, generator)
+    weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
+    losses = permutation_losses(judged, rows.X, rows.target, weight, scoring, generator)
+    if not len(losses):
+        raise ValueError(
+            "Nothing can be measured: no tree left out of bag any rows that can be scored. "
+            "Lower max_samples; or use the default scoring, which needs no row of each class."
+        )
+    index = pd.Index(model.schema.feature_names, name="feature")
+    return pd.DataFrame({"mean": losses.mean(axis=0), "std": losses.std(axis=0)}, index=index)
+
+
+def _by_given_row(means: Array, repeats: Array | None) -> Array:
     """Average (rows, width) means over each given row's repeats; NaN where none has one."""
     if repeats is None:
         return means
@@ -85,19 +115,12 @@ def by_given_row(means: Array, repeats: Array | None) -> Array:
         return totals / np.bincount(row, minlength=len(repeats))[:, None]
 
 
-def was_grown_on(
-    model: TreeModel,
-    X: Matrix,
-    target: Target,
-    sampler: RowSampler,
-    seeds: Array,
-    *,
-    is_confined: bool,
-) -> bool:
+def _was_grown_on(model: ForestModel, X: Matrix, target: Target, *, is_clipped: bool) -> bool:
     """Whether the rows that the end trees drew from X reach leaves of their sizes and targets.
 
-    With `is_confined`, monotonic constraints may have moved a leaf's value away from its rows.
+    With `is_clipped`, monotonic constraints may have moved a leaf's value away from its rows.
     """
+    sampler, seeds = model.sampler, model.seeds
     for index in {0, model.trees.n_trees - 1}:
         tree = model.trees.select(index, index + 1)
         is_drawn = sampler.counts(seeds[index : index + 1])[0] > 0
@@ -113,7 +136,7 @@ def was_grown_on(
             for classes, codes in zip(target.outputs, target.y, strict=True):
                 if not tree.values.counts[classes.start + codes[rows], leaf].all():
                     return False
-        elif not (is_confined or _lie_among_targets(tree, leaf, target.y[:, rows])):
+        elif not (is_clipped or _lie_among_targets(tree, leaf, target.y[:, rows])):
             return False
     return True
 
@@ -127,3 +150,39 @@ def _lie_among_targets(tree: Trees, leaf: Array, y: Array) -> bool:
     lowest, highest = (extreme.reduceat(y, starts, axis=1) for extreme in (np.minimum, np.maximum))
     slack = 1e-9 * (highest - lowest)
     return bool(((lowest - slack <= value) & (value <= highest + slack)).all())
+
+
+def _left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:
+    """Yield each tree with the (n,) rows that it did not draw."""
+    for index, drawn in enumerate(sampler.rows(seeds)):
+        rows = (np.bincount(drawn, minlength=sampler.n_rows) == 0).nonzero()[0]
+        yield trees.select(index, index + 1), rows
+
+
+def _hides_a_class(sampler: RowSampler, labels: Array) -> bool:
+    """Whether weights put nearly all of some class of (outputs, rows) labels into every bag."""
+    if sampler.weight is None or sampler.n_draws is None:
+        return False
+    out_of_bag = sampler.weight * np.exp(-sampler.n_draws * sampler.weight / sampler.weight.sum())
+    return any(
+        (np.bincount(codes, out_of_bag) < 0.05 * np.bincount(codes, sampler.weight)).any()
+        for codes in labels
+    )
+
+
+def _regrown(
+    training: Training, seeds: Array, generator: np.random.RandomState
+) -> Iterator[tuple[Trees, Array]]:
+    """Yield trees like the forest's, each with the (n,) rows that were kept from it.
+
+    A third of the rows is kept from each tree, whatever their weights.
+    """
+    sampler = training.sampler
+    all_weights = np.asarray(sampler.weight)
+    weighted = all_weights.nonzero()[0]
+    for seed in seeds:
+        rows = np.sort(generator.permutation(weighted)[: len(weighted) // 3])
+        weight = all_weights.copy()
+        weight[rows] = 0
+        without_rows = replace(training, sampler=replace(sampler, weight=weight))
+        yield grow_batch(without_rows, np.array([seed])), rows

@@ -5,18 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from arraywood._arrays import Array, Matrix
-from arraywood._cart import (
-    CALIBRATION_ROWS,
-    KeptTargets,
-    RowSampler,
-    Training,
-    Trees,
-    calibrate,
-    training_leaves,
-)
-from arraywood.ensemble._workers import grow_batches
-from arraywood.tree._model import TreeModel
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.grow import Training
+from arraywood._cart.predict import training_leaves
+from arraywood._cart.quantiles import CALIBRATION_ROWS, KeptTargets, calibrate
+from arraywood._cart.trees import Trees
+from arraywood._estimator.training import TrainingRows
+from arraywood._models.trees import ForestModel
+from arraywood._utils.arrays import Array, by_row
+from arraywood.ensemble._parallel import grow_batches
 
 #: Without out-of-bag rows, folds of this fraction of the rows are each kept from some extra trees,
 #: until so many rows have been held out.
@@ -26,15 +23,13 @@ _EXTRA_TREES = 0.5
 
 
 def keep_targets(
-    model: TreeModel,
-    X: Matrix,
-    y: Array,
-    sampler: RowSampler,
-    seeds: Array,
+    model: ForestModel,
+    rows: TrainingRows,
     training: Callable[[], Training],
     n_jobs: int | None,
 ) -> KeptTargets:
-    """Return the (outputs, rows) targets by leaf, calibrated. `training` plans extra trees."""
+    """Return the training targets by leaf, calibrated. `training` plans extra trees."""
+    X, y, sampler, seeds = by_row(rows.X), rows.target.y, model.sampler, model.seeds
     weight = np.ones(X.shape[0]) if sampler.weight is None else sampler.weight
     weighted = (weight > 0).nonzero()[0]
     # Places among the rows that are kept.

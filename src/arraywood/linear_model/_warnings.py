@@ -1,16 +1,14 @@
 """Telling the user why a fit is not at an optimum."""
 
-import warnings
-from typing import Any
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from arraywood._arrays import Array, dense
-from arraywood._logistic.descent import Solution
-from arraywood._logistic.diagnosis import diagnose, unresolved_columns
-from arraywood.linear_model._problem import Problem
-from arraywood.linear_model._terms import term_names
+from arraywood._logistic.inference import diagnose, unresolved_columns
+from arraywood._logistic.newton import Solution
+from arraywood._models.logistic import LogisticModel
+from arraywood._utils.arrays import Array, dense
+from arraywood._utils.output import warn
+from arraywood.linear_model._fitting import Problem
 
 _SHOWN_TERMS = 8
 #: Rounding that moves a score by more than this shows in the probabilities.
@@ -33,33 +31,34 @@ _LEADS = {
 }
 
 
-def listed_terms(model: Any, columns: Array) -> str:
+def listed_terms(model: LogisticModel, columns: Array) -> str:
     """Name the first few of (n,) columns of the solver, leaving out the intercept's."""
-    names = term_names(model)
+    names = model.term_names
     chosen = [names[each] for each in columns if each < len(names)]
     rest = len(chosen) - _SHOWN_TERMS
     return f"{chosen[:_SHOWN_TERMS]}" + f" and {rest:,} more" * (rest > 0)
 
 
-def separation_text(model: Any, columns: Array) -> str:
+def separation_text(model: LogisticModel, columns: Array) -> str:
     """Say that (n,) columns separate the classes."""
     by = f"by {listed_terms(model, columns)}" if len(columns) else "as only one has any weight"
     return f"The classes are separable, wholly or in part, {by}"
 
 
-def warn_of_outcome(model: Any, problem: Problem, solution: Solution) -> None:
+def warn_of_outcome(model: LogisticModel, problem: Problem, solution: Solution) -> None:
     """Warn unless the fit reached an optimum, or stopped where the user told it to."""
     if message := _message(model, problem, solution):
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        warn(message, ConvergenceWarning)
 
 
-def _message(model: Any, problem: Problem, solution: Solution) -> str | None:
+def _message(model: LogisticModel, problem: Problem, solution: Solution) -> str | None:
+    settings = problem.settings
     if solution.outcome == "diverged":
         return (
-            f"Gradient descent diverged: with learning_rate={model.learning_rate} the loss rises "
-            "instead of falling. Lower it, scale X, or use learning_rate='auto'."
+            f"Gradient descent diverged: with learning_rate={settings.learning_rate} the loss "
+            "rises instead of falling. Lower it, scale X, or use learning_rate='auto'."
         )
-    if model.solver == "gd" and model.tol == 0:
+    if settings.solver == "gd" and settings.tol == 0:
         return None
     if solution.separating is not None:
         return (
@@ -67,7 +66,7 @@ def _message(model: Any, problem: Problem, solution: Solution) -> str | None:
             "no finite optimum. They were stopped where the probabilities no longer change, and "
             "their size means nothing. Use a finite C."
         )
-    solver = model.solver_ if model.solver == "auto" else model.solver
+    solver = solution.method if settings.solver == "auto" else settings.solver
     if solution.outcome == "crawling":
         return (
             f"gd stopped {solution.gap:.1e} of the objective above the optimum, because its steps "
@@ -78,12 +77,12 @@ def _message(model: Any, problem: Problem, solution: Solution) -> str | None:
         why = _CAUSES[cause.name].format(terms=listed_terms(model, cause.columns)) if cause else ""
         if solution.outcome == "stalled":
             return f"{solver} could not prove that it is at the optimum. {why}"
-        lead = _LEADS.get(solver, f"{solver} failed to converge").format(max_iter=model.max_iter)
+        lead = _LEADS.get(solver, f"{solver} failed to converge").format(max_iter=settings.max_iter)
         why = f" {why}" if cause and cause.name != "unknown" else ""
-        return f"{lead} (max_iter={model.max_iter}). Increase the number of iterations.{why}"
+        return f"{lead} (max_iter={settings.max_iter}). Increase the number of iterations.{why}"
     if solution.is_hard and len(columns := unresolved_columns(problem.objective)):
         return _CAUSES["collinear"].format(terms=listed_terms(model, columns))
-    error = 2.0**-53 * np.abs(dense(model.coef_) * problem.design.centre).max(axis=0)
+    error = 2.0**-53 * np.abs(dense(model.coef) * problem.design.centre).max(axis=0)
     if error.max() > _COARSE_SCORE:
         return (
             f"The columns {listed_terms(model, (error > _COARSE_SCORE).nonzero()[0])} are too "

@@ -1,7 +1,7 @@
 """Check a model against scikit-learn on your own data, and learn why any row differs."""
 
 from arraywood.parity._check import assert_parity, cross_check
+from arraywood.parity._equivalents import NoTwinError
 from arraywood.parity._report import CAUSES, ParityReport
-from arraywood.parity._twins import NoTwinError
 
 __all__ = ["CAUSES", "NoTwinError", "ParityReport", "assert_parity", "cross_check"]

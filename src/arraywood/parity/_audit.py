@@ -11,15 +11,20 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 
-from arraywood._arrays import Array, dense
-from arraywood._cart import FEW_LEVELS, RARE, Trees, draws, leaves, steps_up
-from arraywood._names import feature_names
-from arraywood.parity._counts import count_fault, tree_weights
+from arraywood._cart import draws
+from arraywood._cart.criteria import output_slices
+from arraywood._cart.levels import FEW_LEVELS
+from arraywood._cart.node_values import ClassCounts
+from arraywood._cart.predict import leaves, steps_up
+from arraywood._cart.trees import RARE, Trees
+from arraywood._estimator.training import feature_count, repeated_weights
+from arraywood._utils.arrays import Array, dense
 from arraywood.parity._data import Data
+from arraywood.parity._equivalents import cuts_at_random
 from arraywood.parity._report import Evidence
-from arraywood.parity._search import Rows, number_keys
-from arraywood.tree._rules import feature_count, repeated_weights
+from arraywood.parity._search import NodeRows, number_keys
 
 #: The search covers about this many nodes, and stops at this many cells in all or in one node.
 _NODES, _CELLS, _NODE_CELLS = 400, 30_000_000, 2_000_000
@@ -27,13 +32,13 @@ _MOST_FAULTS = 5
 
 
 def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
-    """Audit a fitted tree or forest. A lone tree's sample favours the paths of (n,) test rows."""
+    """Audit a fitted tree or forest. A single tree's sample favours the paths of (n,) test rows."""
     all_trees = model._model.trees
     is_forest = hasattr(model, "n_estimators")
     n_trees = all_trees.n_trees
     evidence = Evidence()
     n_searched = 0
-    seeds = model._seeds.tolist() if is_forest else [model.random_state]
+    seeds = model._model.seeds.tolist() if is_forest else [model.random_state]
     if is_forest and n_trees != model.n_estimators:
         evidence.faults.append(f"The forest has {n_trees} trees, not {model.n_estimators}.")
     generator = np.random.default_rng(0)
@@ -85,7 +90,7 @@ class _Tree:
         model, tree = self._model, self._tree
         if tree.values.widths != self._data.widths:
             return 0, "has other classes or outputs than the given rows"
-        is_confined = model.monotonic_cst is not None
+        is_clipped = model.monotonic_cst is not None
         limits = {
             "max_depth": self._depth > (model.max_depth or np.inf),
             "min_samples_leaf": (tree.n_rows < self._count(model.min_samples_leaf))
@@ -96,7 +101,7 @@ class _Tree:
         broken = [
             (int(flags.argmax()), f"breaks {name}") for name, flags in limits.items() if flags.any()
         ]
-        fault = count_fault(tree, self._leaf, self._y, self._weight, is_confined=is_confined)
+        fault = count_fault(tree, self._leaf, self._y, self._weight, is_clipped=is_clipped)
         return fault or next(iter(broken), None)
 
     def on_paths_of(self, test_rows: Array) -> Array:
@@ -124,7 +129,7 @@ class _Tree:
         inside, seed = self._inside(node)
         least_weight = model.min_weight_fraction_leaf * self._weight.sum() * (1 + 1e-9)
         limits = self._count(model.min_samples_leaf), least_weight
-        rows = Rows(model.criterion, self._y[:, inside], self._weight[inside], *limits)
+        rows = NodeRows(model.criterion, self._y[:, inside], self._weight[inside], *limits)
         is_pure = bool((rows.y == rows.y[:, :1]).all())
         if not tree.is_split[node] and (is_pure or self._may_stop(node)):
             return None, 0
@@ -147,7 +152,7 @@ class _Tree:
             return fault if is_wrong else None, n_cells
         feature = tree.feature[node]
         x = dense(X[:, [feature]])[:, 0]
-        name = feature_names(model)[feature]
+        name = model._model.schema.feature_names[feature]
         cost = rows.split_cost(~tree.sends_right(np.full(len(x), node), x))
         if best < cost - slack:
             impurities = cost / rows.weight.sum(), best / rows.weight.sum()
@@ -175,8 +180,8 @@ class _Tree:
         for feature, levels in enumerate(model.categories_ or []):
             if levels is not None:
                 is_guarded = len(levels) > FEW_LEVELS and model.categorical_split == "guarded"
-                flags[feature] &= not (is_guarded or model._cuts_at_random)
-        return flags & (isinstance(self._seed, Integral) or not model._cuts_at_random)
+                flags[feature] &= not (is_guarded or cuts_at_random(model))
+        return flags & (isinstance(self._seed, Integral) or not cuts_at_random(model))
 
     def _count(self, setting: Any) -> int:
         return (
@@ -225,9 +230,9 @@ class _Tree:
             return draws.tree_features(np.array([self._seed]), n_drawn, n_features)[:, 0]
         return draws.draw_features(seed, n_drawn, n_features)[:, 0]
 
-    def _keys(self, rows: Rows, x: Array, features: Array, seed: Array) -> Array:
+    def _keys(self, rows: NodeRows, x: Array, features: Array, seed: Array) -> Array:
         """Return the keys of the candidates in a node's (n, k) values of (k,) features."""
-        if self._model._cuts_at_random:
+        if cuts_at_random(self._model):
             cut_seed = draws.cut_seeds(seed, features)
             share = draws.uniform(cut_seed, draws.CUT_PLACE)
             low = np.fmin.reduce(x)
@@ -241,3 +246,74 @@ class _Tree:
         is_binary = max(self._data.widths) <= 2
         keys = (rows.level_keys(codes, is_binary=is_binary) for codes in x.T[has_levels])
         return np.hstack([number_keys(x[:, ~has_levels]), *keys])
+
+
+def tree_weights(model: Any, data: Data, seed: int) -> Array:
+    """Return the (rows,) weights that the parameters give the tree with this seed."""
+    if not hasattr(model, "n_estimators"):
+        return data.weight(getattr(model, "class_weight", None), balance_by_weight=False)
+    is_balanced_later = model.bootstrap and model.class_weight == "balanced_subsample"
+    class_weight = None if is_balanced_later else model.class_weight
+    weight = data.weight(class_weight, balance_by_weight=True)
+    if not model.bootstrap:
+        return weight
+    n_rows, size = len(weight), model.max_samples
+    if not isinstance(size, Integral):
+        size = n_rows if size is None else max(1, int(size * weight.sum()))
+    generator = np.random.RandomState(seed)
+    if data.sample_weight is None and class_weight is None:
+        drawn = generator.randint(0, n_rows, size)
+    else:
+        drawn = generator.choice(n_rows, size, p=weight / weight.sum())
+    counts = np.bincount(drawn, minlength=n_rows) * 1.0
+    return (
+        counts * compute_sample_weight("balanced", data.target.T, indices=drawn)
+        if is_balanced_later
+        else counts
+    )
+
+
+def count_fault(
+    tree: Trees, leaf: Array, y: Array, weight: Array, *, is_clipped: bool
+) -> tuple[int, str] | None:
+    """Return a node that does not match the (n,) rows' leaves, and how; y is (outputs, n).
+
+    With `is_clipped`, monotonic constraints may have moved a value away from its rows' mean.
+    """
+
+    def totals(addend: Array) -> Array:
+        total = np.bincount(leaf, addend, tree.n_nodes)
+        tree.add_up(total)
+        return total
+
+    values = tree.values
+    n_rows = totals(np.ones(len(leaf)))
+    total = totals(weight)
+    if (is_wrong := n_rows != tree.n_rows).any():
+        node = int(is_wrong.argmax())
+        return (
+            node,
+            f"counts {tree.n_rows[node]:,} rows, but {n_rows[node]:,.0f} given ones reach it",
+        )
+    checks = {"the weight": np.abs(values.weight - total) > 1e-6 * total}
+    if isinstance(values, ClassCounts):
+        for codes, classes in zip(y, output_slices(values.widths), strict=True):
+            for label, counts in enumerate(values.counts[classes]):
+                is_wrong = np.abs(counts - totals(weight * (codes == label))) > 1e-6 * total
+                checks["the class weights"] = is_wrong | checks.get("the class weights", False)
+    elif not is_clipped:
+        for output, (target, value) in enumerate(zip(y, values.value, strict=True)):
+            slack = 1e-9 * np.ptp(target) + 4 * np.spacing(np.abs(target).max())
+            if values.criterion == "absolute_error":
+                sides = target < value[leaf] - slack, target > value[leaf] + slack
+                heavier = np.maximum(
+                    *(np.bincount(leaf, weight * each, tree.n_nodes) for each in sides)
+                )
+                checks[f"the median, for output {output},"] = heavier > total * (0.5 + 1e-6)
+            else:
+                mean = totals(weight * (target - target[0])) / total
+                checks[f"the mean, for output {output},"] = np.abs(value - target[0] - mean) > slack
+    wrong = [(int(flags.argmax()), what) for what, flags in checks.items() if flags.any()]
+    return (
+        (wrong[0][0], f"does not hold {wrong[0][1]} of the rows that reach it") if wrong else None
+    )

@@ -5,15 +5,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from arraywood._arrays import Array
-from arraywood._inputs.records import as_table
+from arraywood._cart.criteria import output_slices
+from arraywood._cart.predict import leaves
+from arraywood._columns.tables import as_table
+from arraywood._utils.arrays import Array
 from arraywood.linear_model import LogisticRegression
-from arraywood.parity import _comparing, _twins
+from arraywood.parity import _equivalents, _logistic, _sampling, _trees
 from arraywood.parity._audit import audit
 from arraywood.parity._data import Data
-from arraywood.parity._fitting import Fitted, our_side, their_side
 from arraywood.parity._report import Evidence, ParityReport, Verdict
+from arraywood.parity._sides import Fitted, our_side, their_side
+
+#: Our own settings, which scikit-learn has to match by ours giving way.
+_ONLY_OURS = {"categorical_split", "feature_sampling", "voting"}
 
 
 def cross_check(
@@ -41,7 +47,7 @@ def cross_check(
     X_test : array-like, optional
         The rows to compare; by default the training rows.
     reference : estimator, optional
-        The scikit-learn estimator to compare with; by default its twin with the same settings.
+        The scikit-learn estimator to compare with; by default the one with the same settings.
         Unless it is a ``Pipeline`` itself, it gets the output of the steps before ours.
     sample_weight : array-like of shape (n_samples,), optional
         Passed to the two models.
@@ -53,7 +59,7 @@ def cross_check(
     Raises
     ------
     NoTwinError
-        If scikit-learn cannot fit the given `reference`. If it cannot fit the twin, ours is
+        If scikit-learn cannot fit the given `reference`. If it cannot fit the equivalent, ours is
         checked alone, and the report says so.
     """
     X_train = as_table(X_train)
@@ -67,7 +73,7 @@ def cross_check(
         no_twin = None
         try:
             theirs = their_side(ours, reference, raw)
-        except _twins.NoTwinError as error:
+        except _equivalents.NoTwinError as error:
             if reference is not None:
                 raise
             theirs = None
@@ -131,17 +137,17 @@ def assert_parity(
 
 def _compare(ours: Fitted, theirs: Fitted, rows: Array) -> tuple[dict[str, Any], Evidence]:
     """Return the settings that differ, and the evidence on the (n,) differing rows."""
-    settings = _twins.differing_settings(ours.model, theirs.model)
-    asked = _twins.model_settings(ours.model, theirs.model)
+    settings = _equivalents.differing_settings(ours.model, theirs.model)
+    asked = _equivalents.model_settings(ours.model, theirs.model)
     if not ours.has_numbers_of(theirs):
         settings["steps"] = (ours.steps, theirs.steps)
         asked.append("steps")
     if not asked:
-        return settings, _comparing.explain(ours.model, theirs.model, ours.data)
+        return settings, _explain(ours.model, theirs.model, ours.data)
     named = ", ".join(
         f"{name} ({settings[name][0]!r} against {settings[name][1]!r})" for name in asked
     )
-    return settings, _comparing.explain_settings(
+    return settings, _explain_settings(
         ours.model, theirs.model, ours.data, theirs.data, rows, named
     )
 
@@ -161,7 +167,7 @@ def _add_own_checks(evidence: Evidence, ours: Fitted, rows: Array) -> None:
     faults = list(ours.faults)
     if not isinstance(ours.model, LogisticRegression):
         audited = audit(ours.model, ours.data, rows)
-        faults += audited.faults or _comparing.prediction_faults(ours.model, ours.data)
+        faults += audited.faults or _prediction_faults(ours.model, ours.data)
         evidence.checks = [*audited.checks, "the predictions, against the leaves", *evidence.checks]
     evidence.faults += faults
     for row in rows.tolist():
@@ -173,3 +179,65 @@ def _add_own_checks(evidence: Evidence, ours: Fitted, rows: Array) -> None:
 
 def _label(outputs: Any) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs.tolist())
+
+
+def _explain(ours: Any, theirs: Any, data: Data) -> Evidence:
+    """Find the causes for two fitted estimators that were asked for the same model."""
+    if isinstance(ours, LogisticRegression):
+        return _logistic.explain(ours, theirs, data)
+    is_exhaustive = (
+        getattr(ours, "splitter", None) == "best" and ours.max_features_ >= ours.n_features_in_
+    )
+    return (_trees if is_exhaustive else _sampling).explain(ours, theirs, data)
+
+
+def _explain_settings(
+    ours: Any, theirs: Any, data: Data, their_data: Data, rows: Array, named: str
+) -> Evidence:
+    """Find the causes for the (n,) differing rows of estimators with different settings.
+
+    Both sides are fitted again with the same settings. A row is put down to the settings only
+    if that changes a prediction, and leaves nothing unexplained.
+    """
+    matched = ours
+    if only_ours := _ONLY_OURS & set(_equivalents.model_settings(ours, theirs)):
+        matched = data.fit(
+            clone(ours).set_params(**{n: _equivalents.MATCHING[n] for n in only_ours})
+        )
+    equivalent = data.fit(_equivalents.equivalent_of(matched, searching_like=theirs))
+    evidence = _explain(matched, equivalent, data)
+    changed = data.differ(data.predict(ours), data.predict(matched))
+    changed |= data.differ(data.predict(equivalent), their_data.predict(theirs))
+    is_consistent = data.predicts_its_best(ours) & their_data.predicts_its_best(theirs)
+    for row in rows.tolist():
+        remaining = evidence.verdicts.get(row)
+        if evidence.faults and remaining is None:
+            evidence.verdicts[row] = Verdict("unexplained", evidence.faults[0])
+        elif not is_consistent[row]:
+            evidence.verdicts[row] = Verdict("unexplained", _sampling.CONTRADICTION)
+        elif remaining is None or (changed[row] and remaining.cause != "unexplained"):
+            outcome = "agree" if remaining is None else f"differ only by {remaining.cause}"
+            detail = f"The models differ in {named}; with the same settings they {outcome} here."
+            evidence.verdicts[row] = Verdict("settings", detail)
+    return evidence
+
+
+def _prediction_faults(model: Any, data: Data) -> list[str]:
+    """Check that a tree or forest predicts the mean of what its leaves hold, or of their votes."""
+    trees = model._model.trees
+    total = np.zeros((sum(data.widths), data.test.shape[0]))
+    for index in range(trees.n_trees):
+        tree = trees.select(index, index + 1)
+        leaf = leaves(tree, data.test)[0]
+        if getattr(model, "voting", "soft") == "soft":
+            total += tree.values.predictions(leaf)
+            continue
+        for classes, choice in zip(
+            output_slices(data.widths), tree.values.choices(leaf), strict=True
+        ):
+            total[classes.start + choice, np.arange(len(leaf))] += 1
+    expected = [data.on_unit_scale(total.T / trees.n_trees)]
+    faults = data.outcome_faults(model, expected, "its leaves", 1e-9)
+    if not data.predicts_its_best(model).all():
+        faults.append(_sampling.CONTRADICTION)
+    return faults

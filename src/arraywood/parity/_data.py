@@ -8,10 +8,8 @@ import joblib
 import numpy as np
 from sklearn.utils import check_array
 
-from arraywood._arrays import Array, Matrix
-from arraywood._inputs.labels import Labels, encode_labels
-from arraywood._inputs.targets import numeric_targets
-from arraywood._inputs.weights import row_weights
+from arraywood._columns.targets import Labels, encode_labels, numeric_targets, row_weights
+from arraywood._utils.arrays import Array, Matrix
 
 
 def in_fixed_order() -> Any:
@@ -92,8 +90,7 @@ class Data:
     def weight(self, class_weight: Any, *, balance_by_weight: bool) -> Array:
         """Return the (rows,) product of the sample weights and `class_weight`."""
         weight = row_weights(
-            self.train,
-            self.sample_weight,
+            None if self.sample_weight is None else np.asarray(self.sample_weight, np.float64),
             class_weight,
             *((None, None) if self.is_regression else self.labels),
             balance_rows=not balance_by_weight,

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from arraywood._arrays import Array, Matrix, dense
+from arraywood._models.logistic import Penalty
+from arraywood._utils.arrays import Array, Matrix, dense
 from arraywood.linear_model import LogisticRegression
-from arraywood.linear_model._problem import penalty_of
 from arraywood.parity._data import Data
+from arraywood.parity._equivalents import differing_settings, their_class
 from arraywood.parity._report import Evidence, Verdict
-from arraywood.parity._twins import differing_settings, their_class
 
 #: Objectives this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-12
@@ -68,7 +68,7 @@ def objective_value(model: Any, data: Data) -> float:
     """Return the documented objective at a fitted model's coefficients, ours or theirs."""
     log_proba = special.log_softmax(_scores(model, data.train), axis=1)
     loss = -np.take_along_axis(log_proba, data.labels.codes.T, axis=1)[:, 0]
-    ridge, lasso, intercept_scaling = penalty_of(model)
+    ridge, lasso, intercept_scaling = Penalty.of(model.get_params())
     W = _coefficients(model).ravel()
     if intercept_scaling is not None:
         W = np.append(W, model.intercept_ / intercept_scaling)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from arraywood._arrays import Array, Matrix, find_sorted
-from arraywood._names import feature_names
-from arraywood._sklearn_private import left_codes_of, splits_on_levels, their_categories
+from arraywood._columns.schema import Schema
+from arraywood._interop.sklearn_private import left_codes_of, splits_on_levels, their_categories
+from arraywood._utils.arrays import Array, Matrix, find_sorted
 from arraywood.parity._data import Data
-from arraywood.parity._search import Rows
+from arraywood.parity._search import NodeRows
 
 #: Costs this close, relative to the node's weight, are equal up to rounding.
 ROUNDING = 1e-10
@@ -43,7 +43,9 @@ class Side:
         tree = model.tree_
         self.model = model
         self._rounds = rounds
-        self._names = feature_names(model)
+        self._names = Schema(
+            model.n_features_in_, getattr(model, "feature_names_in_", None)
+        ).feature_names
         self.left, self.right = tree.children_left, tree.children_right
         self.feature, self.value = tree.feature, tree.value
         if rounds:
@@ -137,7 +139,7 @@ class Judge:
 
     def cost(self, rows: Array, goes_left: Array) -> float:
         """Return the weighted mean impurity of the two sides of (n,) rows."""
-        node = Rows(self._criterion, self.data.target[:, rows], self.weight[rows])
+        node = NodeRows(self._criterion, self.data.target[:, rows], self.weight[rows])
         return node.split_cost(goes_left) / node.weight.sum()
 
     def rounding(self, rows: Array) -> float:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.base import is_regressor
 
-from arraywood._names import printable
+from arraywood._utils.output import printable
 
 #: Every cause that a differing row can have.
 CAUSES = ("tie", "float32", "settings", "not converged", "sampling", "unexplained")

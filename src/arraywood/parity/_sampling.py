@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from arraywood._arrays import Array, Matrix
+from arraywood._utils.arrays import Array, Matrix
 from arraywood.parity._data import Data
+from arraywood.parity._equivalents import cuts_at_random, their_class
 from arraywood.parity._report import Evidence, Verdict
-from arraywood.parity._twins import their_class
 
 CONTRADICTION = "A model predicts a class that is not its own most probable."
 #: More seeds are tried only while ours looks too far away.
@@ -81,7 +81,7 @@ def _other_rule(ours: Any, data: Data) -> str | None:
     """Name a rule in which scikit-learn's trees differ from ours on this data, if there is one."""
     if ours.categories_ is not None:
         return "the side for a level that a node has not seen"
-    if ours._cuts_at_random and not sparse.issparse(data.train) and np.isnan(data.train).any():
+    if cuts_at_random(ours) and not sparse.issparse(data.train) and np.isnan(data.train).any():
         return "the random cut of a column that is constant but for missing values"
     return None
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from arraywood._arrays import Array
+from arraywood._utils.arrays import Array
 
 #: Absolute error has no running sums, so only this many evenly spread cuts of a column are tried.
 _MEDIAN_CUTS = 12
@@ -19,7 +19,7 @@ _LONE_LEVELS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class NodeRows:
     """The training rows of one node: (outputs, n) class indices or numbers, and (n,) weights."""
 
     criterion: str

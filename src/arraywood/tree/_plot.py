@@ -1,17 +1,15 @@
 """A picture of a tree. All lengths are in points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from rich.cells import cell_len
 
-from arraywood._drawing import PALETTE, literal_text, require_matplotlib
-from arraywood._names import printable
-from arraywood.tree._captions import Captions
-from arraywood.tree._named import NamedTree, check_depth
+from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
+from arraywood.tree._labels import Options, TreeLabels, check_depth
 
 _FONT_SIZE = 9
 _PADDING, _BAR, _GAP_ACROSS, _GAP_DOWN, _KEY = 5, 7, 10, 34, 26
@@ -37,7 +35,6 @@ class _Box:
 class Style:
     """The options of `plot_tree` that say how the picture looks."""
 
-    captions: Captions = field(default_factory=Captions)
     colours: Sequence[Any] = PALETTE
     filled: bool = True
     rounded: bool = False
@@ -102,12 +99,12 @@ def plot_tree(
     if not isinstance(precision, Integral) or precision < 0:
         raise ValueError(f"precision must be a whole number of at least 0, not {precision!r}.")
     class_names = None if isinstance(class_names, bool) else class_names
-    tree = NamedTree(decision_tree, feature_names, class_names, precision)
+    shown = precision, label, impurity, node_ids, proportion
+    tree = TreeLabels.of(decision_tree, Options(feature_names, class_names, *shown))
     if fill_colors is not None and tree.classes and len(fill_colors) != len(tree.classes[0]):
         raise ValueError(f"fill_colors must have {len(tree.classes[0])} colours, one a class.")
-    captions = Captions(label, impurity, node_ids, proportion, precision)
     colours = PALETTE if fill_colors is None else list(fill_colors)
-    style = Style(captions, colours, filled, rounded, fontsize)
+    style = Style(colours, filled, rounded, fontsize)
     max_depth = _drawn_depth(tree, max_depth)
     if ax is not None:
         _draw(tree, ax, style, *_lay_out(tree, max_depth, ax, style))
@@ -118,7 +115,7 @@ def plot_tree(
     return fill_figure(pyplot.figure(), tree, max_depth, style)
 
 
-def fill_figure(figure: Any, tree: NamedTree, max_depth: int, style: Style) -> Any:
+def fill_figure(figure: Any, tree: TreeLabels, max_depth: int, style: Style) -> Any:
     """Draw a tree on an empty figure, which is resized to suit it, and return the axes."""
     ax = figure.add_axes((0, 0, 1, 1))
     width, height, boxes = _lay_out(tree, max_depth, ax, style)
@@ -128,7 +125,7 @@ def fill_figure(figure: Any, tree: NamedTree, max_depth: int, style: Style) -> A
     return ax
 
 
-def _drawn_depth(tree: NamedTree, max_depth: int | None) -> int:
+def _drawn_depth(tree: TreeLabels, max_depth: int | None) -> int:
     n_ends = 1 + np.cumsum([0, *map(len, tree.trees.splits_by_depth)])
     if max_depth is None:
         return int((n_ends <= _DEFAULT_LEAVES).sum()) - 1
@@ -142,14 +139,14 @@ def _drawn_depth(tree: NamedTree, max_depth: int | None) -> int:
 
 
 def _lay_out(
-    tree: NamedTree, max_depth: int, ax: Any, style: Style
+    tree: TreeLabels, max_depth: int, ax: Any, style: Style
 ) -> tuple[float, float, list[_Box]]:
     """Put the captions on `ax`, place their boxes, and return the picture's size and the boxes."""
     font = {"ha": "center", "va": "top", "fontsize": _FONT_SIZE, **literal_text()}
     boxes = {}
     for node, parent, depth in tree.walk(max_depth):
         is_end = depth == max_depth or not tree.trees.is_split[node]
-        caption = style.captions.text(tree, node, is_end)
+        caption = "\n".join(tree.box(node, is_end=is_end))
         text = ax.text(0, 0, caption, color="#1a1a1a", zorder=3, **font)
         width, height = text.get_window_extent().size * 72 / ax.figure.dpi
         # Wide letters are measured too narrow when only a browser has their font.
@@ -186,7 +183,7 @@ def _lay_out(
     return width, tops[-1] - _GAP_DOWN + _GAP_ACROSS, list(boxes.values())
 
 
-def _key_entries(tree: NamedTree, style: Style) -> list[tuple[str, Any, float]]:
+def _key_entries(tree: TreeLabels, style: Style) -> list[tuple[str, Any, float]]:
     """Return each entry's text, colour and width. Classes that outnumber the colours have none."""
     classes = tree.classes[0] if tree.classes else []
     entries = list(zip(map(printable, classes), style.colours, strict=False))
@@ -200,7 +197,7 @@ def _key_entries(tree: NamedTree, style: Style) -> list[tuple[str, Any, float]]:
 
 
 def _draw(
-    tree: NamedTree, ax: Any, style: Style, width: float, height: float, boxes: list[_Box]
+    tree: TreeLabels, ax: Any, style: Style, width: float, height: float, boxes: list[_Box]
 ) -> None:
     """Draw laid-out boxes on `ax`, scaled so that a picture of this size fits."""
     from matplotlib.colors import to_rgb

@@ -10,13 +10,13 @@ A function that takes a struct is part of a kernel, and only ever runs as machin
 
 from typing import Any
 
-from arraywood._cart.compiled import grow, rank, route, shapley
+from arraywood._cart.compiled import dense, grow, output, route, shapley
 from arraywood._jit.kernel import Kernel
 
 #: The kernels that each of `engines`' jobs needs.
 JOBS: dict[str, list[Kernel[Any]]] = {
     **{
-        f"{criterion} trees with {splitter}": [kernel, grow.LAY_OUT, rank.VISIT_CELLS]
+        f"{criterion} trees with {splitter}": [kernel, output.LAY_OUT, dense.VISIT_CELLS]
         for (criterion, splitter), kernel in grow.GROW.items()
     },
     "dense prediction": [route.ROUTE_DENSE],

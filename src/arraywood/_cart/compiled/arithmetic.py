@@ -1,8 +1,8 @@
 """Powers of two, the logarithm and random numbers, one at a time and to the bit as in NumPy."""
 
-from arraywood._cart.rules.draws import CUT, CUT_PLACE, FIRST_MIX, SECOND_MIX, STRIDE
-from arraywood._cart.rules.fixed_point import SUM_BITS
-from arraywood._cart.targets.logarithm import LN_2, ROOT_2, log1p_near_zero
+from arraywood._cart.criteria import LN_2, ROOT_2, log1p_near_zero
+from arraywood._cart.draws import CUT, CUT_PLACE, FIRST_MIX, SECOND_MIX, STRIDE
+from arraywood._cart.rules import SUM_BITS
 from arraywood._jit.intrinsics import float_bits, float_from_bits, inline, shift_right
 
 # In a kernel, products of int64 wrap around as those of uint64 do.

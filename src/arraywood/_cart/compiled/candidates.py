@@ -1,9 +1,9 @@
-"""The exact costs of the cuts that could win, and the rule of `rules.ties` that picks one."""
+"""The exact costs of the cuts that could win, and the rule of `rules` that picks one."""
 
 from math import inf
 
 from arraywood._cart.compiled.state import MAX_CANDIDATES, Candidate, Grower
-from arraywood._cart.rules.ties import TIE_TOLERANCE, tie_limit
+from arraywood._cart.rules import TIE_TOLERANCE, tie_limit
 from arraywood._jit.intrinsics import inline
 from arraywood._jit.structs import Buffer
 

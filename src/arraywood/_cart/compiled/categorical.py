@@ -1,4 +1,4 @@
-"""Subsets of a feature's levels, by the rules of `rules.levels`.
+"""Subsets of a feature's levels, by the rules of `levels`.
 
 Floats are added in the same order as in the NumPy engine.
 """
@@ -7,13 +7,12 @@ import numpy as np
 
 from arraywood._cart.compiled.arithmetic import cut_seed, exponent_of, ldexp, uniform
 from arraywood._cart.compiled.candidates import LEVEL_ALONE, consider, is_allowed
-from arraywood._cart.compiled.state import Grower, GrownNode, Levels, Node
+from arraywood._cart.compiled.state import Grower, GrownNode, LevelWorkspace, Node
 from arraywood._cart.compiled.thresholds import sort_keys
-from arraywood._cart.model.level_sets import LEVEL_BITS, LEVEL_MASK, RARE
-from arraywood._cart.rules.draws import CUT_FIRST_LEVEL, CUT_PLACE
-from arraywood._cart.rules.fixed_point import SUM_BITS
-from arraywood._cart.rules.levels import ORDER_BITS, expected_spread
-from arraywood._cart.rules.ties import TIE_TOLERANCE
+from arraywood._cart.draws import CUT_FIRST_LEVEL, CUT_PLACE
+from arraywood._cart.levels import ORDER_BITS, expected_spread
+from arraywood._cart.rules import SUM_BITS, TIE_TOLERANCE
+from arraywood._cart.trees import LEVEL_BITS, LEVEL_MASK, RARE
 from arraywood._jit.intrinsics import inline, rint
 from arraywood._jit.structs import Buffer
 
@@ -145,7 +144,7 @@ def _add_to_group(grower: Grower, group: int, i: int, is_guarded: bool) -> None:
         levels.unweighted_squares[group] += value * value
 
 
-def _chance_share(node: Node, levels: Levels, n_groups: int) -> float:
+def _chance_share(node: Node, levels: LevelWorkspace, n_groups: int) -> float:
     """Return the share of a gain that is chance, or 1 for no split."""
     sums, totals = levels.unweighted_sums, levels.unweighted_totals
     n_sums, size = node.n_sums, node.size
@@ -175,7 +174,7 @@ def _chance_share(node: Node, levels: Levels, n_groups: int) -> float:
 
 
 def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
-    """Fill `Levels.order` with the groups by their mean; or for a random cut, shuffled."""
+    """Fill `LevelWorkspace.order` with the groups by their mean; or for a random cut, shuffled."""
     node, criterion, levels, sorter = grower.node, grower.criterion, grower.levels, grower.sorter
     for group in range(n_groups):
         sums = levels.group_sums[group * node.n_sums :]

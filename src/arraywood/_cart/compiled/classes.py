@@ -1,10 +1,9 @@
-"""The criteria for classes. Exact costs follow `targets.class_criteria`, operation by operation."""
+"""The criteria for classes. Exact costs follow `criteria`, operation by operation."""
 
 from math import log2, sqrt
 
 import numpy as np
 
-from arraywood._arrays import Array
 from arraywood._cart.compiled import tuning
 from arraywood._cart.compiled.arithmetic import ldexp, log1p
 from arraywood._cart.compiled.histogram import residuals_to_gains
@@ -21,8 +20,7 @@ from arraywood._cart.compiled.state import (
     Pairs,
     RandomCuts,
 )
-from arraywood._cart.targets.kinds import Classes
-from arraywood._cart.targets.logarithm import LN_2
+from arraywood._cart.criteria import LN_2, Classes
 from arraywood._jit.intrinsics import (
     Vector,
     count_bits,
@@ -39,6 +37,7 @@ from arraywood._jit.intrinsics import (
     where,
 )
 from arraywood._jit.structs import Buffer, Int32, sized
+from arraywood._utils.arrays import Array
 
 #: How far an estimated gain may be off, as a share of the node's weight.
 _MARGIN = 1e-9

@@ -1,8 +1,8 @@
-"""Which features a node searches, by the rules of `rules.draws`."""
+"""Which features a node searches, by the rules of `draws`."""
 
 from arraywood._cart.compiled.arithmetic import random_bits, uniform
 from arraywood._cart.compiled.state import ABOVE_ALL_KEYS, EVERY_FEATURE, Grower
-from arraywood._cart.rules.draws import RESCUE
+from arraywood._cart.draws import REDRAW
 from arraywood._jit.intrinsics import inline, shift_right
 from arraywood._jit.structs import Buffer
 
@@ -47,7 +47,7 @@ def redraw(grower: Grower) -> int:
         n_guarded += grower.levels.is_guarded[feature]
     n_draws = n_guarded
     if n_unguarded:
-        pick = int(uniform(grower.node.seed, RESCUE) * n_unguarded)
+        pick = int(uniform(grower.node.seed, REDRAW) * n_unguarded)
         draws.feature[0] = _nth_smallest(draws.varying, n_unguarded, pick)
         n_draws = 1
     for draw in range(n_draws):

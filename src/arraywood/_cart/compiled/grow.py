@@ -1,29 +1,48 @@
-"""Growing a batch of trees: set up the kernel of `nodes`, run it, and collect what it made."""
+"""Grow a batch of trees, a node at a time: take it from the queue, add it up, search, and part."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from arraywood._arrays import Array
 from arraywood._cart.compiled import state, tuning
+from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, random_bits, two_factors
+from arraywood._cart.compiled.candidates import MISSING_LEFT, winner
 from arraywood._cart.compiled.classes import Entropy, Gini
-from arraywood._cart.compiled.nodes import grow_nodes
+from arraywood._cart.compiled.draws import draw_features, redraw
 from arraywood._cart.compiled.numbers import Poisson, SquaredError
+from arraywood._cart.compiled.output import collect, enlarged
 from arraywood._cart.compiled.random_cuts import RandomSplitter
 from arraywood._cart.compiled.search import BestSplitter
 from arraywood._cart.compiled.sparse import SparseSplitter
-from arraywood._cart.data.columns import Columns
-from arraywood._cart.data.sparse import SparseColumns
-from arraywood._cart.model.found_splits import FoundSplits, build_trees
-from arraywood._cart.model.level_sets import LevelSets
-from arraywood._cart.model.node_values import ClassCounts, NodeValues, NumberSummaries
-from arraywood._cart.model.trees import Trees
-from arraywood._cart.rules.draws import draws_by_sorting, root_seeds
-from arraywood._cart.rules.limits import Rules
-from arraywood._cart.targets.kinds import Classes, Target
+from arraywood._cart.compiled.state import (
+    ABOVE_ALL_KEYS,
+    CLASS_SHIFT,
+    LOW_16,
+    ROW_SHIFT,
+    Candidate,
+    Grower,
+    GrownNode,
+    Output,
+)
+from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.draws import LEFT_CHILD, RIGHT_CHILD, draws_by_sorting, root_seeds
+from arraywood._cart.ranks import RankedColumns, SparseRanks
+from arraywood._cart.rules import TIE_TOLERANCE, Rules
+from arraywood._cart.trees import Trees, build_trees
+from arraywood._jit.intrinsics import (
+    first_lanes,
+    inline,
+    int64s,
+    load,
+    rint,
+    store,
+    sum_lanes,
+    where,
+)
 from arraywood._jit.kernel import Kernel
-from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
+from arraywood._utils.arrays import Array
 
 _CRITERIA: dict[str, Any] = {
     "gini": Gini,
@@ -36,17 +55,10 @@ _SPLITTERS: dict[str, Any] = {
     "random cuts": RandomSplitter,
     "sparse input": SparseSplitter,
 }
-GROW = {
-    (criterion, splitter): Kernel(
-        grow_nodes, criterion=_CRITERIA[criterion], splitter=_SPLITTERS[splitter]
-    )
-    for criterion in _CRITERIA
-    for splitter in _SPLITTERS
-}
 
 
 def grow(
-    columns: Columns,
+    columns: RankedColumns,
     target: Target,
     weights: Array,
     seeds: Array,
@@ -54,19 +66,19 @@ def grow(
     check_in: Callable[[], None],
 ) -> Trees:
     """Grow one unpruned tree for each seed. `check_in` is called now and then, and may raise."""
-    splitter = rules.splitter(is_sparse=isinstance(columns, SparseColumns))
+    splitter = rules.splitter(is_sparse=isinstance(columns, SparseRanks))
     sizes = _sizes(columns, target, weights, rules)
     grower = _grower(columns, target, weights, seeds, rules, splitter, sizes).allocate(sizes)
     output = grower.output
     while grower.node.tree < len(seeds):
         check_in()
-        output.nodes = _with_room(output.nodes, output.n_nodes, 2)
-        output.value = _with_room(output.value, output.n_values, output.values_per_node)
-        output.value_index = _with_room(output.value_index, output.n_values, output.values_per_node)
-        output.level_keys = _with_room(output.level_keys, output.n_level_keys, sizes.levels)
+        output.nodes = enlarged(output.nodes, output.n_nodes, 2)
+        output.value = enlarged(output.value, output.n_values, output.values_per_node)
+        output.value_index = enlarged(output.value_index, output.n_values, output.values_per_node)
+        output.level_keys = enlarged(output.level_keys, output.n_level_keys, sizes.levels)
         GROW[target.criterion, splitter](grower)
     del grower
-    values, offsets, n_rows, splits, sets = _collect(output, target, weights)
+    values, offsets, n_rows, splits, sets = collect(output, target, weights)
     del output
     if _SPLITTERS[splitter] is not RandomSplitter:
         low, high = (columns.value_at(splits.feature, rank.astype(np.intp)) for rank in splits[2:4])
@@ -74,7 +86,7 @@ def grow(
     return build_trees(offsets, values, n_rows, splits, sets, columns, rules)
 
 
-def _sizes(columns: Columns, target: Target, weights: Array, rules: Rules) -> state.Sizes:
+def _sizes(columns: RankedColumns, target: Target, weights: Array, rules: Rules) -> state.Sizes:
     n_samples = int(np.count_nonzero(weights, axis=1).max())
     n_sums = max(2, target.n_classes[0]) if isinstance(target, Classes) else 2
     n_guarded = 0 if rules.guarded is None else int(np.count_nonzero(rules.guarded))
@@ -82,7 +94,7 @@ def _sizes(columns: Columns, target: Target, weights: Array, rules: Rules) -> st
     return state.Sizes(
         rows=columns.n_rows,
         features=columns.n_features,
-        stored=len(columns.by_row.rank) if isinstance(columns, SparseColumns) else 0,
+        stored=len(columns.by_row.rank) if isinstance(columns, SparseRanks) else 0,
         samples=n_samples,
         draws=n_draws,
         kept_ranks=min(tuning.KEPT_RANKS, (n_samples + 16) * n_draws),
@@ -94,7 +106,7 @@ def _sizes(columns: Columns, target: Target, weights: Array, rules: Rules) -> st
 
 
 def _grower(
-    columns: Columns,
+    columns: RankedColumns,
     target: Target,
     weights: Array,
     seeds: Array,
@@ -123,7 +135,7 @@ def _grower(
         sorter=state.Sorter(few_keys=tuning.FEW_KEYS),
         scan=state.Scan(),
         candidates=state.Candidates(),
-        levels=state.Levels(
+        levels=state.LevelWorkspace(
             is_categorical=no_features if rules.has_levels is None else rules.has_levels,
             is_guarded=no_features if rules.guarded is None else rules.guarded,
             hidden_rows=np.empty(0, bool) if rules.hidden_rows is None else rules.hidden_rows,
@@ -142,7 +154,7 @@ def _grower(
     )
 
 
-def _settings(columns: Columns, target: Target, n_trees: int, rules: Rules) -> state.Settings:
+def _settings(columns: RankedColumns, target: Target, n_trees: int, rules: Rules) -> state.Settings:
     with np.errstate(over="ignore"):
         min_gain = np.ldexp(rules.min_impurity_decrease, -target.gain_exponent)
     return state.Settings(
@@ -168,110 +180,206 @@ def _settings(columns: Columns, target: Target, n_trees: int, rules: Rules) -> s
     )
 
 
-def _with_room(array: Any, n_used: int, n_more: int) -> Array:
-    """Return an array that has the first `n_used` elements of this one, and room for more."""
-    if n_used + n_more <= len(array):
-        return array
-    larger = np.empty(3 * (n_used + n_more), array.dtype)
-    # As bytes, records are copied in one go.
-    larger[:n_used].view(np.uint8)[:] = array[:n_used].view(np.uint8)
-    return larger
+def grow_nodes(grower: Grower) -> None:
+    """Grow until all trees are done, the output is nearly full, or some time has passed.
+
+    The next call goes on from there.
+    """
+    settings, node, n_cells = grower.settings, grower.node, 0
+    while n_cells < settings.cells_per_call and _has_room(grower.output):
+        if not grower.queue.count:
+            node.tree += 1
+            if node.tree == settings.n_trees:
+                return
+            _begin_tree(grower)
+        number, path_gain = _pop(grower)
+        _grow_node(grower, number, path_gain)
+        n_cells += node.size * min(settings.max_features, 1024) + 64
 
 
-class _Layout(Struct):
-    """The grown nodes, and the arrays of `Trees` and of `FoundSplits` that they are to fill."""
+def _grow_node(grower: Grower, number: int, path_gain: float) -> None:
+    """Record a node's values; and if it splits, queue its children."""
+    settings, node, output = grower.settings, grower.node, grower.output
+    grown = output.nodes[number]
+    node.start, node.size, node.seed = grown.start, grown.size, grown.seed
+    _weigh_samples(grower)
+    grown.first_value = output.n_values
+    is_impure = grower.criterion.sum_node(grower)
+    grown.n_values = output.n_values - grown.first_value
+    may_split = grown.depth < settings.max_depth and node.size >= settings.min_samples_split
+    if not (_is_within_leaf_limit(grower, number, path_gain) and is_impure and may_split):
+        return
 
-    output: state.Output
-    offsets: Buffer[int]
-    n_rows: Buffer[Int32]
-    #: The (classes or 3, nodes) values, at first all zero. One of these two is empty.
-    whole_values: Buffer[Int32]
-    values: Buffer[float]
-    node: Buffer[int]
-    feature: Buffer[int]
-    low: Buffer[float]
-    high: Buffer[float]
-    drawn: Buffer[float]
-    saw_missing: Buffer[bool]
-    missing_left: Buffer[bool]
-    chance: Buffer[Float32]
-    #: For each grown node: its left child, its place in `Trees`, and its place among the splits.
-    left: Buffer[Int32] = sized(lambda n_nodes: n_nodes)
-    place: Buffer[Int32]
-    split: Buffer[Int32] = sized(lambda n_nodes: n_nodes)
-    #: The grown nodes in breadth-first order.
-    queue: Buffer[Int32] = sized(lambda n_nodes: n_nodes)
+    _search(grower, grown.depth == 0)
+    if not grower.candidates.count:
+        return
+    best = winner(grower)
+    if settings.compares_gains:
+        gain = grower.criterion.node_cost(grower) * (1 + TIE_TOLERANCE) - best.cost
+        gain = ldexp(gain, -node.weight_exponent) / node.tree_weight
+        gain = grower.criterion.in_shared_units(grower, gain)
+        if max(gain, 0.0) < settings.min_gain:
+            return
+        path_gain = min(path_gain, gain)
+
+    n_left = _partition(grower, grown, number, best)
+    left = grown.left = output.n_nodes
+    output.n_nodes += 2
+    n_right, depth = node.size - n_left, grown.depth + 1
+    _set_up(output.nodes[left], node.start, n_left, depth, random_bits(node.seed, LEFT_CHILD))
+    right_seed = random_bits(node.seed, RIGHT_CHILD)
+    _set_up(output.nodes[left + 1], node.start + n_left, n_right, depth, right_seed)
+    _push(grower, left + 1, path_gain)
+    _push(grower, left, path_gain)
 
 
-def _collect(
-    output: state.Output, target: Target, weights: Array
-) -> tuple[NodeValues, Array, Array, FoundSplits, LevelSets]:
-    """Put the nodes into the order of `Trees`."""
-    n_nodes, n_trees = output.n_nodes, len(weights)
-    are_whole = isinstance(target, Classes) and weights.dtype.kind == "i"
-    shape = target.n_classes[0] if isinstance(target, Classes) else 3, n_nodes
-    table = np.zeros(shape, np.int32 if are_whole else np.float64)
-    offsets = np.empty(n_trees + 1, np.intp)
-    n_rows, place = np.empty(n_nodes, np.int32), np.empty(n_nodes, np.int32)
-    splits = FoundSplits(*(np.empty((n_nodes - n_trees) // 2, each) for each in "ppddd??f"))
-    layout = _Layout(
-        output=output,
-        offsets=offsets,
-        n_rows=n_rows,
-        whole_values=table if are_whole else np.empty(0, np.int32),
-        values=np.empty(0) if are_whole else table,
-        place=place,
-        **splits._asdict(),
+def _search(grower: Grower, is_root: bool) -> None:
+    """Find the node's candidates. If no drawn feature can divide it, draw one that can."""
+    settings, node = grower.settings, grower.node
+    if is_root:
+        node.tree_weight = ldexp(node.weight, -node.weight_exponent)
+    if settings.min_weight_fraction_leaf > 0:
+        least = node.tree_weight * settings.min_weight_fraction_leaf * (1 - TIE_TOLERANCE)
+        node.min_weight = ldexp(least, node.weight_exponent)
+    grower.candidates.count, grower.candidates.lowest_cost = 0, inf
+    # Any allowed cut gains at least nothing.
+    node.best_gain, node.can_divide, node.last_tie_order = 0.0, False, ABOVE_ALL_KEYS
+    may_redraw = settings.draws_for_node and settings.max_features < settings.n_features
+    for is_redraw in range(1 + may_redraw):
+        grower.splitter.search(grower, redraw(grower) if is_redraw else draw_features(grower))
+        if node.can_divide:
+            break
+
+
+def _begin_tree(grower: Grower) -> None:
+    """List the rows that have weight in the next tree, as the samples of its root."""
+    samples, tree, n_rows, n_samples = grower.samples, grower.node.tree, grower.settings.n_rows, 0
+    for row in range(n_rows):
+        weight = samples.row_weight[tree * n_rows + row]
+        low_bits = grower.criterion.class_of(row) << CLASS_SHIFT | int(min(weight, LOW_16))
+        samples.packed[n_samples] = row << ROW_SHIFT | low_bits
+        n_samples += weight > 0
+    grower.splitter.begin_tree(grower, n_samples)
+    _set_up(grower.output.nodes[tree], 0, n_samples, 0, grower.root_seeds[tree])
+    grower.queue.n_splits, grower.queue.min_path_gain = 0, -inf
+    _push(grower, tree, inf)
+
+
+@inline
+def _set_up(grown: GrownNode, start: int, size: int, depth: int, seed: int) -> None:
+    grown.start, grown.size, grown.depth, grown.seed, grown.left = start, size, depth, seed, 0
+
+
+@inline
+def _has_room(output: Output) -> bool:
+    """Whether the output can take what one more node adds."""
+    return (
+        output.n_nodes + 2 <= len(output.nodes)
+        and output.n_values + output.values_per_node <= len(output.value)
+        and output.n_level_keys + output.keys_per_node <= len(output.level_keys)
     )
-    LAY_OUT(layout.allocate(n_nodes))
-
-    values: NodeValues
-    if isinstance(target, Classes):
-        values = ClassCounts(target.criterion, target.n_classes, table)
-    else:
-        values = NumberSummaries(target.criterion, table[0], table[1:2], table[2])
-    keys = np.asarray(output.level_keys)[: output.n_level_keys]
-    sets = LevelSets(keys >> 1, (keys & 1).astype(bool))
-    if len(keys):
-        sets = LevelSets.join([sets.renumber(place.astype(np.int64))])
-    return values, offsets, n_rows, splits, sets
 
 
-def _lay_out(layout: _Layout) -> None:
-    """Fill the arrays. Grown nodes are large, so they are only ever read in order."""
-    output, n_nodes = layout.output, layout.output.n_nodes
-    for number in range(n_nodes):
-        layout.left[number] = output.nodes[number].left
-    place = n_queued = n_splits = 0
-    for tree in range(len(layout.offsets) - 1):
-        layout.offsets[tree], layout.queue[place] = place, tree
-        n_queued += 1
-        while place < n_queued:
-            number = layout.queue[place]
-            left = layout.left[number]
-            # A leaf's children are written too, but not counted, which spares a branch.
-            layout.queue[n_queued], layout.queue[n_queued + 1] = left, left + 1
-            layout.place[number], layout.split[number] = place, n_splits
-            n_queued += 2 * (left > 0)
-            n_splits += left > 0
-            place += 1
-        layout.offsets[tree + 1] = place
-
-    for number in range(n_nodes):
-        grown, place, split = output.nodes[number], layout.place[number], layout.split[number]
-        layout.n_rows[place] = grown.size
-        for index in range(grown.first_value, grown.first_value + grown.n_values):
-            cell = output.value_index[index] * n_nodes + place
-            if len(layout.values):
-                layout.values[cell] = output.value[index]
-            else:
-                layout.whole_values[cell] = int(output.value[index])
-        if grown.left:
-            layout.node[split], layout.feature[split] = place, grown.feature
-            layout.low[split], layout.high[split] = grown.low, grown.high
-            layout.drawn[split], layout.chance[split] = grown.threshold, grown.chance
-            layout.saw_missing[split] = grown.saw_missing
-            layout.missing_left[split] = grown.missing_left
+@inline
+def _weigh_samples(grower: Grower) -> None:
+    """Write the integer weight of each of the node's samples, and set the node's own."""
+    node, samples = grower.node, grower.samples
+    packed, weight, size = samples.packed[node.start :], samples.weight, node.size
+    node.weight_exponent, node.lightest = 0, 1
+    if samples.hold_weights:
+        totals = int64s(0)
+        for first in range(0, size, 8):
+            weights = where(first_lanes(size - first), load(packed, first) & LOW_16, 0)
+            store(weight, first, weights)
+            totals = totals + weights
+        node.weight = sum_lanes(totals)
+        return
+    row_weight, largest = samples.row_weight[node.tree * grower.settings.n_rows :], 0.0
+    for i in range(size):
+        samples.given_weight[i] = row_weight[packed[i] >> ROW_SHIFT]
+        largest = max(largest, samples.given_weight[i])
+    if not samples.are_whole:
+        node.weight_exponent = exponent_for(largest, size)
+    factor, other_factor = two_factors(node.weight_exponent)
+    total, lightest = 0, ABOVE_ALL_KEYS
+    for i in range(size):
+        weight[i] = max(int(rint(samples.given_weight[i] * factor * other_factor)), 1)
+        total, lightest = total + weight[i], min(lightest, weight[i])
+    store(weight, size, 0)
+    node.weight, node.lightest = total, lightest
 
 
-LAY_OUT = Kernel(_lay_out)
+def _partition(grower: Grower, grown: GrownNode, number: int, best: Candidate) -> int:
+    """Record a candidate as the node's split, move its left samples first, and return how many."""
+    samples, size = grower.samples, grower.node.size
+    grown.feature, grown.missing_left = grower.draws.feature[best.draw], best.cut >= MISSING_LEFT
+    grown.threshold, grown.chance = best.threshold, best.chance
+    grower.splitter.mark_sides(grower, grown, number, best)
+
+    packed, n_left = samples.packed[grower.node.start :], 0
+    for i in range(size):
+        # Both places get the sample and only one count moves, which spares a branch.
+        packed[n_left] = samples.moving_right[i - n_left] = packed[i]
+        n_left += samples.goes_left[i]
+    for first in range(n_left, size, 8):
+        moved = load(samples.moving_right, first - n_left)
+        store(packed, first, where(first_lanes(size - first), moved, load(packed, first)))
+    grower.splitter.note_partition(grower)
+    if not grown.saw_missing:
+        grown.missing_left = 2 * n_left > size
+    return n_left
+
+
+@inline
+def _is_within_leaf_limit(grower: Grower, number: int, path_gain: float) -> bool:
+    """Whether best-first growth could reach a node within ``max_leaf_nodes``.
+
+    Nodes then come in order of their path gain, and each left child stands for its parent's split.
+    """
+    settings, queue = grower.settings, grower.queue
+    if settings.max_splits and number >= settings.n_trees and (number - settings.n_trees) % 2 == 0:
+        queue.n_splits += 1
+        if queue.n_splits == settings.max_splits:
+            queue.min_path_gain = path_gain * (1 - 1e-6) - 2 * TIE_TOLERANCE
+    return path_gain >= queue.min_path_gain
+
+
+def _push(grower: Grower, number: int, path_gain: float) -> None:
+    """Queue a node.
+
+    The queue is a stack, so that a subtree is finished while its rows are in the cache. Under
+    ``max_leaf_nodes`` it is a heap by path gain instead.
+    """
+    queue = grower.queue
+    node, key, place = queue.node, queue.path_gain, queue.count
+    queue.count += 1
+    while grower.settings.max_splits and place and key[(place - 1) >> 1] < path_gain:
+        above = (place - 1) >> 1
+        node[place], key[place], place = node[above], key[above], above
+    node[place], key[place] = number, path_gain
+
+
+def _pop(grower: Grower) -> tuple[int, float]:
+    """Remove the next node from the queue, and return it with its path gain."""
+    node, key = grower.queue.node, grower.queue.path_gain
+    last = grower.queue.count = grower.queue.count - 1
+    if not grower.settings.max_splits:
+        return node[last], key[last]
+    number, path_gain, place = node[0], key[0], 0
+    while 2 * place + 1 < last:
+        below = 2 * place + 1
+        below += below + 1 < last and key[below + 1] > key[below]
+        if key[below] <= key[last]:
+            break
+        node[place], key[place], place = node[below], key[below], below
+    node[place], key[place] = node[last], key[last]
+    return number, path_gain
+
+
+GROW = {
+    (criterion, splitter): Kernel(
+        grow_nodes, criterion=_CRITERIA[criterion], splitter=_SPLITTERS[splitter]
+    )
+    for criterion in _CRITERIA
+    for splitter in _SPLITTERS
+}

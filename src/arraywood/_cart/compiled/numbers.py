@@ -1,4 +1,4 @@
-"""The criteria for numbers. Exact costs follow `targets.number_criteria`, operation by operation.
+"""The criteria for numbers. Exact costs follow `criteria`, operation by operation.
 
 A node's two sums are its weight and the sum of its weighted targets.
 """
@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from arraywood._arrays import Array
 from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, log1p, two_factors
 from arraywood._cart.compiled.histogram import residuals_to_gains
 from arraywood._cart.compiled.pairs import add_up_pairs
@@ -23,11 +22,11 @@ from arraywood._cart.compiled.state import (
     Pairs,
     RandomCuts,
 )
-from arraywood._cart.targets.kinds import Numbers
-from arraywood._cart.targets.number_criteria import (
+from arraywood._cart.criteria import (
     HIGHEST_FLOOR,
     LEAST_CHANGE,
     SMALL_CHANGE,
+    Numbers,
     squared_gain,
 )
 from arraywood._jit.intrinsics import (
@@ -46,6 +45,7 @@ from arraywood._jit.intrinsics import (
     where,
 )
 from arraywood._jit.structs import Buffer, sized
+from arraywood._utils.arrays import Array
 
 #: How far an estimated gain may be off, as a share of the node's cost; and a bound on the relative
 #: rounding of a sum of targets.

@@ -11,8 +11,8 @@ from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, is_allow
 from arraywood._cart.compiled.categorical import mark_subset, search_subsets
 from arraywood._cart.compiled.dense import DenseReader, DenseSplitter
 from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, Grower, GrownNode, RandomCuts
-from arraywood._cart.data.dense import DenseColumns
-from arraywood._cart.rules.draws import CUT_MISSING_SIDE
+from arraywood._cart.draws import CUT_MISSING_SIDE
+from arraywood._cart.ranks import DenseRanks
 from arraywood._jit.intrinsics import Mask, float64s, inline, load, mask_bits, store, where
 from arraywood._jit.structs import Buffer, sized
 
@@ -28,7 +28,7 @@ class RandomSplitter(DenseSplitter):
     listed: Buffer[int] = sized(lambda n: n.features)
 
     @classmethod
-    def of(cls, columns: DenseColumns) -> "RandomSplitter":
+    def of(cls, columns: DenseRanks) -> "RandomSplitter":
         """Return a splitter of these columns."""
         return cls(reader=DenseReader.of(columns), x=columns.values_by_row, cuts=RandomCuts())
 

@@ -14,17 +14,92 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from arraywood._arrays import Array, Matrix
 from arraywood._cart.compiled import tuning
-from arraywood._cart.compiled.forest import Forest
-from arraywood._cart.model.leaf_table import LeafTable
-from arraywood._cart.model.trees import Trees
+from arraywood._cart.node_values import LeafTable
+from arraywood._cart.trees import FEATURE_BITS, LEVEL_MASK, RARE, Trees
 from arraywood._jit.intrinsics import inline
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import EMPTY, Buffer, Int32, Struct, sized
+from arraywood._utils.arrays import Array, Matrix
 
+FEATURE_MASK = (1 << FEATURE_BITS) - 1
 #: The most that a step has to allow for: thresholds alone, missing values too, or levels too.
 _THRESHOLDS, _MISSING, _LEVELS = range(3)
+
+
+class FlatTrees(Struct):
+    """The arrays of `Trees` and of its `LevelSets`. `set_bounds` is empty if there are no sets."""
+
+    offsets: Buffer[int]
+    links: Buffer[int]
+    threshold: Buffer[float]
+    missing_left: Buffer[bool]
+    set_bounds: Buffer[int]
+    set_keys: Buffer[int]
+    set_left: Buffer[bool]
+
+    @staticmethod
+    def of(trees: Trees, n_features: int) -> "FlatTrees":
+        """Return the struct of some trees, for rows of this many features.
+
+        The kernels check no index. Trees are checked when they are loaded, so this is what remains.
+        """
+        if n_features < trees.n_features_read:
+            raise ValueError(
+                f"The trees read {trees.n_features_read} features; X has {n_features}."
+            )
+        if (forest := _FORESTS.get(trees)) is None:
+            forest = _FORESTS[trees] = FlatTrees(
+                offsets=trees.offsets,
+                links=trees.links,
+                threshold=trees.threshold,
+                missing_left=trees.missing_left,
+                set_bounds=trees.set_bounds,
+                set_keys=trees.levels.keys,
+                set_left=trees.levels.goes_left,
+            )
+        return forest
+
+    @inline
+    def left(self, node: int) -> int:
+        """Return a node's left child, which the right one follows; for a leaf, the leaf itself."""
+        return self.links[node] >> FEATURE_BITS
+
+    @inline
+    def feature(self, node: int) -> int:
+        """Return the feature that a node splits on."""
+        return self.links[node] & FEATURE_MASK
+
+    @inline
+    def sends_right(self, node: int, value: float) -> bool:
+        """Whether a split sends a value right."""
+        if value != value:
+            return not self.missing_left[node]
+        if self.threshold[node] != self.threshold[node]:
+            return not self._sends_level_left(node, value)
+        return value > self.threshold[node]
+
+    @inline
+    def sends_number_right(self, node: int, value: float) -> bool:
+        """Whether a split that is not on levels sends a value right. This takes no branch."""
+        is_missing_right = (value != value) & (not self.missing_left[node])
+        return (value > self.threshold[node]) | is_missing_right
+
+    def _sends_level_left(self, node: int, code: float) -> bool:
+        """Search a node's keys for a level. One that is not there goes with the pool, the last."""
+        keys, level = self.set_keys, int(min(code, RARE))
+        place, last = self.set_bounds[node], self.set_bounds[node + 1] - 1
+        n_keys = last - place + 1
+        while n_keys > 1:
+            half = n_keys >> 1
+            place += half * (keys[place + half] & LEVEL_MASK <= level)
+            n_keys -= half
+        if keys[place] & LEVEL_MASK == level:
+            return self.set_left[place]
+        return self.set_left[last] if keys[last] & LEVEL_MASK == RARE else self.missing_left[node]
+
+
+_FORESTS: WeakKeyDictionary[Trees, FlatTrees] = WeakKeyDictionary()
 
 
 def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
@@ -67,7 +142,7 @@ def _parts(X: Matrix, n_held: int) -> Iterator[tuple[slice, Matrix]]:
 
 def _route(trees: Trees, X: Matrix, results: "_Results") -> None:
     n_features = X.shape[1]
-    forest, tree_size = Forest.of(trees, n_features), trees.n_nodes // trees.n_trees
+    forest, tree_size = FlatTrees.of(trees, n_features), trees.n_nodes // trees.n_trees
     if isinstance(X, np.ndarray):
         chunk_rows = tuning.CHUNK_CELLS_PER_NODE * tree_size // n_features
         dense = _DenseRows(
@@ -164,7 +239,7 @@ class _Pairs(Struct):
 
 
 class _DenseRows(Struct):
-    forest: Forest
+    forest: FlatTrees
     results: _Results
     x: Buffer[float]
     chunk_rows: int
@@ -236,7 +311,7 @@ def _step(rows: _DenseRows, n_moving: int, rule: int) -> None:
 class _Chains(Struct):
     """All chains of a forest, one after another."""
 
-    forest: Forest
+    forest: FlatTrees
     #: Their nodes; and each one's cell in `_SparseRows.row`: its feature plus one, or 0 for a leaf.
     node: Buffer[Int32]
     cell: Buffer[Int32]

@@ -26,7 +26,7 @@ from arraywood._cart.compiled.state import (
     Pairs,
 )
 from arraywood._cart.compiled.thresholds import mark_ranks, scan_all
-from arraywood._cart.data.dense import DenseColumns
+from arraywood._cart.ranks import DenseRanks
 from arraywood._jit.intrinsics import inline
 from arraywood._jit.structs import Buffer, sized
 
@@ -49,7 +49,7 @@ class BestSplitter(DenseSplitter):
     window_sums: Buffer[int] = sized(lambda n: 2 * n.bin_sums * n.draws)
 
     @classmethod
-    def of(cls, columns: DenseColumns) -> "BestSplitter":
+    def of(cls, columns: DenseRanks) -> "BestSplitter":
         """Return a splitter of these columns."""
         return cls(
             reader=DenseReader.of(columns),

@@ -1,6 +1,6 @@
 """Shapley values by one walk of each tree for a block of rows.
 
-`predict.shapley` has the formula, and names z, o and t. On the way down, the walk keeps the
+`_cart.shapley` has the formula, and names z, o and t. On the way down, the walk keeps the
 *product* over the features so far. On the way up it keeps the *total* of value times product over
 the leaves below. Each step up then credits its feature with that total, less what an earlier split
 on the same feature would be credited, so that only a feature's last split counts for each leaf.
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array, Matrix, dense
 from arraywood._cart.compiled import tuning
-from arraywood._cart.compiled.forest import Forest
-from arraywood._cart.model.explained import Explained, quadrature
-from arraywood._cart.model.trees import Trees
+from arraywood._cart.compiled.route import FlatTrees
+from arraywood._cart.shapley import ShapleyTables, quadrature
+from arraywood._cart.trees import Trees
 from arraywood._jit.intrinsics import float64s, inline, load, store, where
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, Struct, sized
+from arraywood._utils.arrays import Array, Matrix, dense
 
 _LANES = 8
 
@@ -54,9 +54,9 @@ class _Path(Struct):
 
 
 class _Walk(Struct):
-    """Some trees, and a block of rows. `Explained` describes `cover` and `values`."""
+    """Some trees, and a block of rows. `ShapleyTables` describes `cover` and `values`."""
 
-    forest: Forest
+    forest: FlatTrees
     roots: Buffer[int]
     cover: Buffer[float]
     values: Buffer[float]
@@ -72,7 +72,7 @@ class _Walk(Struct):
     path: _Path
 
 
-def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, place: Array) -> None:
+def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array, place: Array) -> None:
     """Add the trees' values to (rows, features, width) `result`, at the (outcomes,) places."""
     n_features, n_outcomes = X.shape[1], len(place)
     depth = trees.depths()
@@ -94,10 +94,10 @@ def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, pla
         for roots, n_on_path in calls:
             t, weight = quadrature(int(n_on_path))
             walk = _Walk(
-                forest=Forest.of(trees, n_features),
+                forest=FlatTrees.of(trees, n_features),
                 roots=roots,
-                cover=explained.cover,
-                values=explained.values,
+                cover=tables.cover,
+                values=tables.values,
                 n_outcomes=n_outcomes,
                 n_features=n_features,
                 n_rows=x.shape[1],

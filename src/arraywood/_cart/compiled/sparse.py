@@ -17,7 +17,7 @@ from arraywood._cart.compiled.state import (
     Splitter,
 )
 from arraywood._cart.compiled.thresholds import mark_ranks, scan_window
-from arraywood._cart.data.sparse import Compressed, SparseColumns
+from arraywood._cart.ranks import Compressed, SparseRanks
 from arraywood._jit.intrinsics import inline, store
 from arraywood._jit.structs import Buffer, Int32, Struct, sized
 
@@ -37,7 +37,7 @@ class Lines(Struct):
 
 
 class SparseSplitter(Splitter):
-    """Finds the best of all cuts or of random ones. Its first fields are `SparseColumns`'."""
+    """Finds the best of all cuts or of random ones. Its first fields are `SparseRanks`'."""
 
     lists_features = True
 
@@ -57,7 +57,7 @@ class SparseSplitter(Splitter):
     rank: Buffer[Int32] = sized(lambda n: n.samples)
 
     @classmethod
-    def of(cls, columns: SparseColumns) -> "SparseSplitter":
+    def of(cls, columns: SparseRanks) -> "SparseSplitter":
         """Return a splitter of these columns."""
         return cls(
             offsets=columns.offsets.astype(np.int64, copy=False),

@@ -247,10 +247,10 @@ class Candidates(Struct):
     items: Buffer[Candidate] = sized(lambda _: MAX_CANDIDATES)
 
 
-class Levels(Struct):
+class LevelWorkspace(Struct):
     """Which features are categorical; and for one of them, the node's samples by level.
 
-    A *group* is one level, or the pool of rare levels; see `rules.levels`.
+    A *group* is one level, or the pool of rare levels; see `levels`.
     """
 
     is_categorical: Buffer[bool]
@@ -456,6 +456,6 @@ class Grower(Struct):
     sorter: Sorter
     scan: Scan
     candidates: Candidates
-    levels: Levels
+    levels: LevelWorkspace
     queue: Queue
     output: Output

@@ -1,12 +1,14 @@
-"""Groups of entries, and the candidate cuts between them."""
+"""Groups of entries, the cuts between them, and what it takes to score those."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of, ranges
-from arraywood._cart.vectorised.frontier import Frontier
+from arraywood._cart.vectorised import tuning
 from arraywood._cart.vectorised.segments import Entries, Segments
+from arraywood._cart.vectorised.state import Frontier
+from arraywood._utils.arrays import Array, bounds_of, ranges, totals_before
 
 
 @dataclass(slots=True)
@@ -51,7 +53,7 @@ class Groups:
 
 @dataclass(slots=True)
 class Cuts:
-    """Candidates that each send a range of groups right, and the rest of their node left.
+    """Cuts that each send a range of groups right, and the rest of their node left.
 
     With the groups a, b, c and the missing values m, there are three families:
 
@@ -64,8 +66,8 @@ class Cuts:
     Attributes
     ----------
     segment, node, sizes : ndarray of shape (n,)
-        Some segments, their nodes, and how many of the candidates each has.
-    group : ndarray of shape (candidates,), or None for all groups
+        Some segments, their nodes, and how many of the cuts each has.
+    group : ndarray of shape (cuts,), or None for all groups
         The first group on the right.
     stop : ndarray of shape (n,), or None for one level alone
         The group after the last on the right.
@@ -79,7 +81,7 @@ class Cuts:
     group: Array | None
     stop: Array | None
     also_right: Array | None = None
-    #: Where each segment's candidates begin, and their number.
+    #: Where each segment's cuts begin, and their number.
     starts: Array = field(init=False)
 
     def __post_init__(self) -> None:
@@ -110,14 +112,14 @@ class Cuts:
             np.arange(len(node)), node, stop - first, ranges(first, stop - first), None, also_right
         )
 
-    def locate(self, candidate: Array) -> tuple[Array, Array]:
-        """Return the (n,) places among `segment`, and the groups, of (n,) candidates."""
-        group = candidate if self.group is None else self.group.take(candidate)
-        return self.starts[1:].searchsorted(candidate, "right"), group
+    def locate(self, cut: Array) -> tuple[Array, Array]:
+        """Return the (n,) places among `segment`, and the groups, of (n,) cuts."""
+        group = cut if self.group is None else self.group.take(cut)
+        return self.starts[1:].searchsorted(cut, "right"), group
 
-    def select(self, candidate: Array) -> "Cuts":
-        """Return some candidates, given in ascending order; each then has a segment to itself."""
-        place, group = self.locate(candidate)
+    def select(self, cut: Array) -> "Cuts":
+        """Return some cuts, given in ascending order; each then has a segment to itself."""
+        place, group = self.locate(cut)
         return Cuts(
             self.segment.take(place),
             self.node.take(place),
@@ -128,15 +130,15 @@ class Cuts:
         )
 
     def of_nodes(self, per_node: Array) -> Array:
-        """Turn a (..., nodes) array into (..., candidates)."""
+        """Turn a (..., nodes) array into (..., cuts)."""
         return per_node.take(self.node, axis=-1).repeat(self.sizes, axis=-1)
 
     def of_segments(self, per_segment: Array) -> Array:
-        """Turn a (segments,) array into (candidates,)."""
+        """Turn a (segments,) array into (cuts,)."""
         return per_segment.take(self.segment).repeat(self.sizes)
 
     def at_ends(self, before_group: Array) -> tuple[Array, Array]:
-        """Read a (..., groups + 1) array at both ends of each candidate's range."""
+        """Read a (..., groups + 1) array at both ends of each cut's range."""
         if self.group is None:
             start = before_group[..., :-1]
         else:
@@ -146,7 +148,7 @@ class Cuts:
         return start, before_group.take(self.stop, axis=-1).repeat(self.sizes, axis=-1)
 
     def right_sums(self, before_group: Array) -> Array:
-        """Return the (..., candidates) sums on the right, from (..., groups + 1) running sums."""
+        """Return the (..., cuts) sums on the right, from (..., groups + 1) running sums."""
         start, end = self.at_ends(before_group)
         end -= start
         if self.also_right is not None:
@@ -155,7 +157,40 @@ class Cuts:
         return end
 
     def sides(self, before_group: Array, node_totals: Array) -> tuple[Array, Array]:
-        """Return the (..., candidates) sums on the left and on the right."""
+        """Return the (..., cuts) sums on the left and on the right."""
         left, right = self.of_nodes(node_totals), self.right_sums(before_group)
         left -= right
         return left, right
+
+
+class Scores(ABC):
+    """The costs of cuts between some groups: both sides' sum, in the units of the block's sums."""
+
+    def __init__(self, groups: Groups, block: Frontier) -> None:
+        self.groups, self.block = groups, block
+
+    @abstractmethod
+    def costs(self, cuts: Cuts) -> Array:
+        """Return the (cuts,) costs. One with an empty side may be NaN."""
+
+    def estimates(self, cuts: Cuts) -> tuple[Array, Array | None]:
+        """Return (cuts,) costs that may be rough, and their largest errors; None if exact.
+
+        `costs` is then asked only about the cuts that could still win.
+        """
+        return self.costs(cuts), None
+
+    def first_values(self, cuts: Cuts) -> Array:
+        """Return the (2, cuts) first class's share, or shifted prediction, of both sides."""
+        raise NotImplementedError
+
+    def before_groups(self, addend: Array, out: Array | None = None) -> Array:
+        """Return the (groups + 1,) running sums of (entries,) integers."""
+        if tuning.has_long_runs(len(self.groups), len(addend)):
+            sums = np.add.reduceat(addend, self.groups.entry_bounds[:-1], dtype=addend.dtype)
+            return totals_before(sums).take(np.arange(len(sums) + 1), out=out)
+        return totals_before(addend).take(self.groups.entry_bounds, out=out, mode="wrap")
+
+    def side_weights(self, cuts: Cuts) -> tuple[Array, Array]:
+        """Return the (cuts,) weights on the left and on the right."""
+        return cuts.sides(self.before_groups(self.groups.entries.weight), self.block.sums.weight)

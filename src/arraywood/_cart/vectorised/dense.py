@@ -1,6 +1,6 @@
 """Reading a block's entries from dense columns.
 
-`features` is always (turns, nodes), or (turns, 1) when all nodes scan the same ones.
+`features` is always (draws, nodes), or (draws, 1) when all nodes scan the same ones.
 """
 
 from collections.abc import Iterator
@@ -8,18 +8,23 @@ from functools import cached_property
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of, ranges, run_bounds
-from arraywood._cart.data.dense import DenseColumns
-from arraywood._cart.rules.limits import Rules
+from arraywood._cart.ranks import DenseRanks
+from arraywood._cart.rules import Rules
 from arraywood._cart.vectorised import tuning
-from arraywood._cart.vectorised.frontier import Frontier
-from arraywood._cart.vectorised.segments import KeyFormat, Listing, Segments, SortedSegments
+from arraywood._cart.vectorised.segments import (
+    KeyFormat,
+    Segments,
+    SortedSegments,
+    UnsortedSegments,
+)
+from arraywood._cart.vectorised.state import Frontier
+from arraywood._utils.arrays import Array, bounds_of, ranges, run_bounds
 
 
 class DenseReader:
     """Reads ranks from a (features, rows) array."""
 
-    def __init__(self, columns: DenseColumns, rules: Rules) -> None:
+    def __init__(self, columns: DenseRanks, rules: Rules) -> None:
         self._columns, self._rules = columns, rules
         self._ranks = columns.by_column
         self._not_constant = (columns.n_distinct > 1).nonzero()[0]
@@ -33,9 +38,9 @@ class DenseReader:
         return node_sizes * (n_drawn * share_read) + n_drawn * (1 - share_read)
 
     def sorted_segments(self, block: Frontier, features: Array, form: KeyFormat) -> SortedSegments:
-        """Return all segments, sorted. This is `sort_listing` in fewer passes."""
+        """Return all segments, sorted. This is `sort_segments` in fewer passes."""
         ranks = self._gather(block, features)
-        n_turns, n_nodes = len(features), len(block)
+        n_draws, n_nodes = len(features), len(block)
         feature = features.repeat(n_nodes // features.shape[1], axis=1).ravel()
         zero_code = bounds_of(self._columns.n_distinct.take(feature))
         dtype = form.dtype(zero_code[-1])
@@ -44,7 +49,7 @@ class DenseReader:
         keys = ranks.astype(dtype)
         keys <<= form.sample_bits
         keys += form.low_bits(block, dtype)
-        keys += first_key[:-1].reshape(n_turns, n_nodes).repeat(block.size, axis=1)
+        keys += first_key[:-1].reshape(n_draws, n_nodes).repeat(block.size, axis=1)
         if not self._skips_minimum:
             keys.sort()
             segments = _every_segment(block, feature)
@@ -55,8 +60,8 @@ class DenseReader:
         # The last of each run of equal bounds begins a segment that has entries, or is the end.
         kept = run_bounds(bounds)[1:] - 1
         segment = kept[:-1]
-        turn = segment // n_nodes
-        segments = Segments(segment - turn * n_nodes, turn, feature[segment], bounds.take(kept))
+        draw = segment // n_nodes
+        segments = Segments(segment - draw * n_nodes, draw, feature[segment], bounds.take(kept))
         return SortedSegments(segments, *form.unpack(keys, block), zero_code.take(segment))
 
     @cached_property
@@ -67,25 +72,25 @@ class DenseReader:
             self._columns.values[offset:].take(rank, out=out, mode="wrap")
         return values
 
-    def listings(
+    def unsorted_segments(
         self, block: Frontier, features: Array, wanted: Array, *, values: bool = False
-    ) -> Iterator[Listing]:
+    ) -> Iterator[UnsortedSegments]:
         """Yield the entries of the segments that `wanted`, shaped like `features`, flags."""
         table = self._values if values else self._ranks
         every = np.broadcast_to(features, (len(features), len(block)))
         if wanted.all():
             sample = np.tile(np.arange(len(block.row)), len(features))
             x = self._gather(block, features, table).ravel()
-            yield Listing(_every_segment(block, every.ravel()), x, sample)
+            yield UnsortedSegments(_every_segment(block, every.ravel()), x, sample)
         elif wanted.any():
-            turn, node = np.broadcast_to(wanted, every.shape).nonzero()
-            feature = every[turn, node]
+            draw, node = np.broadcast_to(wanted, every.shape).nonzero()
+            feature = every[draw, node]
             sizes = block.size.take(node)
             sample = ranges(block.start.take(node), sizes)
             cell = (feature * self._columns.n_rows).repeat(sizes)
             cell += block.row.take(sample, mode="wrap")
-            segments = Segments(node, turn, feature, bounds_of(sizes))
-            yield Listing(segments, table.take(cell, mode="wrap"), sample)
+            segments = Segments(node, draw, feature, bounds_of(sizes))
+            yield UnsortedSegments(segments, table.take(cell, mode="wrap"), sample)
 
     def ranks_at(self, frontier: Frontier, feature: Array) -> Array:
         """Return the (samples,) ranks in the one feature that (nodes,) `feature` names."""
@@ -120,14 +125,13 @@ class DenseReader:
         return node, self._not_constant.take(place)
 
     def _gather(self, block: Frontier, features: Array, table: Array | None = None) -> Array:
-        """Return the (turns, samples) ranks, or cells of `table`, in each node's features."""
+        """Return the (draws, samples) ranks, or cells of `table`, in each node's features."""
         n_rows = self._columns.n_rows
         table = self._ranks if table is None else table
         if features.shape == (len(table), 1):
             # A node that scans every feature takes them in column order.
             return table.take(block.row, axis=1, mode="wrap")
-        if features.shape[1] == 1 and len(block.row) * 8 > n_rows:
-            # Copying the shared columns costs less than an index to each entry.
+        if features.shape[1] == 1 and tuning.copies_columns(len(block.row), n_rows):
             return table.take(features[:, 0], axis=0).take(block.row, axis=1, mode="wrap")
         sizes = block.size if features.shape[1] > 1 else len(block.row)
         cell = (features * n_rows).repeat(sizes, axis=1)
@@ -136,8 +140,8 @@ class DenseReader:
 
 
 def _every_segment(block: Frontier, feature: Array) -> Segments:
-    """Return the segments of all nodes, turn by turn, given their (segments,) features."""
-    n_turns = len(feature) // len(block)
-    node = np.arange(len(block))[None].repeat(n_turns, axis=0).ravel()
-    turn = np.arange(n_turns).repeat(len(block))
-    return Segments(node, turn, feature, bounds_of(block.size.take(node)))
+    """Return the segments of all nodes, draw by draw, given their (segments,) features."""
+    n_draws = len(feature) // len(block)
+    node = np.arange(len(block))[None].repeat(n_draws, axis=0).ravel()
+    draw = np.arange(n_draws).repeat(len(block))
+    return Segments(node, draw, feature, bounds_of(block.size.take(node)))

@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of, places_among
-from arraywood._cart.rules import draws
-from arraywood._cart.rules.thresholds import random_thresholds
-from arraywood._cart.targets.kinds import Target
+from arraywood._cart import draws
+from arraywood._cart.criteria import Target
+from arraywood._cart.rules import random_thresholds
+from arraywood._cart.vectorised.candidates import best_cuts, uses_medians
 from arraywood._cart.vectorised.cuts import Cuts, Groups
-from arraywood._cart.vectorised.finalists import best_cuts, uses_medians
-from arraywood._cart.vectorised.frontier import Frontier, Task
-from arraywood._cart.vectorised.segments import KeyFormat, Listing, Segments
-from arraywood._cart.vectorised.splits import Offers, Splits
+from arraywood._cart.vectorised.segments import KeyFormat, Segments, UnsortedSegments
+from arraywood._cart.vectorised.state import Candidates, Frontier, Splits, Task
+from arraywood._utils.arrays import Array, bounds_of, places_among
 
 
-def search_random_cuts(listing: Listing, block: Frontier, task: Task) -> Offers | None:
+def search_random_cuts(
+    unsorted: UnsortedSegments, block: Frontier, task: Task
+) -> Candidates | None:
     """Draw a threshold between each segment's extremes, and a side for its missing values."""
-    segments, columns, value = listing.segments, task.columns, listing.x
+    segments, columns, value = unsorted.segments, task.columns, unsorted.x
     starts = segments.bounds[:-1]
     low, high = np.fmin.reduceat(value, starts), np.fmax.reduceat(value, starts)
     has_missing = np.zeros(len(starts), dtype=bool)
@@ -42,19 +43,19 @@ def search_random_cuts(listing: Listing, block: Frontier, task: Task) -> Offers 
         missing_right[kept] = ~missing_left
         goes_right |= np.isnan(value) & segments.spread(missing_right)
 
-    groups = _sides_as_groups(listing, kept, goes_right, block, task.target)
+    groups = _sides_as_groups(unsorted, kept, goes_right, block, task.target)
     best = best_cuts(groups, [Cuts.in_order(groups)], block, task)
     threshold = threshold.take(kept.take(best.segment))
     missing_left = missing_left[best.segment]
 
-    def describe(splits: Splits, node: Array, offer: Array) -> None:
-        splits.threshold[node], splits.missing_left[node] = threshold[offer], missing_left[offer]
+    def describe(splits: Splits, node: Array, chosen: Array) -> None:
+        splits.threshold[node], splits.missing_left[node] = threshold[chosen], missing_left[chosen]
 
-    return Offers(
+    return Candidates(
         node=node.take(best.segment),
         feature=feature.take(best.segment),
-        turn=groups.segments.turn.take(best.segment),
-        place=best.family,
+        draw=groups.segments.draw.take(best.segment),
+        cut_order=best.family,
         cost=best.cost,
         dividable=node,
         describe=describe,
@@ -62,10 +63,10 @@ def search_random_cuts(listing: Listing, block: Frontier, task: Task) -> Offers 
 
 
 def _sides_as_groups(
-    listing: Listing, kept: Array, goes_right: Array, block: Frontier, target: Target
+    unsorted: UnsortedSegments, kept: Array, goes_right: Array, block: Frontier, target: Target
 ) -> Groups:
     """Return the (n,) kept segments, with their right sides as a group each; or both sides."""
-    segments = listing.segments
+    segments = unsorted.segments
     list_left = uses_medians(target)
     entry = goes_right.nonzero()[0]
     bounds = places_among(entry, segments.bounds)
@@ -80,7 +81,7 @@ def _sides_as_groups(
     bounds = np.arange(0, len(sizes) + 1, 1 + list_left)
     segments = Segments(*(each.take(kept) for each in segments[:3]), entry_bounds.take(bounds))  # type: ignore[call-arg]
     form = KeyFormat.narrowest(block, target)
-    sample = listing.sample.take(entry, mode="wrap")
+    sample = unsorted.sample.take(entry, mode="wrap")
     if form.weight_bits is not None:
         sample = form.low_bits(block, np.int32).take(sample, mode="wrap")
     entries = form.entries(sample, block)

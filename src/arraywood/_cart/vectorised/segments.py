@@ -11,12 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of
-from arraywood._cart.targets.kinds import Classes, Target
-from arraywood._cart.vectorised.frontier import Frontier
-
-#: A class and a weight ride in the key only if they need no more bits than this.
-_MOST_PACKED_BITS = 24
+from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.vectorised import tuning
+from arraywood._cart.vectorised.state import Frontier
+from arraywood._utils.arrays import Array, bounds_of
 
 
 class Segments(NamedTuple):
@@ -24,14 +22,14 @@ class Segments(NamedTuple):
 
     Attributes
     ----------
-    turn : ndarray
+    draw : ndarray
         The feature's place among those that the node scans.
     bounds : ndarray of shape (segments + 1,)
         Where each segment's entries begin.
     """
 
     node: Array
-    turn: Array
+    draw: Array
     feature: Array
     bounds: Array
 
@@ -40,7 +38,7 @@ class Segments(NamedTuple):
         return per_segment.repeat(self.bounds[1:] - self.bounds[:-1])
 
 
-class Listing(NamedTuple):
+class UnsortedSegments(NamedTuple):
     """Every entry of some segments, in row order: (entries,) ranks or values, and samples."""
 
     segments: Segments
@@ -105,7 +103,7 @@ class KeyFormat:
         ):
             weight_bits = int(block.weight.max()).bit_length()
             packed_bits = (target.n_classes[0] - 1).bit_length() + weight_bits
-            if packed_bits <= _MOST_PACKED_BITS:
+            if packed_bits <= tuning.MAX_PACKED_BITS:
                 return cls(packed_bits, weight_bits)
         return cls.by_position(block)
 
@@ -144,16 +142,16 @@ class KeyFormat:
         return Entries(label[None], weight, None)
 
 
-def sort_listing(
-    listing: Listing, n_distinct: Array, form: KeyFormat, block: Frontier
+def sort_segments(
+    unsorted: UnsortedSegments, n_distinct: Array, form: KeyFormat, block: Frontier
 ) -> SortedSegments:
     """Sort listed segments. `n_distinct` is (features,)."""
-    segments = listing.segments
+    segments = unsorted.segments
     zero_code = bounds_of(n_distinct.take(segments.feature))
     dtype = form.dtype(zero_code[-1])
     keys = segments.spread(zero_code[:-1].astype(dtype))
-    np.add(keys, listing.x, out=keys, casting="unsafe")
+    np.add(keys, unsorted.x, out=keys, casting="unsafe")
     keys <<= form.sample_bits
-    keys |= form.low_bits(block, dtype).take(listing.sample, mode="wrap")
+    keys |= form.low_bits(block, dtype).take(unsorted.sample, mode="wrap")
     keys.sort()
     return SortedSegments(segments, *form.unpack(keys, block), zero_code[:-1])

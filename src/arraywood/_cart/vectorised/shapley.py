@@ -1,6 +1,6 @@
 """Shapley values in NumPy: leaves whose paths have equally many features go through together.
 
-`predict.shapley` has the formula, and names z and o. In logarithms, its product is linear in o.
+`_cart.shapley` has the formula, and names z and o. In logarithms, its product is linear in o.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from arraywood._arrays import Array, Matrix, bounds_of, dense, run_bounds
-from arraywood._cart.model.explained import Explained, quadrature
-from arraywood._cart.model.trees import Trees
+from arraywood._cart.shapley import ShapleyTables, quadrature
+from arraywood._cart.trees import Trees
 from arraywood._cart.vectorised import tuning
+from arraywood._utils.arrays import Array, Matrix, bounds_of, dense, run_bounds
 
 
 class _Paths(NamedTuple):
@@ -28,27 +28,29 @@ class _Paths(NamedTuple):
     cells: Array
 
 
-def add_values(trees: Trees, explained: Explained, X: Matrix, result: Array, place: Array) -> None:
+def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array, place: Array) -> None:
     """Add the trees' values to (rows, features, width) `result`, at the (outcomes,) places."""
     n_rows, n_features = X.shape
-    batch = max(1, tuning.EXPLAINED_NODES * trees.n_trees // trees.n_nodes)
+    batch = max(1, tuning.SHAPLEY_NODES * trees.n_trees // trees.n_nodes)
     for first in range(0, trees.n_trees, batch):
         some = trees.select(first, min(first + batch, trees.n_trees))
         nodes = slice(trees.offsets[first], trees.offsets[first] + some.n_nodes)
         by_depth = some.splits_by_depth
         earlier = _earlier_on_feature(some)
-        share = _along_features(some, by_depth, earlier, explained.cover[nodes])
+        share = _along_features(some, by_depth, earlier, tables.cover[nodes])
         held = max(some.n_nodes // 8, n_features * len(place))
-        height = int(np.clip(tuning.EXPLAINED_CELLS * 16 // held, 1, min(n_rows, 512)))
-        groups = list(_paths(some, explained.values[nodes], n_features, height))
-        for start in range(0, n_rows, height):
-            x = np.ascontiguousarray(dense(X[start : start + height]).T, np.float64)
+        block_rows = int(np.clip(tuning.SHAPLEY_CELLS * 16 // held, 1, min(n_rows, 512)))
+        groups = list(_paths(some, tables.values[nodes], n_features, block_rows))
+        for start in range(0, n_rows, block_rows):
+            x = np.ascontiguousarray(dense(X[start : start + block_rows]).T, np.float64)
             passes = _along_features(some, by_depth, earlier, _goes_to(some, x))
             total = np.zeros((n_features * len(place), x.shape[1]))
             for last, adder, cells in groups:
                 parts = _parts(share.take(last), passes.take(last, axis=0))
                 total[cells] += adder @ parts.reshape(last.size, -1)
-            result[start : start + height, :, place] += total.T.reshape(-1, n_features, len(place))
+            result[start : start + block_rows, :, place] += total.T.reshape(
+                -1, n_features, len(place)
+            )
 
 
 def _parts(z: Array, o: Array) -> Array:
@@ -72,7 +74,7 @@ def _goes_to(trees: Trees, x: Array) -> Array:
     """Flag, in (nodes, rows), which child each split would send the (features, rows) x to."""
     split = trees.is_split.nonzero()[0]
     goes = np.ones((trees.n_nodes, x.shape[1]), dtype=bool)
-    step = max(1, tuning.EXPLAINED_CELLS // x.shape[1])
+    step = max(1, tuning.SHAPLEY_CELLS // x.shape[1])
     for node in np.split(split, range(step, len(split), step)):
         value = x.take(trees.feature.take(node), axis=0)
         right = value > trees.threshold[node, None]
@@ -139,7 +141,7 @@ def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterato
     n_outcomes = values.shape[1]
     for group in np.split(order, run_bounds(sizes.take(order))[1:-1]):
         size = sizes[group[0]]
-        step = max(1, tuning.EXPLAINED_CELLS // (size * max(n_rows, size)))
+        step = max(1, tuning.SHAPLEY_CELLS // (size * max(n_rows, size)))
         for some in np.split(group, range(step, len(group), step)):
             entry = starts[some, None] + np.arange(size)
             value = values.take(leaf.take(some), axis=0).repeat(size, axis=0)

@@ -6,17 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywood._arrays import Array, bounds_of, ranges, run_bounds
-from arraywood._cart.data.sparse import SparseColumns
+from arraywood._cart.ranks import SparseRanks
 from arraywood._cart.vectorised import tuning
-from arraywood._cart.vectorised.frontier import Frontier
-from arraywood._cart.vectorised.segments import KeyFormat, Listing, Segments, SortedSegments
+from arraywood._cart.vectorised.segments import (
+    KeyFormat,
+    Segments,
+    SortedSegments,
+    UnsortedSegments,
+)
+from arraywood._cart.vectorised.state import Frontier
+from arraywood._utils.arrays import Array, bounds_of, ranges, run_bounds
 
 
 class _Stored(NamedTuple):
     """Non-zero values of a block, as four arrays of shape (entries,)."""
 
-    turn: Array
+    draw: Array
     node: Array
     sample: Array
     rank: Array
@@ -25,23 +30,23 @@ class _Stored(NamedTuple):
 class SparseReader:
     """Large nodes read their columns, and small ones their rows."""
 
-    def __init__(self, columns: SparseColumns) -> None:
+    def __init__(self, columns: SparseRanks) -> None:
         self._columns = columns
         self._rank_bits = int(columns.n_distinct.max() - 1).bit_length()
         self._has_negatives = bool(columns.zero_rank.any())
 
     def scan_sizes(self, node_sizes: Array, n_drawn: int) -> Array:
-        """See `DenseReader.scan_sizes`."""
+        """Return about how many entries a scan of `n_drawn` features reads in (nodes,) nodes."""
         columns = self._columns
         share_read = np.minimum(node_sizes / columns.n_rows, n_drawn / columns.n_features)
         # Reading by row clears a table of about a byte for each feature.
         return share_read * len(columns.by_row.rank) + node_sizes / 8 + columns.n_features / 64
 
     def sorted_segments(self, block: Frontier, features: Array, form: KeyFormat) -> SortedSegments:
-        """See `DenseReader.sorted_segments`."""
+        """Return the non-zero entries of a block's segments, sorted outwards from zero."""
         stored = self._stored(block, features)
         # Most segments are empty, so give all the same number of codes instead of listing them.
-        number = stored.turn * len(block) + stored.node
+        number = stored.draw * len(block) + stored.node
         distance = stored.rank
         mirror_bits = int(self._has_negatives)
         if self._has_negatives:
@@ -66,15 +71,15 @@ class SparseReader:
         zero_code += np.where(is_mirrored, 1, -1) * self._columns.zero_rank.take(segments.feature)
         return SortedSegments(segments, entries, code, zero_code, is_mirrored)
 
-    def listings(
+    def unsorted_segments(
         self, block: Frontier, features: Array, wanted: Array, *, values: bool = False
-    ) -> Iterator[Listing]:
+    ) -> Iterator[UnsortedSegments]:
         """Yield the segments that are not all zeros, with the zeros filled in, a few at a time.
 
         Sparse columns hold only numbers, so only constant features can be unwanted.
         """
         stored = self._stored(block, features)
-        number = stored.turn * len(block) + stored.node
+        number = stored.draw * len(block) + stored.node
         order = number.argsort()
         stored_bounds = run_bounds(number.take(order))
         numbers = number.take(order.take(stored_bounds[:-1]))
@@ -88,22 +93,22 @@ class SparseReader:
             shift = (bounds[:-1] - starts).repeat(np.diff(stored_bounds[first : last + 1]))
             rank[stored.sample.take(own) + shift] = stored.rank.take(own)
             x = self._columns.value_at(segments.spread(segments.feature), rank) if values else rank
-            yield Listing(segments, x, ranges(starts, sizes[first:last]))
+            yield UnsortedSegments(segments, x, ranges(starts, sizes[first:last]))
 
     def ranks_at(self, frontier: Frontier, feature: Array) -> Array:
-        """See `DenseReader.ranks_at`."""
+        """Return the (samples,) ranks in the one feature that (nodes,) `feature` names."""
         ranks = self._columns.zero_rank.take(feature).astype(np.uint32).repeat(frontier.size)
         stored = self._stored(frontier, feature[None])
         ranks[stored.sample] = stored.rank
         return ranks
 
     def varying(self, block: Frontier) -> tuple[Array, Array]:
-        """See `DenseReader.varying`."""
+        """Return the (n,) nodes and (n,) features that are not constant, in that order."""
         entries = self._read_rows(
             block, np.arange(self._columns.n_features)[:, None], np.arange(len(block))
         )
         keys = (
-            entries.node * self._columns.n_features + entries.turn
+            entries.node * self._columns.n_features + entries.draw
         ) << self._rank_bits | entries.rank
         keys.sort()
         bounds = run_bounds(keys >> self._rank_bits)
@@ -114,7 +119,7 @@ class SparseReader:
         return node[varies], feature[varies]
 
     def _stored(self, block: Frontier, features: Array) -> _Stored:
-        """Read each node's entries in (turns, nodes or 1) features, the cheaper way."""
+        """Read each node's entries in (draws, nodes or 1) features, the cheaper way."""
         in_columns = self._columns.by_column.sizes(features).sum(axis=0)
         use_rows = block.size * (len(self._columns.by_row.rank) / self._columns.n_rows) < in_columns
         parts = (
@@ -134,18 +139,18 @@ class SparseReader:
         owner = np.arange(len(nodes)).repeat(node_sizes).repeat(sizes)
         shared = features.shape[1] == 1
         drawn = features if shared else features.take(nodes, axis=1)
-        draw = 0 if shared else owner
+        owner_of_draws = 0 if shared else owner
         if len(drawn) == 1:
-            turn = feature == drawn[0].take(draw)
+            draw = feature == drawn[0].take(owner_of_draws)
         else:
-            turn_of = np.zeros(
+            draw_of = np.zeros(
                 (drawn.shape[1], self._columns.n_features), np.min_scalar_type(len(drawn))
             )
-            turn_of[np.arange(len(turn_of)), drawn] = np.arange(1, len(drawn) + 1)[:, None]
-            turn = turn_of.take(draw * self._columns.n_features + feature)
-        kept = (turn != 0).nonzero()[0]
+            draw_of[np.arange(len(draw_of)), drawn] = np.arange(1, len(drawn) + 1)[:, None]
+            draw = draw_of.take(owner_of_draws * self._columns.n_features + feature)
+        kept = (draw != 0).nonzero()[0]
         return _Stored(
-            turn.take(kept).astype(np.intp) - 1,
+            draw.take(kept).astype(np.intp) - 1,
             nodes.take(owner.take(kept)),
             sample.repeat(sizes).take(kept),
             self._columns.by_row.rank.take(stored.take(kept)),
@@ -158,7 +163,7 @@ class SparseReader:
         drawn = np.broadcast_to(features, (len(features), len(block)))[:, nodes].ravel()
         sizes = self._columns.by_column.sizes(drawn)
         stored = ranges(self._columns.by_column.bounds.take(drawn), sizes)
-        turn = np.arange(len(features)).repeat(len(nodes)).repeat(sizes)
+        draw = np.arange(len(features)).repeat(len(nodes)).repeat(sizes)
         node = np.tile(nodes, len(features)).repeat(sizes)
         tree_start = block.tree.astype(np.intp) * self._columns.n_rows
         sample_of = np.full(tree_start.max() + self._columns.n_rows, -1, dtype=np.int32)
@@ -167,14 +172,14 @@ class SparseReader:
         own = (sample >= block.start.take(node)) & (sample < block.start[1:].take(node))
         kept = own.nonzero()[0]
         rank = self._columns.by_column.rank.take(stored.take(kept))
-        return _Stored(turn.take(kept), node.take(kept), sample.take(kept), rank)
+        return _Stored(draw.take(kept), node.take(kept), sample.take(kept), rank)
 
 
 def _features_of(features: Array, number: Array, block: Frontier) -> Array:
-    """Return the features of (n,) segments that are numbered ``turn * nodes + node``."""
+    """Return the features of (n,) segments that are numbered ``draw * nodes + node``."""
     return features.take(number // len(block) if features.shape[1] == 1 else number)
 
 
 def _numbered_segments(number: Array, bounds: Array, features: Array, block: Frontier) -> Segments:
-    turn = number // len(block)
-    return Segments(number - turn * len(block), turn, _features_of(features, number, block), bounds)
+    draw = number // len(block)
+    return Segments(number - draw * len(block), draw, _features_of(features, number, block), bounds)

@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from arraywood._arrays import Array, places_among, run_openings
-from arraywood._cart.targets.kinds import Classes
+from arraywood._cart.criteria import Classes
+from arraywood._cart.vectorised.candidates import best_cuts
 from arraywood._cart.vectorised.cuts import Cuts, Groups
-from arraywood._cart.vectorised.finalists import best_cuts
-from arraywood._cart.vectorised.frontier import Frontier, Task
 from arraywood._cart.vectorised.segments import SortedSegments
-from arraywood._cart.vectorised.splits import FAMILY_SHIFT, Offers, Splits
+from arraywood._cart.vectorised.state import FAMILY_SHIFT, Candidates, Frontier, Splits, Task
+from arraywood._utils.arrays import Array, places_among, run_openings
 
 #: A row lighter than this share of its node may change a cost by less than a tie.
-_LEAST_TELLING_SHARE = 2.0**-24
+_MIN_MERGED_SHARE = 2.0**-24
 
 
-def search_thresholds(ordered: SortedSegments, block: Frontier, task: Task) -> Offers:
+def search_thresholds(ordered: SortedSegments, block: Frontier, task: Task) -> Candidates:
     """Return the best cuts of sorted segments."""
     segments, columns = ordered.segments, task.columns
     last = segments.bounds[1:] - 1
@@ -25,7 +24,7 @@ def search_thresholds(ordered: SortedSegments, block: Frontier, task: Task) -> O
 
     opens = run_openings(ordered.code)
     if len(ordered.code) > 1 and _may_merge(block, task):
-        # Along a run of lone entries of one class the cost is concave, so the best cut is at one
+        # Along a run of single entries of one class the cost is concave, so the best cut is at one
         # of its ends. In 1a 2a 3a 4b, only the cut before 4b is tried.
         label = ordered.entries.target[0]
         joins = opens[:-2] & opens[2:]
@@ -52,15 +51,15 @@ def search_thresholds(ordered: SortedSegments, block: Frontier, task: Task) -> O
         rank += ordered.is_mirrored.take(best.segment)
     missing_left = best.family.astype(bool)
 
-    def describe(splits: Splits, node: Array, offer: Array) -> None:
-        splits.rank[node], splits.missing_left[node] = rank.take(offer), missing_left.take(offer)
+    def describe(splits: Splits, node: Array, chosen: Array) -> None:
+        splits.rank[node], splits.missing_left[node] = rank.take(chosen), missing_left.take(chosen)
 
     varies = ordered.code.take(segments.bounds[:-1]) != ordered.code.take(last)
-    return Offers(
+    return Candidates(
         node=segments.node.take(best.segment),
         feature=segments.feature.take(best.segment),
-        turn=segments.turn.take(best.segment),
-        place=best.family << FAMILY_SHIFT | rank,
+        draw=segments.draw.take(best.segment),
+        cut_order=best.family << FAMILY_SHIFT | rank,
         cost=best.cost,
         dividable=segments.node[varies | ~is_whole_node],
         describe=describe,
@@ -74,5 +73,5 @@ def _may_merge(block: Frontier, task: Task) -> bool:
         and target.criterion in ("gini", "entropy")
         and len(target.y) == 1
         and not task.rules.restricts_cuts
-        and bool(block.weight.min() >= block.sums.weight.max() * _LEAST_TELLING_SHARE)
+        and bool(block.weight.min() >= block.sums.weight.max() * _MIN_MERGED_SHARE)
     )

@@ -8,7 +8,7 @@ nothing wraps, but NumPy's loop for that mode is faster than the one that can ra
 
 import numpy as np
 
-from arraywood._arrays import Array, run_bounds
+from arraywood._utils.arrays import Array, run_bounds
 
 #: (sample, feature) entries scanned at once. Smaller blocks stay in the cache; larger ones
 #: spread NumPy's cost per call.
@@ -25,6 +25,10 @@ ROUTE_ROWS = 1 << 14
 ROUTE_CELLS = 1 << 21
 #: Routing steps between two looks for pairs that have reached a leaf.
 ROUTE_STEPS = 4
+#: A class and a weight ride in a sort key only if they need no more bits than this.
+MAX_PACKED_BITS = 24
+#: For Shapley values: the nodes of a batch of trees, and the numbers in one array.
+SHAPLEY_NODES, SHAPLEY_CELLS = 1 << 14, 1 << 17
 
 
 def skips_minimum(share_at_minimum: float) -> bool:
@@ -61,6 +65,16 @@ def sorts_by_class(n_classes: int, n_groups: int, n_entries: int) -> bool:
     return n_classes * n_groups > min(16 * n_entries, max(BLOCK_CELLS, 8 * n_entries))
 
 
+def has_long_runs(n_runs: int, n_entries: int) -> bool:
+    """Whether runs of entries are long enough to be handled one by one, not entry by entry."""
+    return n_runs * 12 < n_entries
+
+
+def copies_columns(n_samples: int, n_rows: int) -> bool:
+    """Whether copying the columns that all nodes share costs less than an index to each entry."""
+    return n_samples * 8 > n_rows
+
+
 def tabulates_levels(n_cells: int, n_samples: int) -> bool:
     """Whether to fill a table of every level of every node, or to search for each sample's."""
     return n_cells <= 16 * n_samples
@@ -88,7 +102,3 @@ def route_shape(n_rows: int, n_features: int, n_classes: int) -> tuple[int, int]
 def drops_finished(n_moving: int, n_pairs: int) -> bool:
     """Whether enough pairs have reached a leaf to repay filtering them out."""
     return n_pairs - n_moving > max(256, n_pairs // 8)
-
-
-#: For Shapley values: the nodes of a batch of trees, and the numbers in one array.
-EXPLAINED_NODES, EXPLAINED_CELLS = 1 << 14, 1 << 17

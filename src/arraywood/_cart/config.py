@@ -1,0 +1,128 @@
+"""The user's choice of engine, and the report of what is in use."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from itertools import chain
+
+from arraywood import __version__
+from arraywood._cart import engines
+
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "narwhals", "joblib", "numba", "llvmlite")
+
+
+def get_config() -> dict[str, str]:
+    """Return the settings that `set_config` takes, as a dict."""
+    return {"engine": engines.configured()}
+
+
+def set_config(*, engine: str | None = None) -> None:
+    """Choose what computes trees and their predictions. The results are the same to the bit.
+
+    The choice holds for all threads, and for the workers that grow a forest. It is kept in the
+    environment variable ``ARRAYWOOD_ENGINE``, so processes that start later inherit it too. Inside
+    a `config_context`, it changes only that block's choice.
+
+    Parameters
+    ----------
+    engine : {"auto", "numpy", "numba"}, optional
+        "auto", the default, takes the kernels of the ``fast`` extra once they are compiled. Until
+        then NumPy works, while a child process of low priority compiles them. "numba" waits for
+        the compiler instead, and "numpy" never uses it. None changes nothing.
+
+    Raises
+    ------
+    ImportError
+        If "numba" is asked for without the ``fast`` extra.
+    """
+    if engine is None:
+        return
+    _check(engine)
+    if engines.local_engine.get():
+        engines.local_engine.set(engine)
+    else:
+        os.environ[engines.VARIABLE] = engine
+
+
+@contextmanager
+def config_context(*, engine: str | None = None) -> Iterator[None]:
+    """Choose the engine for a ``with`` block, in this thread or task alone.
+
+    The choice also reaches a forest's own workers. For those of another tool, such as
+    ``GridSearchCV(n_jobs=2)``, call `set_config` before they start.
+
+    Parameters
+    ----------
+    engine : {"auto", "numpy", "numba"}, optional
+        As for `set_config`.
+
+    Examples
+    --------
+    >>> from arraywood import get_config
+    >>> with config_context(engine="numpy"):
+    ...     get_config()
+    {'engine': 'numpy'}
+    """
+    if engine is not None:
+        _check(engine)
+    token = engines.local_engine.set(engine or engines.configured())
+    try:
+        yield
+    finally:
+        engines.local_engine.reset(token)
+
+
+def _check(engine: str) -> None:
+    if engine not in engines.ENGINES:
+        raise ValueError(f"engine must be one of {', '.join(engines.ENGINES)}, not {engine!r}.")
+    if engine == "numba":
+        engines.require_numba()
+
+
+def show_versions() -> None:
+    """Print the engine, why its kernels are not in use if they are not, and all versions."""
+    from importlib import metadata
+
+    lines = {"arraywood": __version__, "engine": engines.configured(), **_kernel_status()}
+    lines["python"] = platform.python_version()
+    for package in _PACKAGES:
+        try:
+            lines[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            lines[package] = "not installed"
+    lines["platform"] = platform.platform()
+    print("\n".join(f"{name:>12}: {value}" for name, value in lines.items()))
+
+
+def _kernel_status() -> dict[str, str]:
+    """Describe the kernels of this process, and the cache."""
+    from arraywood._jit import background, cache
+
+    if engines.configured() == "numpy":
+        return {"kernels": "not in use, since the engine is numpy"}
+    if reason := engines.why_unavailable():
+        return {"kernels": f"not in use, since {reason}"}
+    try:
+        jobs = engines.jobs()
+        missing = {job: [each for each in jobs[job] if not each.load()] for job in jobs}
+        failures = [engines.failure, *map(background.recent_failure, chain(*missing.values()))]
+        if any(missing.values()):
+            import_module("arraywood._jit.compiler")
+        folder = cache.writable_folder()
+    except Exception as error:
+        return {"kernels": f"not in use, since they failed with {background.describe(error)}"}
+    states = []
+    if engines.loaded:
+        states.append(f"in use for {', '.join(sorted(engines.loaded))}")
+    if reason := next(filter(None, failures), None):
+        states.append(f"not in use where compiling failed with {reason}")
+    elif waiting := sorted(job for job in engines.requested if missing[job]):
+        states.append(f"being compiled in the background for {', '.join(waiting)}")
+    n_ready = sum(not kernels for kernels in missing.values())
+    place = f"new ones go to {folder}" if folder else "no folder can take new ones"
+    return {
+        "kernels": "; ".join(states) or "not in use yet, since no work so far would have gained",
+        "cache": f"kernels for {n_ready} of {len(jobs)} kinds of job; {place}",
+    }

@@ -1,0 +1,173 @@
+"""Every random draw: a tree's rows, which are scikit-learn's, and a node's features and cuts.
+
+A root's seed comes from its tree's, and a child's from its parent's. No stream is shared, so
+how trees are batched cannot change what any of them draws.
+
+If none of a node's drawn features can divide it, one more is drawn among those that vary: the
+*redraw*. A guarded column can vary and still offer no split, so those take no part in that draw;
+they are all tried if nothing else varies.
+"""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from arraywood._cart.rules import WHOLE_LIMIT, are_whole
+from arraywood._utils.arrays import Array
+
+STRIDE, FIRST_MIX, SECOND_MIX = np.array(
+    [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64
+)
+
+# Feature draws use the counters from 1 up; other purposes count down from -1.
+LEFT_CHILD, RIGHT_CHILD, REDRAW, CUT, HIDE = -1, -2, -3, -4, -5
+_CHILDREN = np.array([[LEFT_CHILD], [RIGHT_CHILD]])
+# A random cut has a seed of its own, with these counters.
+CUT_PLACE, CUT_MISSING_SIDE, CUT_FIRST_LEVEL = 0, 1, 2
+_per_thread = threading.local()
+
+
+def random_bits(seed: Array, counter: Array | int) -> Array:
+    """Return output number `counter` of the SplitMix64 generators with these uint64 seeds.
+
+    The two arguments broadcast.
+    """
+    bits = seed + np.array(counter, ndmin=1).astype(np.uint64) * STRIDE
+    bits ^= bits >> 30
+    bits *= FIRST_MIX
+    bits ^= bits >> 27
+    bits *= SECOND_MIX
+    bits ^= bits >> 31
+    return bits
+
+
+def uniform(seed: Array, counter: Array | int) -> Array:
+    """Return floats in [0, 1), shaped like `random_bits`."""
+    return (random_bits(seed, counter) >> 11).view(np.int64) * 2.0**-53
+
+
+def root_seeds(tree_seeds: Array) -> Array:
+    """Return the (trees,) uint64 seeds of the roots of trees with these integer seeds."""
+    return random_bits(tree_seeds.astype(np.uint64), 1)
+
+
+def child_seeds(seed: Array) -> Array:
+    """Return the (2 * nodes,) seeds of the children of nodes with (nodes,) seeds."""
+    return random_bits(seed, _CHILDREN).T.ravel()
+
+
+def draws_by_sorting(n_drawn: int, n_features: int) -> bool:
+    """Whether features are drawn by sorting a random key for each, or one after another.
+
+    The two give different features for the same seed, so this is a rule and cannot be tuned.
+    """
+    return n_drawn * n_drawn > 16 * n_features
+
+
+def draw_features(seed: Array, n_drawn: int, n_features: int) -> Array:
+    """Draw (n_drawn, nodes) features without replacement, for (nodes,) seeds."""
+    if draws_by_sorting(n_drawn, n_features):
+        order = random_bits(seed[:, None], np.arange(1, n_features + 1)).argsort(axis=1)
+        return np.ascontiguousarray(order[:, :n_drawn].T)
+    # Draw j picks a place among the features that are left. Undoing the removals from last
+    # to first turns each place into a feature: the places 2, 2, 0 are the features 2, 3, 0.
+    draw = np.arange(n_drawn)[:, None]
+    drawn = (uniform(seed, draw + 1) * (n_features - draw)).astype(np.min_scalar_type(n_features))
+    for removed in range(n_drawn - 2, -1, -1):
+        later = drawn[removed + 1 :]
+        later += later >= drawn[removed]
+    return drawn.astype(np.intp)
+
+
+def tie_order_of(seed: Array, node: Array, feature: Array, n_features: int) -> Array:
+    """Return (n,) numbers that order (n,) features as their (n,) nodes draw all features.
+
+    When every feature is drawn, the order matters only among the few that tie.
+    """
+    if draws_by_sorting(n_features, n_features):
+        return (random_bits(seed.take(node), feature + 1) >> 1).view(np.int64)
+    draw = np.empty((n_features, len(seed)), dtype=np.int64)
+    drawn = draw_features(seed, n_features, n_features)
+    draw[drawn, np.arange(len(seed))] = np.arange(n_features)[:, None]
+    return draw[feature, node]
+
+
+def tree_features(tree_seeds: Array, n_drawn: int, n_features: int) -> Array:
+    """Draw (n_drawn, trees) features once for each tree, in column order."""
+    return np.sort(draw_features(root_seeds(tree_seeds), n_drawn, n_features), axis=0)
+
+
+def cut_seeds(node_seed: Array, feature: Array) -> Array:
+    """Return (n,) seeds for the random cuts of (n,) nodes in (n,) features."""
+    return random_bits(random_bits(node_seed, CUT), feature)
+
+
+def seeded(seed: int) -> np.random.RandomState:
+    """Return ``RandomState(seed)``, valid until this thread's next call.
+
+    Seeding one generator again is far cheaper than making another.
+    """
+    if not hasattr(_per_thread, "generator"):
+        _per_thread.generator = np.random.RandomState(0)
+    _per_thread.generator.seed(seed)
+    return _per_thread.generator
+
+
+@dataclass(frozen=True, eq=False)
+class RowSampler:
+    """Draws rows from a tree's seed.
+
+    Attributes
+    ----------
+    n_draws : int or None
+        None without bootstrap: every tree then gets all rows, with their weights.
+    weight : ndarray of shape (rows,) or None
+        With bootstrap, the relative chance of drawing each row.
+    """
+
+    n_rows: int
+    n_draws: int | None
+    weight: Array | None
+
+    def rows(self, seeds: Array) -> Iterator[Array]:
+        """Yield the (draws,) rows of each of the (trees,) seeds, with repeats."""
+        chance = None if self.weight is None else self.weight / self.weight.sum()
+        for seed in seeds.tolist():
+            generator = seeded(seed)
+            if self.n_draws is None:
+                yield np.arange(self.n_rows)
+            elif chance is None:
+                yield generator.randint(0, self.n_rows, self.n_draws)
+            else:
+                yield generator.choice(self.n_rows, self.n_draws, p=chance)
+
+    def counts(self, seeds: Array) -> Array:
+        """Return the (trees, rows) weight of each row in each tree: int32 if they are whole."""
+        is_whole = self.weight is None or are_whole(self.weight)
+        if self.n_draws is not None:
+            is_whole = self.n_draws < WHOLE_LIMIT
+        counts = np.empty((len(seeds), self.n_rows), dtype=np.int32 if is_whole else np.float64)
+        if self.n_draws is None:
+            counts[:] = 1 if self.weight is None else self.weight
+            return counts
+        for tree_counts, rows in zip(counts, self.rows(seeds), strict=True):
+            tree_counts[:] = np.bincount(rows, minlength=self.n_rows)
+        return counts
+
+
+def balancing_weights(codes: Array, counted: Array | None) -> Array:
+    """Return the (classes,) weights that give every class in (rows,) codes the same total."""
+    total = np.bincount(codes, counted)
+    present = total > 0
+    return np.divide(total.sum(), present.sum() * total, out=np.zeros(len(total)), where=present)
+
+
+def balanced(counts: Array, labels: Array) -> Array:
+    """Scale (trees, rows) counts so that each tree's (outputs, rows) classes weigh the same."""
+    weight = counts.astype(np.float64)
+    for tree_weight, tree_counts in zip(weight, counts, strict=True):
+        for codes in labels:
+            tree_weight *= balancing_weights(codes, tree_counts).take(codes)
+    return weight

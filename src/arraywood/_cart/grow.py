@@ -1,0 +1,137 @@
+"""Growing a batch of trees, which is also the unit of work that is sent to a worker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from arraywood._cart import engines, tuning
+from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.draws import RowSampler, balanced
+from arraywood._cart.gains import keep_best_first, prune
+from arraywood._cart.levels import Hiding
+from arraywood._cart.node_values import ClassCounts
+from arraywood._cart.predict import routing_job
+from arraywood._cart.ranks import RankedColumns, rank_dense, rank_sparse
+from arraywood._cart.rules import Rules
+from arraywood._cart.trees import Trees
+from arraywood._utils.arrays import Array, Matrix
+
+#: The kernels pack a class into 16 bits, and keep a table of levels times classes.
+_MOST_CLASSES, _MOST_LEVEL_CELLS, _MOST_ROWS = 1 << 16, 1 << 22, 1 << 30
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """All that the trees of one fit share.
+
+    Attributes
+    ----------
+    job : str
+        The kind of job, for `engines`.
+    engine : {"numpy", "numba", "auto"}
+        The user's choice, or "numpy" for a fit that has no kernels. Under "auto" each batch
+        chooses anew, in whichever process grows it.
+    seconds_per_tree : float
+        About how long NumPy takes.
+    """
+
+    columns: RankedColumns
+    target: Target
+    sampler: RowSampler
+    rules: Rules
+    hiding: Hiding | None
+    balance_each_tree: bool
+    job: str
+    engine: str
+    seconds_per_tree: float
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        target: Target,
+        sampler: RowSampler,
+        rules: Rules,
+        hiding: Hiding | None = None,
+        balance_each_tree: bool = False,
+        n_trees: int = 1,
+        n_threads: int = 1,
+    ) -> "Training":
+        """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
+        is_dense = isinstance(X, np.ndarray)
+        job = f"{target.criterion} trees with {rules.splitter(is_sparse=not is_dense)}"
+        n_read = rules.max_features if is_dense else rules.max_features * X.nnz / np.prod(X.shape)
+        seconds = tuning.numpy_seconds(n_trees, X.shape[0], n_read, rules.max_depth)
+        engine = engines.configured() if _suits_kernels(X, target, rules) else "numpy"
+        on_kernels = engines.uses_kernels(job, seconds, engine)
+        if engine == "auto":
+            # Whoever fits will soon predict.
+            engines.uses_kernels(routing_job(X), min(seconds, tuning.LOAD_SECONDS))
+        columns: RankedColumns
+        if not is_dense:
+            columns = rank_sparse(X)
+        elif on_kernels:
+            columns = engines.module("compiled", "dense").rank_dense(X, n_threads)
+            columns = replace(columns, X=X) if rules.random_cuts else columns
+        else:
+            columns = rank_dense(X)
+        options = hiding, balance_each_tree, job, engine, seconds / n_trees
+        return cls(columns, target, sampler, rules, *options)
+
+    def uses_kernels(self, n_trees: int) -> bool:
+        """Whether kernels grow the next batch, when so many trees are still to be grown."""
+        return engines.uses_kernels(self.job, n_trees * self.seconds_per_tree, self.engine)
+
+    def __sizeof__(self) -> int:
+        # joblib's Dask backend sends an argument to a worker once, not with every task, only if
+        # it reports a size above a kilobyte.
+        return 1024 + self.target.y.nbytes + self.columns.values.nbytes
+
+
+def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
+    """Whether the kernels cover a fit. ``docs/performance.md`` lists what they leave to NumPy."""
+    n_classes = target.n_classes[0] if isinstance(target, Classes) else 1
+    n_levels = 0.0
+    if rules.has_levels is not None:
+        n_levels = np.fmax.reduce(X[:, rules.has_levels], axis=None, initial=0)
+    return bool(
+        target.criterion in ("gini", "entropy", "squared_error", "poisson")
+        and len(target.y) == 1
+        and rules.monotonic is None
+        and not rules.first_seen
+        and n_classes <= _MOST_CLASSES
+        and n_levels * n_classes <= _MOST_LEVEL_CELLS
+        and max(X.shape) <= _MOST_ROWS
+    )
+
+
+def grow_batch(
+    training: Training, seeds: Array, check_in: Callable[[], None] = lambda: None
+) -> Trees:
+    """Grow and prune the trees with these (trees,) seeds. Kernels call `check_in`, which may raise.
+
+    An engine gets (trees, rows) weights: int32 if they are whole, and float64 otherwise. Rows of
+    zero weight take no part in that tree.
+    """
+    weights = training.sampler.counts(seeds)
+    rules = training.rules
+    if training.hiding is not None:
+        rules = replace(rules, hidden_rows=training.hiding.rows(seeds, training.columns.n_rows))
+    if training.balance_each_tree:
+        weights = balanced(weights, training.target.y)
+    task = training.columns, training.target, weights, seeds, rules
+    tuning.keep_freed_memory()
+    if training.uses_kernels(len(seeds)):
+        trees = engines.module("compiled", "grow").grow(*task, check_in)
+    else:
+        with engines.numpy_works_on(training.job):
+            trees = engines.module("vectorised", "grow").grow(*task)
+    if rules.max_leaf_nodes is not None:
+        trees = keep_best_first(trees, rules.max_leaf_nodes)
+    if rules.ccp_alpha > 0:
+        trees = prune(trees, rules.ccp_alpha)
+    if isinstance(trees.values, ClassCounts) and weights.dtype.kind == "f":
+        # Stored trees keep only their leaves' weights, and must add up to these very bits.
+        trees.add_up(trees.values.counts)
+    return trees

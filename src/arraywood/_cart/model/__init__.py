@@ -1,1 +1,0 @@
-"""Fitted trees. Nothing here knows how they were grown."""

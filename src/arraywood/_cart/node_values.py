@@ -1,0 +1,226 @@
+"""What the nodes of fitted trees predict."""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from arraywood._cart.criteria import NUMBER_CRITERIA, class_costs, output_slices
+from arraywood._cart.rules import heaviest
+from arraywood._utils.arrays import Array
+
+
+@dataclass(eq=False)
+class ClassCounts:
+    """The nodes of classification trees.
+
+    Attributes
+    ----------
+    widths : tuple of int
+        Each output's number of classes.
+    counts : ndarray of shape (stacked classes, nodes)
+        Class weights.
+    clipped : ndarray of shape (nodes,) or None
+        The first class's share where a monotonic constraint overrides it, else NaN.
+    first_seen : ndarray of shape (outputs, nodes) or None
+        The class that each node predicts, if ties do not go to the lowest.
+    """
+
+    criterion: str
+    widths: tuple[int, ...]
+    counts: Array
+    clipped: Array | None = None
+    first_seen: Array | None = None
+
+    def take(self, node: Array | slice) -> Self:
+        """Return the given nodes."""
+        return replace(
+            self,
+            counts=self.counts[:, node] if isinstance(node, slice) else self.counts.take(node, 1),
+            clipped=None if self.clipped is None else self.clipped[node],
+            first_seen=None if self.first_seen is None else self.first_seen[:, node],
+        )
+
+    def joined(self, parts: list[Self]) -> Self:
+        """Return the nodes of all `parts`, under this criterion."""
+        joined = type(self)(self.criterion, self.widths, np.hstack([p.counts for p in parts]))
+        if any(part.clipped is not None for part in parts):
+            joined.clipped = np.hstack([part._clipped_or_nan() for part in parts])
+        if any(part.first_seen is not None for part in parts):
+            joined.first_seen = np.hstack([part._first_seen_or_lowest() for part in parts])
+        return joined
+
+    def _clipped_or_nan(self) -> Array:
+        return np.full(self.counts.shape[1], np.nan) if self.clipped is None else self.clipped
+
+    def _first_seen_or_lowest(self) -> Array:
+        every_node = np.arange(self.counts.shape[1])
+        return self.choices(every_node) if self.first_seen is None else self.first_seen
+
+    @property
+    def weight(self) -> Array:
+        """The (nodes,) total weights."""
+        return self.counts[: self.widths[0]].sum(axis=0, dtype=np.float64)
+
+    def first_values(self) -> Array:
+        """Return the (nodes,) shares of the first of two classes."""
+        return self.counts[0] / (self.counts[0] + self.counts[1])
+
+    def clip(self, limits: Array) -> None:
+        """Keep `first_values` within (2, nodes) limits."""
+        share = self.first_values()
+        clipped = np.clip(share, *limits)
+        self.clipped = np.where(clipped == share, np.nan, clipped)
+
+    def predictions(self, node: Array) -> Array:
+        """Return the (stacked classes, n) probabilities of (n,) nodes."""
+        shares = self.counts.take(node, axis=1).astype(np.float64, copy=False)
+        for classes in output_slices(self.widths):
+            part = shares[classes]
+            if self.counts.dtype.kind == "f":
+                # Classes that differ only by rounding must tie exactly.
+                np.copyto(part, part.max(axis=0), where=heaviest(part))
+            part /= part.sum(axis=0)
+        if self.clipped is not None:
+            clipped = self.clipped.take(node)
+            np.copyto(shares, np.stack([clipped, 1 - clipped]), where=~np.isnan(clipped))
+        return shares
+
+    def choices(self, node: Array) -> Array:
+        """Return the (outputs, n) classes that (n,) nodes predict."""
+        if self.first_seen is not None and self.clipped is None:
+            return self.first_seen.take(node, axis=1)
+        shares = self.predictions(node)
+        lowest = np.stack([shares[part].argmax(axis=0) for part in output_slices(self.widths)])
+        if self.first_seen is None:
+            return lowest
+        return np.where(shares[0] == shares[1], self.first_seen.take(node, axis=1), lowest)
+
+    def impurities(self, root: Array | None = None) -> Array:
+        """Return the (nodes,) impurities. They have no units, so `root` is not needed."""
+        return class_costs(self.criterion, self.counts / self.weight, output_slices(self.widths))
+
+    def impurity_units(self, root: Array) -> Array:
+        """Return 1 for each of (n,) roots, since the impurity of classes has no units."""
+        return np.ones(len(root))
+
+
+@dataclass(eq=False)
+class NumberSummaries:
+    """The nodes of regression trees.
+
+    Attributes
+    ----------
+    weight : ndarray of shape (nodes,)
+    value : ndarray of shape (outputs, nodes)
+        The mean; or under absolute error, the median.
+    deviation : ndarray of shape (nodes,)
+        The impurity in the target's own units: under squared error, its square root. The impurity
+        itself would overflow for targets beyond 1e154.
+    """
+
+    criterion: str
+    weight: Array
+    value: Array
+    deviation: Array
+
+    def take(self, node: Array | slice) -> Self:
+        """Return the given nodes."""
+        value = self.value[:, node] if isinstance(node, slice) else self.value.take(node, axis=1)
+        return type(self)(self.criterion, self.weight[node], value, self.deviation[node])
+
+    def joined(self, parts: list[Self]) -> Self:
+        """Return the nodes of all `parts`, under this criterion."""
+        arrays = zip(*((part.weight, part.value, part.deviation) for part in parts), strict=True)
+        return type(self)(self.criterion, *map(np.hstack, arrays))
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Each output predicts one number."""
+        return (1,) * len(self.value)
+
+    def first_values(self) -> Array:
+        """Return the (nodes,) values of the first output."""
+        return self.value[0]
+
+    def clip(self, limits: Array) -> None:
+        """Keep `first_values` within (2, nodes) limits."""
+        self.value = np.clip(self.value, *limits)
+
+    def predictions(self, node: Array) -> Array:
+        """Return the (outputs, n) values of (n,) nodes."""
+        return self.value.take(node, axis=1)
+
+    def impurities(self, root: Array | None = None) -> Array:
+        """Return the (nodes,) impurities; given (nodes,) roots, in their `impurity_units`."""
+        exponent = 0 if root is None else np.frexp(self.deviation.take(root))[1]
+        with np.errstate(over="ignore"):
+            return np.ldexp(self.deviation, -exponent) ** NUMBER_CRITERIA[self.criterion].power
+
+    def impurity_units(self, root: Array) -> Array:
+        """Return powers of two near the impurities of (n,) roots."""
+        exponent = np.frexp(self.deviation.take(root))[1]
+        with np.errstate(over="ignore"):
+            return np.ldexp(1.0, exponent * NUMBER_CRITERIA[self.criterion].power)
+
+
+NodeValues: TypeAlias = ClassCounts | NumberSummaries
+
+
+@dataclass(frozen=True, eq=False)
+class LeafTable:
+    """The distinct predictions of the leaves.
+
+    Most leaves of a classifier are pure, and those of one class share an entry. That keeps the
+    table small enough for the cache.
+
+    Attributes
+    ----------
+    entry : ndarray of shape (nodes,)
+        Each leaf's entry.
+    predictions : ndarray of shape (entries, stacked classes or outputs)
+    choices : ndarray of shape (outputs, entries)
+        The predicted classes; empty for regression.
+    n_pure : int
+        Entry k, if it is below this, gives class k a probability of 1.
+    """
+
+    entry: Array
+    predictions: Array
+    choices: Array
+    n_pure: int
+
+    @classmethod
+    def of(cls, values: NodeValues, is_leaf: Array) -> "LeafTable":
+        """Tabulate the values of the flagged (nodes,) leaves."""
+        if isinstance(values, NumberSummaries):
+            entry = np.arange(len(is_leaf), dtype=np.int32)
+            return cls(entry, np.ascontiguousarray(values.value.T), np.empty((0, 0), np.intp), 0)
+        entry, listed, n_pure = _shared_entries(values, is_leaf)
+        predictions = np.ascontiguousarray(values.predictions(listed).T)
+        return cls(entry, predictions, values.choices(listed), n_pure)
+
+    def hardened(self, n_classes: tuple[int, ...]) -> Self:
+        """Return a table that gives each leaf's whole vote to the class that it predicts."""
+        votes = np.zeros_like(self.predictions)
+        for classes, choice in zip(output_slices(n_classes), self.choices, strict=True):
+            votes[np.arange(len(votes)), classes.start + choice] = 1
+        return replace(self, predictions=votes)
+
+
+def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array, int]:
+    """Return the (nodes,) entries, the (entries,) leaf that stands for each, and `n_pure`."""
+    entry = np.zeros(len(is_leaf), dtype=np.int32)
+    needs_own_entry = is_leaf
+    shared = np.empty(0, dtype=np.intp)
+    if len(values.widths) == 1 and values.clipped is None:
+        present = values.counts > 0
+        classes = np.arange(len(present), dtype=np.min_scalar_type(len(present)))
+        entry[:] = (present * classes[:, None]).max(axis=0)
+        needs_own_entry = is_leaf & (present.sum(axis=0, dtype=classes.dtype) > 1)
+        pure = (is_leaf & ~needs_own_entry).nonzero()[0]
+        shared = np.zeros(len(present), dtype=np.intp)
+        shared[entry.take(pure)] = pure
+    leaf = needs_own_entry.nonzero()[0]
+    entry[leaf] = len(shared) + np.arange(len(leaf))
+    return entry, np.concatenate([shared, leaf]), len(shared)

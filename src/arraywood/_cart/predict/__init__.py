@@ -1,1 +1,0 @@
-"""From the leaves that rows reach to votes, means, quantiles and paths."""

@@ -1,1 +1,0 @@
-"""Everything that can change a model. Both engines follow these rules to the bit."""

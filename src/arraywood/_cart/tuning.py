@@ -1,0 +1,56 @@
+"""Sizes and rough times that both engines use. None of them can change a model or a prediction."""
+
+import numpy as np
+
+#: Samples in a batch of trees that grow together.
+BATCH_SAMPLES = 1 << 20
+#: Least work, in seconds, that repays starting worker processes; and threads.
+WORKER_SECONDS, THREAD_SECONDS = 0.8, 0.02
+#: Rows that one thread predicts in one go.
+CHUNK_ROWS = 1 << 16
+#: Least (row, tree) pairs that repay a thread.
+THREAD_PAIRS = 1 << 19
+#: Cells of X that NumPy ranks at once; few enough for the cache.
+RANKED_CELLS = 1 << 18
+#: Pairs that are held at once: of a new row and a training target, or of a grid point and a node.
+BLOCK_PAIRS = 1 << 21
+#: Above this many targets in a leaf, for each quantile, bisection is faster than merging leaves.
+BISECTION_LEAF_ROWS = 32
+
+#: Seconds of NumPy's work that repay loading kernels, or looking for them once more.
+LOAD_SECONDS = 0.05
+#: About how long a kernel takes to compile: one that grows trees, and any other.
+COMPILE_SECONDS, SHORT_COMPILE_SECONDS = 7.0, 1.0
+#: NumPy's rough seconds to scan a cell at one depth, to route a row through a tree, and to take a
+#: row through a node for Shapley values.
+SCAN_SECONDS, ROUTE_SECONDS, SHAPLEY_SECONDS = 1.2e-8, 6e-8, 3e-8
+
+
+def numpy_seconds(n_trees: int, n_rows: int, n_read: float, max_depth: int | None) -> float:
+    """Return very roughly how long NumPy takes to grow trees that read `n_read` cells of a row.
+
+    At each depth a sample is scanned in those cells, and moving it to its child costs three more.
+    """
+    depth = min(n_rows.bit_length(), max_depth or n_rows)
+    return n_trees * n_rows * (n_read + 3) * depth * SCAN_SECONDS
+
+
+def trees_per_batch(n_trees: int, n_rows: int, n_workers: int) -> int:
+    """Return how many trees to grow together, so that the workers get equal shares."""
+    rounds = -(-n_trees * n_rows // (BATCH_SAMPLES * n_workers))
+    return -(-n_trees // (rounds * n_workers))
+
+
+def routing_threads(n_rows: int, n_trees: int) -> int:
+    """Return the most threads that a prediction of this size can keep busy."""
+    return max(1, n_rows * n_trees // THREAD_PAIRS)
+
+
+def keep_freed_memory() -> None:
+    """Stop the C allocator from handing each freed temporary back to the system.
+
+    Fresh pages are faulted in one by one, which costs as much as the arithmetic on them. glibc
+    keeps freed blocks up to the size of the largest it has seen, so show it one. The block is
+    never touched, and other allocators ignore the hint.
+    """
+    np.empty(31 << 20, dtype=np.uint8)

@@ -1,0 +1,259 @@
+"""What a fit learns of its columns, and how later rows are read in the same way."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from itertools import chain
+from math import isnan
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from arraywood._columns.levels import Levels, learn_levels, ordered_levels
+from arraywood._columns.parsing import (
+    CATEGORICAL_KINDS,
+    column_kinds,
+    plain_seconds,
+    read_numbers,
+    read_seconds,
+)
+from arraywood._columns.tables import (
+    as_fitted_table,
+    as_table,
+    checked_sparse,
+    few_rows,
+    is_ordered,
+    is_plain_array,
+    named_columns,
+    needs_reading_by_column,
+    split_columns,
+)
+from arraywood._utils.arrays import Array, Matrix
+
+#: An ordered category is "cut" in its order, or else is plain levels. Those of another category
+#: are "sorted", or stay as they are "declared".
+Order = Literal["cut", "sorted", "declared"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column: its name for messages, one of `parsing.KINDS`, and its levels if it has any."""
+
+    name: Any
+    kind: str = "number"
+    levels: Array | None = None
+
+    @classmethod
+    def learn(cls, cells: pd.Series, kind: str, order: Order) -> Self:
+        """Return the column that training cells of a given kind make."""
+        is_declared = order == "declared" and isinstance(cells.dtype, pd.CategoricalDtype)
+        if kind == "levels" and (is_ordered(cells) or is_declared):
+            return cls(cells.name, kind, ordered_levels(cells.cat.remove_unused_categories()))
+        if kind == "levels":
+            return cls(cells.name, kind, learn_levels(cells))
+        return cls(cells.name, kind, ordered_levels(cells) if kind == "ordered" else None)
+
+    @cached_property
+    def _lookup(self) -> Levels:
+        assert self.levels is not None
+        return Levels(self.levels, self.name)
+
+    def encode(self, cells: pd.Series, handle_unknown: str = "ignore") -> Array:
+        """Return the (rows,) numbers, codes or seconds of some cells."""
+        if self.levels is None:
+            return read_numbers(cells) if self.kind == "number" else read_seconds(cells, self.kind)
+        if handle_unknown == "error":
+            self._lookup.refuse_unseen(cells)
+        return self._lookup.codes(cells) if self.kind == "levels" else self._lookup.positions(cells)
+
+    def encode_one(self, value: Any, handle_unknown: str) -> float | None:
+        """Encode one cell quickly. None means that it needs `encode`, which also words errors."""
+        if value is None or value is pd.NA or (isinstance(value, float) and isnan(value)):
+            return np.nan
+        if self.kind == "number":
+            return float(value) if isinstance(value, float | int) and abs(value) < 1e300 else None
+        if self.levels is None:
+            return plain_seconds(value, self.kind)
+        return self._lookup.plain_code(value, self.kind == "levels" and handle_unknown != "error")
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The columns of a fit.
+
+    Attributes
+    ----------
+    names : ndarray of shape (features,) or None
+        Only if X had column names that were all strings.
+    encoded : tuple of Column, or None
+        Every column, unless all of them are plain numbers.
+    """
+
+    n_features: int
+    names: Array | None = None
+    encoded: tuple[Column, ...] | None = None
+
+    @classmethod
+    def learn(
+        cls, X: Any, owner: str, categorical_features: Any, order: Order = "cut"
+    ) -> tuple["Schema", Matrix]:
+        """Return the schema of training rows, and those as a (rows, features) float matrix.
+
+        `owner` is the estimator's name, for messages.
+        """
+        X = as_table(X)
+        if not _is_read_by_column(X, categorical_features):
+            if is_plain_array(X, "f"):
+                return cls(X.shape[1]), X
+            return _checked_numbers(X, owner, None, "csc")
+        table = split_columns(X)
+        schema = _checked_columns(X, owner, None)
+        seen_as = [c.cat.as_unordered() if is_ordered(c) and order != "cut" else c for c in table]
+        kinds = column_kinds(seen_as, categorical_features)
+        schema = schema.with_columns(map(partial(Column.learn, order=order), table, kinds))
+        return schema, schema._encode(table, owner, "ignore")
+
+    def extend(self, X: Any, owner: str, categorical_features: Any) -> tuple["Schema", Matrix]:
+        """Learn the new levels of further training rows. Known levels keep their codes."""
+        X = as_fitted_table(X, self.names)
+        if self.encoded and sparse.issparse(X):
+            raise ValueError(_NEEDS_DENSE)
+        if not (self.encoded or _is_read_by_column(X, categorical_features)):
+            return self, _checked_numbers(X, owner, self, "csc")[1]
+        table = split_columns(X)
+        _checked_columns(X, owner, self)
+        setting = None if isinstance(categorical_features, str) else categorical_features
+        columns = list(self.columns)
+        for index, is_named in enumerate(named_columns(setting, table)):
+            if columns[index].kind == "levels":
+                levels = learn_levels(table[index], columns[index].levels)
+                columns[index] = replace(columns[index], levels=levels)
+            elif is_named and not is_ordered(table[index]):
+                raise ValueError("warm_start needs the same categorical columns as the last fit.")
+        schema = self.with_columns(columns)
+        return schema, schema._encode(table, owner, "ignore")
+
+    def read(self, X: Any, owner: str, handle_unknown: str) -> Matrix:
+        """Check X against these columns, and return it as a (rows, features) matrix."""
+        if self.names is None:
+            if not self.encoded and is_plain_array(X, "fiub") and X.shape[1] == self.n_features:
+                return X
+        elif rows := few_rows(X, self.feature_names):
+            pairs = (zip(self.columns, row, strict=True) for row in rows)
+            cells = [column.encode_one(cell, handle_unknown) for column, cell in chain(*pairs)]
+            if None not in cells:
+                return np.array(cells).reshape(len(rows), -1)
+        X = as_fitted_table(X, self.names)
+        if not self.encoded and (isinstance(X, np.ndarray) or not needs_reading_by_column(X)):
+            return _checked_numbers(X, owner, self, "csr")[1]
+        if sparse.issparse(X):
+            raise ValueError("This model has categorical or date columns, so X cannot be sparse.")
+        table = split_columns(X)
+        _checked_columns(X, owner, self)
+        return self._encode(table, owner, handle_unknown)
+
+    def _encode(self, table: list[pd.Series], owner: str, handle_unknown: str) -> Array:
+        X = np.empty((len(table[0]) if table else 0, len(table)), order="F")
+        for index, (column, cells) in enumerate(zip(self.columns, table, strict=True)):
+            X[:, index] = column.encode(cells, handle_unknown)
+        # Each column has been checked, so this refuses only a table without rows or columns.
+        return check_array(X, ensure_all_finite=False, input_name="X", estimator=owner)
+
+    def with_columns(self, columns: Iterable[Column]) -> Self:
+        """Return a schema with the same names and these columns."""
+        encoded = tuple(columns)
+        is_plain = all(column.kind == "number" for column in encoded)
+        return replace(self, encoded=None if is_plain else encoded)
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """Every column."""
+        return self.encoded or tuple(map(Column, self.feature_names))
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """The names of the columns, or x0, x1, ... if they have none."""
+        if self.names is None:
+            return [f"x{index}" for index in range(self.n_features)]
+        return list(self.names)
+
+    @cached_property
+    def n_levels(self) -> Array:
+        """The (features,) number of unordered levels; -1 for a column of another kind."""
+        if self.encoded is None:
+            return np.broadcast_to(-1, self.n_features)
+        return np.array([len(c.levels) if c.kind == "levels" else -1 for c in self.encoded])  # type: ignore[arg-type]
+
+    def has_kind(self, *kinds: str) -> Array | None:
+        """Flag the (features,) columns of these kinds other than numbers; None if there is none."""
+        flags = [column.kind in kinds for column in self.encoded or ()]
+        return np.array(flags) if any(flags) else None
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the public attributes that describe the columns."""
+        columns, is_categorical = self.encoded or (), self.has_kind(*CATEGORICAL_KINDS)
+        return {
+            "n_features_in_": self.n_features,
+            **({} if self.names is None else {"feature_names_in_": self.names}),
+            "feature_kinds_": [column.kind for column in columns] or None,
+            "categories_": None if is_categorical is None else [each.levels for each in columns],
+            "is_categorical_": is_categorical,
+        }
+
+    @classmethod
+    def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
+        """Return the schema that public attributes describe."""
+        schema = cls(attributes["n_features_in_"], attributes.get("feature_names_in_"))
+        if (kinds := attributes.get("feature_kinds_")) is None:
+            return schema
+        names = range(len(kinds)) if schema.names is None else schema.names
+        levels = attributes["categories_"] or [None] * len(kinds)
+        return schema.with_columns(map(Column, names, kinds, levels))
+
+
+_NEEDS_DENSE = "Categorical columns need a dense X, but X is sparse."
+
+
+def _is_read_by_column(X: Any, setting: Any) -> bool:
+    """Whether training rows may hold more than plain numbers, given ``categorical_features``."""
+    names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
+    if not sparse.issparse(X):
+        return names_columns or needs_reading_by_column(X)
+    if names_columns and np.asarray(setting).tolist() != [False] * X.shape[1]:
+        raise ValueError(_NEEDS_DENSE)
+    return False
+
+
+@cache
+def _stand_in_class(owner: str) -> type:
+    return type(owner, (BaseEstimator,), {})
+
+
+def _validated(X: Any, owner: str, known: Schema | None, **options: Any) -> tuple[Schema, Any]:
+    """Call ``validate_data``, which keeps a schema on an estimator, without touching ours."""
+    stand_in = _stand_in_class(owner)()
+    vars(stand_in).update(known.attributes() if known else {})
+    # It looks for infinity by adding X up, which finite values can overflow.
+    with np.errstate(over="ignore", invalid="ignore"):
+        X = validate_data(stand_in, X, reset=known is None, **options)
+    return known or Schema.of_attributes(vars(stand_in)), X
+
+
+def _checked_columns(X: Any, owner: str, known: Schema | None) -> Schema:
+    return _validated(X, owner, known, skip_check_array=True)[0]
+
+
+def _checked_numbers(
+    X: Any, owner: str, known: Schema | None, sparse_format: str
+) -> tuple[Schema, Matrix]:
+    options = {"accept_sparse": sparse_format, "ensure_all_finite": "allow-nan"}
+    X = checked_sparse(X) if sparse.issparse(X) else X
+    schema, X = _validated(X, owner, known, dtype=[np.float64, np.float32], **options)
+    if sparse.issparse(X) and np.isnan(X.data).any():
+        raise ValueError("Input X contains NaN, which is accepted only when X is dense.")
+    return schema, X

@@ -1,0 +1,219 @@
+"""From a tree's or a forest's parameters and data to what the engines grow trees from."""
+
+from dataclasses import replace
+from math import ceil, isqrt
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from arraywood._cart import levels
+from arraywood._cart.criteria import CLASS_CRITERIA, Classes, Numbers, Target
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.grow import Training
+from arraywood._cart.levels import Hiding
+from arraywood._cart.rules import Rules
+from arraywood._columns.schema import Column, Schema
+from arraywood._columns.targets import encode_labels, numeric_targets
+from arraywood._estimator.trees import TreeEstimator
+from arraywood._interop.sklearn_private import check_sample_weight
+from arraywood._models.trees import SYNONYMS
+from arraywood._utils.arrays import Array, Matrix
+
+
+class TrainingRows(NamedTuple):
+    """Checked training data.
+
+    Attributes
+    ----------
+    X : ndarray or sparse matrix of shape (rows, features)
+    classes : list of ndarray, or None for a regressor
+        Each output's labels.
+    weight : ndarray of shape (rows,) or None
+        The sample weights, still without any class weights.
+    repeats : ndarray of shape (given rows,) or None
+        For a table of counts, how often each given row stands in `X`.
+    """
+
+    schema: Schema
+    X: Matrix
+    target: Target
+    classes: list[Array] | None
+    weight: Array | None
+    repeats: Array | None = None
+
+    def repeated(self, repeats: Array) -> "TrainingRows":
+        """Return the data with each row so many times, and its weight shared out among those."""
+        target = replace(self.target, y=self.target.y.repeat(repeats, axis=1))
+        weight = None if self.weight is None else repeated_weights(self.weight, repeats)
+        X = self.X.repeat(repeats, axis=0)
+        return self._replace(X=X, target=target, weight=weight, repeats=repeats)
+
+
+def repeated_weights(weight: Array, repeats: Array) -> Array | None:
+    """Share (rows,) counts out among each row's repeats; None if each then weighs 1."""
+    return None if (weight == repeats).all() else weight.repeat(repeats) / repeats.repeat(repeats)
+
+
+def read_rows(
+    estimator: TreeEstimator, X: Any, y: Array, sample_weight: Any, known: Schema | None = None
+) -> TrainingRows:
+    """Check and encode the arguments of ``fit``. With `known`, X must have those columns."""
+    learn = Schema.learn if known is None else known.extend
+    schema, X = learn(X, type(estimator).__name__, estimator.categorical_features)
+    weight = None if sample_weight is None else check_sample_weight(sample_weight, X)
+    rows = TrainingRows(schema, X, *read_target(estimator, y, X.shape[0]), weight)
+    if known is None and isinstance(estimator.categorical_features, str):
+        rows = _with_ordered_numbers(rows, _guarded_columns(estimator, rows, None))
+    if weight is not None and _guarded_columns(estimator, rows, weight) is not None:
+        # The guard takes rows for evidence, so a table of counts is written out.
+        repeats = levels.repeats_of_counts(X, rows.target.y, weight)
+        return rows if repeats is None else rows.repeated(repeats)
+    return rows
+
+
+def read_target(
+    estimator: TreeEstimator, y: Array, n_rows: int
+) -> tuple[Target, list[Array] | None]:
+    """Check and encode a target. Also return each output's classes, if it has any."""
+    name: str = estimator.criterion
+    criterion = SYNONYMS.get(name, name)
+    if criterion not in CLASS_CRITERIA:
+        numbers = numeric_targets(y, n_rows, are_counts=criterion == "poisson")
+        return Numbers(numbers, criterion), None
+    labels = encode_labels(y, n_rows)
+    return Classes(labels.codes, labels.n_classes, criterion), labels.classes
+
+
+def plan_training(
+    estimator: TreeEstimator,
+    rows: TrainingRows,
+    sampler: RowSampler,
+    feature_draw: Literal["all", "node", "tree"],
+    *,
+    random_cuts: bool,
+    n_trees: int | None = None,
+    n_threads: int = 1,
+    balance_each_tree: bool = False,
+) -> Training:
+    """Turn parameters into rules, and rank the columns. `n_trees` is None for a single tree."""
+    X, target = rows.X, rows.target
+    n_rows, n_features = X.shape
+    has_levels, hiding = rows.schema.has_kind("levels"), None
+    if (guarded := _guarded_columns(estimator, rows, sampler.weight)) is not None:
+        if (is_key := levels.row_keys(X, guarded)).any():
+            X = np.where(is_key, 0, X)
+        guarded &= ~levels.interacting_columns(*_evidence(X, target, sampler.weight), guarded)
+        hiding = Hiding(guarded)
+        if n_trees is None and has_levels is not None:
+            hiding = levels.single_tree_hiding(X, target.y, sampler.weight, has_levels, guarded)
+    min_samples_leaf = row_count(estimator.min_samples_leaf, n_rows)
+    rules = Rules(
+        max_features=min(feature_count(estimator.max_features, n_features), n_features),
+        feature_draw=feature_draw,
+        random_cuts=random_cuts,
+        max_depth=estimator.max_depth,
+        min_samples_split=max(row_count(estimator.min_samples_split, n_rows), 2 * min_samples_leaf),
+        min_samples_leaf=min_samples_leaf,
+        min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
+        min_impurity_decrease=float(estimator.min_impurity_decrease),
+        max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
+        ccp_alpha=float(estimator.ccp_alpha),
+        monotonic=_directions(estimator.monotonic_cst, n_features, target, has_levels),
+        has_levels=has_levels,
+        guarded=guarded,
+        first_seen=getattr(estimator, "tie_break", None) == "first_seen",
+    )
+    return Training.of(
+        X, target, sampler, rules, hiding, balance_each_tree, n_trees or 1, n_threads
+    )
+
+
+def row_count(setting: float, n_rows: int) -> int:
+    """Return the number of rows that a whole number or a fraction asks for."""
+    return int(setting) if isinstance(setting, Integral) else ceil(setting * n_rows)
+
+
+def feature_count(max_features: Any, n_features: int) -> int:
+    """Return the number of features that ``max_features`` asks for."""
+    if max_features is None:
+        return n_features
+    if max_features == "sqrt":
+        return isqrt(n_features)
+    if max_features == "log2":
+        return max(1, n_features.bit_length() - 1)
+    if isinstance(max_features, Integral):
+        return int(max_features)
+    return max(1, int(max_features * n_features))
+
+
+def _guarded_columns(
+    estimator: TreeEstimator, rows: TrainingRows, weight: Array | None
+) -> Array | None:
+    """Flag the (features,) columns that have too many levels to go unguarded, if any have."""
+    has_levels = rows.schema.has_kind("levels")
+    if has_levels is None or estimator.categorical_split != "guarded":
+        return None
+    guarded = levels.guarded_columns(rows.X, has_levels, weight)
+    return guarded if guarded.any() else None
+
+
+def _evidence(X: Array, target: Target, weight: Array | None) -> tuple[Array, Array]:
+    """Return the rows of positive weight: their X, and their (k, rows) target components."""
+    rows = slice(None) if weight is None else weight > 0
+    has_classes = isinstance(target, Classes)
+    return X[rows], levels.target_components(target.y[:, rows], has_classes=has_classes)
+
+
+def _with_ordered_numbers(rows: TrainingRows, guarded: Array | None) -> TrainingRows:
+    """Turn a category of many numbers back into numbers, in X too, if the target follows them."""
+    if guarded is None:
+        return rows
+    columns = list(rows.schema.columns)
+    for feature in guarded.nonzero()[0].tolist():
+        values = np.asarray(columns[feature].levels)
+        if not all(type(each) in (int, float) and abs(each) < 2**53 for each in values):
+            continue
+        X, components = _evidence(rows.X, rows.target, rows.weight)
+        if levels.order_matters(X, feature, components):
+            codes = np.nan_to_num(rows.X[:, feature], nan=-1).astype(np.intp)
+            rows.X[:, feature] = np.append(values.astype(np.float64), np.nan).take(codes)
+            columns[feature] = Column(columns[feature].name)
+    return rows._replace(schema=rows.schema.with_columns(columns))
+
+
+def _directions(
+    setting: Any, n_features: int, target: Target, has_levels: Array | None
+) -> Array | None:
+    """Return checked (features,) constraints on a node's first value, or None if none can bind."""
+    if setting is None:
+        return None
+    if len(target.y) > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    direction = np.asarray(setting)
+    if isinstance(setting, dict):
+        raise ValueError("monotonic_cst must list -1, 0 or 1 for each column, not be a dict.")
+    if direction.shape != (n_features,):
+        raise ValueError(
+            f"monotonic_cst has shape {' x '.join(map(str, direction.shape))} but the input data "
+            f"X has {n_features} features."
+        )
+    if not np.isin(direction, (-1, 0, 1)).all():
+        raise ValueError(
+            "monotonic_cst must be None or an array-like of -1, 0 or 1, "
+            f"but got {np.unique(direction)}"
+        )
+    direction = direction.astype(np.int8)
+    if has_levels is not None and direction[has_levels].any():
+        raise ValueError(
+            "A column of levels has no order, so its monotonic_cst must be 0. "
+            "An ordered category can have one."
+        )
+    if isinstance(target, Classes):
+        if target.n_classes[0] > 2:
+            raise ValueError(
+                "Monotonicity constraints are not supported with multiclass classification"
+            )
+        # Users constrain the second class, whose share falls as the first one's rises.
+        direction = -direction * (target.n_classes[0] == 2)
+    return direction if direction.any() else None

@@ -1,0 +1,189 @@
+"""What single trees and forests share: their parameters of growth, and explaining a model."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+from sklearn.utils.validation import check_is_fitted
+
+from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
+from arraywood._cart.gains import importances
+from arraywood._cart.node_values import LeafTable
+from arraywood._cart.predict import path_contributions
+from arraywood._cart.shapley import shapley_values
+from arraywood._estimator.base import Estimator
+from arraywood._estimator.parameters import (
+    FRACTION,
+    NOT_NEGATIVE,
+    at_least,
+    choice,
+    one_of,
+    parameter,
+    with_parameters,
+)
+from arraywood._interop.sklearn_private import Interval, RealNotInt
+from arraywood._interop.to_onnx import trees_graph
+from arraywood._models import Contributions, check_method
+from arraywood._models.trees import TreeModel
+from arraywood._utils.arrays import Array
+
+
+def class_criterion() -> Any:
+    """Declare the ``criterion`` of a classifier."""
+    return choice([*CLASS_CRITERIA, "log_loss"], "The impurity to reduce. 'log_loss' is entropy.")
+
+
+def number_criterion() -> Any:
+    """Declare the ``criterion`` of a regressor."""
+    return choice(
+        [*NUMBER_CRITERIA, "friedman_mse"],
+        "The loss to reduce. Leaves predict their mean, or under 'absolute_error' their median. "
+        "'poisson' takes no negative targets. 'friedman_mse' is squared error.",
+    )
+
+
+def class_tie_break() -> Any:
+    """Declare the ``tie_break`` of a classifier."""
+    return choice(
+        ["lowest", "first_seen"],
+        "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied "
+        "label that comes first among its training rows, and a forest its earliest tree's.",
+    )
+
+
+CLASS_ATTRIBUTES = """
+    classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+        The labels, sorted.
+    n_classes_ : int, or ndarray of shape (n_outputs,)
+        Their number.
+"""
+
+
+@with_parameters
+class TreeEstimator(MultiOutputMixin, Estimator):
+    """Base of all trees and forests."""
+
+    _attributes = """
+        n_outputs_ : int
+            Number of targets.
+    """
+
+    max_depth: int | None = parameter(None, [at_least(1), None], "Most splits on a path.")
+    min_samples_split: float = parameter(
+        2,
+        [at_least(2), FRACTION],
+        "Fewest distinct rows in a node that may split. A float is a fraction, rounded up.",
+    )
+    min_samples_leaf: float = parameter(
+        1,
+        [at_least(1), Interval(RealNotInt, 0, 1, closed="neither")],
+        "Fewest distinct rows in a leaf. A float is a fraction of the rows, rounded up.",
+    )
+    min_weight_fraction_leaf: float = parameter(
+        0.0, [Interval(Real, 0, 0.5, closed="both")], "Least share of the weight in a leaf."
+    )
+    max_features: float | str | None = parameter(
+        None,
+        [at_least(1), FRACTION, one_of("sqrt", "log2"), None],
+        "Features drawn for each node. Drawing goes on until one of them is not constant.",
+    )
+    max_leaf_nodes: int | None = parameter(
+        None, [at_least(2), None], "Most leaves; the splits that gain most are made first."
+    )
+    min_impurity_decrease: float = parameter(
+        0.0,
+        [NOT_NEGATIVE],
+        "Least decrease for a split, weighted by the node's share of the total weight.",
+    )
+    ccp_alpha: float = parameter(0.0, [NOT_NEGATIVE], "Cost of a leaf in cost-complexity pruning.")
+    monotonic_cst: Any = parameter(
+        None,
+        ["array-like", None],
+        "1, -1 or 0 for each feature: the predicted number, or the probability of the second of "
+        "two classes, must rise with it, must fall, or is free.",
+    )
+    categorical_split: str = choice(
+        ["guarded", "best"],
+        "In a column of more than 8 levels, pool those with a single row, discount the gain that "
+        "chance explains, and grow leaves for unseen levels; or take the best subset as it is, "
+        "which overfits such columns.",
+    )
+    random_state: Any = parameter(None, ["random_state"], "Seeds every draw.")
+
+    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
+        """Split each prediction into a baseline and a part for each feature.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        method : {"path", "shapley"}, default="path"
+            With "path", every split on a row's path changes the prediction, and that change goes
+            to the split's feature; the parts depend on the order of the splits. "shapley" takes
+            longer, and gives the exact path-dependent Shapley values, as shap's ``TreeExplainer``
+            does.
+
+        Returns
+        -------
+        baseline : ndarray of shape (n_classes,), or float
+        contributions : ndarray of shape (n_samples, n_features[, n_classes])
+            ``baseline + contributions.sum(axis=1)`` equals `predict_proba`, or a regressor's
+            `predict`. With several outputs a classifier gives lists, and a regressor one more axis.
+        """
+        check_method(method)
+        model = self._fitted()
+        explain = shapley_values if method == "shapley" else path_contributions
+        return Contributions(*map(model.by_output, explain(model.trees, self._read(model, X))))
+
+    def to_onnx(self) -> Any:
+        """Return this model as an ONNX graph. Needs the ``onnx`` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+            A model of numbers alone has the float64 input ``X``. Any other has an input of shape
+            (rows,) for each column, under its name. The outputs are ``label`` and
+            ``probabilities``, or a regressor's ``prediction``.
+
+        Raises
+        ------
+        ValueError
+            If ONNX cannot represent the model; the message says why.
+        """
+        model = self._fitted()
+        return trees_graph(model, self._table(model), type(self).__name__, self.handle_unknown)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the impurity that the splits remove, of shape (n_features,)."""
+        model = self._fitted()
+        return importances(model.trees, model.schema.n_features)
+
+    def _table(self, model: TreeModel) -> LeafTable:
+        """Return what each leaf adds to a row's prediction."""
+        return model.trees.table
+
+    def _fitted(self) -> TreeModel:
+        """Return the fitted model, or raise NotFittedError."""
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return vars(self)["_model"]
+
+    def _stored_model(self) -> TreeModel | None:
+        return self._fitted() if self.__sklearn_is_fitted__() else None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
+        return tags
+
+
+def logarithms(proba: Array | list[Array]) -> Any:
+    """Return the logarithms of one output's (rows, classes) probabilities, or of a list of them."""
+    with np.errstate(divide="ignore"):
+        return list(map(np.log, proba)) if isinstance(proba, list) else np.log(proba)

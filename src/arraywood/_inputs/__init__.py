@@ -1,1 +1,0 @@
-"""Checking and encoding what users pass to an estimator."""

@@ -1,0 +1,186 @@
+"""A fitted model as plain values and arrays, in any format that a release has stored.
+
+Pickles and model files both hold a *state*: ``{"format": ..., "attributes": ..., "packed": ...}``.
+The attributes are the estimator's public ones, and `packed` describes its model. No private class
+is named, so those can change freely. ``docs/model-format.md`` has the details.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+import arraywood
+from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.levels import Hiding
+from arraywood._columns.schema import Schema
+from arraywood._interop.packing import (
+    pack_kept_targets,
+    pack_trees,
+    require,
+    stored_array,
+    unpack_kept_targets,
+    unpack_trees,
+)
+from arraywood._interop.tree_view import preferred_sparse_type
+from arraywood._models import Model
+from arraywood._models.logistic import LogisticModel, Terms
+from arraywood._models.trees import ForestModel, TreeModel
+from arraywood._utils.arrays import dense
+
+#: The version of the state that this release stores.
+FORMAT_VERSION = 3
+
+State: TypeAlias = dict[str, Any]
+
+
+def check_format_version(version: Any) -> None:
+    """Refuse a stored state that this release cannot read."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"This is not an arraywood model: its format is {version!r}.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model has format {version}, which is newer than format {FORMAT_VERSION}, the "
+            "latest that this arraywood reads. Upgrade arraywood."
+        )
+
+
+def state_of(attributes: State, model: Model | None) -> State:
+    """Return the state of an estimator with these public attributes and this model."""
+    packed: State = {}
+    if isinstance(model, LogisticModel):
+        packed = {
+            "coef": dense(model.coef),
+            "sparse": sparse.issparse(model.coef),
+            "terms": model.terms and model.terms._asdict(),
+            "term_means": model.term_means,
+            "total_weight": model.total_weight,
+        }
+    if isinstance(model, TreeModel):
+        packed = {
+            "criterion": model.trees.values.criterion,
+            "best_first": model.best_first,
+            "hidden_columns": model.hiding and model.hiding.columns,
+            "repeats": model.repeats,
+            "trees": pack_trees(model.trees),
+        }
+    if isinstance(model, ForestModel):
+        packed |= {"seeds": model.seeds, "features": model.features}
+        sampler = model.sampler
+        packed |= {
+            "n_rows": sampler.n_rows,
+            "n_draws": sampler.n_draws,
+            "row_weight": sampler.weight,
+        }
+        if model.classes is None:
+            packed["kept_targets"] = model.kept_targets and pack_kept_targets(model.kept_targets)
+    return {"format": FORMAT_VERSION, "attributes": attributes, "packed": packed}
+
+
+def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
+    """Undo `state_of`: return the model as ``_model``, with any attribute that was packed in it."""
+    if kind is not LogisticModel:
+        return {"_model": _unpacked_trees(kind, attributes, packed)}
+    coef = packed["coef"]
+    coef = preferred_sparse_type(sparse.csr_array(coef)) if packed["sparse"] else coef
+    model = replace(
+        LogisticModel.of_attributes(attributes | {"coef_": coef}),
+        terms=packed["terms"] and Terms(**packed["terms"]),
+        term_means=packed["term_means"],
+        total_weight=packed["total_weight"],
+    )
+    return {"_model": model, "coef_": coef}
+
+
+def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> TreeModel:
+    schema, n_outputs = Schema.of_attributes(attributes), attributes["n_outputs_"]
+    classes = attributes.get("classes_") if "n_classes_" in attributes else None
+    classes = [classes] if classes is not None and n_outputs == 1 else classes
+    criteria = NUMBER_CRITERIA if classes is None else CLASS_CRITERIA
+    require(packed["criterion"] in criteria, "their criterion is unknown")
+    require(isinstance(packed["best_first"], bool), "their order is unknown")
+    if classes is None:
+        stored_array(packed["trees"], "value", "f", (n_outputs, None))
+    widths = (1,) * n_outputs if classes is None else tuple(map(len, classes))
+    trees = unpack_trees(packed["trees"], packed["criterion"], widths, schema.n_levels)
+    parts = {"trees": trees, "classes": classes, "best_first": packed["best_first"]}
+    if packed["hidden_columns"] is not None:
+        parts["hiding"] = Hiding(stored_array(packed, "hidden_columns", "b", (schema.n_features,)))
+    if packed["repeats"] is not None:
+        repeats = parts["repeats"] = stored_array(packed, "repeats", "i", (None,))
+        is_possible = len(repeats) and repeats.min() >= 0 and repeats.sum(dtype=float) < 2**31
+        require(is_possible, "their repeats are impossible")
+    if kind is TreeModel:
+        return TreeModel(schema, **parts)
+    kept = packed["kept_targets"] if classes is None else None
+    return ForestModel(
+        schema,
+        **parts,
+        seeds=packed["seeds"],
+        sampler=RowSampler(packed["n_rows"], packed["n_draws"], packed["row_weight"]),
+        features=packed["features"],
+        kept_targets=None if kept is None else unpack_kept_targets(kept, trees),
+    )
+
+
+def migrated(state: State, kind: Any) -> State:
+    """Return a state in the current format. A parameter that it lacks gets its default."""
+    check_format_version(state.get("format"))
+    attributes, packed = dict(state["attributes"]), dict(state["packed"])
+    family = "logistic" if kind._model_class is LogisticModel else "trees"
+    for version in range(state["format"], FORMAT_VERSION):
+        _STEPS[version][family](attributes, packed)
+    defaults = {each.name: each.default for each in fields(kind)}
+    return {"format": FORMAT_VERSION, "attributes": defaults | attributes, "packed": packed}
+
+
+def _trees_from_1(attributes: State, packed: State) -> None:
+    """Format 1 had only numbers and unordered levels, and pooled no rare levels."""
+    if not packed:
+        return
+    if packed["criterion"] == "log_loss":
+        packed["criterion"] = "entropy"
+    categories = attributes["categories_"]
+    attributes["feature_kinds_"] = categories and [
+        "number" if levels is None else "levels" for levels in categories
+    ]
+    no_sets = np.zeros(len(packed["trees"]["set_sizes"]), dtype=bool)
+    added = {"saw_rare": no_sets, "rare_left": no_sets, "chance": no_sets.astype(np.float32)}
+    packed["trees"] = packed["trees"] | added
+
+
+def _logistic_from_1(attributes: State, packed: State) -> None:
+    """Format 1 had only numbers, and kept nothing about the training rows."""
+    if packed:
+        attributes |= dict.fromkeys(["categories_", "feature_kinds_", "is_categorical_"])
+        packed |= dict.fromkeys(["terms", "term_means", "total_weight"])
+
+
+def _trees_from_2(attributes: State, packed: State) -> None:
+    """Format 2 hid no levels, repeated no rows, and did not calibrate its quantiles."""
+    if packed:
+        packed |= {"hidden_columns": None, "repeats": None}
+    if packed.get("kept_targets") is not None:
+        packed["kept_targets"] = packed["kept_targets"] | {"calibration": None}
+
+
+def _logistic_from_2(attributes: State, packed: State) -> None:
+    """Format 2 gave an unseen level no terms, with or without a penalty."""
+    if packed.get("terms") is not None:
+        packed["terms"] = packed["terms"] | {"if_unseen": None}
+
+
+#: For each old format and family, what changes a state in place into one of the next format.
+_STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {
+    1: {"trees": _trees_from_1, "logistic": _logistic_from_1},
+    2: {"trees": _trees_from_2, "logistic": _logistic_from_2},
+}
+
+
+def estimator_class(name: str) -> Any:
+    """Return our public estimator of this name, or None."""
+    kind = getattr(arraywood, name) if name in arraywood.__all__ else None
+    return kind if isinstance(kind, type) else None

@@ -1,0 +1,187 @@
+"""Our estimators as scikit-learn's: unfitted with the same settings, or fitted."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+import arraywood
+from arraywood._cart.trees import RARE
+from arraywood._columns.parsing import CATEGORICAL_KINDS
+from arraywood._columns.schema import Schema
+from arraywood._interop.sklearn_private import (
+    N_CODES,
+    allowed_options,
+    set_bootstrap_state,
+    set_columns,
+    their_tree_of,
+)
+from arraywood._interop.tree_view import TreeView
+from arraywood._models import Model
+from arraywood._models.logistic import DEPRECATED_DEFAULTS, LogisticModel, Penalty, setting
+from arraywood._models.trees import ForestModel, TreeModel
+from arraywood._utils.arrays import Array
+
+_ONLY_OURS = (
+    *("categories_", "feature_kinds_", "is_categorical_"),
+    *("loss_curve_", "separable_", "solver_"),
+)
+#: Two of their codes are kept for None and for unseen levels.
+_MOST_LEVELS = N_CODES - 2
+
+
+def sklearn_class(estimator: BaseEstimator) -> Any:
+    """Return scikit-learn's class of the same name as ours, or None for another estimator."""
+    for base in type(estimator).__mro__:
+        package, _, module = base.__module__.partition(".")
+        if package == "arraywood" and base.__name__ in arraywood.__all__:
+            return getattr(import_module(f"sklearn.{module}"), base.__name__)
+    return None
+
+
+def takes_levels(their_class: type) -> bool:
+    """Whether the installed scikit-learn's trees split on levels, as they do from 1.10."""
+    return "categorical_features" in their_class().get_params()
+
+
+def unfitted_equivalent(estimator: BaseEstimator) -> Any:
+    """Return scikit-learn's estimator with the same settings, or those for the same objective."""
+    kind, ours = sklearn_class(estimator), estimator.get_params(deep=False)
+    defaults = kind().get_params()
+    shared = defaults.keys() & ours.keys() - {"categorical_features"}
+    theirs = kind(**{name: deepcopy(ours[name]) for name in shared})
+    return theirs.set_params(**_logistic_settings(ours, kind)) if "solver" in ours else theirs
+
+
+def _logistic_settings(ours: dict[str, Any], kind: Any) -> dict[str, Any]:
+    """From 1.10, theirs takes ``alpha`` for ``1 / C``, and has "deprecated" as some defaults."""
+    defaults = kind().get_params()
+    settings: dict[str, Any] = {"solver": their_solver(ours, kind)}
+    for name in DEPRECATED_DEFAULTS.keys() & defaults.keys():
+        is_default = name == "C" or setting(ours, name) == DEPRECATED_DEFAULTS[name]
+        settings[name] = defaults[name] if is_default else setting(ours, name)
+    if "alpha" not in defaults:
+        return settings | {"C": in_our_terms(ours)["C"]}
+    penalty = Penalty.of(ours)
+    ratio = penalty.lasso / penalty.strength if penalty.lasso else 0.0
+    return settings | {"alpha": penalty.strength, "l1_ratio": ratio}
+
+
+def their_solver(ours: Mapping[str, Any], kind: Any) -> str:
+    """Return the solver with which scikit-learn's class fits the objective of our parameters."""
+    theirs = allowed_options(kind, "solver")
+    if ours["solver"] in theirs:
+        return str(ours["solver"])
+    return "auto" if "auto" in theirs else "saga" if Penalty.of(ours).lasso else "lbfgs"
+
+
+def in_our_terms(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return our logistic parameters or scikit-learn's, with `C` in place of `alpha`."""
+    parameters = {"penalty": "deprecated", **given}
+    parameters |= {name: setting(given, name) for name in DEPRECATED_DEFAULTS}
+    if (alpha := parameters.pop("alpha", 1)) != 1:
+        parameters["C"] = 1 / alpha if alpha else float("inf")
+    return parameters
+
+
+def logistic_to_sklearn(estimator: BaseEstimator, model: LogisticModel) -> Any:
+    """Return a fitted logistic regression as scikit-learn's."""
+    _refuse_encoded_columns(model.schema, "logistic regression")
+    return _with_attributes(estimator, model)
+
+
+def forest_to_sklearn(estimator: BaseEstimator, model: ForestModel, trees: Sequence[Any]) -> Any:
+    """Return a fitted forest, whose ``estimators_`` are `trees`, as scikit-learn's."""
+    if getattr(estimator, "voting", None) == "hard":
+        raise ValueError("scikit-learn's forest cannot represent voting='hard': it averages.")
+    if getattr(model.trees.values, "first_seen", None) is not None:
+        raise ValueError(
+            "scikit-learn's forest cannot represent tie_break='first_seen': "
+            "it gives every tie to the lowest class."
+        )
+    theirs = _with_columns(estimator, model, encodes=True)
+    theirs.estimator_ = theirs.estimator
+    theirs.estimators_ = [tree_to_sklearn(tree, tree._fitted(), encodes=False) for tree in trees]
+    set_bootstrap_state(theirs, model.sampler.n_rows, model.sampler.n_draws, model.sampler.weight)
+    return theirs
+
+
+def tree_to_sklearn(estimator: BaseEstimator, model: TreeModel, *, encodes: bool = True) -> Any:
+    """Return a fitted tree as scikit-learn's. One that `encodes` reads raw columns."""
+    theirs = _with_columns(estimator, model, encodes=encodes)
+    trees, node = model.trees, model.node_numbers.argsort()
+    n_levels = np.full(model.schema.n_features, -1)
+    # Their code c is our code `ours[feature][c]`.
+    ours = {}
+    for feature, (levels, order) in _sorted_levels(model.schema).items():
+        unseen = RARE if model.schema.columns[feature].kind == "levels" else np.nan
+        n_levels[feature] = len(levels)
+        ours[feature] = np.full(N_CODES, float(unseen))
+        ours[feature][: len(levels)] = np.nan
+        ours[feature][: len(order)] = order
+    is_split = trees.is_split[node]
+    has_levels = is_split & (n_levels.take(trees.feature[node]) >= 0)
+    asked = node[has_levels]
+    codes = np.array([ours[each] for each in trees.feature[asked].tolist()], dtype=np.float64)
+    goes_left = ~trees.sends_right(asked.repeat(N_CODES), codes.ravel()).reshape(-1, N_CODES)
+    threshold = np.where(has_levels, np.nan, np.where(is_split, trees.threshold[node], -2))
+    theirs.tree_ = their_tree_of(TreeView.of(model), threshold, goes_left, n_levels)
+    return theirs
+
+
+def _with_attributes(estimator: BaseEstimator, model: Model) -> Any:
+    """Return scikit-learn's estimator with our parameters and plain fitted attributes."""
+    theirs = unfitted_equivalent(estimator)
+    for name, value in (vars(estimator) | model.attributes()).items():
+        if name.endswith("_") and not name.startswith("_") and name not in _ONLY_OURS:
+            setattr(theirs, name, deepcopy(value))
+    return theirs
+
+
+def _with_columns(estimator: BaseEstimator, model: TreeModel, *, encodes: bool) -> Any:
+    """Return scikit-learn's tree or forest with all but its nodes."""
+    allowed = CATEGORICAL_KINDS if takes_levels(sklearn_class(estimator)) else ()
+    _refuse_encoded_columns(model.schema, "trees", allowed)
+    theirs, categories = _with_attributes(estimator, model), None
+    if found := _sorted_levels(model.schema):
+        categories = [
+            found[at][0] if at in found else None for at in range(model.schema.n_features)
+        ]
+    set_columns(theirs, categories, encodes=encodes, handle_unknown=estimator.handle_unknown)
+    return theirs
+
+
+def _refuse_encoded_columns(schema: Schema, what: str, allowed: tuple[str, ...] = ()) -> None:
+    """Raise ValueError for columns that are neither numbers nor of the `allowed` kinds."""
+    if names := [
+        each.name for each in schema.encoded or () if each.kind not in ("number", *allowed)
+    ]:
+        raise ValueError(
+            f"The installed scikit-learn's {what} cannot represent the categorical or date columns "
+            f"{names}. Encode them, for example with OneHotEncoder, and fit again."
+        )
+
+
+def _sorted_levels(schema: Schema) -> dict[int, tuple[Array, Array]]:
+    """Return each categorical column's levels as scikit-learn has them, and our codes of those.
+
+    Theirs are sorted. Among text they take None for a level, so it is added, to go as missing does.
+    """
+    found = {}
+    for feature, column in enumerate(schema.encoded or ()):
+        if (levels := column.levels) is None:
+            continue
+        is_text = all(isinstance(each, str) for each in levels)
+        is_plain = is_text or all(isinstance(each, int | float) for each in levels)
+        if not (is_plain and 0 < len(levels) <= _MOST_LEVELS):
+            raise ValueError(
+                "scikit-learn's trees cannot represent the categorical column "
+                f"{schema.feature_names[feature]!r}: they take from 1 to {_MOST_LEVELS} levels, "
+                "all text or all numbers."
+            )
+        order = levels.argsort()
+        found[feature] = np.append(levels[order], np.array([None] * is_text, object)), order
+    return found

@@ -1,0 +1,322 @@
+"""The loop that finds the optimum: take a Newton step, until a duality gap proves it is over."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from arraywood._logistic import tuning
+from arraywood._logistic.conjugate import ConjugateSteps
+from arraywood._logistic.duality import gradient_rounding, prove
+from arraywood._logistic.lasso import working_set
+from arraywood._logistic.objective import Objective, Point, steepest
+from arraywood._logistic.separation import separating_at, separating_columns
+from arraywood._logistic.stored import StoredSteps
+from arraywood._utils.arrays import Array
+
+Outcome = Literal["converged", "max_iter", "stalled", "crawling", "diverged", "interrupted"]
+
+#: A mean loss this small, without a penalty, may be on its way to zero.
+_VANISHING_LOSS = 1e-9
+#: A penalised objective gets this low only when all the weight is on one class.
+_ZERO = 1e-18
+#: The least relative gap that a run aims for, and the least that it is blamed for missing.
+_FINEST_GAP, _FINE_GAP = 1e-20, 1e-10
+#: Steps without progress that end a run.
+_IDLE_STEPS = 8
+#: Relative rounding error of the objective.
+ROUNDING = 8 * 2.0**-52
+_MOST_TRIALS = 80
+#: A line search ends where the slope has eased to this share of the first (Wolfe's condition).
+_EASED = 0.9
+
+
+class Solution(NamedTuple):
+    """Where a solver stopped, and why. `W` is (scores, columns).
+
+    `gap` bounds the distance to the optimum, relative to the objective. `separating` holds the
+    (n,) columns that separate the classes, if that leaves the objective without an optimum.
+    """
+
+    W: Array
+    n_iter: int
+    outcome: Outcome
+    method: str
+    gap: float = 1.0
+    separating: Array | None = None
+    losses: list[float] | None = None
+    #: Whether the run had to fall back to its last level.
+    is_hard: bool = False
+
+
+@dataclass
+class Run:
+    """The limits of one run of a solver.
+
+    `report` is called with the objective's value and the weights after each iteration; True stops.
+    """
+
+    tol: float
+    max_iter: int
+    report: Callable[[float, Array], bool] = field(default=lambda value, W: False)
+
+
+def minimise(objective: Objective, W: Array, run: Run) -> Solution:
+    """Minimise from (scores, columns) weights."""
+    # A trial step may overflow. The line search then sees that it is no better.
+    with np.errstate(all="ignore"):
+        start = _start_from_sample(objective, W) if run.max_iter else objective.at(W)
+        newton = _Newton(objective, start, run.tol)
+        outcome, n_iter = None, 0
+        while outcome is None and n_iter < run.max_iter:
+            outcome, n_iter = newton.advance(n_iter), n_iter + 1
+            if run.report(newton.point.value, newton.W):
+                outcome = outcome or "interrupted"
+        separating = newton.separating(is_finished=outcome in ("converged", "stalled"))
+    method = "lbfgs" if newton.is_stored and not objective.has_lasso else "newton"
+    return Solution(
+        newton.W,
+        n_iter,
+        outcome or "max_iter",
+        method,
+        newton.gap,
+        separating,
+        is_hard=newton.fallback > 1,
+    )
+
+
+class _Newton:
+    """One run. It solves more exactly when the predicted decrease is tiny but the gap is not.
+
+    Its `fallback` level says how exactly:
+
+    0. Steps may use an old Hessian, a sample of the rows, or damping.
+    1. Each step uses the exact Hessian.
+    2. Singular Hessians are solved by their square root, and line searches are thorough.
+    """
+
+    def __init__(self, objective: Objective, point: Point, tol: float) -> None:
+        self._objective, self.point, self.W = objective, point, point.W
+        self._wanted_gap = max(tol**2, _FINEST_GAP)
+        self._stored, self._conjugate = StoredSteps(objective), ConjugateSteps(objective)
+        self.fallback, self.gap, self.is_stored = 0, 1.0, False
+        self._accuracy, self._damping_factor, self._n_idle = tuning.ROUGHEST_SOLVE, 0.0, 0
+        self._separating: Array | None = None
+        self._knows_separation = objective.is_penalised
+
+    def advance(self, iteration: int) -> Outcome | None:
+        """Take one step, and return the outcome if the run is over."""
+        objective, point, fallback, last_gap = self._objective, self.point, self.fallback, self.gap
+        is_vanishing = point.value < (_ZERO if objective.is_penalised else _VANISHING_LOSS)
+        if is_vanishing and (objective.is_penalised or self.separating() is not None):
+            return "converged"
+        free = working_set(objective, point)
+        if not (free.any() and point.value):
+            # The lasso holds every weight at zero, or no loss is left.
+            self.gap = 0.0
+            return "converged"
+        self.is_stored = self._should_store(free)
+        steps = self._stored if self.is_stored else self._conjugate
+        step = steps.step(point, free, fallback, self._accuracy, self._damping())
+        slope = objective.slopes(point, step)[1]
+        # The share of the objective that the step expects to gain. It says when to try a proof,
+        # and how closely the next step is worth solving for.
+        predicted_decrease = -slope / max(point.value, 1e-300)
+        self._accuracy = _clipped(
+            abs(predicted_decrease) ** 0.25, tuning.FINEST_SOLVE, tuning.ROUGHEST_SOLVE
+        )
+
+        if not predicted_decrease > self._wanted_gap:
+            plain_step = steps.plain_step(point, step)
+            self.gap = self._prove(steps, plain_step)
+            if self.gap <= self._wanted_gap:
+                self._take_last_step(plain_step if objective.has_lasso else step)
+                return "converged"
+            if fallback and self.separating() is not None:
+                return "converged"
+            # The gap falls with the square of the residual, so aim a little below what is missing.
+            self._accuracy = _clipped(0.3 * (self._wanted_gap / self.gap) ** 0.5, 1e-4, 0.1)
+            # Near the optimum a step cuts the gap tenfold; a first proof should at least halve it.
+            is_stuck = self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
+            self.fallback += is_stuck
+
+        self.point, length = line_search(objective, point, step, slope, is_thorough=fallback > 1)
+        self.W = self.point.W
+        steps.record(point, self.point, length)
+        self._adjust_damping(length)
+        has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
+        # An extreme row can recede for a long way before the objective shows it.
+        has_moved = length * np.abs(step).max() > 0.3 and np.abs(step).max() < 100
+        self._n_idle = 0 if has_gained or has_moved else self._n_idle + 1
+        is_slow = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * fallback
+        self.fallback += length == 0 or is_slow or self._n_idle > 1
+        if self._n_idle < _IDLE_STEPS:
+            return None
+        return "converged" if self.gap <= _FINE_GAP else "stalled"
+
+    def separating(self, *, is_finished: bool = True) -> Array | None:
+        """Return the (n,) columns that separate the classes, if any do and there is no penalty."""
+        is_vanishing = self.point.value < _VANISHING_LOSS
+        if not self._knows_separation:
+            self._separating = separating_columns(self._objective, self.W, is_finished=is_finished)
+            self._knows_separation = True
+        elif self._separating is None and is_vanishing and not self._objective.is_penalised:
+            # The weights may have come to show what was not found earlier.
+            self._separating = separating_at(self._objective, self.W)
+        return self._separating
+
+    def _adjust_damping(self, length: float) -> None:
+        """Raise the damping after a step that overshot badly, and lower it after a full one."""
+        if length < tuning.OVERSHOT_STEP:
+            self._damping_factor = max(3 * self._damping_factor, tuning.FIRST_DAMPING)
+        elif length >= 1:
+            self._damping_factor = (
+                self._damping_factor / (10 * length) if self._damping_factor > 1e-4 else 0.0
+            )
+
+    def _damping(self) -> Array:
+        """Return the (columns,) curvature that keeps each weight's step below about 1 / factor.
+
+        A rare class or an extreme row has next to no curvature, until a long step wakes it.
+        """
+        objective, point = self._objective, self.point
+        factor = self._damping_factor + tuning.LASSO_DAMPING * objective.has_lasso
+        if self.fallback or not factor:
+            return np.zeros(point.W.shape[1])
+        return factor * np.abs(steepest(point.W, point.gradient, objective.lasso)).max(axis=0)
+
+    def _should_store(self, free: Array) -> bool:
+        """Whether to store the Hessian: if that is cheap, or products have cost a few Hessians."""
+        objective, size = self._objective, int(free.sum())
+        if size > tuning.MAX_STORED:
+            return False
+        # A proof without a penalty needs an exact solve, so there any trouble is reason enough.
+        if size <= tuning.ALWAYS_STORED or self.fallback > objective.is_penalised:
+            return True
+        if self.is_stored and not objective.has_lasso:
+            return True
+        Z = objective.Z
+        n_rows = min(Z.shape[1], tuning.sample_size(min(size, Z.shape[0])))
+        n_factors = tuning.STORED_ROUNDS if objective.has_lasso else 1
+        cost = tuning.hessian_seconds(
+            Z.density, n_rows, size
+        ) + n_factors * tuning.factoring_seconds(size)
+        to_come = tuning.EXPECTED_PRODUCTS * Z.product_seconds(len(free))
+        return tuning.HESSIANS_PER_RUN * cost <= self._conjugate.seconds + to_come
+
+    def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:
+        """Return the duality gap relative to the objective, and note if the classes overlap."""
+        objective, point = self._objective, self.point
+        rounding = (
+            gradient_rounding(objective, point)
+            if self.fallback or not objective.is_penalised
+            else None
+        )
+        proof = prove(objective, point, steps.curvature, step, rounding)
+        gap = proof.gap / point.value
+        # Positive probabilities that balance every column exist only if nothing separates
+        # (Stiemke's lemma). Tiny ones are lost in rounding, unless the equations are sound.
+        if not self._knows_separation and gap < 1e-3 and proof.keeps_every_class:
+            least = (point.proba * objective.weight).min()
+            self._knows_separation = not steps.is_singular or least > 1e-11 * point.value
+        return gap
+
+    def _take_last_step(self, step: Array) -> None:
+        """Take a (scores, columns) step unless it does harm. A short one moves no score far."""
+        objective, W = self._objective, self.W + step
+        is_short = not objective.Z.adds_ones and np.abs(step).sum(axis=1).max() < 0.1
+        if is_short or objective.at(W).value <= self.point.value * (1 + 1e-15):
+            self.W = W
+
+
+def _clipped(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def _start_from_sample(objective: Objective, W: Array) -> Point:
+    """Return the point to start from: on tall data, a rough fit to every k-th row."""
+    stride = len(objective.weight) // tuning.sample_size(W.shape[1])
+    is_warm = W[:, :-1].any()
+    if stride < tuning.MIN_SAMPLE_STRIDE or is_warm:
+        return objective.at(W)
+    row = np.arange(0, len(objective.weight), stride)
+    weight = objective.weight[row] / objective.weight[row].sum()
+    Z = objective.Z.of_rows(row)
+    # A little ridge keeps a column that the sample hardly sees from running away.
+    ridge = objective.ridge + 1e-3 * Z.sums_of_squares(weight[None])[0] / len(row)
+    sample = replace(
+        objective,
+        Z=Z,
+        target=objective.target[row],
+        weight=weight,
+        ridge=ridge,
+        has_free_intercept=False,
+    )
+    newton = _Newton(sample, start := sample.at(W), tol=0)
+    for iteration in range(tuning.SAMPLE_STEPS):
+        before = newton.point.value
+        if newton.advance(iteration) or newton.point.value > tuning.OUTDATED_SHARE * before:
+            break
+    point = objective.at(newton.W)
+    # If the other rows gain far less than the sample did, some of them are now badly wrong.
+    carries_over = start.value - point.value > 0.5 * (start.value - newton.point.value)
+    return point if carries_over else objective.at(W)
+
+
+class _Trial(NamedTuple):
+    length: float
+    point: Point
+    slope: float
+
+
+def line_search(
+    objective: Objective, point: Point, step: Array, slope: float, *, is_thorough: bool
+) -> tuple[Point, float]:
+    """Return a better point along a (scores, columns) step, and the multiple of it taken, or 0.
+
+    `slope` is the objective's derivative along the step. The search ends where the slope has
+    eased (Wolfe's conditions). If an extreme row stands in the way like a wall, that is at the
+    wall, where the next step can feel it. Slopes still guide where values differ only by rounding.
+
+    Where a loss falls exponentially, Newton's steps are short, so they are doubled: at most
+    twice, or if the search `is_thorough`, for as long as that goes downhill.
+    """
+    short = _Trial(0.0, point, slope)
+    long = None
+    length = 1.0
+    for n_trials in range(1, _MOST_TRIALS if slope < 0 else 0):
+        trial = objective.at(point.W + length * step)
+        before, after = objective.slopes(trial, step)
+        rise = trial.value - point.value
+        is_lower = rise <= (1e-6 if before <= 0 else ROUNDING) * point.value
+        if is_lower and before <= -_EASED * slope:
+            short = _Trial(length, trial, after)
+            is_falling = after < 0 if is_thorough else after < 0.3 * slope / length and length < 4
+            if after >= _EASED * slope and (long or not is_falling or length > 1e3):
+                break
+        else:
+            long = _Trial(length, trial, before)
+            if short.slope >= _EASED * slope:
+                break
+        if long is None:
+            length *= 2 if short.slope >= _EASED * slope else 8
+            continue
+        length = _between(short, long, bisects=n_trials % 3 == 0)
+        if length in (short.length, long.length):
+            break
+    return short.point, short.length
+
+
+def _between(short: _Trial, long: _Trial, *, bisects: bool) -> float:
+    """Return the length at which two trials' tangents meet, which finds a wall at once."""
+    width = long.length - short.length
+    if not np.isfinite(long.point.value + long.slope):
+        return short.length + width * 1e-6
+    rise = long.point.value - short.point.value
+    if bisects and not short.length and rise > 1e3 * short.point.value:
+        return width * short.point.value / rise
+    slope_change = long.slope - short.slope
+    reach = (long.slope * width - rise) / slope_change if slope_change > 0 else 0
+    is_inside = short.length < short.length + reach < long.length
+    return short.length + (reach if is_inside and not bisects else width / 2)

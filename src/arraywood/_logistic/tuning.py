@@ -1,0 +1,69 @@
+"""The solvers' heuristics. They choose how the optimum is reached, never where it is."""
+
+#: The Hessian is always stored for up to this many weights, and never for more than this many.
+ALWAYS_STORED, MAX_STORED = 100, 3000
+#: Conjugate gradients give way to a stored Hessian once they have cost about as much as the
+#: Hessians of a whole run would. They are expected to take this many more products.
+HESSIANS_PER_RUN, EXPECTED_PRODUCTS = 6, 30
+#: Most sets of signs that a lasso step tries: with a stored Hessian, and by products.
+STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
+#: A weight at zero joins the working set when its gradient passes this share of its penalty.
+#: At least this many may join at once, or ten times as many if X is sparse.
+ADMITTED_PULL, MIN_ADMITTED = 0.9, 100
+#: The signs of the weights may still change, so a round does not solve more closely than this.
+ROUND_ACCURACY = 0.03
+#: Most products in one run of conjugate gradients.
+MAX_PRODUCTS = 1000
+
+#: A Hessian of sampled rows has at least this many, and this many for each column.
+SAMPLED_ROWS, SAMPLED_ROWS_PER_COLUMN = 2000, 20
+#: Below this many rows times weights squared, summing all rows costs no more than sampling them.
+SMALL_HESSIAN = 1e7
+#: Most steps on one stored Hessian; and the step length below which its sample seems too small.
+MAX_HESSIAN_AGE, SHORT_STEP = 8, 0.3
+#: A Hessian is out of date once the objective has fallen below this share of its value then. Steps
+#: are too slow once each gains more than this share of what the one before did.
+OUTDATED_SHARE, SLOW_SHARE = 0.99, 0.2
+#: On data this many times as tall as a sample, a few steps on the sample come first.
+MIN_SAMPLE_STRIDE, SAMPLE_STEPS = 4, 10
+
+#: A step's equations are solved until their residual has shrunk by a factor in this range. Far from
+#: the optimum the quadratic is a poor guide, so solving it closely would be wasted.
+ROUGHEST_SOLVE, FINEST_SOLVE = 0.3, 0.01
+#: A step that the line search cuts below this length turns damping on, at least this much.
+OVERSHOT_STEP, FIRST_DAMPING = 0.1, 0.3
+#: A lasso's working set is often singular far from the optimum, so its steps always get this much.
+LASSO_DAMPING = 0.2
+#: Steps on a stored Hessian after which a run falls back to exact ones.
+EASY_STEPS = 30
+
+#: Above this share of non-zero values, dense products beat sparse ones.
+DENSE_SHARE = 0.05
+#: With more terms than this for each column, they are stored as a sparse matrix.
+DENSE_TERMS = 8
+#: Numbers in a block of rows: for a pass that should stay in the cache, and for a Hessian's sum.
+BLOCK_CELLS, HESSIAN_BLOCK_CELLS = 1 << 16, 1 << 18
+#: From this many features on, an X that is well scaled already is not worth copying.
+WIDE = 200
+
+
+def sample_size(n_columns: int) -> int:
+    """Return how many rows are enough for a first Hessian in so many columns."""
+    return max(SAMPLED_ROWS, SAMPLED_ROWS_PER_COLUMN * n_columns)
+
+
+def product_seconds(n_values: int, shape: tuple[int, int], n_scores: int, is_sparse: bool) -> float:
+    """Return the rough time of a product of the Hessian with a direction."""
+    per_value = 1 + n_scores if is_sparse else 0.5 + 0.15 * n_scores
+    return 1e-9 * (n_values * per_value + 4 * n_scores * sum(shape)) + 3e-5
+
+
+def hessian_seconds(density: float, n_rows: int, size: int) -> float:
+    """Return the rough time of summing a Hessian of `size` weights over `n_rows` rows."""
+    per_pair = 1 / 30 if density >= DENSE_SHARE else 10 * density**2
+    return 1e-9 * (n_rows * size * (size * per_pair + 3 * density) + 3 * size**2) + 5e-5
+
+
+def factoring_seconds(size: int) -> float:
+    """Return the rough time of one Cholesky factor."""
+    return 1e-9 * size**2 * (size / 70 + 8) + 2e-5

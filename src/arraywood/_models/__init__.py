@@ -1,0 +1,53 @@
+"""Fitted models: immutable, typed, and complete in themselves.
+
+A fit builds one, and its estimator installs it in a single step. Predicting, explaining and
+converting read only the model, so a refit in another thread cannot mix two of them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from arraywood._columns.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What all fitted models have."""
+
+    schema: Schema
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the estimator's public attributes that show this model."""
+        return self.schema.attributes()
+
+    def edited(self, attribute: str, value: Any) -> Self:
+        """Return the model after a user has set a public attribute, or deleted it for None."""
+        if attribute != "feature_names_in_":
+            return self
+        names = None if value is None else np.asarray(value, dtype=object)
+        return replace(self, schema=replace(self.schema, names=names))
+
+
+class Contributions(NamedTuple):
+    """A prediction taken apart: it is ``baseline + contributions.sum(axis=1)``.
+
+    A regressor has no axis of classes, or one of outputs if it has several. A classifier with
+    several outputs has a list of arrays in each field.
+
+    Attributes
+    ----------
+    baseline : ndarray of shape (n_classes,)
+        What the training rows predict as a whole.
+    contributions : ndarray of shape (n_samples, n_features, n_classes)
+    """
+
+    baseline: Any
+    contributions: Any
+
+
+def check_method(method: Any) -> None:
+    """Refuse an unknown `method` of ``predict_contributions``."""
+    if method not in ("path", "shapley"):
+        raise ValueError(f"method must be 'path' or 'shapley', not {method!r}.")

@@ -1,0 +1,210 @@
+"""A fitted logistic regression, its terms, and its penalty."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from arraywood._columns.schema import Schema
+from arraywood._logistic import tuning
+from arraywood._models import Contributions, Model
+from arraywood._utils.arrays import Array, Matrix, bounds_of, dense, ranges
+
+#: This very object means that C was not given; any other 1.0 was. Cloning keeps it.
+DEFAULT_C = float("1")
+
+
+#: From 1.10, scikit-learn has the default "deprecated" for these.
+DEPRECATED_DEFAULTS = {"C": DEFAULT_C, "dual": False, "intercept_scaling": 1}
+
+
+def setting(parameters: Mapping[str, Any], name: str) -> Any:
+    """Return one of our parameters or scikit-learn's, or the default that "deprecated" means."""
+    value = parameters.get(name, "deprecated")
+    return DEPRECATED_DEFAULTS[name] if isinstance(value, str) else value
+
+
+class Penalty(NamedTuple):
+    """The factors of ``||W||**2 / 2`` and of ``||W||_1`` beside the summed loss.
+
+    `intercept_scaling` is set when the intercept is penalised too, as liblinear does it: as the
+    weight of a column that holds this constant.
+    """
+
+    ridge: float
+    lasso: float
+    intercept_scaling: float | None = None
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Return the penalty that our parameters or scikit-learn's ask for."""
+        name, C = parameters.get("penalty", "deprecated"), float(setting(parameters, "C"))
+        ratio = {"l1": 1.0, "l2": 0.0}.get(name, parameters["l1_ratio"] or 0.0)
+        strength = 0.0 if name is None else float(parameters.get("alpha", 1)) if C == 1 else 1 / C
+        penalises_intercept = parameters["solver"] == "liblinear" and parameters["fit_intercept"]
+        scaling = float(setting(parameters, "intercept_scaling")) if penalises_intercept else None
+        return cls((1 - ratio) * strength, ratio * strength, scaling)
+
+    @property
+    def strength(self) -> float:
+        """The sum of both factors, which is ``1 / C``."""
+        return self.ridge + self.lasso
+
+
+class Terms(NamedTuple):
+    """What gets a coefficient.
+
+    A column of numbers is one term. A column of levels has a term of 0 or 1 for each level, and a
+    last one for missing cells if the training rows had any.
+
+    Attributes
+    ----------
+    sizes : ndarray of shape (features,)
+        Each column's number of terms.
+    has_reference : ndarray of shape (features,)
+        The columns whose first level has no term. Without a penalty, it would repeat the intercept.
+    if_unseen : ndarray of shape (terms,) or None
+        The values that an unseen level gets instead of zeros, which would be the reference's.
+    """
+
+    sizes: Array
+    has_reference: Array
+    if_unseen: Array | None = None
+
+    @classmethod
+    def learn(
+        cls, schema: Schema, codes: Array, *, is_penalised: bool, has_intercept: bool
+    ) -> Self:
+        """Return the terms of (rows, features) training numbers and codes."""
+        has_levels = schema.n_levels >= 0
+        has_reference = has_levels & (not is_penalised)
+        # Without an intercept, the first column of levels stands in for it.
+        has_reference[has_levels.argmax()] &= has_intercept
+        return cls(
+            abs(schema.n_levels) + np.isnan(codes).any(axis=0) - has_reference, has_reference
+        )
+
+    def of(self, schema: Schema, codes: Array) -> Matrix:
+        """Return the (rows, terms) values for (rows, features) numbers and codes.
+
+        A level that fit never saw has zeros, or `if_unseen`.
+        """
+        has_levels, bounds = schema.n_levels >= 0, bounds_of(self.sizes)
+        missing_code = schema.n_levels
+        place = np.where(np.isnan(codes), missing_code, codes * has_levels) - self.has_reference
+        row, feature = ((place >= 0) & (place < self.sizes)).nonzero()
+        term = bounds.take(feature) + place[row, feature].astype(np.intp)
+        value = np.where(has_levels.take(feature), 1.0, codes[row, feature])
+        if self.if_unseen is not None:
+            unseen_row, unseen_feature = (place >= self.sizes).nonzero()
+            sizes = self.sizes.take(unseen_feature)
+            unseen_term = ranges(bounds.take(unseen_feature), sizes)
+            row, term = np.append(row, unseen_row.repeat(sizes)), np.append(term, unseen_term)
+            value = np.append(value, self.if_unseen.take(unseen_term))
+        if bounds[-1] > tuning.DENSE_TERMS * len(self.sizes):
+            return sparse.csr_array((value, (row, term)), shape=(len(codes), bounds[-1]))
+        values = np.zeros((len(codes), bounds[-1]))
+        values[row, term] = value
+        return values
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogisticModel(Model):
+    """Coefficients, and what it takes to apply and explain them.
+
+    Attributes
+    ----------
+    coef : ndarray or sparse matrix of shape (scores, terms)
+        Two classes have one score, and more classes one each.
+    intercept : ndarray of shape (scores,)
+    terms : Terms or None
+        None if each column is one term.
+    term_means, total_weight : ndarray of shape (terms,) and float, or None
+        Of the training rows. Coefficients that came from elsewhere have none.
+    """
+
+    classes: Array
+    coef: Matrix
+    intercept: Array
+    terms: Terms | None = None
+    term_means: Array | None = None
+    total_weight: float | None = None
+
+    @classmethod
+    def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
+        """Return the model of public attributes, which a user may have set by hand."""
+        coef = attributes["coef_"]
+        return cls(
+            Schema.of_attributes({"n_features_in_": coef.shape[1], **attributes}),
+            classes=np.asarray(attributes.get("classes_", range(max(2, coef.shape[0])))),
+            coef=coef,
+            intercept=attributes.get("intercept_", np.zeros(coef.shape[0])),
+        )
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the attributes that describe the columns, the classes and the coefficients."""
+        own = {"classes_": self.classes, "coef_": self.coef, "intercept_": self.intercept}
+        return super().attributes() | own
+
+    def edited(self, attribute: str, value: Any) -> Self:
+        """Also follow new classes and coefficients."""
+        if attribute in ("classes_", "coef_", "intercept_") and value is not None:
+            value = value if sparse.issparse(value) else np.asarray(value)
+            return replace(self, **{attribute[:-1]: value})
+        return super().edited(attribute, value)
+
+    @property
+    def term_names(self) -> list[str]:
+        """What each coefficient is for."""
+        if self.terms is None:
+            return self.schema.feature_names
+        names = []
+        columns = self.schema.feature_names, self.schema.columns, *self.terms[:2]
+        for name, column, size, first in zip(*columns, strict=True):
+            if column.levels is None:
+                names.append(name)
+            else:
+                missing = "<missing>" if "missing" in column.levels.tolist() else "missing"
+                labels = [*column.levels, missing][int(first) :][:size]
+                names += [f"{name}[{label}]" for label in labels]
+        return names
+
+    def term_values(self, codes: Matrix) -> Matrix:
+        """Return the (rows, terms) values of what the schema has read."""
+        refuse_missing_numbers(self.schema, codes)
+        return codes if self.terms is None else self.terms.of(self.schema, codes)
+
+    def scores(self, codes: Matrix) -> Array:
+        """Return (rows, classes) scores, or for two classes the (rows,) log-odds of the second."""
+        scores = dense(self.term_values(codes) @ self.coef.T) + self.intercept
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def contributions(self, codes: Matrix) -> Contributions:
+        """Return how far each column moves the scores from those of the mean training row."""
+        values, coef = self.term_values(codes), dense(self.coef).astype(np.float64)
+        means = np.zeros(coef.shape[1]) if self.term_means is None else self.term_means
+        sizes = np.ones(len(means), np.intp) if self.terms is None else self.terms.sizes
+        # For each score, a (terms, features) matrix that adds up each column's terms.
+        layout = np.arange(len(sizes)).repeat(sizes), np.arange(len(means) + 1)
+        adders = [sparse.csr_array((each, *layout), (len(means), len(sizes))) for each in coef]
+        parts = np.stack([dense(values @ adder) - means @ adder for adder in adders], axis=2)
+        baseline = coef @ means + self.intercept
+        if len(coef) == 1:
+            return Contributions(float(baseline[0]), parts[:, :, 0])
+        return Contributions(baseline, parts)
+
+
+def refuse_missing_numbers(schema: Schema, codes: Matrix) -> None:
+    """Raise ValueError if a column of numbers in (rows, features) codes has missing cells."""
+    if sparse.issparse(codes) or not np.isnan(codes.max()):
+        return
+    is_missing = np.isnan(codes).any(axis=0) & (schema.n_levels < 0)
+    if is_missing.any():
+        names = np.arange(schema.n_features) if schema.names is None else schema.names
+        raise ValueError(
+            f"Input X contains NaN, in the columns {names[is_missing][:10].tolist()}. Logistic "
+            "regression needs every number: fill them in, for example with SimpleImputer, or "
+            "drop those rows."
+        )

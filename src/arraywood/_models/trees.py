@@ -1,0 +1,181 @@
+"""A fitted tree, and a fitted forest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from arraywood._cart.criteria import output_slices
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.gains import best_first_order, preorder
+from arraywood._cart.levels import Hiding
+from arraywood._cart.node_values import LeafTable
+from arraywood._cart.predict import partial_dependence
+from arraywood._cart.quantiles import KeptTargets
+from arraywood._cart.trees import Trees
+from arraywood._models import Model
+from arraywood._utils.arrays import Array
+
+#: scikit-learn's second names for a criterion.
+SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
+
+class Membership(NamedTuple):
+    """What a tree of a forest keeps of it: the names to be shown with, and its own columns."""
+
+    feature_names: Array | None
+    classes: list[Array] | None
+    features: Array | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TreeModel(Model):
+    """One or more trees.
+
+    Attributes
+    ----------
+    classes : list of ndarray, or None for a regressor
+        Each output's labels.
+    best_first : bool
+        Whether ``max_leaf_nodes`` was set, which changes how nodes are numbered for users.
+    hiding : Hiding or None
+        The levels that the trees took for unseen ones while they grew.
+    repeats : ndarray of shape (given rows,) or None
+        For a table of counts, how often each row was repeated.
+    """
+
+    trees: Trees
+    classes: list[Array] | None
+    best_first: bool
+    hiding: Hiding | None = None
+    repeats: Array | None = None
+    membership: Membership | None = None
+
+    def __post_init__(self) -> None:
+        # Build now what prediction reads, so that predicting needs only a fixed memory.
+        _ = self.trees.table, self.trees.links
+
+    @property
+    def n_outputs(self) -> int:
+        """Number of targets."""
+        return len(self.trees.values.widths)
+
+    @cached_property
+    def node_numbers(self) -> Array:
+        """The (nodes,) number that scikit-learn gives each node within its tree."""
+        return best_first_order(self.trees) if self.best_first else preorder(self.trees)
+
+    @cached_property
+    def hard_votes(self) -> LeafTable:
+        """The table in which each leaf gives its whole vote to one class."""
+        return self.trees.table.hardened(self.trees.values.widths)
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the attributes that describe the columns and the target."""
+        attributes = super().attributes() | {"n_outputs_": self.n_outputs}
+        if self.classes is None:
+            return attributes
+        if self.n_outputs == 1:
+            return attributes | {"classes_": self.classes[0], "n_classes_": len(self.classes[0])}
+        n_classes = np.array(self.trees.values.widths)
+        return attributes | {"classes_": self.classes, "n_classes_": n_classes}
+
+    def edited(self, attribute: str, value: Any) -> Self:
+        """Also follow new labels in ``classes_``."""
+        if attribute == "classes_" and value is not None:
+            labels = [value] if self.n_outputs == 1 else value
+            return replace(self, classes=list(map(np.asarray, labels)))
+        return super().edited(attribute, value)
+
+    def by_output(self, stacked: Array) -> Any:
+        """Shape a (..., stacked classes or outputs) array as users get it."""
+        if self.classes is None:
+            return stacked[..., 0][()] if self.n_outputs == 1 else stacked
+        if self.n_outputs == 1:
+            return stacked
+        return [stacked[..., classes] for classes in output_slices(self.trees.values.widths)]
+
+    def labels_of(self, choice: Array) -> Array:
+        """Turn (outputs, rows) class indices into what ``predict`` returns."""
+        assert self.classes is not None
+        if len(self.classes) == 1:
+            return self.classes[0].take(choice[0])
+        return np.stack(list(map(np.take, self.classes, choice)), axis=1)
+
+    def has_outputs(self, n_outputs: int, classes: list[Array] | None) -> bool:
+        """Whether a target has the outputs and classes of this model."""
+        same_classes = map(np.array_equal, self.classes or [], classes or [])
+        return n_outputs == self.n_outputs and all(same_classes)
+
+    def partial_dependence(self, grid: Array, features: Array) -> Array:
+        """Return the (points,) mean prediction at (points, n) raw values of (n,) features."""
+        if columns := self.schema.encoded:
+            pairs = zip(features, grid.T, strict=True)
+            grid = np.column_stack([columns[at].encode(pd.Series(list(x))) for at, x in pairs])
+        return partial_dependence(self.trees, grid.astype(np.float64), features)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ForestModel(TreeModel):
+    """Trees, and what it takes to draw their rows and columns again.
+
+    Attributes
+    ----------
+    seeds : ndarray of shape (trees,)
+    features : list of ndarray, or None
+        Each tree's columns, if they were drawn once for each tree.
+    kept_targets : KeptTargets or None
+        What quantiles are read from.
+    """
+
+    seeds: Array
+    sampler: RowSampler
+    features: list[Array] | None = None
+    kept_targets: KeptTargets | None = None
+
+    @property
+    def features_of_trees(self) -> list[Array]:
+        """The columns that each tree could split on."""
+        return self.features or [np.arange(self.schema.n_features)] * self.trees.n_trees
+
+    def member(self, index: int) -> TreeModel:
+        """Return one of the trees. As in scikit-learn, it predicts indices into the classes."""
+        schema, features = self.schema, self.features[index] if self.features else None
+        return TreeModel(
+            # It takes plain arrays, unless only a data frame can hold the columns.
+            schema if schema.encoded else replace(schema, names=None),
+            trees=self.trees.select(index, index + 1),
+            classes=self.classes and [np.arange(len(each), dtype=float) for each in self.classes],
+            best_first=self.best_first,
+            membership=Membership(schema.names, self.classes, features),
+        )
+
+    def takes_member(self, tree: TreeModel) -> bool:
+        """Whether a tree has this forest's columns, levels, and outputs or classes."""
+        pairs = zip(tree.schema.encoded or (), self.schema.encoded or (), strict=False)
+        return (
+            type(tree.trees.values) is type(self.trees.values)
+            and tree.trees.values.widths == self.trees.values.widths
+            and tree.schema.n_features == self.schema.n_features
+            and bool(tree.schema.encoded) == bool(self.schema.encoded)
+            and all(a.kind == b.kind and np.array_equal(a.levels, b.levels) for a, b in pairs)  # type: ignore[arg-type]
+        )
+
+    def with_members(self, members: list[TreeModel], seeds: Array) -> Self:
+        """Return the forest of other trees, which have (trees,) seeds."""
+        every = np.arange(self.schema.n_features)
+        own = (each.membership.features if each.membership else None for each in members)
+        features = self.features and [every if each is None else each for each in own]
+        trees = Trees.concatenate([each.trees for each in members])
+        return replace(self, trees=trees, seeds=seeds, features=features, kept_targets=None)
+
+
+def seeds_of(trees: Iterable[BaseEstimator]) -> Array:
+    """Return the (trees,) seeds of our trees or scikit-learn's; 0 for one without a whole seed."""
+    seeds = (tree.random_state for tree in trees)
+    return np.array([seed if isinstance(seed, Integral) else 0 for seed in seeds], np.int64)

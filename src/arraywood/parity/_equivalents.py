@@ -1,0 +1,128 @@
+"""scikit-learn's equivalent of one of our estimators, and how their settings differ."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from arraywood._cart.levels import FEW_LEVELS
+from arraywood._interop.to_sklearn import (
+    in_our_terms,
+    sklearn_class,
+    takes_levels,
+    their_solver,
+    unfitted_equivalent,
+)
+from arraywood._models.logistic import Penalty
+from arraywood._utils.arrays import Array
+from arraywood.linear_model import LogisticRegression
+
+#: Our own parameters, with the values under which they match scikit-learn.
+MATCHING = {
+    "feature_sampling": "node",
+    "voting": "soft",
+    "categorical_split": "best",
+    "tie_break": "lowest",
+    "learning_rate": "auto",
+}
+#: Parameters that say how to search or what to report, not which model is wanted.
+_INCIDENTAL = {
+    *("dual", "learning_rate", "max_iter", "n_jobs", "oob_score", "random_state"),
+    *("solver", "tie_break", "tol", "verbose", "warm_start"),
+}
+_PENALTY = {"C", "intercept_scaling", "l1_ratio", "penalty", "solver"}
+
+
+class NoTwinError(ValueError):
+    """scikit-learn cannot fit the model that was given as the reference."""
+
+
+def their_class(estimator: BaseEstimator) -> Any:
+    """Return the scikit-learn class that `estimator` stands in for, or raise TypeError."""
+    if (kind := sklearn_class(estimator)) is None:
+        raise TypeError(
+            "cross_check takes an arraywood estimator, or a Pipeline that ends in one, "
+            f"not {type(estimator).__module__}.{type(estimator).__name__}."
+        )
+    return kind
+
+
+def cuts_at_random(estimator: BaseEstimator) -> bool:
+    """Whether a tree, or a forest's trees, try one random cut in each feature."""
+    return bool(getattr(estimator, "estimator", estimator).splitter == "random")
+
+
+def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
+    """Return the unfitted scikit-learn estimator with the same settings.
+
+    It takes its seed and its way of converging from `searching_like`, if that is given.
+    """
+    borrowed = {"random_state", "max_iter", "tol"}
+    equivalent = unfitted_equivalent(estimator)
+    if isinstance(estimator, LogisticRegression):
+        solvers = equivalent.solver, getattr(searching_like, "solver", None)
+        if "liblinear" not in solvers and not Penalty.of(estimator.get_params()).lasso:
+            borrowed.add("solver")
+    elif hasattr(estimator, "feature_kinds_"):
+        set_level_columns(equivalent, estimator)
+    if searching_like is not None:
+        names = borrowed & set(equivalent.get_params())
+        equivalent.set_params(**{name: getattr(searching_like, name) for name in names})
+    return equivalent
+
+
+def set_level_columns(equivalent: Any, estimator: Any) -> None:
+    """Make scikit-learn's estimator split on levels in the columns where our fitted one does."""
+    mask = level_columns(estimator)
+    if takes_levels(type(equivalent)):
+        equivalent.set_params(categorical_features=mask)
+    elif mask is not None:
+        raise NoTwinError("Its trees split on levels only from 1.10.")
+
+
+def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
+    """Return ``{parameter: (ours, theirs)}`` where two estimators differ."""
+    ours = estimator.get_params()
+    theirs = MATCHING | reference.get_params()
+    ours.pop("categorical_features", None)
+    if max(map(np.size, estimator.categories_ or [0])) <= FEW_LEVELS:
+        ours.pop("categorical_split", None)
+    if isinstance(estimator, LogisticRegression):
+        ours = in_our_terms(estimator.get_params())
+        theirs = theirs | in_our_terms(reference.get_params())
+        if ours["solver"] == "auto" and theirs["solver"] == their_solver(
+            ours, their_class(estimator)
+        ):
+            del ours["solver"]
+    shared = (name for name in ours if name in theirs)
+    return {
+        name: (ours[name], theirs[name]) for name in shared if not _same(ours[name], theirs[name])
+    }
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, np.random.RandomState) and isinstance(theirs, np.random.RandomState):
+        return all(map(np.array_equal, ours.get_state(), theirs.get_state()))
+    if {type(ours), type(theirs)} == {int, float}:
+        # As a size, 1 is one row or feature and 1.0 is all of them.
+        return bool(ours == theirs != 1)
+    return bool(np.array_equal(ours, theirs))
+
+
+def model_settings(estimator: Any, reference: Any) -> list[str]:
+    """Return the differing parameters that ask for a different model."""
+    names = list(differing_settings(estimator, reference))
+    if not isinstance(estimator, LogisticRegression):
+        return [name for name in names if name not in _INCIDENTAL]
+    ours, theirs = Penalty.of(estimator.get_params()), Penalty.of(reference.get_params())
+    is_same = np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]
+    relevant = set() if is_same else set(_PENALTY)
+    if (ours.intercept_scaling is None) == (theirs.intercept_scaling is None):
+        relevant.discard("solver")
+    return [name for name in names if name in relevant or name not in _INCIDENTAL | _PENALTY]
+
+
+def level_columns(model: Any) -> Array | None:
+    """Flag the (features,) columns that are still unordered levels once encoded, if any are."""
+    kinds = [] if isinstance(model, LogisticRegression) else model.feature_kinds_ or []
+    return np.array(kinds) == "levels" if "levels" in kinds else None

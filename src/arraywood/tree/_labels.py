@@ -1,0 +1,344 @@
+"""The one builder of labels: what the nodes and branches of a tree say, in any kind of output."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import floor, inf, isnan, ldexp
+from typing import Any, Self
+
+import numpy as np
+
+from arraywood._cart.criteria import output_slices
+from arraywood._cart.node_values import ClassCounts
+from arraywood._cart.trees import RARE
+from arraywood._columns.parsing import time_text
+from arraywood._estimator.trees import TreeEstimator
+from arraywood._models.trees import TreeModel
+from arraywood._utils.output import printable
+
+#: What would make a level look like several, like none, or like part of the sentence.
+_MISLEADING = re.compile(r"""^$|^\s|\s$|^['"]|[,{}]|\.\.\.|\b(and|or|missing)\b""")
+_LONGEST_LEVEL = 40
+
+
+_BOX_CLASSES, _BOX_LEVELS = 3, 8
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the labels show. Most are the arguments of `plot_tree` with the same names.
+
+    `numbered`, such as "x[{}]", asks for scikit-learn's wording, and names columns of numbers.
+    """
+
+    feature_names: Sequence[Any] | None = None
+    class_names: Sequence[Any] | None = None
+    decimals: int = 4
+    label: str = "all"
+    impurity: bool = False
+    node_ids: bool = False
+    proportion: bool = False
+    numbered: str | None = None
+    criterion: str = ""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What one or more splits on a path ask of a column.
+
+    Attributes
+    ----------
+    above, at_most : str or None
+        Thresholds, as printed.
+    levels : tuple of str or None
+        The levels that pass, as printed; with `excludes`, the only ones that do not.
+    takes_values, takes_missing : bool
+        Whether any value can pass, and whether a missing one does.
+    saw_missing : bool
+        Whether training rows had missing values here; otherwise they go unmentioned.
+    """
+
+    column: str
+    takes_missing: bool
+    saw_missing: bool
+    takes_values: bool = True
+    above: str | None = None
+    at_most: str | None = None
+    levels: tuple[str, ...] | None = None
+    excludes: bool = False
+
+    def narrowed(self, deeper: Self) -> Self:
+        """Merge with a condition further down the path, whose limits lie inside these."""
+        levels = deeper.levels
+        if deeper.excludes and self.levels is not None:
+            ruled_out = set(deeper.levels or ())
+            kept = tuple(level for level in self.levels if level not in ruled_out)
+            levels = kept + (deeper.levels or ()) if self.excludes else kept
+        return replace(
+            deeper,
+            levels=levels,
+            excludes=self.excludes and deeper.excludes,
+            takes_missing=self.takes_missing and deeper.takes_missing,
+            saw_missing=self.saw_missing or deeper.saw_missing,
+            above=deeper.above or self.above,
+            at_most=deeper.at_most or self.at_most,
+        )
+
+    def shortened(self, n_listed: int) -> Self:
+        """Return the condition with a long set of levels, and long levels, cut short."""
+        if self.levels is None:
+            return self
+        n_hidden = len(self.levels) - n_listed
+        listed = self.levels if n_hidden <= 1 else self.levels[:n_listed]
+        cut = [s if len(s) <= _LONGEST_LEVEL else s[: _LONGEST_LEVEL - 3] + "..." for s in listed]
+        if n_hidden > 1:
+            cut.append(f"... {n_hidden:,} more")
+        return replace(self, levels=tuple(cut))
+
+    @property
+    def has_alternative(self) -> bool:
+        """Whether the text ends in "or missing"."""
+        return self.takes_values and self.takes_missing and self.saw_missing
+
+    def __str__(self) -> str:
+        if not self.takes_values:
+            return f"{self.column} is missing"
+        if self.levels:
+            text = (
+                f"{self.column} {'not in' if self.excludes else 'in'} {{{', '.join(self.levels)}}}"
+            )
+        elif self.above and self.at_most:
+            text = f"{self.above} < {self.column} <= {self.at_most}"
+        elif self.above:
+            text = f"{self.column} > {self.above}"
+        elif self.at_most:
+            text = f"{self.column} <= {self.at_most}"
+        else:
+            text = f"{self.column} is not missing"
+        return text + " or missing" * self.has_alternative
+
+
+class TreeLabels:
+    """A fitted tree with printable names. Nodes are numbered as in the engine."""
+
+    def __init__(self, model: TreeModel, options: Options) -> None:
+        self.trees, self.values, self.numbers = model.trees, model.trees.values, model.node_numbers
+        self.options, self._encoded = options, model.schema.encoded
+        self._has_mixed_levels = [
+            each.levels is not None and len({isinstance(level, str) for level in each.levels}) > 1
+            for each in self._encoded or ()
+        ]
+        # A forest's tree is shown with the forest's names.
+        names, classes, _ = model.membership or (model.schema.names, model.classes, None)
+        columns: Any = options.feature_names
+        if columns is None and options.numbered and not self._encoded:
+            columns = map(options.numbered.format, range(model.schema.n_features))
+        elif columns is None:
+            columns = model.schema.feature_names if names is None else names
+        self.columns = list(map(printable, columns))
+        if len(self.columns) != model.schema.n_features:
+            raise ValueError(f"feature_names must have {model.schema.n_features} names.")
+        #: Each output's classes; empty for regression.
+        self.classes: list[Any] = classes or []
+        if options.class_names is not None and classes:
+            if self.values.widths != (len(options.class_names),):
+                raise ValueError(
+                    "class_names must have one name for each class of a single output."
+                )
+            self.classes = [list(options.class_names)]
+        every_node = np.arange(self.trees.n_nodes)
+        predictions = self.values.predictions(every_node)
+        #: For each output, the (classes, nodes) shares, or the (1, nodes) values.
+        self.outputs = [predictions[part] for part in output_slices(self.values.widths)]
+        self.impurities, self.weights = self.values.impurities(), self.values.weight
+        if isinstance(self.values, ClassCounts):
+            self._choices = self.values.choices(every_node)
+
+    @classmethod
+    def of(cls, tree: Any, options: Options) -> Self:
+        """Return the labels of what a user has passed as a tree."""
+        if not is_our_tree(tree):
+            raise TypeError(
+                f"Expected one of arraywood's trees, not {type(tree).__module__}."
+                f"{type(tree).__name__}. For a forest, pass one of its estimators_."
+            )
+        return cls(tree._fitted(), options)
+
+    def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, int]]:
+        """Yield (node, parent, depth), depth first and left first; the root's parent is -1."""
+        stack = [(0, -1, 0)]
+        while stack:
+            yield stack[-1]
+            node, _, depth = stack.pop()
+            if self.trees.is_split[node] and depth != max_depth:
+                left = int(self.trees.left[node])
+                stack += [(left + 1, node, depth + 1), (left, node, depth + 1)]
+
+    def prediction(self, node: int) -> list[tuple[Any, ...]]:
+        """Return, for each output, a node's class and its probability; or just its value."""
+        if not self.classes:
+            return [(float(value[0, node]),) for value in self.outputs]
+        outputs = zip(self.classes, self.outputs, self._choices[:, node], strict=True)
+        return [(classes[index], float(shares[index, node])) for classes, shares, index in outputs]
+
+    def label(self, node: int) -> str:
+        """Return what a node predicts, as text."""
+        if self.classes:
+            return ", ".join(printable(label) for label, _ in self.prediction(node))
+        # Enough digits to tell apart values that differ by a thousandth of their range.
+        pairs = zip(self.prediction(node), self._value_ranges, strict=True)
+        return ", ".join(
+            threshold_text(value, span / 1000, self.options.decimals) for (value,), span in pairs
+        )
+
+    @cached_property
+    def _value_ranges(self) -> list[float]:
+        return [float(np.ptp(value) or abs(value[0, 0])) for value in self.outputs]
+
+    def branch(self, parent: int, child: int, decimals: int) -> str:
+        """Return the condition for a child, as scikit-learn words it if it is a plain threshold."""
+        if not self._is_plain_threshold(parent):
+            return str(self.condition(parent, child))
+        name, threshold = self.columns[self.trees.feature[parent]], self.trees.threshold[parent]
+        sign = "<=" if child == self.trees.left[parent] else "> "
+        return f"{name} {sign} {threshold:.{decimals}f}"
+
+    def box(self, node: int, *, is_end: bool = False) -> list[str]:
+        """Return the lines of a node's box in a picture. An end box shows no question."""
+        options, trees = self.options, self.trees
+        is_labelled = options.label == "all" or (options.label == "root" and node == 0)
+        lines = [f"{'node ' * is_labelled}#{self.numbers[node]}"] * options.node_ids
+        question = ""
+        if trees.is_split[node] and not is_end:
+            question = str(self.condition(node, trees.left[node]).shortened(_BOX_LEVELS))
+        share = trees.n_rows[node] / trees.n_rows[0]
+        rows = f"{share:.1%}" if options.proportion else int(trees.n_rows[node])
+        fill = self._sklearn_lines if options.numbered else self._own_lines
+        return lines + fill(node, question, rows, is_labelled)
+
+    def _own_lines(self, node: int, question: str, rows: int | str, is_labelled: bool) -> list[str]:
+        title = f"{question}?" if question else "\N{RIGHTWARDS ARROW} " + self.label(node)
+        lines = textwrap.wrap(title, 32, break_long_words=False, break_on_hyphens=False)
+        if self.options.impurity:
+            impurity = f"{self.impurities[node]:.{self.options.decimals}f}"
+            lines.append(f"{self.values.criterion} " * is_labelled + impurity)
+        if isinstance(rows, str):
+            lines.append(rows + " of rows" * is_labelled)
+        else:
+            lines.append(f"{rows:,}" + f" row{'s' * (rows != 1)}" * is_labelled)
+        if self.classes:
+            lines += self._class_mix(node)
+        elif question:
+            lines.append("value " * is_labelled + self.label(node))
+        return lines + ["(splits further)"] * bool(self.trees.is_split[node] and not question)
+
+    def _sklearn_lines(
+        self, node: int, question: str, rows: int | str, is_labelled: bool
+    ) -> list[str]:
+        options = self.options
+        if question and self._is_plain_threshold(node):
+            threshold = round(self.trees.threshold[node], options.decimals)
+            question = f"{self.columns[self.trees.feature[node]]} <= {threshold}"
+        figures = {"samples": rows, "value": self._value_text(node)}
+        if options.impurity:
+            figures = {options.criterion: round(self.impurities[node], options.decimals)} | figures
+        if options.class_names is not None and self.classes:
+            figures["class"] = self.label(node)
+        texts = (f"{name} = " * is_labelled + str(figure) for name, figure in figures.items())
+        return [question] * bool(question) + "\n".join(texts).split("\n")
+
+    def _value_text(self, node: int) -> str:
+        values = [output[:, node] for output in self.outputs]
+        if self.classes and not self.options.proportion:
+            values = [shares * self.weights[node] for shares in values]
+            if all((abs(each - each.round()) < 1e-9).all() for each in values):
+                values = [each.round().astype(np.int64) for each in values]
+        rows = [str(each.round(self.options.decimals).tolist()) for each in values]
+        if len(rows) > 1:
+            return "[" + "\n".join(rows) + "]"
+        return rows[0].strip("[]") if len(values[0]) == 1 else rows[0]
+
+    def _class_mix(self, node: int) -> list[str]:
+        shares = self.outputs[0][:, node]
+        largest = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
+        mix = [(printable(self.classes[0][index]), shares[index]) for index in largest]
+        if len(mix) > _BOX_CLASSES + 1:
+            mix[_BOX_CLASSES:] = [("others", shares[largest[_BOX_CLASSES:]].sum())]
+        return [f"{name} {share:.0%}" if share >= 0.01 else f"{name} <1%" for name, share in mix]
+
+    def _is_plain_threshold(self, node: int) -> bool:
+        is_number = self._kind(self.trees.feature[node]) == "number"
+        return is_number and bool(self.trees.threshold[node] < inf)
+
+    def _kind(self, feature: int) -> str:
+        return self._encoded[feature].kind if self._encoded else "number"
+
+    def condition(self, parent: int, child: int) -> Condition:
+        """Return what a row must satisfy to go from `parent` to `child`."""
+        trees = self.trees
+        is_left = bool(child == self.trees.left[parent])
+        feature = trees.feature[parent]
+        threshold = float(trees.threshold[parent])
+        condition = Condition(
+            self.columns[feature],
+            takes_missing=bool(trees.missing_left[parent]) == is_left,
+            saw_missing=bool(trees.saw_missing[parent]),
+        )
+        if isnan(threshold):
+            return self._on_levels(condition, parent, is_left)
+        if threshold == inf:
+            return replace(condition, takes_values=is_left)
+        bound = self._bound(feature, threshold, ldexp(1, int(trees.margin_power[parent])))
+        return replace(condition, at_most=bound) if is_left else replace(condition, above=bound)
+
+    def _on_levels(self, condition: Condition, node: int, is_left: bool) -> Condition:
+        """List one side's levels; or, for the side with the rare ones, the other side's."""
+        seen = self.trees.levels.at_nodes(node, node + 1)
+        on_this_side = seen.goes_left == is_left
+        takes_rare = bool((on_this_side & (seen.level == RARE)).any())
+        codes = seen.level[on_this_side != takes_rare]
+        levels = tuple(self._level(self.trees.feature[node], code) for code in codes)
+        takes_values = takes_rare or bool(levels)
+        return replace(condition, levels=levels, excludes=takes_rare, takes_values=takes_values)
+
+    def _level(self, feature: int, code: int) -> str:
+        level = self._encoded[feature].levels[code]  # type: ignore[index]
+        return level_text(level, among_others=self._has_mixed_levels[feature])
+
+    def _bound(self, feature: int, threshold: float, margin: float) -> str:
+        kind = self._kind(feature)
+        if kind == "number":
+            return threshold_text(threshold, margin, self.options.decimals)
+        if kind == "ordered":
+            return self._level(feature, floor(threshold))
+        return time_text(threshold, kind, margin)
+
+
+def check_depth(max_depth: int | None) -> None:
+    """Refuse a negative limit on the depth that is shown."""
+    if max_depth is not None and max_depth < 0:
+        raise ValueError(f"max_depth must be at least 0, not {max_depth}.")
+
+
+def level_text(level: Any, *, among_others: bool) -> str:
+    """Print a level, in quotes if it could be misread or is text `among_others` that are not."""
+    text = str(level)
+    is_plain = printable(text) == text and not _MISLEADING.search(text)
+    return text if is_plain and not (among_others and isinstance(level, str)) else repr(text)
+
+
+def threshold_text(threshold: float, margin: float, decimals: int) -> str:
+    """Print a threshold with `decimals`, or as many more as keep it within `margin` of itself."""
+    is_ordinary = threshold == 0 or 1e-12 <= abs(threshold) < 1e15
+    for digits in range(decimals, decimals + 30):
+        text = f"{threshold:z.{digits}{'f' if is_ordinary else 'e'}}"
+        if float(text) == threshold or abs(float(text) - threshold) < margin:
+            break
+    return text
+
+
+def is_our_tree(tree: Any) -> bool:
+    """Whether something is one of our single trees, fitted or not."""
+    return isinstance(tree, TreeEstimator) and tree._model_class is TreeModel

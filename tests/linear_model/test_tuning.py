@@ -1,0 +1,49 @@
+"""No heuristic of the solvers moves the optimum."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.datasets import make_classification
+
+from arraywood import LogisticRegression
+from arraywood._logistic import tuning
+
+TUNINGS = {
+    "products only": {"ALWAYS_STORED": 0, "MAX_STORED": 0, "MAX_PRODUCTS": 30, "WIDE": 1},
+    "products first": {"ALWAYS_STORED": 0, "HESSIANS_PER_RUN": 50, "EXPECTED_PRODUCTS": 0},
+    "few rounds": {"STORED_ROUNDS": 3, "CONJUGATE_ROUNDS": 3, "ROUND_ACCURACY": 0.3},
+    "small working sets": {"ADMITTED_PULL": 1.0, "MIN_ADMITTED": 1, "LASSO_DAMPING": 0},
+    "small samples": {
+        **{"SAMPLED_ROWS": 50, "SAMPLED_ROWS_PER_COLUMN": 3, "SMALL_HESSIAN": 0},
+        **{"MIN_SAMPLE_STRIDE": 2, "SAMPLE_STEPS": 2, "SHORT_STEP": 0.9},
+    },
+    "old Hessians": {"MAX_HESSIAN_AGE": 20, "OUTDATED_SHARE": 0.5, "SLOW_SHARE": 0.9},
+    "exact steps": {"ROUGHEST_SOLVE": 0.01, "FINEST_SOLVE": 1e-4, "EASY_STEPS": 0},
+    "much damping": {"OVERSHOT_STEP": 1.0, "FIRST_DAMPING": 1.0},
+    "small blocks": {"BLOCK_CELLS": 1, "HESSIAN_BLOCK_CELLS": 1, "DENSE_SHARE": 2},
+}
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", TUNINGS)
+def test_heuristics_do_not_move_the_optimum(name, n_classes, l1_ratio, container, monkeypatch):
+    X, y = make_classification(
+        700, 12, n_informative=6, n_redundant=0, n_classes=n_classes, random_state=0
+    )
+    model = LogisticRegression(C=0.1, l1_ratio=l1_ratio, tol=1e-6, max_iter=300)
+    expected = model.fit(container(X), y).predict_proba(X)
+    for setting, value in TUNINGS[name].items():
+        monkeypatch.setattr(tuning, setting, value)
+    assert_allclose(model.fit(container(X), y).predict_proba(X), expected, atol=1e-5)
+
+
+def test_dense_and_sparse_terms_give_the_same_model(monkeypatch):
+    X = pd.DataFrame({"c": list("abcde") * 20, "x": np.arange(100.0)})
+    y = np.arange(100) % 3 == 0
+    expected = LogisticRegression(tol=1e-8).fit(X, y).coef_
+    monkeypatch.setattr(tuning, "DENSE_TERMS", 0)
+    assert_allclose(LogisticRegression(tol=1e-8).fit(X, y).coef_, expected, atol=1e-7)
