@@ -27,6 +27,7 @@ def read(path, target="species", **options):
         "text": [],
         "encoding": "utf-8",
         "decimal": None,
+        "dates": None,
         "missing": [],
         "sheet": None,
     }
@@ -105,7 +106,7 @@ def test_other_encodings_must_be_named(table, encoding):
 
 def test_ambiguous_numbers_need_the_mark(table):
     content = "x;y\n1.234;a\n950;a\n2.500;b\n7;b\n"
-    with pytest.raises(InputError, match=r"column x, row 2, '1.234' could .* --decimal"):
+    with pytest.raises(InputError, match=r"Column 'x', row 2: '1.234' could .* --decimal"):
         table(content, target="y")
     assert table(content, target="y", decimal=",").features["x"].tolist() == [1234, 950, 2500, 7]
     assert table(content, target="y", decimal=".").features["x"].tolist() == [1.234, 950, 2.5, 7]
@@ -127,8 +128,8 @@ def test_numbers_can_be_read_as_text(table):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (CLEAN.replace("39.5", "39.5?", 1), {}, r"column bill_length_mm, row 3, '39.5\?'"),
-        (CLEAN.replace("39.5", "inf", 1), {}, "'inf' is not a finite number"),
+        (CLEAN.replace("39.5", "39.5?", 1), {}, r"Column 'bill_length_mm', row 3: '39.5\?'"),
+        (CLEAN.replace("39.5", "inf", 1), {}, "'bill_length_mm' contains infinity, in row 3"),
         (CLEAN, {"target": "kind"}, "no column kind. The columns are species, island"),
         (CLEAN, {"target": None}, "--target: species, island"),
         (CLEAN.replace("39.5", "39.5%", 1), {}, "'39.5%' has another unit than '39.1'"),
@@ -148,7 +149,7 @@ def test_numbers_can_be_read_as_text(table):
         ("", {}, "empty"),
         (CLEAN.replace(",2009", ',"2009', 1), {}, "Row 102 opens a quotation mark"),
         (CLEAN, {"encoding": "hex"}, "not a known text encoding"),
-        ('p,w,species\n"1,2",1.125,a\n"2,3",2.250,b\n', {}, "column w, row 2, .* --decimal"),
+        ('p,w,species\n"1,2",1.125,a\n"2,3",2.250,b\n', {}, "Column 'w', row 2: .* --decimal"),
         ("a\nb\n", {}, "only one column"),
         (gzip.compress(CLEAN.encode())[:500], {"name": "cut.csv.gz"}, "Cannot read"),
         (CLEAN, {"name": "book.xlsx"}, "named like a workbook, but is not one"),
@@ -224,14 +225,13 @@ def test_nothing_is_dropped_or_retyped_without_a_word(table):
         "\n".join(["Title", header, *rows, header, "1 kg,01,?,a"]), target="y", missing=["-999"]
     )
     assert found.features["x"].isna().sum() == 2
+    assert found.text_columns == ["zip"]
     said = " ".join(found.notes + found.layout_notes)
     for words in (
         "above the header",
         "repeat the header",
         "'-999' (1)",
         "'?' (1)",
-        "'00' looks like a code",
-        "amounts such as '0 kg'",
     ):
         assert words in said
 
@@ -286,7 +286,45 @@ def test_dates_with_the_year_last_are_read_where_the_column_shows_their_order(ta
     assert found.notes == clean.notes
 
 
-@pytest.mark.parametrize(("spelling", "step"), [("%d/%m/%Y", "MS"), ("%d/%m/%y", "20D")])
-def test_ambiguous_dates_get_a_note(table, spelling, step):
-    found = table(dated(pd.date_range("2020", periods=6, freq=step).repeat(3), spelling))
-    assert any("are ambiguous" in note for note in found.notes)
+def test_ambiguous_dates_need_their_order(table):
+    days = pd.date_range("2020", periods=6, freq="MS").repeat(3)
+    with pytest.raises(InputError, match=r"'day', row 5: '01/02/2020' does not show.*--dates"):
+        table(dated(days, "%d/%m/%Y"))
+    found, clean = table(dated(days, "%d/%m/%Y"), dates="dmy"), table(dated(days, "%Y-%m-%d"))
+    assert found.features.equals(clean.features)
+
+
+def test_a_target_of_money_is_a_quantity(table):
+    found = table("x,y\n" + "".join(f'{n},"R${n},000"\n' for n in range(1, 40, 2)), target="y")
+    assert found.target.tolist() == list(range(1000, 40_000, 2000))
+
+
+def test_a_last_column_without_a_name(table):
+    found = table("x,y,\n" + "1,a,5\n2,b,6\n" * 2, target="y")
+    assert found.features.to_dict("list") == {"x": [1, 2] * 2, "unnamed 3": [5, 6] * 2}
+
+
+def test_an_archive_of_two_tables_names_both(tmp_path):
+    with zipfile.ZipFile(tmp_path / "tables.zip", "w") as archive:
+        archive.writestr("train.csv", CLEAN)
+        archive.writestr("test.csv", CLEAN)
+    with pytest.raises(InputError, match=r"holds train\.csv, test\.csv"):
+        read(tmp_path / "tables.zip")
+
+
+def test_a_hidden_sheet_is_passed_over_and_an_impossible_date_is_named(tmp_path):
+    frame, path = pd.read_csv(DATA / "penguins.csv"), tmp_path / "book.xlsx"
+    for has_bad_date in False, True:
+        with pd.ExcelWriter(path, engine="openpyxl") as book:
+            frame[::2].to_excel(book, sheet_name="Old", index=False)
+            frame.to_excel(book, sheet_name="New", index=False)
+            book.book.active, book.sheets["Old"].sheet_state = 1, "hidden"
+            if has_bad_date:
+                book.sheets["New"]["H2"], book.sheets["New"]["H2"].number_format = (
+                    -1e12,
+                    "yyyy-mm-dd",
+                )
+        if not has_bad_date:
+            assert_is_penguins(read(path))
+    with pytest.raises(InputError, match="Cannot read"):
+        read(path)

@@ -153,7 +153,7 @@ def test_tools_that_need_thresholds_refuse(tool):
 @pytest.mark.parametrize(
     ("X", "settings", "message"),
     [
-        (pd.DataFrame({"a": [1.5, "?"]}), {}, "'a' mixes text, such as '\\?'"),
+        (pd.DataFrame({"a": ["$1", "5%"]}), {}, "'a', row 1: '5%' has another unit"),
         (pd.DataFrame({"a": ["x", "y"]}), {"categorical_features": None}, "'a' must hold numbers"),
         (pd.DataFrame({"a": ["x", "y"]}), {"categorical_features": ["b"]}, r"names \['b'\]"),
         (pd.DataFrame({"a": ["x", "y"]}), {"categorical_features": [1]}, "indices in"),

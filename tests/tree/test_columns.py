@@ -48,26 +48,6 @@ def test_blanks_among_numbers_are_missing(blank):
 
 
 @pytest.mark.parametrize(
-    ("values", "cell"),
-    [
-        ([*AMOUNTS, "?"], r"\?"),
-        ([*map(str, range(100)), "unknown"], "unknown"),
-        ([*AMOUNTS, "1,250.00"], "1,250.00"),
-        ([f"{each} kg" for each in AMOUNTS], "0.00 kg"),
-        ([f"USD {each}" for each in AMOUNTS], "USD 0.00"),
-        ([f"${each}" for each in AMOUNTS], r"\$0.00"),
-        ([each.replace(".", ",") + "%" for each in AMOUNTS], "0,00%"),
-        ([f"2020-01-{day:02}" for day in range(1, 30)] + ["soon"], "soon"),
-        (["2020-02-28", "2020-02-31"], "2020-02-31"),
-    ],
-    ids=lambda each: each if isinstance(each, str) else "",
-)
-def test_odd_cells_among_measurements_are_named(values, cell):
-    with pytest.raises(ValueError, match=f"Column 'c' .* '{cell}'"):
-        fitted(values, np.arange(len(values)) % 2)
-
-
-@pytest.mark.parametrize(
     "values",
     [["1", "2", "3+"], [*map(str, range(10)), "10+"], ["1_2", "2_1"], ["NA", "EU"], ["NA", "NA"]],
     ids=str,
@@ -181,17 +161,6 @@ def test_dates_have_one_unit_and_print_as_dates():
 )
 def test_other_times(values, text):
     assert format_tree(fitted(values, [0, 1])).startswith(f"c <= {text}\n")
-
-
-@pytest.mark.parametrize(
-    "spelling", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d-%b-%y", "%B %d, %Y", "%d %B %Y"]
-)
-def test_many_dates_with_the_year_last_are_refused(spelling):
-    days = pd.Series(pd.date_range("2020", periods=60).strftime(spelling))
-    with pytest.raises(ValueError, match=r"Column 'c' looks like dates.*pd\.to_datetime"):
-        fitted(days, days.index % 2)
-    assert fitted(days[:20], days.index[:20] % 2).feature_kinds_ == ["levels"]
-    assert fitted(days.astype("category"), days.index % 2).feature_kinds_ == ["levels"]
 
 
 def test_a_text_column_that_was_empty_in_training_takes_any_later_value():

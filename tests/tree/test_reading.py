@@ -157,8 +157,8 @@ def test_levels_are_quoted_where_they_could_be_misread():
     )
     odd = fitted(["", " a", "a}", "a\nb", "missing", "z"], [0, 0, 0, 0, 0, 1])
     assert format_tree(odd).startswith("x in {'', ' a', 'a\\nb', 'a}', 'missing'}\n")
-    mixed = fitted([1, "1"], [0, 1], categorical_features=["x"])
-    assert format_tree(mixed) == "x in {1}\n  0\nx in {'1'}\n  1\n"
+    mixed = fitted([1, "2"], [0, 1], categorical_features=["x"])
+    assert format_tree(mixed) == "x in {1}\n  0\nx in {'2'}\n  1\n"
 
 
 def test_long_sets_are_shortened_but_whole_in_rules():

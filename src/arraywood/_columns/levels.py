@@ -1,5 +1,7 @@
 """Categorical columns: their levels, and which of them a value is."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from decimal import Decimal
 from functools import cached_property
@@ -10,18 +12,28 @@ import numpy as np
 import pandas as pd
 
 from arraywood._cart.trees import MAX_LEVELS, RARE
-from arraywood._columns.parsing import is_missing_marker, is_number, kind_of_value, seconds_of
+from arraywood._columns.spellings import MISSING_TEXTS, Spelling, Texts, is_marker, kind_of_value
 from arraywood._columns.tables import distinct_values, is_ordered, python_values
 from arraywood._utils.arrays import Array
+from arraywood._utils.output import warn
 
-#: What an empty field, or a missing cell converted to text, looks like. Unless one of these is a
-#: level, it is missing.
-MISSING_TEXTS = ("", "nan", "None", "<NA>", "NaT")
+#: If most of at least so many cells are unseen, in a column of at most so many levels, the
+#: column has probably changed its spelling.
+MIN_BATCH, _MAX_FIXED_LEVELS = 10, 12
+_PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
+
+
+def level_key(text: str) -> str:
+    """Return what is left of a text without letter case, letter width and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def learn_levels(column: pd.Series, known: Array | None = None) -> Array:
     """Return the `known` levels followed by the column's other values, sorted."""
     found = distinct_values(column)[1]
+    # From a large file, read_csv gives 0 in some rows and "0" in others.
+    texts = Levels(np.array([each for each in found if isinstance(each, str)], object), column.name)
+    found = [each for each in found if isinstance(each, str) or not texts.spells(each)]
     if known is not None:
         codes = Levels(known, column.name).codes_of(found)
         found = [value for value, code in zip(found, codes, strict=True) if code == RARE]
@@ -49,17 +61,19 @@ def _checked(levels: list[Any], name: Any) -> Array:
 class Levels:
     """The levels of one fitted column. A level's code is its place among them."""
 
-    def __init__(self, levels: Array, name: Any) -> None:
-        self._levels, self._name = levels, name
+    def __init__(self, levels: Array, name: Any, *, ignores_case: bool = False) -> None:
+        self._levels, self._name, self._ignores_case = levels, name, ignores_case
 
-    def codes(self, column: pd.Series) -> Array:
+    def codes(self, column: pd.Series, handle_unknown: str) -> Array:
         """Return (rows,) codes: NaN for a missing cell, and `RARE` for an unseen level."""
         place, values = distinct_values(column)
         if column.dtype.kind == "f":
             self._refuse_rounded(values, column.dtype)
-        return np.append(self.codes_of(values), np.nan)[place]
+        codes = self.codes_of(values)
+        self._report_unseen(codes == RARE, place, values, handle_unknown)
+        return np.append(codes, np.nan)[place]
 
-    def positions(self, column: pd.Series) -> Array:
+    def positions(self, column: pd.Series, handle_unknown: str) -> Array:
         """Return (rows,) places in the order of the levels.
 
         An unseen level lies between its neighbours, if its value or its own ordered dtype
@@ -74,6 +88,8 @@ class Levels:
         position = self.codes_of(values)
         unseen = position == RARE
         position[unseen] = np.nan
+        if handle_unknown != "ignore":
+            self._report_unseen(unseen, place, values, handle_unknown)
         if unseen.any():
             known = (~np.isnan(position)).nonzero()[0]
             amounts = _amounts([*values, *self._levels])
@@ -82,6 +98,8 @@ class Levels:
                 position[unseen] = np.interp(new[unseen], np.sort(old), old.argsort())
             elif is_ordered(column) and len(known):
                 position[unseen] = np.interp(unseen.nonzero()[0], known, position[known])
+        if handle_unknown == "ignore":
+            self._report_unseen(unseen & np.isnan(position), place, values, handle_unknown)
         return np.append(position, np.nan)[place]
 
     def plain_code(self, value: Any, takes_unseen: bool) -> float | None:
@@ -89,19 +107,38 @@ class Levels:
         if isinstance(value, str):
             if value in self._code_of:
                 return float(self._code_of[value])
-            is_unseen_text = takes_unseen and type(value) is str and self._types == {str}
-            return float(RARE) if is_unseen_text and value not in MISSING_TEXTS else None
+            is_plain = takes_unseen and type(value) is str and self._types == {str}
+            return float(self._by_meaning(value)) if is_plain else None
         is_exact = isinstance(value, int) or (isinstance(value, float) and abs(value) < 2**11)
         return float(self._code_of[value]) if is_exact and value in self._code_of else None
 
-    def refuse_unseen(self, column: pd.Series) -> None:
-        """Raise ValueError if a column holds a level that fit never saw."""
-        values = distinct_values(column)[1]
-        if (is_unseen := self.codes_of(values) == RARE).any():
-            raise ValueError(
-                f"Column {self._name!r} holds {values[is_unseen.argmax()]!r}, a level that fit "
-                "never saw, and handle_unknown='error'."
-            )
+    def _report_unseen(
+        self, is_unseen: Array, place: Array, values: list[Any], action: str
+    ) -> None:
+        """Do what ``handle_unknown`` says, for the flagged (distinct,) values at (rows,) places."""
+        if not is_unseen.any():
+            return
+        counts = np.bincount(place + 1, minlength=len(values) + 1)[1:]
+        n_unseen, n_cells = counts[is_unseen].sum(), counts.sum()
+        commonest = values[(counts * is_unseen).argmax()]
+        said = f"Column {self._name!r} holds {commonest!r}, a level that fit never saw"
+        if n_unseen and action == "error":
+            raise ValueError(f"{said}, and handle_unknown='error'.")
+        is_most = n_cells >= MIN_BATCH and 2 * n_unseen > n_cells
+        if (n_unseen and action == "warn") or (
+            is_most and 0 < len(self._levels) <= _MAX_FIXED_LEVELS
+        ):
+            seen = self._levels[:_MAX_FIXED_LEVELS].tolist()
+            warn(f"{said}; {n_unseen:,} of its {n_cells:,} cells are unseen. The fit saw {seen}.")
+
+    def spells(self, value: Any) -> bool:
+        """Whether exactly one level means the same as a value."""
+        if not len(self._levels):
+            return False
+        family, meaning = _meaning(value)
+        return (
+            family != "text" and len(self._codes_by_meaning.get(family, {}).get(meaning, [])) == 1
+        )
 
     def codes_of(self, values: list[Any]) -> Array:
         """Return the (n,) codes of n distinct values."""
@@ -125,28 +162,43 @@ class Levels:
             codes[family][meaning].append(code)
         return codes
 
+    @cached_property
+    def _codes_by_key(self) -> dict[str, list[int]]:
+        codes = defaultdict(list)
+        for code, level in enumerate(self._levels if self._ignores_case else ()):
+            if isinstance(level, str):
+                codes[level_key(level)].append(code)
+        return codes
+
     def _by_meaning(self, value: Any) -> float:
         """Return the code of a value that equals no level, but may be one in another dtype."""
         if isinstance(value, str) and value in MISSING_TEXTS:
             return np.nan
+        if (
+            isinstance(value, str)
+            and len(same := self._codes_by_key.get(level_key(value), [])) == 1
+        ):
+            return same[0]
         if not self._types or (self._types == {type(value)} and isinstance(value, str | int)):
             return RARE
         family, meaning = _meaning(value)
         alike = self._codes_by_meaning.get(family)
-        if alike is None and is_missing_marker(value):
+        if alike is None and isinstance(value, str) and is_marker(value):
             return np.nan
         if alike is None and not (isinstance(value, str) and str in self._types):
             raise ValueError(
                 f"Column {self._name!r} holds values like {value!r}, "
                 f"but the model was fitted on levels like {self._levels[0]!r}."
             )
-        codes = (alike or {}).get(meaning, [RARE])
+        codes = (alike or {}).get(meaning, [])
+        if isinstance(meaning, float) and family == "number":
+            codes = [code for code in codes if _is_same_float(value, self._levels[code])]
         if len(codes) > 1:
             raise ValueError(
                 f"In column {self._name!r}, {value!r} could be any of the levels "
                 f"{self._levels[codes].tolist()}. Give the column the dtype that fit saw."
             )
-        return codes[0]
+        return codes[0] if codes else RARE
 
     def _refuse_rounded(self, values: list[float], dtype: Any) -> None:
         """Refuse floats too large to tell neighbouring whole numbers apart, for such levels."""
@@ -169,7 +221,7 @@ def _meaning(value: Any) -> tuple[str, Any]:
         value = value.decode(errors="replace")
     if isinstance(value, str) and value.lower() in ("true", "false"):
         value = value.lower() == "true"
-    if isinstance(value, str) and is_number(value):
+    if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value):
         value = Decimal(value)
     if isinstance(value, Real | Decimal):
         number = float(value)
@@ -177,8 +229,16 @@ def _meaning(value: Any) -> tuple[str, Any]:
             return "number", int(value)  # type: ignore[arg-type]
         return "number", float(np.float32(number)) if abs(number) < 1e38 else number
     if kind := kind_of_value(value):
-        return kind, seconds_of([value], kind)[0]
+        return kind, Texts.of([value]).read(kind, Spelling())[0]
     return "text", str(value)
+
+
+def _is_same_float(one: Any, other: Any) -> bool:
+    """Whether two numbers that round to one float32 are equal, or one has been such a float32."""
+    numbers = {float(one), float(other)}
+    # Widening shows as a long tail of digits, as in 0.10000000149011612.
+    is_widened = (float(np.float32(x)) == x and len(repr(x)) > 14 for x in numbers)
+    return len(numbers) == 1 or any(is_widened)
 
 
 def _amounts(values: list[Any]) -> Array | None:
@@ -187,4 +247,4 @@ def _amounts(values: list[Any]) -> Array | None:
     if all(isinstance(value, Real) for value in values):
         return np.array(values, dtype=np.float64)
     kind, *others = set(map(kind_of_value, values))
-    return seconds_of(values, kind) if kind and not others else None
+    return Texts.of(values).read(kind, Spelling()) if kind and not others else None

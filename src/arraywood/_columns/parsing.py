@@ -1,273 +1,288 @@
-"""What a column holds, and its values as numbers: text that spells numbers, dates or times."""
+"""The one reader of columns: what a column holds, and its cells as numbers.
 
-import datetime
+``docs/columns.md`` states the rules. The estimators, dicts and the command all come through here.
+"""
+
 import re
-from contextlib import suppress
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from arraywood._cart.levels import FEW_LEVELS
-from arraywood._columns.tables import distinct_values, is_ordered, named_columns
+from arraywood._columns.spellings import (
+    CURRENCY,
+    TIME_KINDS,
+    Amount,
+    Spelling,
+    Texts,
+    amount_of,
+    are_like_codes,
+    as_seconds,
+    has_other_unit,
+    is_marker,
+    possible_orders,
+    time_format,
+)
+from arraywood._columns.tables import distinct_values, is_ordered
 from arraywood._utils.arrays import Array
+from arraywood._utils.output import warn
 
 CATEGORICAL_KINDS = ("levels", "ordered")
-#: Up to this many dates in a spelling that is not read can serve as levels.
-_MOST_DATES_AS_LEVELS = 30
-#: What stands for a missing cell among numbers or dates, in lower case.
-MISSING_MARKERS = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"}
-
-_NUMBER = re.compile(r"\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
-_DIGITS = r"(\d+|\d{1,3}([,.'\s]\d{2,3})*[,.'\s]\d{3})([.,]\d+)?"
-CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20c0]"
-#: A number as it is shown to people, such as $1,200.50, (300), 12%, 3,5 or 51 kg.
-_AMOUNT = re.compile(
-    rf"[\s(+\u2212-]*({CURRENCY}|[A-Z]{{3}}\s(?=\S*[.,]))?[\s+-]*{_DIGITS}"
-    rf"(\s*({CURRENCY}|%)|\s[^\s\d]{{1,4}})?[\s)]*"
-)
-#: Codes such as 1, 2 and 3+ are few. More distinct numbers than this are measurements.
-_MOST_CODES = 30
-TIME_KINDS = ("date", "zoned date", "duration", "time of day")
 KINDS = ("number", *CATEGORICAL_KINDS, *TIME_KINDS)
+#: Up to this many distinct values may be codes, such as 1, 2 and 3+. More are measurements.
+MAX_CODES = 30
+#: A column holds numbers or dates if all but this share of its distinct values do.
+_ODD_SHARE = 0.1
+#: So many distinct values are enough to see that a column is plain text, or a date's order.
+_SAMPLE = 500
+_IF_LEVELS = "If it holds levels, give it the category dtype, or name it in categorical_features."
 _DESCRIBED = {
+    "number": "numbers",
     "date": "dates without a time zone",
     "zoned date": "dates with a time zone",
     "duration": "durations",
     "time of day": "times of day",
 }
-_CLOCK = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
-_MONTH, _DAY = r"(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
-#: The year comes first, which leaves no doubt about the month and the day. Or it is only a month.
-_DATE = re.compile(
-    rf"\d{{4}}(?P<mark>[-/.]){_MONTH}(?P=mark){_DAY}"
-    rf"([T ]{_CLOCK}(?P<zone>Z| UTC| ?[+-]\d\d(:?\d\d)?)?)?"
-    r"|(19|20)\d\d[-/](0[1-9]|1[0-2])"
-)
-_MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-#: Such as 01/02/2020, 1.2.20, 1-Feb-20 or February 1, 2020; perhaps with a time.
-_DATE_WITH_YEAR_LAST = re.compile(
-    rf"({_DAY}(?P<mark>[-/.]){_DAY}(?P=mark)|{_DAY}[- ]{_MONTH_NAME}[- ]|{_MONTH_NAME} {_DAY},? )"
-    rf"(19|20)?\d\d(,? {_CLOCK}( ?[ap]m)?)?",
-    re.IGNORECASE,
-)
-_TIME = re.compile(_CLOCK)
-_DURATION = re.compile(rf"-?\d+ days?,? \+?{_CLOCK}")
-_SECOND = np.timedelta64(1, "s")
-_EPOCH = np.datetime64(0, "s")
 
 
-def column_kinds(columns: list[pd.Series], categorical_features: Any) -> list[str]:
-    """Return one of `KINDS` for each column."""
-    from_dtype = isinstance(categorical_features, str)
-    named = named_columns(None if from_dtype else categorical_features, columns)
-    kinds = []
-    for column, is_named in zip(columns, named, strict=True):
-        kind = "levels" if is_named and not is_ordered(column) else _kind_of(column)
-        # Unless it is asked for as levels, text has to be numbers.
-        kinds.append("number" if kind == "levels" and not (from_dtype or is_named) else kind)
-    return kinds
+class AmbiguousColumnsError(ValueError):
+    """Some columns could be read in more than one way. `problems` has a sentence for each."""
+
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        remedy = "Correct those cells, or convert the column with pd.to_numeric or pd.to_datetime."
+        return "\n".join([*self.problems, f"{remedy} {_IF_LEVELS}"])
 
 
-def _kind_of(column: pd.Series) -> str:
-    if is_ordered(column):
-        levels = column.dtype.categories
-        rise = levels.dtype.kind in "fiu" and levels.is_monotonic_increasing
-        return "number" if rise else "ordered"
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return "levels"
-    if column.dtype.kind in "fiubcMm":
-        return kind_of_dtype(column) or "number"
+class Reading(NamedTuple):
+    """A column's kind, its spelling if it was text, and its (rows,) values if it has no levels."""
 
-    values = [value for value in distinct_values(column)[1] if not is_missing_marker(value)]
-    if not values:
-        # No split can use it, and as levels it takes whatever later rows hold.
-        return "levels"
-    time_kinds = list(filter(None, map(kind_of_value, values)))
-    # A few values such as 1:10 and 1:20 are more likely codes than times.
-    are_codes = len(values) <= FEW_LEVELS and all(len(str(value)) <= 5 for value in values)
-    if len(time_kinds) >= 0.9 * len(values) and not are_codes:
-        # Reading the column will name any odd cell.
-        return time_kinds[0]
-    texts = [value for value in values if isinstance(value, str)]
-    n_dates = sum(map(has_year_last, texts))
-    if n_dates > _MOST_DATES_AS_LEVELS and n_dates >= 0.9 * len(texts):
-        raise ValueError(
-            f"Column {column.name!r} looks like dates, but {texts[0]!r} does not have the year "
-            "first, so day and month could be mixed up. Convert it with pd.to_datetime. If its "
-            "values are levels, give it the category dtype or name it in categorical_features."
-        )
-    if are_numbers(texts, column.name):
-        return "number"
-    if len(texts) < len(values):
-        text = next(text for text in texts if not is_number(text))
-        other = next(value for value in values if not isinstance(value, str))
-        raise ValueError(
-            f"Column {column.name!r} mixes text, such as {text!r}, with other values, such as "
-            f"{other!r}. Convert it to numbers, or name it in categorical_features."
-        )
-    return "levels"
+    kind: str
+    spelling: Spelling | None = None
+    values: Array | None = None
 
 
-def is_number(text: str) -> bool:
-    """Whether `text` is a plain number, such as -1.5e3."""
-    return _NUMBER.fullmatch(text) is not None
+def read_table(
+    table: Sequence[pd.Series], usual_mark: str | None = ".", mark: str = "", date_order: str = ""
+) -> list[Reading]:
+    """Decide what each column holds, or raise one error that names all ambiguous ones.
 
-
-def is_amount(text: str) -> bool:
-    """Whether `text` is a number as it is shown to people, perhaps with a unit."""
-    return _AMOUNT.fullmatch(text) is not None
-
-
-def is_missing_marker(value: Any) -> bool:
-    """Whether `value` is text that stands for a missing cell."""
-    return isinstance(value, str) and value.strip().lower() in MISSING_MARKERS
-
-
-def are_numbers(texts: list[str], name: Any) -> bool:
-    """Whether a column's distinct texts, missing markers aside, are all numbers.
-
-    Measurements with a few odd cells are refused: as levels they would lose their order, and
-    a model would learn next to nothing from them.
+    Unless the decimal `mark` is given, a column that does not show its own takes the one that the
+    other columns and `usual_mark` agree on.
     """
-    odd = [text for text in texts if not is_number(text)]
-    if not odd:
-        return True
-    amounts = [text for text in texts if is_amount(text) or is_number(text)]
-    if len(amounts) > _MOST_CODES and len(texts) - len(amounts) <= max(2, len(texts) // 10):
-        raise ValueError(
-            f"Column {name!r} looks like numbers, but {odd[0]!r} is not a plain one. Convert the "
-            "column to numbers, with NaN for missing cells. If its values are levels, give it "
-            "the category dtype or name it in categorical_features."
-        )
-    return False
+    columns = [_reading_by_dtype(cells) or _TextColumn(cells) for cells in table]
+    shown = {usual_mark, *(each.mark for each in columns if isinstance(each, _TextColumn))} - {None}
+    agreed, readings, problems = shown.pop() if len(shown) == 1 else None, [], []
+    for each in columns:
+        try:
+            if isinstance(each, _TextColumn):
+                each = each.learn(mark or each.mark or agreed, date_order)
+            readings.append(each)
+        except AmbiguousColumnsError as error:
+            problems += error.problems
+    if problems:
+        raise AmbiguousColumnsError(problems)
+    return readings
 
 
-def read_numbers(column: pd.Series) -> Array:
-    """Return a column as (rows,) float64 numbers, with NaN for missing cells."""
-    if column.dtype.kind in "Mmc":
-        raise ValueError(f"Column {column.name!r} must hold numbers, not {column.dtype}.")
-    if column.dtype.kind in "fiub":
-        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    else:
-        place, values = distinct_values(column)
-        numbers = np.array([*(_number(value, column.name) for value in values), np.nan])[place]
-    if np.isinf(numbers).any():
-        row = np.isinf(numbers).argmax()
-        raise ValueError(f"Column {column.name!r} contains infinity, in row {row}.")
-    return numbers
-
-
-def _number(value: Any, name: Any) -> float:
-    if is_missing_marker(value):
-        return np.nan
-    try:
-        return float(value)
-    except OverflowError:
-        return np.inf
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"Column {name!r} must hold numbers, but holds {value!r}. If its values are levels, "
-            "give it the category dtype, or name it in categorical_features, before fitting."
-        ) from None
-
-
-def kind_of_value(value: Any) -> str | None:
-    """Return which of `TIME_KINDS` a value is, perhaps as text; else None."""
-    if isinstance(value, str):
-        if match := _DATE.fullmatch(value.strip()):
-            return "zoned date" if match["zone"] else "date"
-        if _DURATION.fullmatch(value.strip()):
-            return "duration"
-        return "time of day" if _TIME.fullmatch(value.strip()) else None
-    if isinstance(value, datetime.date | np.datetime64 | pd.Period):
-        return "zoned date" if getattr(value, "tzinfo", None) else "date"
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return "duration"
-    return "time of day" if isinstance(value, datetime.time) and not value.tzinfo else None
-
-
-def has_year_last(text: str) -> bool:
-    """Whether a text is a date in a spelling that, taken alone, may be ambiguous."""
-    return _DATE_WITH_YEAR_LAST.fullmatch(text.strip()) is not None
-
-
-def seconds_of(values: list[Any], kind: str) -> Array:
-    """Return the (n,) seconds of n values of one kind; NaN for a date that does not exist."""
-    if kind == "duration":
-        return _seconds(pd.to_timedelta(values).to_numpy())
-    if kind == "time of day":
-        clocks = (str(value).strip() for value in values)
-        return seconds_of([clock + ":00" * (clock.count(":") == 1) for clock in clocks], "duration")
-    dates = list(map(_iso_date, values))
-    moments = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
-    seconds = _seconds(moments.tz_convert(None).to_numpy())
-    # Before version 3, pandas reads a date as far off as 9999-12-31 only on its own.
-    for index in np.isnan(seconds).nonzero()[0]:
-        with suppress(ValueError):
-            seconds[index] = pd.Timestamp(dates[index]).timestamp()
-    return seconds
-
-
-def _iso_date(value: Any) -> Any:
-    if isinstance(value, str):
-        # Nanoseconds would confine the dates to a few centuries.
-        return re.sub(r"(?<=\.\d{6})\d+", "", value.strip().replace(" UTC", "Z"))
-    return value.start_time if isinstance(value, pd.Period) else value
-
-
-def kind_of_dtype(column: pd.Series) -> str | None:
-    """Return the kind of a column whose dtype is one of dates or durations; else None."""
-    if column.dtype.kind == "M":
-        return "zoned date" if column.dt.tz else "date"
-    return "duration" if column.dtype.kind == "m" else None
-
-
-def read_seconds(column: pd.Series, kind: str) -> Array:
-    """Return a column of the given kind as (rows,) seconds, with NaN for missing cells.
+def read_cells(cells: pd.Series, kind: str, spelling: Spelling | None) -> Array:
+    """Return the (rows,) numbers or seconds of a column of a known kind; NaN for missing cells.
 
     Dates count from the start of 1970, in UTC if they have a time zone.
     """
-    if kind_of_dtype(column) == kind:
-        column = column.dt.tz_convert(None) if kind == "zoned date" else column
-        return _seconds(column.to_numpy())
-    place, values = distinct_values(column)
-    fitting = [index for index, value in enumerate(values) if kind_of_value(value) == kind]
-    seconds = np.full(len(values) + 1, np.nan)
-    seconds[fitting] = seconds_of([values[index] for index in fitting], kind)
-    for index in np.isnan(seconds[:-1]).nonzero()[0]:
-        if not is_missing_marker(values[index]):
-            raise ValueError(
-                f"Column {column.name!r} must hold {_DESCRIBED[kind]}, but holds {values[index]!r}."
-            )
-    return seconds[place]
+    if cells.dtype.kind not in "fiubcMm":
+        return _TextColumn(cells).read(kind, spelling)
+    found = _reading_by_dtype(cells)
+    if found and found.kind == kind and found.values is not None:
+        return found.values
+    if cells.isna().all():
+        return np.full(len(cells), np.nan)
+    raise ValueError(f"Column {cells.name!r} must hold {_DESCRIBED[kind]}, not {cells.dtype}.")
 
 
-def plain_seconds(value: Any, kind: str) -> float | None:
-    """Return the seconds of one value; None unless it is plainly of that kind."""
-    if value is pd.NaT or kind_of_value(value) != kind:
-        return None
-    seconds = float(seconds_of([value], kind)[0])
-    return None if np.isnan(seconds) else seconds
+def _reading_by_dtype(cells: pd.Series) -> Reading | None:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        levels = cells.dtype.categories
+        if is_ordered(cells) and levels.dtype.kind in "fiu" and levels.is_monotonic_increasing:
+            return _reading_by_dtype(cells.astype(np.float64))
+        return Reading("ordered" if is_ordered(cells) else "levels")
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Column {cells.name!r} must hold numbers, not {cells.dtype}.")
+    if cells.dtype.kind in "fiub":
+        return Reading("number", None, _finite(cells.to_numpy(np.float64, na_value=np.nan), cells))
+    if cells.dtype.kind == "M" and cells.dt.tz:
+        return Reading("zoned date", None, as_seconds(cells.dt.tz_convert(None).to_numpy()))
+    kind = {"M": "date", "m": "duration"}.get(cells.dtype.kind)
+    return Reading(kind, None, as_seconds(cells.to_numpy())) if kind else None
 
 
-def _seconds(times: Any) -> Array:
-    """Convert datetime64 or timedelta64 values, so that the unit cannot change the result."""
-    spans = times - _EPOCH if times.dtype.kind == "M" else times
-    with np.errstate(invalid="ignore"):
-        # Dividing all at once would round a large count of nanoseconds first.
-        return spans // _SECOND + spans % _SECOND / _SECOND
+def _finite(numbers: Array, cells: pd.Series) -> Array:
+    if np.isinf(numbers).any():
+        row = cells.index[np.isinf(numbers).argmax()]
+        raise ValueError(f"Column {cells.name!r} contains infinity, in row {row}.")
+    return numbers
 
 
-def time_text(seconds: float, kind: str, margin: float) -> str:
-    """Print seconds as a date or time, in the coarsest unit that stays within `margin`."""
-    for unit, size in ("D", 86_400), ("m", 60), ("s", 1), ("ms", 1e-3), ("us", 1e-6):  # noqa: B007
-        count = round(seconds / size)
-        if abs(count * size - seconds) < margin or count * size == seconds:
-            break
-    if kind == "duration":
-        return str(pd.Timedelta(count, unit.replace("m", "min") if unit == "m" else unit))
-    date, _, time = str(np.datetime64(count, unit)).partition("T")  # type: ignore[call-overload]
-    if kind == "time of day":
-        return time or "00:00"
-    return f"{date} {time}".strip() + " UTC" * (kind == "zoned date")
+class _TextColumn:
+    """A column of text or of other objects, worked on through its distinct values and shapes."""
+
+    def __init__(self, cells: pd.Series) -> None:
+        self._cells = cells
+        self._rows, self._values = distinct_values(cells)
+        self._texts = Texts.of(self._values)
+        self._sample = Texts.of(self._values[:: 1 + len(self._values) // _SAMPLE])
+        self._is_few = len(self._values) <= MAX_CODES
+
+    def _holds(self, read_shape: Callable[[str], Any]) -> bool:
+        """Whether the values are of a kind, but for markers and, among many, some odd ones."""
+        for texts, odd_share in (self._sample, 0.5), (self._texts, _ODD_SHARE):
+            is_marked, fits = (list(map(test, texts.shapes)) for test in (is_marker, read_shape))
+            n_fitting = texts.counts @ list(map(bool, fits))
+            n_odd = len(texts.place) - n_fitting - texts.counts @ is_marked
+            if not n_fitting or n_odd > (n_fitting > MAX_CODES) * max(
+                2, odd_share * len(texts.place)
+            ):
+                return False
+        return True
+
+    @cached_property
+    def _amounts(self) -> dict[str, Amount]:
+        """The amount that each shape spells; none at all unless the column holds amounts."""
+        if not self._holds(amount_of):
+            return {}
+        found = {shape: each for shape in self._texts.shapes if (each := amount_of(shape))}
+        whole = [each.number for each in found.values() if not each.has_unit_after_or_sign]
+        if any(re.fullmatch(r"0\d+|\d{16,}", number) for number in whole):
+            return {}
+        # Letters, as in C1042 or seat 12B, belong to a code, unless the numbers show otherwise.
+        has_marks = any(
+            len(each.number) > len(re.sub(r"\W", "", each.number)) for each in found.values()
+        )
+        letters = {
+            each.unit for each in found.values() if re.fullmatch(r"[a-z]#|#[a-z]", each.unit)
+        }
+        codes = (
+            letters if len(letters) > 1 and (not has_marks or "#" not in min(letters)[0]) else set()
+        )
+        for shape, each in found.items():
+            is_like_money = 2 <= len(each.before) <= 3 and (" " in shape or not self._is_few)
+            is_uneven = len(set(map(len, whole))) > 1
+            if re.fullmatch(r"\w+#.*", each.unit) and not (
+                has_marks or (is_like_money and is_uneven)
+            ):
+                codes.add(each.unit)
+        found = {shape: each for shape, each in found.items() if each.unit not in codes}
+        return found if self._holds(found.get) else {}
+
+    def _counted(self, key: Callable[[Amount], str]) -> Counter[str]:
+        """Count the distinct amounts other than zero by some property."""
+        counts = Counter[str]()
+        for shape, count in zip(self._texts.shapes, self._texts.counts.tolist(), strict=True):
+            if (amount := self._amounts.get(shape)) and amount.number.strip("0.,"):
+                counts[key(amount)] += count
+        return counts
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark that more of the column's numbers need than the other."""
+        counts = self._counted(lambda amount: amount.marks)
+        return None if counts["."] == counts[","] else max(".,", key=counts.__getitem__)
+
+    def learn(self, mark: str | None, date_order: str) -> Reading:
+        """Return what the column holds, or raise AmbiguousColumnsError."""
+        texts = [each for each in self._values if isinstance(each, str)]
+        if self._values and all(isinstance(each, Real | Decimal) for each in self._values):
+            return Reading("number", None, self.read("number", None))
+        kind, spelling = self._as_numbers(mark) or self._as_times(date_order) or ("levels", None)
+        if spelling is None:
+            return Reading(kind)
+        values = self._texts.read(kind, spelling)
+        if kind == "number" and self._is_few:
+            # Reading them must not merge two codes, such as 3.1 and 3.10.
+            numbers = pd.Series(values, self._texts.texts)[
+                [isinstance(v, str) for v in self._values]
+            ]
+            if numbers.nunique() < numbers.dropna().index.nunique():
+                return Reading("levels")
+        # A word is a marker, but a cell with digits means a value.
+        for index in np.isnan(values).nonzero()[0].tolist():
+            if re.search(r"\d", self._texts.texts[index]):
+                self._refuse(index, f"cannot be read like the other {_DESCRIBED[kind]}")
+        return Reading(kind, spelling if texts else None, self._by_row(values))
+
+    def _as_numbers(self, mark: str | None) -> tuple[str, Spelling] | None:
+        amounts, units = self._amounts, self._counted(lambda amount: amount.unit)
+        is_bound = {bool(re.search(r"[<>~\u2264\u2265]|\d\+", shape)) for shape in amounts}
+        if not amounts or (self._is_few and len(is_bound) > 1):
+            return None
+        signed = [unit for unit in units if re.search(f"%|{CURRENCY}", unit)]
+        unit = max(signed or units or ["#"], key=units.__getitem__)
+        may_be_codes = self._is_few and 2 * len(self._values) <= len(self._cells) and not signed
+        if others := [shape for shape, each in amounts.items() if not each.is_in(unit)]:
+            if may_be_codes or max(units.values()) < units.total() / 3:
+                return None
+            own = next(shape for shape, each in amounts.items() if each.unit == unit)
+            usual, odd = sorted([own, others[0]], key=lambda shape: -units[amounts[shape].unit])
+            example = self._values[self._texts.first_of(usual)]
+            self._refuse(self._texts.first_of(odd), f"has another unit than {example!r}")
+        for shape, each in amounts.items():
+            if mark is None and re.search("[.,]", each.number):
+                self._refuse(self._texts.first_of(shape), "could have decimals or thousands")
+        return "number", Spelling(unit, mark or ".", may_be_codes=may_be_codes)
+
+    def _as_times(self, date_order: str) -> tuple[str, Spelling] | None:
+        if not self._holds(time_format) or are_like_codes(self._sample.texts):
+            return None
+        kinds = Counter(found[0] for found in map(time_format, self._sample.shapes) if found)
+        kind = max(kinds, key=kinds.__getitem__)
+        orders = [date_order] if date_order else possible_orders(self._sample.texts)
+        for texts in self._sample, self._texts:
+            read = {order: texts.read(kind, Spelling(date_order=order)) for order in orders}
+            n_unread = {order: np.isnan(each).sum() for order, each in read.items()}
+            orders = [order for order in orders if n_unread[order] == min(n_unread.values())]
+            if n_unread[orders[0]] > len(texts.place) / 2:
+                return None
+            if len(orders) == 1:
+                return kind, Spelling(date_order=orders[0])
+        if (differs := np.abs(read[orders[0]] - read[orders[-1]]) > 0).any():
+            self._refuse(differs.argmax(), "does not show which of its numbers is the day")
+        return kind, Spelling(date_order=orders[0])
+
+    def read(self, kind: str, spelling: Spelling | None) -> Array:
+        """Return the (rows,) values, by what a fit has learnt."""
+        values, odd = self._texts.read(kind, spelling or Spelling()), None
+        for index in np.isnan(values).nonzero()[0].tolist():
+            value, text = self._values[index], self._texts.texts[index]
+            said = f"Column {self._cells.name!r} must hold {_DESCRIBED[kind]}, but holds {value!r}"
+            if kind == "number" and isinstance(value, Real | Decimal):
+                values[index] = float(text)
+            elif is_marker(text):
+                continue
+            elif spelling is None or not isinstance(value, str):
+                raise ValueError(f"{said}. {_IF_LEVELS}" if kind == "number" else f"{said}.")
+            elif kind == "number" and has_other_unit(text, spelling):
+                raise ValueError(
+                    f"{said}, in another unit than {spelling.unit.replace('#', '12')}."
+                )
+            elif re.search(r"\d", text):
+                odd = said
+        # Other rows of the same table could have made the column levels, so this is no error.
+        if odd:
+            warn(f"{odd}, which is not spelled as in training. It is taken for a missing cell.")
+        return self._by_row(values)
+
+    def _by_row(self, values: Array) -> Array:
+        return _finite(np.append(values, np.nan).take(self._rows), self._cells)
+
+    def _refuse(self, index: Any, cause: str) -> NoReturn:
+        row = self._cells.index[(self._rows == index).argmax()]
+        cell = f"Column {self._cells.name!r}, row {row}: {self._values[index]!r}"
+        raise AmbiguousColumnsError([f"{cell} {cause}."])

@@ -1,10 +1,10 @@
 """What a fit learns of its columns, and how later rows are read in the same way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from itertools import chain
-from math import isnan
+from itertools import chain, repeat, zip_longest
+from math import isfinite, isnan
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,14 +14,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from arraywood._columns.levels import Levels, learn_levels, ordered_levels
-from arraywood._columns.parsing import (
-    CATEGORICAL_KINDS,
-    column_kinds,
-    plain_seconds,
-    read_numbers,
-    read_seconds,
-)
+from arraywood._cart.trees import RARE
+from arraywood._columns.levels import MIN_BATCH, Levels, learn_levels, ordered_levels
+from arraywood._columns.parsing import CATEGORICAL_KINDS, Reading, read_cells, read_table
+from arraywood._columns.spellings import Spelling, Texts
 from arraywood._columns.tables import (
     as_fitted_table,
     as_table,
@@ -42,44 +38,53 @@ Order = Literal["cut", "sorted", "declared"]
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One column: its name for messages, one of `parsing.KINDS`, and its levels if it has any."""
+    """One column: its name for messages, one of `parsing.KINDS`, and its levels if it has any.
+
+    A column of numbers or times has a `spelling` if it was text. A categorical one has the default
+    spelling if its levels are matched in any letter case, which those of old models are not.
+    """
 
     name: Any
     kind: str = "number"
     levels: Array | None = None
+    spelling: Spelling | None = None
 
     @classmethod
-    def learn(cls, cells: pd.Series, kind: str, order: Order) -> Self:
-        """Return the column that training cells of a given kind make."""
+    def learn(cls, cells: pd.Series, reading: Reading, order: Order) -> Self:
+        """Return the column that training cells make."""
+        if reading.kind not in CATEGORICAL_KINDS:
+            return cls(cells.name, reading.kind, None, reading.spelling)
         is_declared = order == "declared" and isinstance(cells.dtype, pd.CategoricalDtype)
-        if kind == "levels" and (is_ordered(cells) or is_declared):
-            return cls(cells.name, kind, ordered_levels(cells.cat.remove_unused_categories()))
-        if kind == "levels":
-            return cls(cells.name, kind, learn_levels(cells))
-        return cls(cells.name, kind, ordered_levels(cells) if kind == "ordered" else None)
+        if reading.kind == "ordered":
+            levels = ordered_levels(cells)
+        elif is_ordered(cells) or is_declared:
+            levels = ordered_levels(cells.cat.remove_unused_categories())
+        else:
+            levels = learn_levels(cells)
+        return cls(cells.name, reading.kind, levels, Spelling())
 
     @cached_property
     def _lookup(self) -> Levels:
         assert self.levels is not None
-        return Levels(self.levels, self.name)
+        return Levels(self.levels, self.name, ignores_case=self.spelling is not None)
 
     def encode(self, cells: pd.Series, handle_unknown: str = "ignore") -> Array:
         """Return the (rows,) numbers, codes or seconds of some cells."""
         if self.levels is None:
-            return read_numbers(cells) if self.kind == "number" else read_seconds(cells, self.kind)
-        if handle_unknown == "error":
-            self._lookup.refuse_unseen(cells)
-        return self._lookup.codes(cells) if self.kind == "levels" else self._lookup.positions(cells)
+            return read_cells(cells, self.kind, self.spelling)
+        read = self._lookup.codes if self.kind == "levels" else self._lookup.positions
+        return read(cells, handle_unknown)
 
     def encode_one(self, value: Any, handle_unknown: str) -> float | None:
         """Encode one cell quickly. None means that it needs `encode`, which also words errors."""
         if value is None or value is pd.NA or (isinstance(value, float) and isnan(value)):
             return np.nan
-        if self.kind == "number":
-            return float(value) if isinstance(value, float | int) and abs(value) < 1e300 else None
+        if self.kind == "number" and isinstance(value, float | int):
+            return float(value) if abs(value) < 1e300 else None
         if self.levels is None:
-            return plain_seconds(value, self.kind)
-        return self._lookup.plain_code(value, self.kind == "levels" and handle_unknown != "error")
+            number = float(Texts.of([value]).read(self.kind, self.spelling or Spelling())[0])
+            return number if isfinite(number) else None
+        return self._lookup.plain_code(value, self.kind == "levels" and handle_unknown == "ignore")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +96,7 @@ class Schema:
     names : ndarray of shape (features,) or None
         Only if X had column names that were all strings.
     encoded : tuple of Column, or None
-        Every column, unless all of them are plain numbers.
+        Every column, unless all of them were plain numbers, and none was text.
     """
 
     n_features: int
@@ -113,17 +118,16 @@ class Schema:
             return _checked_numbers(X, owner, None, "csc")
         table = split_columns(X)
         schema = _checked_columns(X, owner, None)
-        seen_as = [c.cat.as_unordered() if is_ordered(c) and order != "cut" else c for c in table]
-        kinds = column_kinds(seen_as, categorical_features)
-        schema = schema.with_columns(map(partial(Column.learn, order=order), table, kinds))
-        return schema, schema._encode(table, owner, "ignore")
+        readings = _readings(table, categorical_features, order)
+        schema = schema.with_columns(map(partial(Column.learn, order=order), table, readings))
+        return schema, schema._encode(table, owner, "ignore", [each.values for each in readings])
 
     def extend(self, X: Any, owner: str, categorical_features: Any) -> tuple["Schema", Matrix]:
         """Learn the new levels of further training rows. Known levels keep their codes."""
         X = as_fitted_table(X, self.names)
-        if self.encoded and sparse.issparse(X):
+        if not self.has_only_numbers and sparse.issparse(X):
             raise ValueError(_NEEDS_DENSE)
-        if not (self.encoded or _is_read_by_column(X, categorical_features)):
+        if self.has_only_numbers and not _is_read_by_column(X, categorical_features):
             return self, _checked_numbers(X, owner, self, "csc")[1]
         table = split_columns(X)
         _checked_columns(X, owner, self)
@@ -146,10 +150,14 @@ class Schema:
         elif rows := few_rows(X, self.feature_names):
             pairs = (zip(self.columns, row, strict=True) for row in rows)
             cells = [column.encode_one(cell, handle_unknown) for column, cell in chain(*pairs)]
-            if None not in cells:
+            # A batch of unseen levels may call for a warning.
+            if None not in cells and (len(rows) < MIN_BATCH or RARE not in cells):
                 return np.array(cells).reshape(len(rows), -1)
         X = as_fitted_table(X, self.names)
-        if not self.encoded and (isinstance(X, np.ndarray) or not needs_reading_by_column(X)):
+        is_array = isinstance(X, np.ndarray) and not (self.encoded and X.dtype.kind in "OUT")
+        if self.has_only_numbers and (
+            is_array or not (isinstance(X, np.ndarray) or needs_reading_by_column(X))
+        ):
             return _checked_numbers(X, owner, self, "csr")[1]
         if sparse.issparse(X):
             raise ValueError("This model has categorical or date columns, so X cannot be sparse.")
@@ -157,18 +165,30 @@ class Schema:
         _checked_columns(X, owner, self)
         return self._encode(table, owner, handle_unknown)
 
-    def _encode(self, table: list[pd.Series], owner: str, handle_unknown: str) -> Array:
+    def _encode(
+        self,
+        table: list[pd.Series],
+        owner: str,
+        handle_unknown: str,
+        known: Sequence[Array | None] = (),
+    ) -> Array:
+        """Return the columns as a matrix. `known` has the (rows,) values of those already read."""
         X = np.empty((len(table[0]) if table else 0, len(table)), order="F")
-        for index, (column, cells) in enumerate(zip(self.columns, table, strict=True)):
-            X[:, index] = column.encode(cells, handle_unknown)
+        for index, (column, cells, values) in enumerate(zip_longest(self.columns, table, known)):
+            X[:, index] = column.encode(cells, handle_unknown) if values is None else values
         # Each column has been checked, so this refuses only a table without rows or columns.
         return check_array(X, ensure_all_finite=False, input_name="X", estimator=owner)
 
     def with_columns(self, columns: Iterable[Column]) -> Self:
         """Return a schema with the same names and these columns."""
         encoded = tuple(columns)
-        is_plain = all(column.kind == "number" for column in encoded)
+        is_plain = all(column.kind == "number" and not column.spelling for column in encoded)
         return replace(self, encoded=None if is_plain else encoded)
+
+    @cached_property
+    def has_only_numbers(self) -> bool:
+        """Whether an array of numbers can hold the columns."""
+        return all(column.kind == "number" for column in self.encoded or ())
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -200,20 +220,36 @@ class Schema:
         return {
             "n_features_in_": self.n_features,
             **({} if self.names is None else {"feature_names_in_": self.names}),
-            "feature_kinds_": [column.kind for column in columns] or None,
+            "feature_kinds_": None if self.has_only_numbers else [each.kind for each in columns],
             "categories_": None if is_categorical is None else [each.levels for each in columns],
             "is_categorical_": is_categorical,
         }
 
     @classmethod
-    def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
-        """Return the schema that public attributes describe."""
+    def of_attributes(cls, attributes: Mapping[str, Any], spellings: Sequence[Any] = ()) -> Self:
+        """Return the schema that public attributes describe, with each column's spelling."""
         schema = cls(attributes["n_features_in_"], attributes.get("feature_names_in_"))
-        if (kinds := attributes.get("feature_kinds_")) is None:
-            return schema
+        kinds = attributes.get("feature_kinds_") or ["number"] * len(spellings)
         names = range(len(kinds)) if schema.names is None else schema.names
-        levels = attributes["categories_"] or [None] * len(kinds)
-        return schema.with_columns(map(Column, names, kinds, levels))
+        levels = attributes.get("categories_") or [None] * len(kinds)
+        return schema.with_columns(map(Column, names, kinds, levels, spellings or repeat(None)))
+
+
+def _readings(table: list[pd.Series], setting: Any, order: Order) -> list[Reading]:
+    """Read a table under ``categorical_features``."""
+    from_dtype = isinstance(setting, str)
+    named = named_columns(None if from_dtype else setting, table)
+    table = [c.cat.as_unordered() if is_ordered(c) and order != "cut" else c for c in table]
+    are_levels = [is_named and not is_ordered(c) for c, is_named in zip(table, named, strict=True)]
+    found = iter(
+        read_table([c for c, skipped in zip(table, are_levels, strict=True) if not skipped])
+    )
+    readings = [Reading("levels") if skipped else next(found) for skipped in are_levels]
+    # Unless it is asked for as levels, text has to be numbers.
+    return [
+        Reading("number") if each.kind == "levels" and not (from_dtype or is_named) else each
+        for each, is_named in zip(readings, named, strict=True)
+    ]
 
 
 _NEEDS_DENSE = "Categorical columns need a dense X, but X is sparse."

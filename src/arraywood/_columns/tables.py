@@ -1,5 +1,7 @@
 """X in any form that users bring: arrays, sparse matrices, any library's frames, and dicts."""
 
+import datetime
+import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
@@ -33,7 +35,7 @@ def split_columns(X: Any) -> list[pd.Series]:
         X = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
         if X.ndim != 2:
             raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
-        X = pd.DataFrame(X)
+        X = pd.DataFrame(X if X.dtype.isnative else X.astype(X.dtype.newbyteorder("=")))
     return [
         _as_pandas(nw.from_native(column, series_only=True)).rename(name)
         if isinstance(column.dtype, pd.ArrowDtype)
@@ -78,14 +80,24 @@ def distinct_values(column: pd.Series) -> tuple[Any, list[Any]]:
     """
     try:
         place, uniques = pd.factorize(column)
+        if column.dtype == object and len(uniques) and getattr(uniques[-1], "tzinfo", None):
+            # In the hour that repeats, two moments of one zone compare as equal.
+            place, uniques = pd.factorize(column.map(_in_utc, na_action="ignore").astype(object))
     except TypeError as error:
         raise TypeError(f"Column {column.name!r} must hold single values: {error}.") from None
     return place, python_values(uniques)
 
 
+def _in_utc(value: Any) -> Any:
+    is_zoned = isinstance(value, datetime.datetime) and value.tzinfo
+    return value.astimezone(datetime.UTC) if is_zoned else value
+
+
 def python_values(values: Any) -> list[Any]:
     """Return the elements of an array or index as Python objects."""
     listed = pd.Index(values, tupleize_cols=False).tolist()
+    if pd.api.types.infer_dtype(listed) == "string":
+        return listed
     return [value.item() if isinstance(value, np.generic) else value for value in listed]
 
 
@@ -94,6 +106,10 @@ def as_table(X: Any, names: Sequence[str] | None = None) -> Any:
 
     With `names`, those are its columns, and other keys are ignored.
     """
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a LazyFrame, which holds no rows yet. Pass X.collect().")
+    if type(X).__name__ == "RecordBatch":
+        return sys.modules["pyarrow"].table(X)
     if _is_dict_of_columns(X):
         cells = _rows([X], list(X if names is None else names))[0]
         columns = dict(zip(X if names is None else names, cells, strict=True))

@@ -58,10 +58,11 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         "frame, unless the text is numbers or dates; or column names, indices, or a mask.",
     )
     handle_unknown: str = choice(
-        ["ignore", "error"],
+        ["ignore", "warn", "error"],
         "What a level that fit never saw does. If ignored, a tree sends it with the rare or the "
         "missing ones. In logistic regression it adds nothing to the scores, or without a penalty "
-        "as much as the mean training row does. The error names the column and the value.",
+        "as much as the mean training row does. The warning and the error name the column and the "
+        "value.",
     )
 
     def _install(self, model: Model, **reports: Any) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from arraywood import __version__
 from arraywood._cart.trees import RARE
-from arraywood._columns.levels import MISSING_TEXTS
 from arraywood._columns.schema import Schema
+from arraywood._columns.spellings import MISSING_TEXTS
 from arraywood._utils.arrays import Array
 
 ML = "ai.onnx.ml"
@@ -134,11 +134,11 @@ class Graph:
 
 def encoded_input(graph: Graph, schema: Schema, handle_unknown: str) -> str:
     """Declare a model's inputs, and return them as (rows, features) numbers and codes."""
-    if schema.encoded is None:
+    if schema.has_only_numbers:
         x = graph.input("X", np.float64, (schema.n_features,), "numbers; NaN is missing")
         return graph.refusing(x, graph.add("IsInf", x), "a number is infinite")
     columns = []
-    for name, known in zip(schema.feature_names, schema.encoded, strict=True):
+    for name, known in zip(schema.feature_names, schema.columns, strict=True):
         kind, levels = known.kind, known.levels
         if not name:
             raise ValueError("An ONNX input needs a name, but a column has none.")

@@ -17,6 +17,7 @@ from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from arraywood._cart.draws import RowSampler
 from arraywood._cart.levels import Hiding
 from arraywood._columns.schema import Schema
+from arraywood._columns.spellings import DATE_ORDERS, Spelling
 from arraywood._interop.packing import (
     pack_kept_targets,
     pack_trees,
@@ -77,6 +78,9 @@ def state_of(attributes: State, model: Model | None) -> State:
         }
         if model.classes is None:
             packed["kept_targets"] = model.kept_targets and pack_kept_targets(model.kept_targets)
+    if model is not None:
+        columns = model.schema.encoded or ()
+        packed["spellings"] = [each.spelling and each.spelling._asdict() for each in columns]
     return {"format": FORMAT_VERSION, "attributes": attributes, "packed": packed}
 
 
@@ -88,6 +92,7 @@ def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
     coef = preferred_sparse_type(sparse.csr_array(coef)) if packed["sparse"] else coef
     model = replace(
         LogisticModel.of_attributes(attributes | {"coef_": coef}),
+        schema=_unpacked_schema({"n_features_in_": coef.shape[1]} | attributes, packed),
         terms=packed["terms"] and Terms(**packed["terms"]),
         term_means=packed["term_means"],
         total_weight=packed["total_weight"],
@@ -95,8 +100,17 @@ def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
     return {"_model": model, "coef_": coef}
 
 
+def _unpacked_schema(attributes: State, packed: State) -> Schema:
+    spellings = [each and Spelling(**each) for each in packed["spellings"]]
+    for each in filter(None, spellings):
+        is_known = each.decimal in (".", ",") and each.date_order in DATE_ORDERS
+        require(is_known and isinstance(each.unit, str), "a column's spelling is unknown")
+    require(len(spellings) in (0, attributes["n_features_in_"]), "the spellings do not add up")
+    return Schema.of_attributes(attributes, spellings)
+
+
 def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> TreeModel:
-    schema, n_outputs = Schema.of_attributes(attributes), attributes["n_outputs_"]
+    schema, n_outputs = _unpacked_schema(attributes, packed), attributes["n_outputs_"]
     classes = attributes.get("classes_") if "n_classes_" in attributes else None
     classes = [classes] if classes is not None and n_outputs == 1 else classes
     criteria = NUMBER_CRITERIA if classes is None else CLASS_CRITERIA
@@ -162,13 +176,15 @@ def _logistic_from_1(attributes: State, packed: State) -> None:
 def _trees_from_2(attributes: State, packed: State) -> None:
     """Format 2 hid no levels, repeated no rows, and did not calibrate its quantiles."""
     if packed:
-        packed |= {"hidden_columns": None, "repeats": None}
+        packed |= {"hidden_columns": None, "repeats": None, "spellings": []}
     if packed.get("kept_targets") is not None:
         packed["kept_targets"] = packed["kept_targets"] | {"calibration": None}
 
 
 def _logistic_from_2(attributes: State, packed: State) -> None:
     """Format 2 gave an unseen level no terms, with or without a penalty."""
+    if packed:
+        packed["spellings"] = []
     if packed.get("terms") is not None:
         packed["terms"] = packed["terms"] | {"if_unseen": None}
 

@@ -18,6 +18,7 @@ from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import partial_dependence
 from arraywood._cart.quantiles import KeptTargets
 from arraywood._cart.trees import Trees
+from arraywood._columns.schema import Schema
 from arraywood._models import Model
 from arraywood._utils.arrays import Array
 
@@ -148,7 +149,7 @@ class ForestModel(TreeModel):
         schema, features = self.schema, self.features[index] if self.features else None
         return TreeModel(
             # It takes plain arrays, unless only a data frame can hold the columns.
-            schema if schema.encoded else replace(schema, names=None),
+            Schema(schema.n_features) if schema.has_only_numbers else schema,
             trees=self.trees.select(index, index + 1),
             classes=self.classes and [np.arange(len(each), dtype=float) for each in self.classes],
             best_first=self.best_first,
@@ -157,12 +158,13 @@ class ForestModel(TreeModel):
 
     def takes_member(self, tree: TreeModel) -> bool:
         """Whether a tree has this forest's columns, levels, and outputs or classes."""
-        pairs = zip(tree.schema.encoded or (), self.schema.encoded or (), strict=False)
+        ours = () if self.schema.has_only_numbers else self.schema.columns
+        pairs = zip(tree.schema.encoded or (), ours, strict=False)
         return (
             type(tree.trees.values) is type(self.trees.values)
             and tree.trees.values.widths == self.trees.values.widths
             and tree.schema.n_features == self.schema.n_features
-            and bool(tree.schema.encoded) == bool(self.schema.encoded)
+            and tree.schema.has_only_numbers == self.schema.has_only_numbers
             and all(a.kind == b.kind and np.array_equal(a.levels, b.levels) for a, b in pairs)  # type: ignore[arg-type]
         )
 

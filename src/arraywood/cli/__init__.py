@@ -81,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if the file is ambiguous"
     )
+    add("--dates", choices=["dmy", "mdy", "ymd"], help="the order in dates, if they are ambiguous")
     add("--seed", type=_seed, default=0, help="seeds the split and the forests (default: 0)")
     add("--json", action="store_true", help="print the results as JSON")
     add("--report", type=Path, metavar="OUT.html", help="also write a page with charts")

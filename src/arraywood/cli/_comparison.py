@@ -12,8 +12,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from arraywood._columns.parsing import read_seconds
-from arraywood.cli._cells import time_kind
+from arraywood._columns.parsing import read_cells
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import Table
 from arraywood.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -66,7 +65,7 @@ def split_table(table: Table, seed: int) -> Split:
     encoded, notes = [], []
     raw_columns = []
     for name, cells in table.features.items():
-        raw_column, column = _raw_and_plain(cells)
+        raw_column, column = _raw_and_plain(cells, table.time_kinds.get(name))
         raw_columns.append(raw_column)
         seen = column.loc[train].dropna()
         if column.dtype.kind != "O":
@@ -92,12 +91,14 @@ def split_table(table: Table, seed: int) -> Split:
     return Split(X.loc[train], y_train, X.loc[test], y_test, raw.loc[train], raw.loc[test], notes)
 
 
-def _raw_and_plain(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _raw_and_plain(column: pd.Series, time_kind: str | None) -> tuple[pd.Series, pd.Series]:
     """Return a column with other text than times as levels; and with times as seconds."""
     if column.dtype.kind != "O":
         return column, column
-    if kind := time_kind(column):
-        return column, pd.Series(read_seconds(column, kind), column.index, name=column.name)
+    if time_kind:
+        return column, pd.Series(
+            read_cells(column, time_kind, None), column.index, name=column.name
+        )
     return column.astype("category"), column
 
 

@@ -6,6 +6,7 @@ import io
 import sys
 import unicodedata
 import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
@@ -16,9 +17,9 @@ from typing import Any, NamedTuple
 import fsspec
 import pandas as pd
 
-from arraywood.cli._cells import StoredNumber
+from arraywood._columns.levels import level_key
 from arraywood.cli._errors import InputError, listed
-from arraywood.cli._layout import END, SNIFFED_ROWS, check_size, column_key, names_column
+from arraywood.cli._layout import END, SNIFFED_ROWS, check_size, names_column
 
 MAX_BYTES = 1 << 30
 #: When two fit equally well the earlier wins, since commas may be decimal marks.
@@ -33,6 +34,10 @@ _SIGNATURES = {
     b"PAR1\x15": "Parquet file",
     **dict.fromkeys([b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ"], "compressed file"),
 }
+
+
+class StoredNumber(str):
+    """The text of a cell that its file holds as a number, so that its point is a decimal point."""
 
 
 class Sheet(NamedTuple):
@@ -62,10 +67,10 @@ def read_sheet(options: argparse.Namespace) -> Sheet:
         if kind == "workbook":
             return _workbook(content, options)
         return _parquet(content) if kind else _text(content, options)
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, KeyboardInterrupt):
         raise
-    # Each library has errors of its own for a damaged file.
-    except Exception as error:
+    # Each library has errors of its own for a damaged file, and calamine's is not an Exception.
+    except BaseException as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise InputError(f"Cannot read {path}: {reason}") from None
 
@@ -75,11 +80,20 @@ def _content(path: Path) -> bytes:
         content = sys.stdin.buffer.read(MAX_BYTES + 1)
     else:
         compression = fsspec.utils.infer_compression(path.name.lower())
+        if compression == "zip":
+            _check_archive(path)
         with open(path, "rb") as file:
             content = fsspec.compression.compr[compression](file, mode="r").read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} holds more than {MAX_BYTES:,} bytes, which is the limit.")
     return content
+
+
+def _check_archive(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+    if len(names) > 1:
+        raise InputError(f"{path} holds {listed(names)}. Unpack it, and name one table.")
 
 
 def _mismatch(path: Path, found: str | None, named: str | None) -> str:
@@ -98,10 +112,13 @@ def _workbook(content: bytes, options: argparse.Namespace) -> Sheet:
     as_typed = {"header": None, "dtype": object, "na_filter": False}
     # What pandas and calamine say of each other's versions is nothing that a user can act on.
     with warnings.catch_warnings(action="ignore"):
-        sheets = pd.read_excel(io.BytesIO(content), sheet_name=None, engine="calamine", **as_typed)
-    names = [name for name, frame in sheets.items() if not frame.empty]
+        book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
+        sheets = book.parse(None, **as_typed)
+    hidden = {each.name for each in book.book.sheets_metadata if "Hidden" in str(each.visible)}
+    # Hidden sheets come last, so that one is read only if it is named or alone has the target.
+    names = sorted((name for name in sheets if not sheets[name].empty), key=hidden.__contains__)
     if options.sheet:
-        fitting = [name for name in names if column_key(name) == column_key(options.sheet)]
+        fitting = [name for name in names if level_key(name) == level_key(options.sheet)]
     else:
         heads = {name: _cells(sheets[name].head(SNIFFED_ROWS)) for name in names}
         fitting = [

@@ -1,12 +1,12 @@
 """Finding the header and the data among rows of text cells."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
 import pandas as pd
 
+from arraywood._columns.levels import level_key
 from arraywood.cli._errors import InputError, listed
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2_000_000, 5_000, 50_000_000
@@ -16,14 +16,9 @@ END = "\x1fend"
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
-def column_key(name: str) -> str:
-    """Return what is left of a text without letter case, letter width and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
-
-
 def names_column(row: list[str], target: str | None) -> bool:
     """Whether a row has the target's name as a cell."""
-    return bool(target and column_key(target) in map(column_key, row))
+    return bool(target and level_key(target) in map(level_key, row))
 
 
 def check_size(n_rows: int, n_columns: int) -> None:
@@ -73,7 +68,7 @@ def _find_header(rows: list[list[str]], target: str | None) -> int:
 def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, list[str]]:
     """Name columns by the first numbered row; skip empty rows, and the header if it comes again."""
     header_row, header = next(rows)
-    width = max(index for index, name in enumerate(header) if name) + 1
+    n_named, width = max(index for index, name in enumerate(header) if name) + 1, len(header)
     kept: dict[int, list[str]] = {}
     n_repeats = 0
     for number, row in rows:
@@ -82,13 +77,13 @@ def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, 
             continue
         if row[-1].endswith(END):
             raise InputError(f"Row {number} opens a quotation mark that is never closed.")
-        if len(row) < width or any(row[width:]):
+        if len(row) < n_named or any(row[width:]):
             raise InputError(
                 f"Row {number} has {len(row)} cell(s), but the header in row {header_row} names "
-                f"{width} columns. It begins with {row[0][:60]!r}."
+                f"{n_named} columns. It begins with {row[0][:60]!r}."
             )
         check_size(len(kept) + 1, width)
-        kept[number] = row[:width]
+        kept[number] = row[:width] + [""] * (width - len(row))
     notes = [f"Skipped {n_repeats} row(s) that repeat the header."] if n_repeats else []
     if kept and _ends_in_total(list(kept.values())):
         notes.append(f"Skipped row {kept.popitem()[0]}, which holds totals.")
@@ -105,5 +100,5 @@ def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, 
 def _ends_in_total(rows: list[list[str]]) -> bool:
     """Whether the last row begins with a word for a total, which no row above it has there."""
     place, text = next((place, text) for place, text in enumerate(rows[-1]) if text)
-    is_total = column_key(text).rstrip(":") in _TOTALS
+    is_total = level_key(text).rstrip(":") in _TOTALS
     return is_total and not any(row[place] == text for row in rows[:-1])

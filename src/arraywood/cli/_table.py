@@ -4,15 +4,18 @@ import argparse
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
-from arraywood.cli._cells import TextColumn, time_kind, usual_mark
+from arraywood._columns.levels import level_key
+from arraywood._columns.parsing import AmbiguousColumnsError, read_table
+from arraywood._columns.spellings import MISSING_MARKERS, TIME_KINDS, time_text
 from arraywood.cli._errors import InputError, listed
-from arraywood.cli._files import read_sheet
-from arraywood.cli._layout import column_key, find_table
+from arraywood.cli._files import StoredNumber, read_sheet
+from arraywood.cli._layout import find_table
 
 MAX_CLASSES = 100
 MIN_ROWS = 4
@@ -34,6 +37,8 @@ class Table:
     dropped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     layout_notes: list[str] = field(default_factory=list)
+    #: The text columns that hold dates or times, which are respelled with the year first.
+    time_kinds: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_regression(self) -> bool:
@@ -57,7 +62,7 @@ def load_table(options: argparse.Namespace) -> Table:
     layout_notes: list[str] = []
     if options.file is None:
         iris = load_iris(as_frame=True)
-        cells = iris.data.assign(species=iris.target_names[iris.target]).astype(str)
+        cells = iris.data.assign(species=iris.target_names[iris.target]).astype(str).astype(object)
         separator, target = ",", target or "species"
     else:
         rows, separator, layout_notes = read_sheet(options)
@@ -72,43 +77,89 @@ def load_table(options: argparse.Namespace) -> Table:
     if target in dropped:
         raise InputError(f"--drop names the target, {target}.")
 
-    columns = [
-        TextColumn(cells[name], options.missing, literal=name in as_text)
-        for name in names
-        if name not in dropped
-    ]
-    # Labels such as 1, 2 and "3+" are simply text.
-    numeric = [
-        column
-        for column in columns
-        if column.name not in as_text
-        and column.looks_numeric
-        and (column.name != target or column.is_all_numeric)
-    ]
-    mark = usual_mark(numeric, separator)
-    typed = {}
-    notes = []
-    for column in columns:
-        if column in numeric:
-            typed[column.name], remarks = column.as_numbers(options.decimal, mark)
-        else:
-            typed[column.name], remarks = column.as_text()
-        notes += remarks
-    if markers := sum((column.missing_markers for column in columns), Counter[str]()):
-        counted = [f"{text!r} ({count:,})" for text, count in markers.most_common()]
-        layout_notes.append(f"Cells read as missing: {listed(counted)}.")
-    frame = pd.DataFrame(typed).set_axis(range(1, len(cells) + 1))
+    table = Table(pd.DataFrame(), pd.Series(), 0, dropped, [], layout_notes)
+    frame = _typed(cells.drop(columns=dropped), as_text, separator, options, table)
+    frame = frame.set_axis(range(1, len(cells) + 1))
     has_label = frame[target].notna()
-    values = _checked_target(frame.pop(target)[has_label], notes)
-    table = Table(frame[has_label], values, int((~has_label).sum()), dropped, notes, layout_notes)
+    table.target = _checked_target(frame.pop(target)[has_label], table.notes)
+    table.features, table.n_unlabelled = frame[has_label], int((~has_label).sum())
     _leave_out_useless(table)
     return table
+
+
+def _typed(
+    cells: pd.DataFrame,
+    as_text: list[str],
+    separator: str,
+    options: argparse.Namespace,
+    table: Table,
+) -> pd.DataFrame:
+    """Return floats for numbers and text for the rest, and add to the table's notes."""
+    own_markers = {"", *(each.strip().lower() for each in options.missing)}
+    marked = Counter[str]()
+    columns = {}
+    for name, column in cells.items():
+        # None is too often a level, and among numbers the reader takes it for missing anyway.
+        markers = own_markers if name in as_text else own_markers | MISSING_MARKERS - {"none"}
+        is_missing = column.isin([text for text in column.unique() if text.lower() in markers])
+        marked.update(column[is_missing & (column != "")].tolist())
+        columns[name] = column.mask(is_missing)
+    read = {
+        name: _with_stored_numbers(each) for name, each in columns.items() if name not in as_text
+    }
+    # Where commas part the columns, a point is a decimal point unless some column disagrees.
+    usual_mark = "." if separator == "," else None
+    try:
+        readings = read_table(list(read.values()), usual_mark, options.decimal, options.dates)
+    except AmbiguousColumnsError as error:
+        raise InputError(
+            f"{' '.join(error.problems)} Correct such cells or name them in --missing; say how to "
+            "read them with --decimal or --dates; or name the column in --text or --drop."
+        ) from None
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    for name, (kind, _, values) in zip(read, readings, strict=True):
+        if values is not None:
+            marked.update(columns[name][np.isnan(values)].dropna().tolist())
+            columns[name] = pd.Series(values, cells.index)
+        if kind in TIME_KINDS:
+            table.time_kinds[name] = kind
+            spelled = {
+                each: time_text(each, kind, 1e-6) for each in columns[name].dropna().unique()
+            }
+            columns[name] = columns[name].map(spelled).astype(object)
+    for name, column in columns.items():
+        if column.dtype == object and name not in table.time_kinds:
+            columns[name] = _in_usual_spellings(column, table.notes)
+    if marked:
+        counted = [f"{text!r} ({count:,})" for text, count in marked.most_common()]
+        table.layout_notes.append(f"Cells read as missing: {listed(counted)}.")
+    return pd.DataFrame(columns)
+
+
+def _with_stored_numbers(cells: pd.Series) -> pd.Series:
+    """Return the cells that their file holds as numbers as such, whatever the decimal mark."""
+    stored = {each: float(each) for each in cells.unique() if isinstance(each, StoredNumber)}
+    return cells.map(lambda each: stored.get(each, each)).astype(object) if stored else cells
+
+
+def _in_usual_spellings(cells: pd.Series, notes: list[str]) -> pd.Series:
+    """Give texts that differ only in case or spacing their commonest spelling, and note it."""
+    usual: dict[str, str] = {}
+    # Single letters, such as m and M, are often distinct codes.
+    levels = {
+        text: usual.setdefault(level_key(text) if len(text) > 1 else normalize("NFKC", text), text)
+        for text, _ in Counter(cells.dropna()).most_common()
+    }
+    if merged := [f"{text!r} as {level!r}" for text, level in levels.items() if text != level]:
+        notes.append(f"In {cells.name}, case, width and spacing are ignored: {listed(merged, 3)}.")
+    return cells.map(levels).astype(object)
 
 
 def _find(wanted: str, names: list[str], option: str) -> str:
     if wanted in names:
         return wanted
-    matches = [name for name in names if column_key(name) == column_key(wanted)]
+    matches = [name for name in names if level_key(name) == level_key(wanted)]
     if len(matches) > 1:
         raise InputError(f"{option} {wanted} could be any of {listed(matches)}.")
     if not matches:
@@ -120,11 +171,9 @@ def _find(wanted: str, names: list[str], option: str) -> str:
 
 def _find_all(wanted: list[str], names: list[str], option: str) -> list[str]:
     """Return, in table order, the columns named one by one or in lists with commas."""
-    keys = set(map(column_key, names))
+    keys = set(map(level_key, names))
     parts = [
-        part
-        for each in wanted
-        for part in ([each] if column_key(each) in keys else each.split(","))
+        part for each in wanted for part in ([each] if level_key(each) in keys else each.split(","))
     ]
     found = {_find(part, names, option) for part in parts}
     return [name for name in names if name in found]
@@ -180,7 +229,7 @@ def _leave_out_useless(table: Table) -> None:
         is_counter = not is_text and is_distinct and (values.diff().dropna() == 1).mean() > 0.9
         if values.empty:
             table.notes.append(f"{name} is empty, and is left out.")
-        elif is_distinct and (not time_kind(column) if is_text else _ID_NAME.search(name)):
+        elif is_distinct and (name not in table.time_kinds if is_text else _ID_NAME.search(name)):
             table.notes.append(
                 f"{name} is ID-like (nearly every row has its own value), and is left out."
             )

@@ -65,7 +65,7 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     # A generator among the parameters moves on during a fit.
     on_numbers = clone(model)
     seconds = _timed_fit(model, table)
-    if model.feature_kinds_ is None:
+    if model._model.schema.encoded is None:
         return Fitted(whole, model, table, seconds)
     encoder = FunctionTransformer(partial(_encoded, model))
     data = replace(

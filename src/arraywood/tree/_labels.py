@@ -13,7 +13,7 @@ import numpy as np
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.trees import RARE
-from arraywood._columns.parsing import time_text
+from arraywood._columns.spellings import time_text
 from arraywood._estimator.trees import TreeEstimator
 from arraywood._models.trees import TreeModel
 from arraywood._utils.output import printable
@@ -133,7 +133,7 @@ class TreeLabels:
         # A forest's tree is shown with the forest's names.
         names, classes, _ = model.membership or (model.schema.names, model.classes, None)
         columns: Any = options.feature_names
-        if columns is None and options.numbered and not self._encoded:
+        if columns is None and options.numbered and model.schema.has_only_numbers:
             columns = map(options.numbered.format, range(model.schema.n_features))
         elif columns is None:
             columns = model.schema.feature_names if names is None else names
