@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
-from arraywood._cart.compiled.state import Grower
+from arraywood._cart.compiled.grower import Grower
 from arraywood._columns.schema import Schema
 from arraywood._jit.kernel import Kernel
 

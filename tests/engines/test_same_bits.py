@@ -28,6 +28,7 @@ OPTIONS = {
     "bootstrap": [True, False],
     "feature_sampling": ["tree"],
     "voting": ["hard"],
+    "tie_break": ["first_seen"],
 }
 
 
@@ -69,6 +70,15 @@ def random_case(seed):
         if rng.random() < 0.3:
             y = np.abs(y) + (np.arange(n_rows) == 0)
             model.set_params(criterion="poisson")
+        elif rng.random() < 0.4:
+            model.set_params(criterion="absolute_error")
+    n_outputs = pick(1, 1, 1, 1, 2, 3, 9)
+    if n_outputs > 1:
+        others = (
+            pick(rng.permutation(y), y[X[:, 0].argsort()], np.full_like(y, y[0]))
+            for _ in range(1, n_outputs)
+        )
+        y = np.column_stack([y, *others])
     weight = pick(
         *(None, None, rng.integers(1, 4, n_rows), rng.random(n_rows)),
         *(10 ** rng.uniform(-25, 5, n_rows), rng.integers(1, 100_000, n_rows)),
@@ -79,6 +89,7 @@ def random_case(seed):
     }
     if "n_estimators" in known:
         settings |= {"n_estimators": 3, "oob_score": settings.get("bootstrap", known["bootstrap"])}
+        settings["oob_score"] &= n_outputs == 1
         if is_classifier(model) and rng.random() < 0.2:
             settings["class_weight"] = "balanced_subsample"
     form = pick("dense", "missing", "levels", "missing levels", "sparse")
@@ -86,6 +97,10 @@ def random_case(seed):
         X[rng.random(X.shape) < pick(0.02, 0.3)] = np.nan
     if "levels" in form:
         settings["categorical_features"] = rng.random(n_features) < 0.6
+    if n_outputs == 1 and rng.random() < 0.3:
+        is_free = settings.get("categorical_features", np.zeros(n_features, bool))
+        settings["monotonic_cst"] = rng.integers(-1, 2, n_features) * ~is_free
+        y = y % 2 if is_classifier(model) else y
     X_new = np.vstack([X, rng.permuted(X, axis=0) + rng.integers(0, 2, X.shape)])
     container = sparse.csr_array if form == "sparse" else np.asarray
     return model.set_params(**settings), (container(X), y, weight), container(X_new)
@@ -100,7 +115,7 @@ def outcome(engine, model, data, X_new):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning:sklearn")
-@pytest.mark.parametrize("seed", range(600))
+@pytest.mark.parametrize("seed", range(900))
 def test_random_options(seed, monkeypatch):
     case = random_case(seed)
     expected = outcome("numpy", *case)

@@ -23,6 +23,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from arraywood._cart.ranks import rank_by_sorting
 from arraywood._utils.arrays import Array, running_sums
 
 #: Below this, the Poisson formula cancels and its series takes over.
@@ -168,6 +169,16 @@ class Classes:
         return output_slices(self.n_classes)
 
     @property
+    def width(self) -> int:
+        """The number of values that a node predicts."""
+        return sum(self.n_classes)
+
+    @cached_property
+    def by_row(self) -> Array:
+        """The (rows, outputs) int32 place of each class among the stacked ones."""
+        return np.add(self.y.T, [each.start for each in self.outputs], dtype=np.int32, order="C")
+
+    @property
     def gain_exponent(self) -> int:
         """Gains need no scaling, since the impurity of classes has no units."""
         return 0
@@ -179,6 +190,23 @@ class Numbers:
 
     y: Array
     criterion: str
+
+    @property
+    def width(self) -> int:
+        """The number of values that a node predicts."""
+        return len(self.y)
+
+    @cached_property
+    def by_row(self) -> Array:
+        """Each row's targets, after a zero, and with more zeros up to a multiple of eight."""
+        padded = np.zeros((self.y.shape[1], self.width + 8 & -8))
+        padded[:, 1 : self.width + 1] = self.y.T
+        return padded
+
+    @cached_property
+    def ranks(self) -> Array:
+        """The (outputs, rows) ranks of the targets."""
+        return rank_by_sorting(np.ascontiguousarray(self.y))[0]
 
     @cached_property
     def gain_exponent(self) -> int:

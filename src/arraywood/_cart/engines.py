@@ -79,6 +79,11 @@ def jobs() -> "dict[str, list[Kernel[Any]]]":
     return import_module("arraywood._cart.compiled").JOBS
 
 
+def growing_job(criterion: str, has_several_outputs: bool, splitter: str) -> str:
+    """Name the job of growing one kind of trees."""
+    return f"{'multi-output ' * has_several_outputs}{criterion} trees with {splitter}"
+
+
 def uses_kernels(job: str, seconds: float, engine: str | None = None) -> bool:
     """Whether kernels do work that would take NumPy about this long. If so, they are loaded."""
     engine = engine or configured()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from arraywood._cart import engines, tuning
-from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.criteria import Target
 from arraywood._cart.draws import RowSampler, balanced
 from arraywood._cart.gains import keep_best_first, prune
 from arraywood._cart.levels import Hiding
@@ -60,7 +60,9 @@ class Training:
     ) -> "Training":
         """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
         is_dense = isinstance(X, np.ndarray)
-        job = f"{target.criterion} trees with {rules.splitter(is_sparse=not is_dense)}"
+        job = engines.growing_job(
+            target.criterion, len(target.y) > 1, rules.splitter(is_sparse=not is_dense)
+        )
         n_read = rules.max_features if is_dense else rules.max_features * X.nnz / np.prod(X.shape)
         seconds = tuning.numpy_seconds(n_trees, X.shape[0], n_read, rules.max_depth)
         engine = engines.configured() if _suits_kernels(X, target, rules) else "numpy"
@@ -73,7 +75,6 @@ class Training:
             columns = rank_sparse(X)
         elif on_kernels:
             columns = engines.module("compiled", "dense").rank_dense(X, n_threads)
-            columns = replace(columns, X=X) if rules.random_cuts else columns
         else:
             columns = rank_dense(X)
         options = hiding, balance_each_tree, job, engine, seconds / n_trees
@@ -83,25 +84,29 @@ class Training:
         """Whether kernels grow the next batch, when so many trees are still to be grown."""
         return engines.uses_kernels(self.job, n_trees * self.seconds_per_tree, self.engine)
 
+    def trees_per_batch(self, n_trees: int, n_workers: int, on_kernels: bool) -> int:
+        """Return the size of the batches in which so many trees are best grown."""
+        shape = n_trees, self.columns.n_rows, self.target.width
+        return tuning.trees_per_batch(*shape, n_workers, on_kernels)
+
     def __sizeof__(self) -> int:
         # joblib's Dask backend sends an argument to a worker once, not with every task, only if
         # it reports a size above a kilobyte.
-        return 1024 + self.target.y.nbytes + self.columns.values.nbytes
+        return 1024 + self.target.y.nbytes + self.columns.n_rows * self.columns.n_features
 
 
 def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
-    """Whether the kernels cover a fit. ``docs/performance.md`` lists what they leave to NumPy."""
-    n_classes = target.n_classes[0] if isinstance(target, Classes) else 1
-    n_levels = 0.0
+    """Whether the kernels cover a fit. ``docs/kernels.md`` lists what they leave to NumPy."""
+    n_sums, n_levels = target.width, 0.0
     if rules.has_levels is not None:
-        n_levels = np.fmax.reduce(X[:, rules.has_levels], axis=None, initial=0)
+        n_levels = max(
+            np.fmax.reduce(X[:, each], initial=0) for each in rules.has_levels.nonzero()[0]
+        )
+    if target.criterion == "absolute_error":
+        n_sums += X.shape[0] // 32
     return bool(
-        target.criterion in ("gini", "entropy", "squared_error", "poisson")
-        and len(target.y) == 1
-        and rules.monotonic is None
-        and not rules.first_seen
-        and n_classes <= _MOST_CLASSES
-        and n_levels * n_classes <= _MOST_LEVEL_CELLS
+        target.width <= _MOST_CLASSES
+        and n_levels * n_sums <= _MOST_LEVEL_CELLS
         and max(X.shape) <= _MOST_ROWS
     )
 

@@ -5,9 +5,10 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from arraywood._cart import tuning
 from arraywood._cart.criteria import NUMBER_CRITERIA, class_costs, output_slices
 from arraywood._cart.rules import heaviest
-from arraywood._utils.arrays import Array
+from arraywood._utils.arrays import Array, columns_at
 
 
 @dataclass(eq=False)
@@ -36,7 +37,7 @@ class ClassCounts:
         """Return the given nodes."""
         return replace(
             self,
-            counts=self.counts[:, node] if isinstance(node, slice) else self.counts.take(node, 1),
+            counts=columns_at(self.counts, node),
             clipped=None if self.clipped is None else self.clipped[node],
             first_seen=None if self.first_seen is None else self.first_seen[:, node],
         )
@@ -74,7 +75,7 @@ class ClassCounts:
 
     def predictions(self, node: Array) -> Array:
         """Return the (stacked classes, n) probabilities of (n,) nodes."""
-        shares = self.counts.take(node, axis=1).astype(np.float64, copy=False)
+        shares = columns_at(self.counts, node).astype(np.float64, copy=False)
         for classes in output_slices(self.widths):
             part = shares[classes]
             if self.counts.dtype.kind == "f":
@@ -86,15 +87,15 @@ class ClassCounts:
             np.copyto(shares, np.stack([clipped, 1 - clipped]), where=~np.isnan(clipped))
         return shares
 
-    def choices(self, node: Array) -> Array:
-        """Return the (outputs, n) classes that (n,) nodes predict."""
+    def choices(self, node: Array, shares: Array | None = None) -> Array:
+        """Return the (outputs, n) classes that (n,) nodes predict, perhaps given `predictions`."""
         if self.first_seen is not None and self.clipped is None:
-            return self.first_seen.take(node, axis=1)
-        shares = self.predictions(node)
+            return columns_at(self.first_seen, node)
+        shares = self.predictions(node) if shares is None else shares
         lowest = np.stack([shares[part].argmax(axis=0) for part in output_slices(self.widths)])
         if self.first_seen is None:
             return lowest
-        return np.where(shares[0] == shares[1], self.first_seen.take(node, axis=1), lowest)
+        return np.where(shares[0] == shares[1], columns_at(self.first_seen, node), lowest)
 
     def impurities(self, root: Array | None = None) -> Array:
         """Return the (nodes,) impurities. They have no units, so `root` is not needed."""
@@ -113,7 +114,8 @@ class NumberSummaries:
     ----------
     weight : ndarray of shape (nodes,)
     value : ndarray of shape (outputs, nodes)
-        The mean; or under absolute error, the median.
+        The mean; or under absolute error, the median. A node's outputs lie side by side in memory,
+        as prediction reads them.
     deviation : ndarray of shape (nodes,)
         The impurity in the target's own units: under squared error, its square root. The impurity
         itself would overflow for targets beyond 1e154.
@@ -124,9 +126,12 @@ class NumberSummaries:
     value: Array
     deviation: Array
 
+    def __post_init__(self) -> None:
+        self.value = np.asfortranarray(self.value)
+
     def take(self, node: Array | slice) -> Self:
         """Return the given nodes."""
-        value = self.value[:, node] if isinstance(node, slice) else self.value.take(node, axis=1)
+        value = self.value[:, node] if isinstance(node, slice) else self.predictions(node)
         return type(self)(self.criterion, self.weight[node], value, self.deviation[node])
 
     def joined(self, parts: list[Self]) -> Self:
@@ -149,7 +154,7 @@ class NumberSummaries:
 
     def predictions(self, node: Array) -> Array:
         """Return the (outputs, n) values of (n,) nodes."""
-        return self.value.take(node, axis=1)
+        return self.value.T.take(node, axis=0).T
 
     def impurities(self, root: Array | None = None) -> Array:
         """Return the (nodes,) impurities; given (nodes,) roots, in their `impurity_units`."""
@@ -177,7 +182,7 @@ class LeafTable:
     Attributes
     ----------
     entry : ndarray of shape (nodes,)
-        Each leaf's entry.
+        Each leaf's entry. Empty for regression, where every node has one of its own.
     predictions : ndarray of shape (entries, stacked classes or outputs)
     choices : ndarray of shape (outputs, entries)
         The predicted classes; empty for regression.
@@ -191,36 +196,51 @@ class LeafTable:
     n_pure: int
 
     @classmethod
-    def of(cls, values: NodeValues, is_leaf: Array) -> "LeafTable":
-        """Tabulate the values of the flagged (nodes,) leaves."""
+    def of(cls, values: NodeValues, is_split: Array) -> "LeafTable":
+        """Tabulate the values of the leaves, given (nodes,) flags."""
         if isinstance(values, NumberSummaries):
-            entry = np.arange(len(is_leaf), dtype=np.int32)
-            return cls(entry, np.ascontiguousarray(values.value.T), np.empty((0, 0), np.intp), 0)
-        entry, listed, n_pure = _shared_entries(values, is_leaf)
-        predictions = np.ascontiguousarray(values.predictions(listed).T)
-        return cls(entry, predictions, values.choices(listed), n_pure)
+            return cls(np.empty(0, np.int32), values.value.T, np.empty((0, 0), np.intp), 0)
+        entry, listed, n_pure = _shared_entries(values, is_split)
+        predictions = np.empty((len(listed), len(values.counts)))
+        choices = np.empty(
+            (len(values.widths), len(listed)), np.min_scalar_type(max(values.widths))
+        )
+        for some in _blocks(len(listed), len(values.counts)):
+            shares = values.predictions(listed[some])
+            predictions[some], choices[:, some] = shares.T, values.choices(listed[some], shares)
+        return cls(entry, predictions, choices, n_pure)
+
+    def entries_of(self, leaf: Array) -> Array:
+        """Return the entries of leaves, in the same shape."""
+        return self.entry.take(leaf) if len(self.entry) else leaf
 
     def hardened(self, n_classes: tuple[int, ...]) -> Self:
         """Return a table that gives each leaf's whole vote to the class that it predicts."""
         votes = np.zeros_like(self.predictions)
         for classes, choice in zip(output_slices(n_classes), self.choices, strict=True):
-            votes[np.arange(len(votes)), classes.start + choice] = 1
+            votes[np.arange(len(votes)), classes.start + choice.astype(np.intp)] = 1
         return replace(self, predictions=votes)
 
 
-def _shared_entries(values: ClassCounts, is_leaf: Array) -> tuple[Array, Array, int]:
+def _shared_entries(values: ClassCounts, is_split: Array) -> tuple[Array, Array, int]:
     """Return the (nodes,) entries, the (entries,) leaf that stands for each, and `n_pure`."""
-    entry = np.zeros(len(is_leaf), dtype=np.int32)
-    needs_own_entry = is_leaf
-    shared = np.empty(0, dtype=np.intp)
-    if len(values.widths) == 1 and values.clipped is None:
-        present = values.counts > 0
-        classes = np.arange(len(present), dtype=np.min_scalar_type(len(present)))
-        entry[:] = (present * classes[:, None]).max(axis=0)
-        needs_own_entry = is_leaf & (present.sum(axis=0, dtype=classes.dtype) > 1)
-        pure = (is_leaf & ~needs_own_entry).nonzero()[0]
-        shared = np.zeros(len(present), dtype=np.intp)
+    entry = np.zeros(len(is_split), dtype=np.int32)
+    needs_own_entry = ~is_split
+    n_pure = len(values.counts) if len(values.widths) == 1 and values.clipped is None else 0
+    shared, classes = np.zeros(n_pure, np.intp), np.arange(n_pure, dtype=np.min_scalar_type(n_pure))
+    for some in _blocks(len(entry) if n_pure else 0, n_pure):
+        present = values.counts[:, some] > 0
+        entry[some] = (present * classes[:, None]).max(axis=0)
+        is_pure = present.sum(axis=0, dtype=classes.dtype) == 1
+        pure = some.start + (is_pure & needs_own_entry[some]).nonzero()[0]
         shared[entry.take(pure)] = pure
+        needs_own_entry[some] &= ~is_pure
     leaf = needs_own_entry.nonzero()[0]
-    entry[leaf] = len(shared) + np.arange(len(leaf))
-    return entry, np.concatenate([shared, leaf]), len(shared)
+    entry[leaf] = np.arange(n_pure, n_pure + len(leaf), dtype=np.int32)
+    return entry, np.concatenate([shared, leaf]), n_pure
+
+
+def _blocks(n_nodes: int, n_classes: int) -> list[slice]:
+    """Cut nodes into blocks, so that no temporary is as large as the model."""
+    step = max(1024, tuning.TABLE_CELLS // max(n_classes, 1))
+    return [slice(first, first + step) for first in range(0, n_nodes, step)]

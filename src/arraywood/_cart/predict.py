@@ -102,7 +102,7 @@ def elected_classes(
             torn = (tied.sum(axis=1) > 1).nonzero()[0]
             undecided = np.ones(len(torn), dtype=bool)
             for rows, some_trees, leaf in leaf_blocks(trees, X[torn]):
-                choice = choices.take(table.entry.take(leaf))
+                choice = choices.take(table.entries_of(leaf))
                 counts = tied[torn[rows], choice] & undecided[rows]
                 if may_vote is not None:
                     counts &= may_vote[some_trees, torn[rows]]
@@ -186,5 +186,5 @@ def look_up(tree: Trees, by_entry: Array, X: Matrix) -> Array:
     """Return each row's element of an array that has one for each entry of one tree's table."""
     result = np.empty((X.shape[0], *by_entry.shape[1:]), dtype=by_entry.dtype)
     for rows, _, leaf in leaf_blocks(tree, X):
-        result[rows] = by_entry.take(tree.table.entry.take(leaf[0]), axis=0)
+        result[rows] = by_entry.take(tree.table.entries_of(leaf[0]), axis=0)
     return result

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -17,30 +17,41 @@ class RankedColumns:
 
     Attributes
     ----------
-    values : ndarray of shape (distinct,)
-        The distinct values of each column in turn, ascending, with NaN last.
-    offsets : ndarray of shape (features + 1,)
-        Where each column begins in `values`.
+    n_distinct : ndarray of shape (features,)
+        Each column's number of ranks.
+    missing_rank : ndarray of shape (features,)
+        The rank of missing values, which is the last; -1 in a column that has none.
+    listed : ndarray of shape (distinct,) or None
+        The `values`, if ranking has kept them.
     """
 
     n_rows: int
-    values: Array
-    offsets: Array
+    n_distinct: Array
+    missing_rank: Array
+    listed: Array | None
+
+    @classmethod
+    def of(cls, n_rows: int, values: Array, n_distinct: Array, **stored: Any) -> Self:
+        """Return the columns that have these (distinct,) values, and (features,) counts of them."""
+        last = values.take(n_distinct.cumsum() - 1)
+        return cls(
+            n_rows, n_distinct, np.where(np.isnan(last), n_distinct - 1, -1), values, **stored
+        )
 
     @property
     def n_features(self) -> int:
         """Number of columns."""
-        return len(self.offsets) - 1
+        return len(self.n_distinct)
 
     @cached_property
-    def n_distinct(self) -> Array:
-        """The (features,) numbers of ranks."""
-        return np.diff(self.offsets)
+    def values(self) -> Array:
+        """The (distinct,) values of each column in turn, ascending, with NaN last."""
+        return np.asarray(self.listed)
 
     @cached_property
-    def missing_rank(self) -> Array:
-        """The (features,) rank of missing values, or -1 in a column that has none."""
-        return np.where(np.isnan(self.values.take(self.offsets[1:] - 1)), self.n_distinct - 1, -1)
+    def offsets(self) -> Array:
+        """Where each column begins in `values`, as (features + 1,)."""
+        return bounds_of(self.n_distinct)
 
     @cached_property
     def has_missing(self) -> bool:
@@ -56,18 +67,37 @@ class RankedColumns:
 class DenseRanks(RankedColumns):
     """Columns backed by ranks in the smallest unsigned dtype.
 
-    Each engine ranks X in the order that it reads. The other order is made if a fit changes engine.
+    NumPy reads ranks by column, and looks a value up by its rank. The kernels read them by row, and
+    look values up in X itself. What the other engine needs is made if a fit changes over.
 
     Attributes
     ----------
     ranks : ndarray of shape (features, rows)
         Contiguous in either order.
-    X : ndarray of shape (rows, features) or None
-        The matrix itself, where random cuts are to read it.
+    given : ndarray of shape (rows, features) or None
+        `X`, if ranking has kept it.
     """
 
     ranks: Array
-    X: Array | None = None
+    given: Array | None = None
+
+    @cached_property
+    def values(self) -> Array:
+        """The (distinct,) values of each column in turn."""
+        return rank_dense(self.X).values if self.listed is None else self.listed
+
+    @cached_property
+    def X(self) -> Array:
+        """The (rows, features) matrix."""
+        return (
+            self.values.take(self.by_row + self.offsets[:-1]) if self.given is None else self.given
+        )
+
+    def cells(self, row: Array, feature: Array) -> Array:
+        """Return the float64 values in (n,) rows and features."""
+        if self.given is None:
+            return self.value_at(feature, self.ranks[feature, row])
+        return self.given[row, feature].astype(np.float64, copy=False)
 
     @cached_property
     def by_column(self) -> Array:
@@ -81,9 +111,8 @@ class DenseRanks(RankedColumns):
 
     @cached_property
     def values_by_row(self) -> Array:
-        """The contiguous (rows, features) values, in float64."""
-        X = self.values.take(self.by_row + self.offsets[:-1]) if self.X is None else self.X
-        return np.require(X, np.float64, ["C", "A"])
+        """`X`, contiguous."""
+        return np.require(self.X, None, ["C", "A"])
 
 
 def rank_dense(X: Array) -> DenseRanks:
@@ -100,7 +129,7 @@ def rank_dense(X: Array) -> DenseRanks:
         n_distinct.append(ranked[2])
     sizes = np.concatenate(n_distinct)
     ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
-    return DenseRanks(n_rows, np.concatenate(values), bounds_of(sizes), ranks)
+    return DenseRanks.of(n_rows, np.concatenate(values), sizes, ranks=ranks)
 
 
 def _rank_constants(part: Array) -> tuple[Array, Array, Array] | None:
@@ -186,8 +215,8 @@ def rank_sparse(X: Matrix) -> SparseRanks:
     rank = np.empty(len(order), dtype=np.intp)
     rank[order] = opens.cumsum() - 1 - offsets.take(feature)
     ranks = scipy.sparse.csc_array((rank[: X.nnz], X.indices, X.indptr), shape=X.shape)
-    stored = _compressed(ranks), _compressed(ranks.tocsr())
-    return SparseRanks(n_rows, value[opens], offsets, rank[X.nnz :], *stored)
+    stored = {"by_column": _compressed(ranks), "by_row": _compressed(ranks.tocsr())}
+    return SparseRanks.of(n_rows, value[opens], n_distinct, zero_rank=rank[X.nnz :], **stored)
 
 
 def _compressed(ranks: Matrix) -> Compressed:

@@ -1,15 +1,16 @@
 """Fitted trees as one set of flat arrays, and how an engine's splits become such trees."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from arraywood._cart import tuning
 from arraywood._cart.node_values import LeafTable, NodeValues
-from arraywood._cart.ranks import RankedColumns
 from arraywood._cart.rules import Rules, margin_powers, midpoints
-from arraywood._utils.arrays import Array, bounds_of, find_sorted
+from arraywood._utils.arrays import Array, GrowingArray, bounds_of, find_sorted
 
 MAX_LEVELS = 1_000_000
 LEVEL_BITS = 20
@@ -183,6 +184,8 @@ class Trees:
 
     def select(self, first_tree: int, last_tree: int) -> Self:
         """Return a view of the trees from `first_tree` up to `last_tree`."""
+        if last_tree - first_tree == self.n_trees:
+            return self
         offsets = self.offsets[first_tree : last_tree + 1]
         first, last = offsets[0], offsets[-1]
         levels = self.levels.at_nodes(first, last).shift(-first)
@@ -228,11 +231,14 @@ class Trees:
     @cached_property
     def links(self) -> Array:
         """The (nodes,) ``left << FEATURE_BITS | feature``, so that routing reads both at once."""
-        links = np.arange(self.n_nodes, dtype=np.int64)
-        split = self.is_split.nonzero()[0]
-        # Before the children of split k lie 2k other children and the roots up to its own.
-        n_roots = np.arange(1, self.n_trees + 1).repeat(np.diff(self.offsets) // 2)
-        links[split] = np.arange(0, 2 * len(split), 2) + n_roots
+        # Before the children of split k lie 2k other children, and the roots up to its own.
+        links = np.multiply(self.is_split, 2, dtype=np.int64)
+        links[self.offsets[:-1]] += 1
+        np.cumsum(links, out=links)
+        links -= 2
+        for first in range(0, self.n_nodes, tuning.TABLE_CELLS):
+            leaf = first + (~self.is_split[first : first + tuning.TABLE_CELLS]).nonzero()[0]
+            links[leaf] = leaf
         links <<= FEATURE_BITS
         links |= self.feature
         return links
@@ -240,7 +246,7 @@ class Trees:
     @cached_property
     def table(self) -> LeafTable:
         """What each leaf adds to a row's prediction."""
-        return LeafTable.of(self.values, ~self.is_split)
+        return LeafTable.of(self.values, self.is_split)
 
     @cached_property
     def left(self) -> Array:
@@ -307,6 +313,35 @@ class Trees:
         return parent
 
 
+class GrowingForest:
+    """Joins the batches of one fit as they come, so that no node is ever held twice."""
+
+    def __init__(self, n_trees: int) -> None:
+        self._n_trees, self._sizes = n_trees, [np.zeros(0, np.intp)]
+        self._n_done = self._n_nodes = 0
+        self._arrays: dict[str, GrowingArray] = defaultdict(GrowingArray)
+
+    def add(self, batch: Trees) -> None:
+        """Append some trees."""
+        self._n_done += batch.n_trees
+        self._sizes.append(np.diff(batch.offsets))
+        parts = {name: getattr(batch, name) for name in _NODE_FIELDS}
+        parts |= vars(batch.values) | batch.levels.shift(self._n_nodes)._asdict()
+        for name, part in parts.items():
+            if isinstance(part, np.ndarray):
+                self._arrays[name].extend(part, self._n_done / self._n_trees)
+        self._n_nodes += batch.n_nodes
+        self._values = batch.values
+
+    def trees(self) -> Trees:
+        """Return the trees so far. Later batches do not change them."""
+        arrays: dict[str, Any] = {name: each.filled for name, each in self._arrays.items()}
+        fields = {name: arrays.pop(name) for name in _NODE_FIELDS}
+        levels = LevelSets(*map(arrays.pop, LevelSets._fields))
+        offsets = bounds_of(np.concatenate(self._sizes))
+        return Trees(offsets, replace(self._values, **arrays), **fields, levels=levels)
+
+
 class FoundSplits(NamedTuple):
     """Arrays of shape (splits,).
 
@@ -341,10 +376,9 @@ def build_trees(
     n_rows: Array,
     splits: FoundSplits,
     sets: LevelSets,
-    columns: RankedColumns,
     rules: Rules,
 ) -> Trees:
-    """Return the trees with these nodes and splits. `sets` lists ranks, and is sorted."""
+    """Return the trees with these nodes and splits."""
     low, high = splits.low, splits.high
     threshold = midpoints(low, high)
     if rules.random_cuts:
@@ -359,9 +393,5 @@ def build_trees(
     trees.set_splits(splits.node, splits.feature, threshold, margin_power, *flags)
     if rules.guarded is not None:
         trees.chance[splits.node] = splits.chance
-    if len(sets.keys):
-        is_pool = sets.level == RARE
-        code = columns.value_at(trees.feature.take(sets.node), sets.level * ~is_pool)
-        code[is_pool] = RARE
-        trees.levels = LevelSets.of(sets.node, code.astype(np.int64), sets.goes_left)
+    trees.levels = sets
     return trees

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-#: Samples in a batch of trees that grow together.
-BATCH_SAMPLES = 1 << 20
+#: Samples in a batch of trees. NumPy grows them together. The kernels gain nothing from a large
+#: batch, and the nodes of a small one stay in the cache.
+BATCH_SAMPLES, KERNEL_BATCH_SAMPLES = 1 << 20, 1 << 16
+#: Nodes, times their classes, that are tabulated at once for prediction.
+TABLE_CELLS = 1 << 18
 #: Least work, in seconds, that repays starting worker processes; and threads.
 WORKER_SECONDS, THREAD_SECONDS = 0.8, 0.02
 #: Rows that one thread predicts in one go.
@@ -35,9 +38,13 @@ def numpy_seconds(n_trees: int, n_rows: int, n_read: float, max_depth: int | Non
     return n_trees * n_rows * (n_read + 3) * depth * SCAN_SECONDS
 
 
-def trees_per_batch(n_trees: int, n_rows: int, n_workers: int) -> int:
-    """Return how many trees to grow together, so that the workers get equal shares."""
-    rounds = -(-n_trees * n_rows // (BATCH_SAMPLES * n_workers))
+def trees_per_batch(n_trees: int, n_rows: int, width: int, n_workers: int, on_kernels: bool) -> int:
+    """Return how many trees to grow together, so that the workers get equal shares.
+
+    `width` is the number of values in a node.
+    """
+    n_samples = KERNEL_BATCH_SAMPLES * 16 // max(width, 16) if on_kernels else BATCH_SAMPLES
+    rounds = -(-n_trees * n_rows // (max(n_samples, 1) * n_workers))
     return -(-n_trees // (rounds * n_workers))
 
 

@@ -125,7 +125,11 @@ def _number_summaries(
 
 def _pack_values(values: NodeValues, leaf: Array) -> dict[str, Array]:
     if isinstance(values, NumberSummaries):
-        return {"weight": values.weight, "value": values.value, "deviation": values.deviation}
+        return {
+            "weight": values.weight,
+            "value": np.ascontiguousarray(values.value),
+            "deviation": values.deviation,
+        }
     packed = {"leaf_counts": narrowed(values.counts.compress(leaf, axis=1))}
     if values.clipped is not None:
         packed["clipped"] = values.clipped

@@ -35,9 +35,8 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
     if has_levels.any():
         x = graph.add("Add", x, has_levels * _CODE_OFFSET)
     place = graph.add("TreeEnsembleRegressor", x, domain=ML, **_ensemble(trees))
-    entry = graph.add(
-        "Gather", table.entry, graph.add("Add", graph.cast(place, np.int64), trees.offsets[:-1])
-    )
+    leaf = graph.add("Add", graph.cast(place, np.int64), trees.offsets[:-1])
+    entry = graph.add("Gather", table.entry, leaf) if len(table.entry) else leaf
 
     def sum_over_trees(of_one_class: str) -> str:
         # A running sum, unlike a reduction, has a fixed order.
@@ -56,7 +55,7 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
         suffix = f"_{output}" * (len(classes) > 1)
         proba = graph.add("Slice", means, [part.start], [part.stop], [1])
         choices = (
-            graph.add("Gather", table.choices[output], entry)
+            graph.add("Gather", table.choices[output].astype(np.int64), entry)
             if not is_forest or getattr(trees.values, "first_seen", None) is not None
             else ""
         )

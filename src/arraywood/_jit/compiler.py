@@ -393,16 +393,35 @@ def _select(code: _Code, condition: Any, *choices: Any) -> Any:
     return selected
 
 
+def _extreme(comparison: str, code: _Code, vector: Any, other: Any) -> Any:
+    builder, is_float = code.builder, isinstance(code.kinds[0].element, types.Float)
+    compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+    return builder.select(compare(comparison, vector, other), vector, other)
+
+
+def _to_floats(code: _Code, vector: Any) -> Any:
+    is_float = isinstance(code.kinds[0].element, types.Float)
+    convert = code.builder.fpext if is_float else code.builder.sitofp
+    return convert(vector, code.context.get_value_type(code.result))
+
+
+def _to_integers(code: _Code, vector: Any) -> Any:
+    kind = ir.FunctionType(vector.type, [vector.type])
+    rint = cgutils.get_or_insert_function(code.builder.module, kind, "llvm.rint.v8f64")
+    rounded = code.builder.call(rint, [vector])
+    return code.builder.fptosi(rounded, code.context.get_value_type(code.result))
+
+
 def _reduce(instruction: str, code: _Code, vector: Any) -> Any:
     (kind,), builder = code.kinds, code.builder
-    compare = builder.fcmp_ordered if isinstance(kind.element, types.Float) else builder.icmp_signed
+    is_float = isinstance(kind.element, types.Float)
     # Each step joins every lane with a partner, and so halves the lanes that matter.
     for step in (8, 4, 2, 1)[kind.n_lanes == 8 :]:
         other = code.shuffle(vector, [lane ^ step for lane in range(kind.n_lanes)])
         if instruction == "add":
-            vector = builder.add(vector, other)
+            vector = (builder.fadd if is_float else builder.add)(vector, other)
         else:
-            vector = builder.select(compare(instruction, other, vector), other, vector)
+            vector = _extreme(instruction, code, other, vector)
     return code.cast(builder.extract_element(vector, _INT32(0)), kind.element, code.result)
 
 
@@ -441,6 +460,13 @@ _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
 for _name, _instruction in (_ARITHMETIC | {"and_": "and_", "or_": "or_"} | _COMPARISONS).items():
     _result = _mask_type if _name in _COMPARISONS else lambda vector, _: vector
     _define(getattr(operator, _name), _result, partial(_lane_by_lane, _instruction), _VectorType)
+for _name in ("add", "sub", "mul", "truediv"):
+    _operate = partial(_lane_by_lane, _ARITHMETIC[_name])
+    _define(getattr(operator, f"i{_name}"), lambda vector, _: vector, _operate, _VectorType)
+_define(intrinsics.minimum, lambda vector, _: vector, partial(_extreme, "<"))
+_define(intrinsics.maximum, lambda vector, _: vector, partial(_extreme, ">"))
+_define(intrinsics.to_floats, _always(_VectorType(types.float64)), _to_floats)
+_define(intrinsics.to_integers, _always(_VectorType(types.int64)), _to_integers)
 _define(intrinsics.max_lane, _lane_type, partial(_reduce, ">"))
 _define(intrinsics.min_lane, _lane_type, partial(_reduce, "<"))
 _define(intrinsics.sum_lanes, _lane_type, partial(_reduce, "add"))

@@ -89,6 +89,22 @@ def where(
     """Choose lane by lane, as `numpy.where` does."""
 
 
+def minimum(vector: Vector[Number], other: Vector[Number]) -> Vector[Number]:
+    """Return the lower number in each lane; `other`'s where either is NaN."""
+
+
+def maximum(vector: Vector[Number], other: Vector[Number]) -> Vector[Number]:
+    """Return the higher number in each lane; `other`'s where either is NaN."""
+
+
+def to_floats(vector: Vector[Any]) -> Vector[float]:
+    """Convert eight numbers to float64."""
+
+
+def to_integers(vector: Vector[float]) -> Vector[int]:
+    """Round eight float64 as `rint` does, and convert them to int64."""
+
+
 def max_lane(vector: Vector[Number]) -> Number:
     """Return the highest of a vector's numbers."""
 
@@ -97,8 +113,8 @@ def min_lane(vector: Vector[Number]) -> Number:
     """Return the lowest of a vector's numbers."""
 
 
-def sum_lanes(vector: Vector[int]) -> int:
-    """Return the sum of a vector's integers."""
+def sum_lanes(vector: Vector[Number]) -> Number:
+    """Return the sum of a vector's numbers, added in pairs."""
 
 
 def mask_bits(mask: Mask) -> int:

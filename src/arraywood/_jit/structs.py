@@ -15,6 +15,7 @@ number that a kernel reads is widened to an int64 or a float64.
 import ctypes
 from collections.abc import Callable
 from inspect import get_annotations
+from itertools import chain
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -111,7 +112,9 @@ class Struct:
     address: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        cls.fields, cls._defaults, cls._sized = {**cls.fields}, {**cls._defaults}, {**cls._sized}
+        for table in ("fields", "_defaults", "_sized"):
+            inherited = (getattr(base, table).items() for base in cls.__bases__)
+            setattr(cls, table, dict(chain.from_iterable(inherited)))
         for name, annotation in get_annotations(cls).items():
             if get_origin(annotation) != ClassVar:  # type: ignore[comparison-overlap]
                 cls.fields[name] = _field(annotation)

@@ -97,3 +97,37 @@ def inner(one: Array, other: Array) -> Any:
     if one.size < 8192:
         return np.vdot(one, other)
     return np.einsum("i,i", one.ravel(), other.ravel())
+
+
+class GrowingArray:
+    """An array that is extended along its last axis, and reserves what it is likely to need."""
+
+    def __init__(self) -> None:
+        self._room = self.filled = np.empty(0)
+
+    def extend(self, part: Array, share_done: float) -> None:
+        """Append a (..., n) part, after which about this share of all elements is there."""
+        start = self.filled.shape[-1]
+        end = start + part.shape[-1]
+        if not start and (share_done == 1 or not end):
+            self._room = self.filled = part
+            return
+        if end > self._room.shape[-1]:
+            # Memory that is never touched costs nothing.
+            length = end if share_done == 1 else int(1.1 * end / share_done)
+            self._room = np.empty_like(part, shape=(*part.shape[:-1], length))
+            self._room[..., :start] = self.filled
+        self._room[..., start:end] = part
+        self.filled = self._room[..., :end]
+
+
+def columns_at(array: Array, place: Array | slice) -> Array:
+    """Index the last axis, and keep rows contiguous.
+
+    ``take`` is faster than brackets, but would first copy all of an array that has gaps.
+    """
+    if isinstance(place, slice):
+        return array[..., place]
+    if array.flags.c_contiguous:
+        return array.take(place, axis=-1)
+    return np.ascontiguousarray(array[..., place])

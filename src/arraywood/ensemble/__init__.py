@@ -22,7 +22,7 @@ from arraywood._cart.grow import Training
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import decision_paths, leaves
 from arraywood._cart.quantiles import predict_quantiles
-from arraywood._cart.trees import Trees
+from arraywood._cart.trees import GrowingForest, Trees
 from arraywood._columns.targets import row_weights, target_array
 from arraywood._estimator.base import Progress, checks_parameters
 from arraywood._estimator.parameters import at_least, choice, one_of, parameter, with_parameters
@@ -229,9 +229,10 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             features = list(draws.tree_features(seeds, training.rules.max_features, n_features).T)
         if last and (features or last.features):
             features = last.features_of_trees + (features or [np.arange(n_features)] * len(seeds))
-        parts = [last.trees] if last else []
+        grown = GrowingForest(len(seeds))
 
         def model_of(n_trees: int) -> ForestModel:
+            parts = [last.trees, grown.trees()] if last else [grown.trees()]
             return ForestModel(
                 rows.schema,
                 trees=Trees.concatenate(parts).select(0, n_trees),
@@ -246,7 +247,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
 
         with closing(grow_batches(training, seeds, self.n_jobs)) as batches:
             for batch in batches:
-                parts.append(batch)
+                grown.add(batch)
                 done = n_kept + progress.n_steps
                 sizes = range(done + 1, done + batch.n_trees + 1)
                 is_stopped = any(progress.step(partial(model_of, size)) for size in sizes)

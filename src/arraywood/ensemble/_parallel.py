@@ -35,13 +35,14 @@ def grow_batches(
     n_workers = 1
     if is_chosen or seconds >= (tuning.THREAD_SECONDS if uses_threads else tuning.WORKER_SECONDS):
         n_workers = joblib.effective_n_jobs(n_jobs)
-    size = tuning.trees_per_batch(len(seeds), n_rows, n_workers)
+    size = training.trees_per_batch(len(seeds), n_workers, uses_threads)
     batches = np.split(seeds, range(size, len(seeds), size))
     if n_workers == 1 or len(batches) == 1:
-        for index, batch in enumerate(batches):
+        while len(seeds):
             # All that is left, not just this batch, may repay a wait for the compiler.
-            training.uses_kernels(len(seeds) - index * size)
-            yield grow_batch(training, batch)
+            size = training.trees_per_batch(len(seeds), 1, training.uses_kernels(len(seeds)))
+            yield grow_batch(training, seeds[:size])
+            seeds = seeds[size:]
     elif uses_threads:
         yield from _in_threads(training, batches, n_workers)
     else:

@@ -1,7 +1,7 @@
 """The Numba engine: the same trees as `vectorised`, grown a node at a time.
 
-Read `grow` first, then `search`, which is where a split is chosen. `state` declares all that they
-work on. Most cuts are ruled out by cheap estimates. Those near the best get their exact cost and
+Read `grow` first, then `search`, which is where a split is chosen. `state` and `grower` declare all
+that they work on. Most cuts are ruled out by cheap estimates. Those near the best get their exact cost and
 become *candidates*. Only candidates decide anything, so only they must match NumPy to the bit.
 
 A function that takes a struct is part of a kernel, and only ever runs as machine code; see
@@ -15,10 +15,7 @@ from arraywood._jit.kernel import Kernel
 
 #: The kernels that each of `engines`' jobs needs.
 JOBS: dict[str, list[Kernel[Any]]] = {
-    **{
-        f"{criterion} trees with {splitter}": [kernel, output.LAY_OUT, dense.VISIT_CELLS]
-        for (criterion, splitter), kernel in grow.GROW.items()
-    },
+    **{job: [kernel, output.LAY_OUT, dense.VISIT_CELLS] for job, kernel in grow.GROW.items()},
     "dense prediction": [route.ROUTE_DENSE],
     "sparse prediction": [route.LIST_CHAINS, route.ROUTE_SPARSE],
     "Shapley values": [shapley.WALK_TREES],

@@ -3,7 +3,7 @@
 from arraywood._cart.criteria import LN_2, ROOT_2, log1p_near_zero
 from arraywood._cart.draws import CUT, CUT_PLACE, FIRST_MIX, SECOND_MIX, STRIDE
 from arraywood._cart.rules import SUM_BITS
-from arraywood._jit.intrinsics import float_bits, float_from_bits, inline, shift_right
+from arraywood._jit.intrinsics import float_bits, float_from_bits, inline, select, shift_right
 
 # In a kernel, products of int64 wrap around as those of uint64 do.
 _STRIDE, _FIRST_MIX, _SECOND_MIX = (
@@ -43,10 +43,12 @@ def two_factors(exponent: int) -> tuple[float, float]:
     return ldexp(1.0, exponent >> 1), ldexp(1.0, exponent - (exponent >> 1))
 
 
+@inline
 def log1p(x: float) -> float:
-    """Return ``log(1 + x)``, by the steps of `targets.logarithm.log1p`."""
-    power = exponent_of((1 + x) * ROOT_2) - 1
-    return power * LN_2 + log1p_near_zero(ldexp(1 + x, -power) - 1 if power else x)
+    """Return ``log(1 + x)``, by the steps of `criteria.log1p`, and without a branch."""
+    power = (float_bits((1 + x) * ROOT_2) >> 52) - 1023
+    reduced = (1 + x) * float_from_bits((1023 - power) << 52) - 1
+    return power * LN_2 + log1p_near_zero(select(power != 0, reduced, x))
 
 
 @inline

@@ -2,7 +2,9 @@
 
 from math import inf
 
-from arraywood._cart.compiled.state import MAX_CANDIDATES, Candidate, Grower
+from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.monotonic import keeps_direction
+from arraywood._cart.compiled.state import MAX_CANDIDATES, Candidate
 from arraywood._cart.rules import TIE_TOLERANCE, tie_limit
 from arraywood._jit.intrinsics import inline
 from arraywood._jit.structs import Buffer
@@ -13,23 +15,28 @@ MISSING_LEFT = LEVEL_ALONE = 1 << 32
 
 
 @inline
-def is_allowed(grower: Grower, n_left: int) -> bool:
-    """Whether the cut with `Criterion.left`, in `n_left` rows, leaves enough on both sides."""
-    node = grower.node
+def cost_if_allowed(grower: Grower, draw: int, n_left: int) -> float:
+    """Return the cost of the cut with `Criterion.left`, in `n_left` rows; or else infinity."""
+    node, criterion = grower.node, grower.criterion
     if min(n_left, node.size - n_left) < grower.settings.min_samples_leaf:
-        return False
-    if node.min_weight == 0:
-        return True
-    weight = grower.criterion.weight_of(node, grower.criterion.left)
-    return min(weight, node.weight - weight) >= node.min_weight
+        return inf
+    if node.min_weight > 0:
+        weight = criterion.weight_of(node, criterion.left)
+        if min(weight, node.weight - weight) < node.min_weight:
+            return inf
+    criterion.note_left(grower)
+    return criterion.split_cost(grower) if keeps_direction(grower, draw) else inf
 
 
-def try_cut(grower: Grower, draw: int, rank: Buffer[int], cut: int, missing_left: int) -> None:
-    """Score the one cut that sends left the ranks up to `cut`, and perhaps the missing values."""
+def try_cut(grower: Grower, draw: int, rank: Buffer[int], cut: int, missing_left: int) -> bool:
+    """Score the one cut that sends left the ranks up to `cut`, and perhaps the missing values.
+
+    Return whether it is allowed.
+    """
     moved_rank = grower.draws.missing_rank[grower.draws.feature[draw]] if missing_left else -1
-    if is_allowed(grower, grower.criterion.sum_left(grower, rank, cut, moved_rank)):
-        cost = grower.criterion.split_cost(grower)
-        consider(grower, cost, draw, missing_left * MISSING_LEFT + cut, 0.0, 0.0)
+    cost = cost_if_allowed(grower, draw, grower.criterion.sum_left(grower, rank, cut, moved_rank))
+    consider(grower, cost, draw, missing_left * MISSING_LEFT + cut, 0.0, 0.0)
+    return cost < inf
 
 
 @inline
@@ -83,7 +90,7 @@ def _fill(
 
 @inline
 def winner(grower: Grower) -> Candidate:
-    """Return the earliest candidate. All that are left are tied, so that is the costliest."""
+    """Return the earliest candidate. Each has been kept for costing less than all before it."""
     items, earliest = grower.candidates.items, 0
     for other in range(1, grower.candidates.count):
         if items[other].cost > items[earliest].cost:

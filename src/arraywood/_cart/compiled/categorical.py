@@ -6,8 +6,9 @@ Floats are added in the same order as in the NumPy engine.
 import numpy as np
 
 from arraywood._cart.compiled.arithmetic import cut_seed, exponent_of, ldexp, uniform
-from arraywood._cart.compiled.candidates import LEVEL_ALONE, consider, is_allowed
-from arraywood._cart.compiled.state import Grower, GrownNode, LevelWorkspace, Node
+from arraywood._cart.compiled.candidates import LEVEL_ALONE, consider, cost_if_allowed
+from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.state import POOL_ROW, ROW_SHIFT, GrownNode, LevelWorkspace, Node
 from arraywood._cart.compiled.thresholds import sort_keys
 from arraywood._cart.draws import CUT_FIRST_LEVEL, CUT_PLACE
 from arraywood._cart.levels import ORDER_BITS, expected_spread
@@ -34,7 +35,7 @@ def search_subsets(grower: Grower, draw: int, rank: Buffer[int]) -> None:
     _order_groups(grower, feature, n_groups)
     drawn_cut = 0
     tries_each_alone = (
-        settings.restricts_cuts or criterion.n_classes > 2 or levels.n_zero_groups > 0
+        settings.restricts_cuts or not criterion.order_holds_the_best() or levels.n_zero_groups > 0
     )
     if settings.random_cuts:
         drawn_cut = 1 + int(uniform(cut_seed(node.seed, feature), CUT_PLACE) * (n_groups - 1))
@@ -59,8 +60,8 @@ def search_subsets(grower: Grower, draw: int, rank: Buffer[int]) -> None:
             is_tried = (
                 cut >= levels.n_zero_groups if is_alone else cut == drawn_cut or not drawn_cut
             )
-            if is_tried and is_allowed(grower, n_left):
-                cost = criterion.split_cost(grower)
+            if is_tried:
+                cost = cost_if_allowed(grower, draw, n_left)
                 cost += chance * max(node_cost - cost, 0.0)
                 consider(grower, cost, draw, is_alone * LEVEL_ALONE + cut, 0.0, chance)
 
@@ -80,8 +81,11 @@ def mark_subset(grower: Grower, grown: GrownNode, number: int, rank: Buffer[int]
         if levels.group_level[group] == grower.draws.missing_rank[grown.feature]:
             grown.saw_missing, grown.missing_left = True, is_left
         else:
-            key = number << LEVEL_BITS | levels.group_level[group]
-            output.level_keys[output.n_level_keys] = key << 1 | is_left
+            row = POOL_ROW
+            if levels.group_level[group] != RARE:
+                i = levels.level_sample[levels.group_level[group]]
+                row = grower.samples.packed[grower.node.start + i] >> ROW_SHIFT
+            output.level_keys[output.n_level_keys] = number << 32 | row << 1 | is_left
             output.n_level_keys += 1
     for i in range(grower.node.size):
         grower.samples.goes_left[i] = levels.group_goes_left[levels.level_group[rank[i]]]
@@ -139,9 +143,8 @@ def _add_to_group(grower: Grower, group: int, i: int, is_guarded: bool) -> None:
     grower.criterion.add_sample(grower, levels.group_sums[first:], i)
     levels.group_rows[group] += 1
     if is_guarded:
-        k, value = grower.criterion.unweighted_value(i)
-        levels.unweighted_sums[first + k] += value
-        levels.unweighted_squares[group] += value * value
+        squares = grower.criterion.add_unweighted(grower, levels.unweighted_sums[first:], i)
+        levels.unweighted_squares[group] += squares
 
 
 def _chance_share(node: Node, levels: LevelWorkspace, n_groups: int) -> float:
@@ -183,8 +186,10 @@ def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
     k, scale = 1, 1.0
     if criterion.n_classes == 0:
         scale = ldexp(1.0, SUM_BITS - exponent_of(float(node.weight)))
+        if criterion.n_outputs > 1:
+            k = _most_varying_sum(grower, n_groups, 1, 1 + criterion.n_outputs, scale)
     elif criterion.n_classes > 2:
-        k = _most_varying_class(grower, n_groups)
+        k = _most_varying_sum(grower, n_groups, 0, node.n_sums, scale)
     for group in range(n_groups):
         mean = levels.group_sums[group * node.n_sums + k] / levels.group_weight[group] / scale
         if grower.settings.random_cuts:
@@ -204,18 +209,18 @@ def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
         levels.zero_weight += levels.group_sums[2 * group]
 
 
-def _most_varying_class(grower: Grower, n_groups: int) -> int:
-    """Return the first class whose share varies most between the groups."""
+def _most_varying_sum(grower: Grower, n_groups: int, first: int, end: int, scale: float) -> int:
+    """Return the first of some classes or outputs whose mean varies most between the groups."""
     node, levels, highest = grower.node, grower.levels, -np.inf
-    for k in range(node.n_sums):
+    for k in range(first, end):
         between = 0.0
         for group in range(n_groups):
             own = levels.group_sums[group * node.n_sums + k]
             between += float(own) * own / levels.group_weight[group]
-        share = grower.criterion.total[k] / node.weight
-        levels.class_variance[k] = between / node.weight - share * share
-        highest = max(highest, levels.class_variance[k])
-    k = 0
-    while levels.class_variance[k] < highest - TIE_TOLERANCE:
+        mean = grower.criterion.total[k] / node.weight
+        levels.variance[k] = between / node.weight - mean * mean
+        highest = max(highest, levels.variance[k])
+    k = first
+    while levels.variance[k] < highest - TIE_TOLERANCE * (scale * scale):
         k += 1
     return k

@@ -1,11 +1,13 @@
 """The criteria for classes. Exact costs follow `criteria`, operation by operation."""
 
 from math import log2, sqrt
+from typing import Any, Self
 
 import numpy as np
 
 from arraywood._cart.compiled import tuning
 from arraywood._cart.compiled.arithmetic import ldexp, log1p
+from arraywood._cart.compiled.grower import Criterion, Grower
 from arraywood._cart.compiled.histogram import residuals_to_gains
 from arraywood._cart.compiled.pairs import add_up_pairs
 from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
@@ -13,14 +15,14 @@ from arraywood._cart.compiled.state import (
     CLASS_SHIFT,
     LOW_16,
     LOW_32,
-    Criterion,
-    Grower,
+    ROW_SHIFT,
     Histogram,
     Node,
     Pairs,
     RandomCuts,
 )
 from arraywood._cart.criteria import LN_2, Classes
+from arraywood._cart.rules import TIE_TOLERANCE
 from arraywood._jit.intrinsics import (
     Vector,
     count_bits,
@@ -46,23 +48,46 @@ _MARGIN = 1e-9
 class ClassCriterion(Criterion):
     """What Gini and entropy share. A node numbers only the classes that it has, from 0."""
 
-    #: Each row's class.
-    y: Buffer[int]
-    #: For each ``i``: its class's number in the node, and its weight if it lies left of a cut.
-    label: Buffer[int] = sized(lambda n: n.samples)
+    #: Each row's class in each output, among the stacked classes; and where each output's begin.
+    y: Buffer[Int32]
+    first_class: Buffer[int]
+    #: For each ``i``: its `n_labels` numbers in the node, and its weight if it lies left of a cut.
+    label: Buffer[int] = sized(lambda n: n.samples * n.outputs)
     left_weight: Buffer[int] = sized(lambda n: n.samples)
     #: Each class's number in the node.
     renumbered: Buffer[Int32] = sized(lambda n: n.sums)
     #: The sums on the right of the cut that is being scored.
     right: Buffer[int] = sized(lambda n: n.sums)
 
-    def side_cost(self, grower: Grower, counts: Buffer[int]) -> float:
-        """Return the exact cost of samples with these class weights."""
+    @classmethod
+    def of(cls, target: Classes, weights: Array, **more: Any) -> Self:
+        """Return the criterion for a target, and (trees, rows) weights."""
+        shape = {"n_classes": target.width, "n_outputs": len(target.y)}
+        first_class = np.array([0, *(each.stop for each in target.outputs)], np.int64)
+        return cls(**shape, y=target.by_row, first_class=first_class, **more)
+
+    def output_cost(self, grower: Grower, counts: Buffer[int], n_classes: int) -> float:
+        """Return the exact cost of samples with these weights in the classes of one output."""
         raise NotImplementedError
 
     def rough_cost(self, node: Node) -> float:
         """Return the node's cost, as the estimates of gains compute it."""
         raise NotImplementedError
+
+    @inline
+    def n_labels(self) -> int:
+        """Return the number of outputs whose classes the node has numbered."""
+        return 1
+
+    @inline
+    def output_share(self) -> float:
+        """Return what each output counts for in a cost."""
+        return 1.0
+
+    @inline
+    def n_first_classes(self, node: Node) -> int:
+        """Return how many of the node's sums belong to its first output."""
+        return node.n_sums
 
     @inline
     def class_of(self, row: int) -> int:
@@ -71,35 +96,59 @@ class ClassCriterion(Criterion):
 
     def sum_node(self, grower: Grower) -> bool:
         """Renumber the classes that are present, so that a deep node pays for only two or three."""
-        node, output, total = grower.node, grower.output, self.total
+        node = grower.node
         samples = grower.samples.packed[node.start :]
         for first in range(0, node.size, 8):
             store(self.label, first, (load(samples, first) >> CLASS_SHIFT) & LOW_16)
-        self._add_up(grower, grower.samples.weight, node.weight, self.n_classes, total)
-
-        n_present, last_present = 0, 0
-        value, value_index = output.value[output.n_values :], output.value_index[output.n_values :]
-        for each in range(self.n_classes):
-            count = total[each]
-            self.renumbered[each], total[n_present] = n_present, count
-            value_index[n_present], value[n_present] = each, count
-            n_present += count > 0
-            last_present = each if count else last_present
-        node.n_sums = n_present
-        output.n_values += n_present
-        for k in range(0 if grower.samples.are_whole else n_present):
-            value[k] = ldexp(value[k], -node.weight_exponent)
-        if n_present == 1:
+        self._add_up(grower, grower.samples.weight, node.weight, self.n_classes, self.total)
+        node.n_sums = self.keep_present(grower, 0, 0)
+        if node.n_sums == 1:
             return False
-        if last_present >= n_present:
+        if node.n_sums < self.n_classes:
             for i in range(node.size):
                 self.label[i] = self.renumbered[self.label[i]]
+        self.set_cost(node)
+        return True
 
+    @inline
+    def keep_present(self, grower: Grower, output: int, n_kept: int) -> int:
+        """Record the classes that the node has in an output, and move them up in `total`.
+
+        They are numbered from `n_kept` on. Return how many they are.
+        """
+        if grower.settings.first_seen:
+            self._record_first_seen(grower, output)
+        grown, n_present = grower.output, 0
+        value, value_index = grown.value[grown.n_values :], grown.value_index[grown.n_values :]
+        for each in range(self.first_class[output], self.first_class[output + 1]):
+            count = self.total[each]
+            self.renumbered[each], self.total[n_kept + n_present] = n_kept + n_present, count
+            value_index[n_present], value[n_present] = each, count
+            n_present += count > 0
+        grown.n_values += n_present
+        for k in range(0 if grower.samples.are_whole else n_present):
+            value[k] = ldexp(value[k], -grower.node.weight_exponent)
+        return n_present
+
+    def _record_first_seen(self, grower: Grower, output: int) -> None:
+        """Record, of an output's heaviest classes, the one with the earliest row."""
+        most, samples = 0, grower.samples.packed[grower.node.start :]
+        for each in range(self.first_class[output], self.first_class[output + 1]):
+            most = max(most, self.total[each])
+        for i in range(grower.node.size):
+            own = self.y[(samples[i] >> ROW_SHIFT) * self.n_outputs + output]
+            if self.total[own] >= most * (1 - TIE_TOLERANCE):
+                grower.output.add_value(self.n_classes + output, own - self.first_class[output])
+                return
+
+    @inline
+    def set_cost(self, node: Node) -> None:
+        """Set the node's rough cost, and the margin of its estimates."""
         node.cost = self.rough_cost(node)
         # Once squares are rounded, half of their digits can cancel on a light side.
-        share = _MARGIN if node.weight < 2**26 else 20 * _MARGIN * sqrt(node.size + n_present)
+        is_exact = node.weight < 2**26 // self.n_labels()
+        share = _MARGIN if is_exact else 20 * _MARGIN * sqrt(node.size + node.n_sums)
         node.margin = share * node.weight
-        return True
 
     @inline
     def _add_up(
@@ -129,15 +178,22 @@ class ClassCriterion(Criterion):
     @inline
     def add_sample(self, grower: Grower, sums: Buffer[int], i: int) -> None:
         """Add a sample's weight to its class."""
-        sums[self.label[i]] += grower.samples.weight[i]
+        weight = grower.samples.weight[i]
+        for output in range(self.n_labels()):
+            sums[self.label[i * self.n_labels() + output]] += weight
 
     @inline
     def weight_of(self, node: Node, sums: Buffer[int]) -> int:
-        """Add up the weights of all classes."""
+        """Add up the weights of the first output's classes."""
         weight = 0
-        for k in range(node.n_sums):
+        for k in range(self.n_first_classes(node)):
             weight += sums[k]
         return weight
+
+    @inline
+    def side_cost(self, grower: Grower, counts: Buffer[int]) -> float:
+        """Return the exact cost of samples with these sums."""
+        return self.output_cost(grower, counts, grower.node.n_sums)
 
     def node_cost(self, grower: Grower) -> float:
         """Return the exact cost of the node's class weights."""
@@ -169,16 +225,43 @@ class ClassCriterion(Criterion):
         for k in range(grower.node.n_sums):
             store(cuts.sums, 8 * k, 0)
         for i in range(grower.node.size):
-            goes_left, own = goes_left_of_cuts(cuts, i), 8 * self.label[i]
+            goes_left = goes_left_of_cuts(cuts, i)
             n_left = where(goes_left, n_left + 1, n_left)
             weights = where(goes_left, grower.samples.weight[i], 0)
-            store(cuts.sums, own, load(cuts.sums, own) + weights)
+            for output in range(self.n_labels()):
+                own = 8 * self.label[i * self.n_labels() + output]
+                store(cuts.sums, own, load(cuts.sums, own) + weights)
         store(cuts.n_left, 0, n_left)
 
+    def first_value(self, grower: Grower) -> float:
+        """Return the first of two classes' share, from the weights that the model keeps."""
+        if grower.node.n_sums == 1:
+            return 1.0 - self.label[0]
+        exponent = -grower.node.weight_exponent
+        first, second = ldexp(self.total[0], exponent), ldexp(self.total[1], exponent)
+        return first / (first + second)
+
+    def scale_bounds(self, node: Node) -> None:
+        """Shares have no units."""
+        node.slack = TIE_TOLERANCE
+
     @inline
-    def unweighted_value(self, i: int) -> tuple[int, float]:
-        """A sample adds 1 to its class."""
-        return self.label[i], 1.0
+    def first_values(self, grower: Grower) -> tuple[float, float]:
+        """Return the first of two classes' share on both sides."""
+        left, weight = self.left[0], self.left[0] + self.left[1]
+        return left / weight, (self.total[0] - left) / (grower.node.weight - weight)
+
+    @inline
+    def order_holds_the_best(self) -> bool:
+        """It does for two classes."""
+        return self.n_classes <= 2
+
+    @inline
+    def add_unweighted(self, grower: Grower, sums: Buffer[float], i: int) -> float:
+        """A sample adds 1 to its class in each output."""
+        for output in range(self.n_labels()):
+            sums[self.label[i * self.n_labels() + output]] += 1.0
+        return self.n_labels()
 
     def fill_histogram(self, grower: Grower, bins: Histogram, rank: Buffer[int]) -> None:
         """Count each class's weight in each bin, then take running sums."""
@@ -186,8 +269,9 @@ class ClassCriterion(Criterion):
         for cell in range(node.n_sums * stride):
             sums[cell] = 0
         for i in range(node.size):
-            b = (rank[i] - bins.base) >> bins.shift
-            sums[self.label[i] * stride + b + 1] += grower.samples.weight[i]
+            b, weight = ((rank[i] - bins.base) >> bins.shift) + 1, grower.samples.weight[i]
+            for output in range(self.n_labels()):
+                sums[self.label[i * self.n_labels() + output] * stride + b] += weight
         for b in range(bins.n_bins + 1):
             bins.weight[b] = 0
         for k in range(node.n_sums):
@@ -195,7 +279,9 @@ class ClassCriterion(Criterion):
             for b in range(bins.n_bins + 1):
                 running += sums[k * stride + b]
                 sums[k * stride + b] = running
-                bins.weight[b] += running
+        for k in range(self.n_first_classes(node)):
+            for b in range(bins.n_bins + 1):
+                bins.weight[b] += sums[k * stride + b]
 
 
 class Gini(ClassCriterion):
@@ -207,21 +293,16 @@ class Gini(ClassCriterion):
     scanned_left: Buffer[float] = sized(lambda n: n.sums)
     scanned_right: Buffer[float] = sized(lambda n: n.sums)
 
-    @classmethod
-    def of(cls, target: Classes, weights: Array) -> "Gini":
-        """Return the criterion for a target, and (trees, rows) weights."""
-        return cls(n_classes=target.n_classes[0], y=np.ascontiguousarray(target.y, np.int64))
-
-    def side_cost(self, grower: Grower, counts: Buffer[int]) -> float:
+    def output_cost(self, grower: Grower, counts: Buffer[int], n_classes: int) -> float:
         """Count the pairs of unlike classes: in integers if the weights are whole."""
         if grower.samples.are_whole:
             whole_pairs = whole_before = 0
-            for k in range(grower.node.n_sums):
+            for k in range(n_classes):
                 whole_pairs += counts[k] * whole_before
                 whole_before += counts[k]
             return 2 * whole_pairs / whole_before
         pairs = before = 0.0
-        for k in range(grower.node.n_sums):
+        for k in range(n_classes):
             pairs += counts[k] * before
             before += counts[k]
         return 2 * pairs / before
@@ -232,40 +313,45 @@ class Gini(ClassCriterion):
         squares = 0.0
         for k in range(node.n_sums):
             squares += float(self.total[k]) * self.total[k]
-        return node.weight - squares / node.weight
+        return (float(node.weight) * self.n_labels() - squares / node.weight) * self.output_share()
 
     @inline
     def estimate_gains(self, grower: Grower, n_keys: int) -> None:
-        """When a sample changes sides, only its own class's squared weights change."""
-        node, keys = grower.node, grower.sorter.sorted_keys
-        left, right, node_score = self.scanned_left, self.scanned_right, node.weight - node.cost
-        left_squares = right_squares = left_weight = right_weight = 0.0
+        """When a sample changes sides, only its own classes' squared weights change."""
+        node, keys, n_labels = grower.node, grower.sorter.sorted_keys, self.n_labels()
+        left, right, share = self.scanned_left, self.scanned_right, self.output_share()
+        node_score = share * node.weight * n_labels - node.cost
+        left_squares = right_squares = 0.0
         for k in range(node.n_sums):
             left[k], right[k] = self.left[k], self.total[k] - self.left[k]
             left_squares, right_squares = left_squares + left[k] ** 2, right_squares + right[k] ** 2
-            left_weight, right_weight = left_weight + left[k], right_weight + right[k]
+        left_weight = self.weight_of(node, self.left)
         for cut in range(n_keys + 1):
             # The right side comes by subtraction, whose error must not outgrow a light side.
-            right_score = min(abs(right_squares / right_weight), abs(right_weight))
+            right_weight = float(node.weight - left_weight)
+            right_score = min(abs(right_squares / right_weight), right_weight * n_labels)
             score = left_squares / left_weight + (right_score if right_weight else 0.0)
-            grower.scan.gain[cut] = score - node_score
+            grower.scan.gain[cut] = score * share - node_score
             if cut < n_keys:
                 i = keys[cut] & LOW_32
-                k, moved = self.label[i], float(grower.samples.weight[i])
-                left_squares += moved * (2 * left[k] + moved)
-                right_squares -= moved * (2 * right[k] - moved)
-                left[k], right[k] = left[k] + moved, right[k] - moved
-                left_weight, right_weight = left_weight + moved, right_weight - moved
+                moved, on_left, on_right = float(grower.samples.weight[i]), 0.0, 0.0
+                for output in range(n_labels):
+                    k = self.label[i * n_labels + output]
+                    on_left, on_right = on_left + left[k], on_right + right[k]
+                    left[k], right[k] = left[k] + moved, right[k] - moved
+                left_squares += moved * (2 * on_left + moved * n_labels)
+                right_squares -= moved * (2 * on_right - moved * n_labels)
+                left_weight += grower.samples.weight[i]
 
     @inline
     def prepare_pairs(self, grower: Grower, pairs: Pairs) -> None:
-        """Write each sample's residual in the second of two classes; or list them by class."""
+        """Write each sample's residual in the first of two classes; or list them by class."""
         node = grower.node
         if node.n_sums == 2:
             second = self.total[1] / node.weight
             for i in range(node.size):
-                pairs.residual[i] = (self.label[i] - second) * pairs.share[i]
-            pairs.gain_unit = 2.0 * node.weight
+                pairs.residual[i] = (second - self.label[i]) * pairs.share[i]
+            pairs.gain_unit, pairs.mean, pairs.value_unit = 2.0 * node.weight, 1 - second, 1.0
             return
         n_listed = 0
         for k in range(node.n_sums):
@@ -276,12 +362,13 @@ class Gini(ClassCriterion):
         pairs.gain_unit = node.weight
 
     @inline
-    def residuals_left(
+    def pair_gains(
         self, node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
-    ) -> tuple[Vector[float], Vector[float]]:
+    ) -> tuple[Vector[float], Vector[float], Vector[float]]:
         """A class's residual sum is ``own - share * left``. Its square is added term by term."""
         if node.n_sums == 2:
-            return add_up_pairs(node, pairs, rank, cuts)
+            left, residual = add_up_pairs(node, pairs, rank, cuts)
+            return left, residual, residual * residual / (left - left * left)
         left = squares = cross = float32s(0.0)
         first = 0
         for k in range(node.n_sums):
@@ -293,7 +380,8 @@ class Gini(ClassCriterion):
             left = left + own
             squares = squares + own * own
             cross = cross + own * pairs.class_share[k]
-        return left, squares - left * (cross * 2 - left * (1 - node.cost / node.weight))
+        squares = squares - left * (cross * 2 - left * (1 - node.cost / node.weight))
+        return left, float32s(0.0), squares / (left - left * left)
 
     @fastmath
     def bound_bins(self, node: Node, bins: Histogram, missing_left: int) -> None:
@@ -303,7 +391,10 @@ class Gini(ClassCriterion):
         for b in range(n_bins):
             after[b] = inside[b] = 0.0
         # With two classes, one's residual is minus the other's.
-        n_counted, times = (1, 2.0) if node.n_sums == 2 else (node.n_sums, 1.0)
+        n_counted, times = (
+            (1, 2.0) if node.n_sums == 2 and self.n_labels() == 1 else (node.n_sums, 1.0)
+        )
+        times *= self.output_share()
         for k in range(n_counted):
             before, share = bins.sums[k * (n_bins + 2) :], self.total[k] / node.weight
             moved = missing_left * (self.total[k] - before[n_bins]) - share * weight_moved
@@ -332,27 +423,23 @@ class Entropy(ClassCriterion):
     weight_after: Buffer[float] = sized(lambda n: n.sums)
 
     @classmethod
-    def of(cls, target: Classes, weights: Array) -> "Entropy":
-        """Return the criterion for a target, and (trees, rows) weights."""
+    def of(cls, target: Classes, weights: Array, **more: Any) -> Self:
+        """Also tabulate the terms of the whole weights that can occur."""
         most = weights.sum(axis=1).max() if weights.dtype.kind == "i" else 0
         x = np.arange(min(most, tuning.MAX_LOGARITHMS) + 1, dtype=np.float64)
-        return cls(
-            n_classes=target.n_classes[0],
-            y=np.ascontiguousarray(target.y, np.int64),
-            x_log_x_table=x * np.log2(np.maximum(x, 1)),
-        )
+        return super().of(target, weights, x_log_x_table=x * np.log2(np.maximum(x, 1)))
 
     @inline
     def _x_log_x(self, x: int) -> float:
         return self.x_log_x_table[x] if x < len(self.x_log_x_table) else x * log2(x)
 
-    def side_cost(self, grower: Grower, counts: Buffer[int]) -> float:
+    def output_cost(self, grower: Grower, counts: Buffer[int], n_classes: int) -> float:
         """Add ``own * log(1 + others / own)`` for each class."""
         cost = before = after = 0.0
-        for k in range(grower.node.n_sums - 1, -1, -1):
+        for k in range(n_classes - 1, -1, -1):
             self.weight_after[k] = after
             after += counts[k]
-        for k in range(grower.node.n_sums):
+        for k in range(n_classes):
             others = before + self.weight_after[k]
             if counts[k] and others:
                 cost += counts[k] * log1p(others / counts[k])
@@ -362,27 +449,30 @@ class Entropy(ClassCriterion):
     @inline
     def rough_cost(self, node: Node) -> float:
         """Return the weight's term less those of the classes."""
-        cost = self._x_log_x(node.weight)
+        cost = self._x_log_x(node.weight) * self.n_labels()
         for k in range(node.n_sums):
             cost -= self._x_log_x(self.total[k])
-        return cost
+        return cost * self.output_share()
 
     def estimate_gains(self, grower: Grower, n_keys: int) -> None:
-        """When a sample changes sides, only its own class's terms change."""
-        node, keys, left, terms, weight = grower.node, grower.sorter.sorted_keys, self.left, 0.0, 0
+        """When a sample changes sides, only its own classes' terms change."""
+        node, keys, left, terms = grower.node, grower.sorter.sorted_keys, self.left, 0.0
+        weight, n_labels = self.weight_of(node, left), self.n_labels()
         for k in range(node.n_sums):
             terms += self._x_log_x(left[k]) + self._x_log_x(self.total[k] - left[k])
-            weight += left[k]
         for cut in range(n_keys + 1):
             sides = self._x_log_x(weight) + self._x_log_x(node.weight - weight)
-            grower.scan.gain[cut] = terms - sides + node.cost
+            grower.scan.gain[cut] = (terms - sides * n_labels) * self.output_share() + node.cost
             if cut < n_keys:
                 i = keys[cut] & LOW_32
-                k, moved = self.label[i], grower.samples.weight[i]
-                on_left, on_right = left[k], self.total[k] - left[k]
-                terms += self._x_log_x(on_left + moved) - self._x_log_x(on_left)
-                terms += self._x_log_x(on_right - moved) - self._x_log_x(on_right)
-                left[k], weight = on_left + moved, weight + moved
+                moved = grower.samples.weight[i]
+                for output in range(n_labels):
+                    k = self.label[i * n_labels + output]
+                    on_left, on_right = left[k], self.total[k] - left[k]
+                    change = self._x_log_x(on_left + moved) - self._x_log_x(on_left)
+                    terms += change + self._x_log_x(on_right - moved) - self._x_log_x(on_right)
+                    left[k] = on_left + moved
+                weight += moved
 
     def bound_bins(self, node: Node, bins: Histogram, missing_left: int) -> None:
         """At best, a bin's own rows cost nothing, and those around it no more than they do now."""
@@ -391,13 +481,13 @@ class Entropy(ClassCriterion):
         last_left_cost = 0.0
         for b in range(n_bins):
             left_weight = bins.weight[b + 1] + weight_moved
-            left_cost = self._x_log_x(left_weight)
-            right_cost = self._x_log_x(node.weight - left_weight)
+            left_cost = self._x_log_x(left_weight) * self.n_labels()
+            right_cost = self._x_log_x(node.weight - left_weight) * self.n_labels()
             for k in range(node.n_sums):
                 moved = missing_left * (self.total[k] - bins.sums[k * stride + n_bins])
                 left = bins.sums[k * stride + b + 1] + moved
                 left_cost -= self._x_log_x(left)
                 right_cost -= self._x_log_x(self.total[k] - left)
-            bins.gain_after[b] = node.cost - left_cost - right_cost
-            bins.gain_inside[b] = node.cost - last_left_cost - right_cost
+            bins.gain_after[b] = node.cost - (left_cost + right_cost) * self.output_share()
+            bins.gain_inside[b] = node.cost - (last_left_cost + right_cost) * self.output_share()
             last_left_cost = left_cost

@@ -1,16 +1,18 @@
 """Dense columns in the kernels: ranking them, and reading a node's ranks."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from arraywood._cart.compiled import tuning
-from arraywood._cart.compiled.state import ROW_SHIFT, Grower, Node, Splitter
-from arraywood._cart.ranks import DenseRanks, rank_by_sorting
+from arraywood._cart.compiled.grower import Grower, Splitter
+from arraywood._cart.compiled.state import ROW_SHIFT, Node
+from arraywood._cart.ranks import DenseRanks, RankedColumns, rank_by_sorting
 from arraywood._jit.intrinsics import inline, load, max_lane, min_lane, rint, select, store, where
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, Int32, Struct, UInt8, UInt16, UInt32, sized
-from arraywood._utils.arrays import Array, bounds_of, ranges
+from arraywood._utils.arrays import Array, bounds_of
 
 #: The three passes over X.
 _FIND_RANGES, _MARK_VALUES, _LOOK_UP_RANKS = range(3)
@@ -212,45 +214,26 @@ def rank_dense(X: Array, n_threads: int) -> DenseRanks:
     ranks = np.empty((n_rows, n_features), np.min_scalar_type(most - 1))
     if is_counted.any():
         over_rows(_LOOK_UP_RANKS, ranks)
-    # Each sorted column gets room for a value in every row, and the gaps are closed at the end.
-    firsts = bounds_of(np.where(is_counted, sizes, n_rows))
-    values = np.empty(firsts[-1], X.dtype)
-    counted = lowest.take(feature) + (present - start.take(feature))
-    values[firsts.take(feature) + cells.take(present)] = counted
-    _sort_columns(X, (~is_counted).nonzero()[0], ranks, values, firsts, sizes, n_threads)
-    offsets = bounds_of(sizes)
-    for each in (offsets != firsts)[:-1].nonzero()[0].tolist():
-        values[offsets[each] : offsets[each + 1]] = values[firsts[each] :][: sizes[each]]
-    is_mostly_gaps = 2 * offsets[-1] < len(values)
-    values = values[: offsets[-1]].copy() if is_mostly_gaps else values[: offsets[-1]]
-    ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
-    return DenseRanks(n_rows, values, offsets, ranks.T)
-
-
-def _sort_columns(
-    X: Array,
-    features: Array,
-    ranks: Array,
-    values: Array,
-    firsts: Array,
-    sizes: Array,
-    n_threads: int,
-) -> None:
-    """Fill in the ranks, the values and the numbers of values of (n,) features."""
+    missing_rank = np.full(n_features, -1)
 
     def sort(some: Array) -> None:
-        part_ranks, part_values, sizes[some] = rank_by_sorting(X.T[some])
-        ranks.T[some] = part_ranks
-        values[ranges(firsts[some], sizes[some])] = part_values
+        ranks.T[some], values, sizes[some] = rank_by_sorting(X.T[some])
+        missing_rank[some] = RankedColumns.of(n_rows, values, sizes[some]).missing_rank
 
-    width = max(1, tuning.RANKED_CELLS // len(X))
+    _in_parts(sort, (~is_counted).nonzero()[0], max(1, tuning.RANKED_CELLS // n_rows), n_threads)
+    ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
+    return DenseRanks(n_rows, sizes, missing_rank, None, ranks.T, X)
+
+
+def _in_parts(work: Callable[[Array], None], features: Array, width: int, n_threads: int) -> None:
+    """Call `work` on so many of the (n,) features at a time."""
     parts = [features[first : first + width] for first in range(0, len(features), width)]
     if n_threads == 1 or len(parts) < 2:
         for part in parts:
-            sort(part)
+            work(part)
         return
     with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(sort, parts))
+        list(pool.map(work, parts))
 
 
 def _visit_cells(table: _Table) -> None:

@@ -1,7 +1,8 @@
 """Which features a node searches, by the rules of `draws`."""
 
 from arraywood._cart.compiled.arithmetic import random_bits, uniform
-from arraywood._cart.compiled.state import ABOVE_ALL_KEYS, EVERY_FEATURE, Grower
+from arraywood._cart.compiled.grower import EVERY_FEATURE, Grower
+from arraywood._cart.compiled.state import ABOVE_ALL_KEYS
 from arraywood._cart.draws import REDRAW
 from arraywood._jit.intrinsics import inline, shift_right
 from arraywood._jit.structs import Buffer

@@ -11,8 +11,17 @@ from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, random_bits
 from arraywood._cart.compiled.candidates import MISSING_LEFT, winner
 from arraywood._cart.compiled.classes import Entropy, Gini
 from arraywood._cart.compiled.draws import draw_features, redraw
+from arraywood._cart.compiled.grower import Criterion, Grower, Splitter
+from arraywood._cart.compiled.medians import AbsoluteError
+from arraywood._cart.compiled.monotonic import hand_down_bounds, read_bounds
 from arraywood._cart.compiled.numbers import Poisson, SquaredError
-from arraywood._cart.compiled.output import collect, enlarged
+from arraywood._cart.compiled.output import collect, empty_output, make_room
+from arraywood._cart.compiled.outputs import (
+    SeveralEntropies,
+    SeveralGinis,
+    SeveralPoissons,
+    SeveralSquaredErrors,
+)
 from arraywood._cart.compiled.random_cuts import RandomSplitter
 from arraywood._cart.compiled.search import BestSplitter
 from arraywood._cart.compiled.sparse import SparseSplitter
@@ -22,13 +31,13 @@ from arraywood._cart.compiled.state import (
     LOW_16,
     ROW_SHIFT,
     Candidate,
-    Grower,
     GrownNode,
     Output,
 )
-from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.criteria import Target
 from arraywood._cart.draws import LEFT_CHILD, RIGHT_CHILD, draws_by_sorting, root_seeds
-from arraywood._cart.ranks import RankedColumns, SparseRanks
+from arraywood._cart.engines import growing_job
+from arraywood._cart.ranks import DenseRanks, RankedColumns, SparseRanks
 from arraywood._cart.rules import TIE_TOLERANCE, Rules
 from arraywood._cart.trees import Trees, build_trees
 from arraywood._jit.intrinsics import (
@@ -44,11 +53,13 @@ from arraywood._jit.intrinsics import (
 from arraywood._jit.kernel import Kernel
 from arraywood._utils.arrays import Array
 
-_CRITERIA: dict[str, Any] = {
-    "gini": Gini,
-    "entropy": Entropy,
-    "squared_error": SquaredError,
-    "poisson": Poisson,
+#: For each name: the criterion for one output, and that for several.
+_CRITERIA: dict[str, tuple[type[Criterion], type[Criterion]]] = {
+    "gini": (Gini, SeveralGinis),
+    "entropy": (Entropy, SeveralEntropies),
+    "squared_error": (SquaredError, SeveralSquaredErrors),
+    "poisson": (Poisson, SeveralPoissons),
+    "absolute_error": (AbsoluteError, AbsoluteError),
 }
 _SPLITTERS: dict[str, Any] = {
     "best cuts": BestSplitter,
@@ -67,28 +78,30 @@ def grow(
 ) -> Trees:
     """Grow one unpruned tree for each seed. `check_in` is called now and then, and may raise."""
     splitter = rules.splitter(is_sparse=isinstance(columns, SparseRanks))
-    sizes = _sizes(columns, target, weights, rules)
-    grower = _grower(columns, target, weights, seeds, rules, splitter, sizes).allocate(sizes)
-    output = grower.output
+    criterion = _CRITERIA[target.criterion][len(target.y) > 1]
+    sizes = _sizes(columns, target, weights, rules, criterion)
+    parts = criterion.of(target, weights), _SPLITTERS[splitter].of(columns)
+    grower = _grower(columns, target, weights, seeds, rules, *parts, sizes).allocate(sizes)
+    output, kernel = grower.output, _KERNELS[criterion, _SPLITTERS[splitter]]
     while grower.node.tree < len(seeds):
         check_in()
-        output.nodes = enlarged(output.nodes, output.n_nodes, 2)
-        output.value = enlarged(output.value, output.n_values, output.values_per_node)
-        output.value_index = enlarged(output.value_index, output.n_values, output.values_per_node)
-        output.level_keys = enlarged(output.level_keys, output.n_level_keys, sizes.levels)
-        GROW[target.criterion, splitter](grower)
-    del grower
-    values, offsets, n_rows, splits, sets = collect(output, target, weights)
+        make_room(output)
+        kernel(grower)
+    del grower, parts
+    values, offsets, n_rows, splits, sets = collect(output, columns, target, weights, rules)
     del output
-    if _SPLITTERS[splitter] is not RandomSplitter:
-        low, high = (columns.value_at(splits.feature, rank.astype(np.intp)) for rank in splits[2:4])
+    if _SPLITTERS[splitter] is BestSplitter:
+        assert isinstance(columns, DenseRanks)
+        low, high = (columns.cells(row.astype(np.intp), splits.feature) for row in splits[2:4])
         splits = splits._replace(low=low, high=high)
-    return build_trees(offsets, values, n_rows, splits, sets, columns, rules)
+    return build_trees(offsets, values, n_rows, splits, sets, rules)
 
 
-def _sizes(columns: RankedColumns, target: Target, weights: Array, rules: Rules) -> state.Sizes:
+def _sizes(
+    columns: RankedColumns, target: Target, weights: Array, rules: Rules, criterion: type[Criterion]
+) -> state.Sizes:
     n_samples = int(np.count_nonzero(weights, axis=1).max())
-    n_sums = max(2, target.n_classes[0]) if isinstance(target, Classes) else 2
+    n_sums = criterion.most_sums(target, n_samples)
     n_guarded = 0 if rules.guarded is None else int(np.count_nonzero(rules.guarded))
     n_draws = max(rules.max_features, n_guarded)
     return state.Sizes(
@@ -98,6 +111,7 @@ def _sizes(columns: RankedColumns, target: Target, weights: Array, rules: Rules)
         samples=n_samples,
         draws=n_draws,
         kept_ranks=min(tuning.KEPT_RANKS, (n_samples + 16) * n_draws),
+        outputs=len(target.y),
         sums=n_sums,
         bins=tuning.MAX_BINS + 4,
         bin_sums=min(n_sums, tuning.MAX_HISTOGRAM_CLASSES),
@@ -111,14 +125,13 @@ def _grower(
     weights: Array,
     seeds: Array,
     rules: Rules,
-    splitter: str,
+    criterion: Criterion,
+    splitter: Splitter,
     sizes: state.Sizes,
-) -> state.Grower:
+) -> Grower:
     """Return the state before the first of the trees with these (trees, rows) weights."""
     are_whole, no_features = weights.dtype.kind == "i", np.zeros(columns.n_features, bool)
-    # Memory that is never touched costs nothing, and copying into a larger array does.
-    n_nodes = len(seeds) * (min(2 * sizes.samples, tuning.FIRST_NODES) + 2)
-    return state.Grower(
+    return Grower(
         root_seeds=root_seeds(seeds).view(np.int64),
         settings=_settings(columns, target, len(seeds), rules),
         node=state.Node(),
@@ -128,10 +141,14 @@ def _grower(
             hold_weights=are_whole and bool(weights.max() <= state.LOW_16),
         ),
         draws=state.Draws(
-            missing_rank=columns.missing_rank, not_constant=(columns.n_distinct > 1).nonzero()[0]
+            missing_rank=columns.missing_rank,
+            direction=(no_features if rules.monotonic is None else rules.monotonic).astype(
+                np.int64
+            ),
+            not_constant=(columns.n_distinct > 1).nonzero()[0],
         ),
-        criterion=_CRITERIA[target.criterion].of(target, weights),
-        splitter=_SPLITTERS[splitter].of(columns),
+        criterion=criterion,
+        splitter=splitter,
         sorter=state.Sorter(few_keys=tuning.FEW_KEYS),
         scan=state.Scan(),
         candidates=state.Candidates(),
@@ -142,15 +159,7 @@ def _grower(
             hidden_rank=columns.n_distinct,
         ),
         queue=state.Queue(),
-        output=state.Output(
-            n_nodes=len(seeds),
-            nodes=np.empty(n_nodes, state.GrownNode.layout),
-            value=np.empty(3 * n_nodes),
-            value_index=np.empty(3 * n_nodes, np.int32),
-            level_keys=np.empty(0, np.int64),
-            values_per_node=sizes.sums + 1,
-            keys_per_node=sizes.levels,
-        ),
+        output=empty_output(len(seeds), target, rules, sizes),
     )
 
 
@@ -167,6 +176,9 @@ def _settings(columns: RankedColumns, target: Target, n_trees: int, rules: Rules
         draws_by_sorting=draws_by_sorting(rules.max_features, columns.n_features),
         random_cuts=rules.random_cuts,
         restricts_cuts=rules.restricts_cuts,
+        is_monotonic=rules.monotonic is not None,
+        has_levels=rules.has_levels is not None,
+        first_seen=rules.first_seen,
         max_depth=rules.deepest,
         min_samples_split=min(rules.min_samples_split, 2**31),
         min_samples_leaf=min(rules.min_samples_leaf, 2**30),
@@ -201,11 +213,11 @@ def _grow_node(grower: Grower, number: int, path_gain: float) -> None:
     """Record a node's values; and if it splits, queue its children."""
     settings, node, output = grower.settings, grower.node, grower.output
     grown = output.nodes[number]
-    node.start, node.size, node.seed = grown.start, grown.size, grown.seed
-    _weigh_samples(grower)
     grown.first_value = output.n_values
-    is_impure = grower.criterion.sum_node(grower)
+    is_impure = _sum_node(grower, grown)
     grown.n_values = output.n_values - grown.first_value
+    if settings.is_monotonic:
+        read_bounds(grower, number)
     may_split = grown.depth < settings.max_depth and node.size >= settings.min_samples_split
     if not (_is_within_leaf_limit(grower, number, path_gain) and is_impure and may_split):
         return
@@ -229,8 +241,28 @@ def _grow_node(grower: Grower, number: int, path_gain: float) -> None:
     _set_up(output.nodes[left], node.start, n_left, depth, random_bits(node.seed, LEFT_CHILD))
     right_seed = random_bits(node.seed, RIGHT_CHILD)
     _set_up(output.nodes[left + 1], node.start + n_left, n_right, depth, right_seed)
+    if settings.is_monotonic:
+        _bound_children(grower, number, left)
     _push(grower, left + 1, path_gain)
     _push(grower, left, path_gain)
+
+
+def _sum_node(grower: Grower, grown: GrownNode) -> bool:
+    """Make a node the current one, and append its values. Return whether it is impure."""
+    node = grower.node
+    node.start, node.size, node.seed = grown.start, grown.size, grown.seed
+    _weigh_samples(grower)
+    return grower.criterion.sum_node(grower)
+
+
+def _bound_children(grower: Grower, parent: int, left: int) -> None:
+    """Hand bounds down. Under a constraint, that takes both children's values ahead of their turn."""
+    output, n_values, total = grower.output, grower.output.n_values, 0.0
+    direction = grower.draws.direction[output.nodes[parent].feature]
+    for child in range(left, left + 2 if direction else left):
+        _sum_node(grower, output.nodes[child])
+        total, output.n_values = total + grower.criterion.first_value(grower), n_values
+    hand_down_bounds(grower, parent, direction, total / 2)
 
 
 def _search(grower: Grower, is_root: bool) -> None:
@@ -376,10 +408,16 @@ def _pop(grower: Grower) -> tuple[int, float]:
     return number, path_gain
 
 
+_KERNELS = {
+    (criterion, splitter): Kernel(grow_nodes, criterion=criterion, splitter=splitter)
+    for pair in _CRITERIA.values()
+    for criterion in pair
+    for splitter in _SPLITTERS.values()
+}
+#: The kernel of each job.
 GROW = {
-    (criterion, splitter): Kernel(
-        grow_nodes, criterion=_CRITERIA[criterion], splitter=_SPLITTERS[splitter]
-    )
-    for criterion in _CRITERIA
-    for splitter in _SPLITTERS
+    growing_job(name, has_several_outputs, splitter): _KERNELS[pair[has_several_outputs], kind]
+    for name, pair in _CRITERIA.items()
+    for has_several_outputs in (False, True)
+    for splitter, kind in _SPLITTERS.items()
 }

@@ -7,9 +7,19 @@ feature need sorting. The idea is that of CLOUDS (Alsabti, Ranka and Singh, 1998
 
 from math import sqrt
 
-from arraywood._cart.compiled.state import RANK_SHIFT, Grower, Histogram, Node
+from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.monotonic import keeps_direction, trusts_estimates
+from arraywood._cart.compiled.state import RANK_SHIFT, Histogram, Node
 from arraywood._cart.compiled.thresholds import scan_window
-from arraywood._jit.intrinsics import count_bits, fastmath, inline, load, lowest_bit, mask_bits
+from arraywood._jit.intrinsics import (
+    count_bits,
+    fastmath,
+    inline,
+    load,
+    lowest_bit,
+    mask_bits,
+    select,
+)
 from arraywood._jit.structs import Buffer, Struct
 
 NO_GAIN = -1e300
@@ -64,8 +74,27 @@ def estimate_by_bins(
         first_cut, last_cut = 1, bins.n_bins
         if settings.restricts_cuts:
             first_cut, last_cut = _allowed_cuts(grower, bins, missing_left, n_missing)
-        bound = _bound_allowed_cuts(grower.node, bins, missing_left, first_cut, last_cut)
+        after, bound = _bound_allowed_cuts(bins, missing_left, first_cut, last_cut)
         estimate.gain_bound = max(estimate.gain_bound, bound)
+        if after > grower.node.best_gain and not trusts_estimates(grower, draw):
+            after = _exact_gain(grower, bins, draw, missing_left, first_cut, last_cut)
+        grower.node.best_gain = max(grower.node.best_gain, after)
+
+
+def _exact_gain(
+    grower: Grower, bins: Histogram, draw: int, missing_left: int, first_cut: int, last_cut: int
+) -> float:
+    """Return the gain of the cut between bins that has the highest estimate, if it is allowed."""
+    criterion, best = grower.criterion, first_cut
+    for cut in range(first_cut, last_cut + 1):
+        best = select(bins.gain_after[cut - 1] > bins.gain_after[best - 1], cut, best)
+    for k in range(grower.node.n_sums):
+        before = bins.sums[k * (bins.n_bins + 2) :]
+        criterion.left[k] = before[best] + missing_left * (criterion.total[k] - before[bins.n_bins])
+    if criterion.weight_of(grower.node, criterion.left) == grower.node.weight:
+        return NO_GAIN
+    is_allowed = keeps_direction(grower, draw)
+    return grower.node.cost - criterion.split_cost(grower) if is_allowed else NO_GAIN
 
 
 def keep_window(
@@ -176,11 +205,12 @@ def _allowed_cuts(
 
 @fastmath
 def _bound_allowed_cuts(
-    node: Node, bins: Histogram, missing_left: int, first_cut: int, last_cut: int
-) -> float:
-    """Find the most that a cut in or just after each bin can gain, and return the highest.
+    bins: Histogram, missing_left: int, first_cut: int, last_cut: int
+) -> tuple[float, float]:
+    """Find the most that a cut in or just after each bin can gain.
 
-    The cuts before the bins from `first_cut` to `last_cut` are allowed, and raise `best_gain`.
+    The cuts before the bins from `first_cut` to `last_cut` are allowed. Return the highest gain of
+    those, and the highest bound.
     """
     has_insides = bins.shift > 0
     reached = highest = NO_GAIN
@@ -192,5 +222,4 @@ def _bound_allowed_cuts(
         best = best if bins.weight[b + 1] > bins.weight[b] else NO_GAIN
         bins.gain_bound[b] = max(best, bins.gain_bound[b]) if missing_left else best
         reached, highest = max(reached, after), max(highest, best)
-    node.best_gain = max(node.best_gain, reached)
-    return highest
+    return reached, highest

@@ -1,23 +1,53 @@
-"""Putting the nodes that the kernel has grown into the order of `Trees`."""
+"""Room for the nodes that the kernel grows, and putting them into the order of `Trees`."""
 
 from typing import Any
 
 import numpy as np
 
-from arraywood._cart.compiled import state
+from arraywood._cart.compiled import state, tuning
 from arraywood._cart.criteria import Classes, Target
 from arraywood._cart.node_values import ClassCounts, NodeValues, NumberSummaries
-from arraywood._cart.trees import FoundSplits, LevelSets
+from arraywood._cart.ranks import DenseRanks, RankedColumns
+from arraywood._cart.rules import Rules
+from arraywood._cart.trees import NO_LEVELS, RARE, FoundSplits, LevelSets
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
 from arraywood._utils.arrays import Array
 
 
-def enlarged(array: Any, n_used: int, n_more: int) -> Array:
+def empty_output(n_trees: int, target: Target, rules: Rules, sizes: state.Sizes) -> state.Output:
+    """Return the output before the first of some trees."""
+    # Memory that is never touched costs nothing, and copying into a larger array does.
+    n_nodes = n_trees * (min(2 * sizes.samples, tuning.FIRST_NODES) + 2)
+    n_values = n_nodes * (sizes.outputs + 2)
+    return state.Output(
+        n_nodes=n_trees,
+        nodes=np.empty(n_nodes, state.GrownNode.layout),
+        value_bounds=np.empty(0 if rules.monotonic is None else 2 * n_nodes),
+        value=np.empty(n_values),
+        value_index=np.empty(n_values, np.int32),
+        level_keys=np.empty(0, np.int64),
+        # A child may be added up ahead of its turn.
+        values_per_node=2 * (target.width + sizes.outputs + 1),
+        keys_per_node=sizes.levels,
+    )
+
+
+def make_room(output: state.Output) -> None:
+    """Enlarge the buffers that could not take one more node."""
+    output.nodes = _enlarged(output.nodes, output.n_nodes, 2)
+    if len(output.value_bounds):
+        output.value_bounds = _enlarged(output.value_bounds, 2 * output.n_nodes, 4)
+    output.value = _enlarged(output.value, output.n_values, output.values_per_node)
+    output.value_index = _enlarged(output.value_index, output.n_values, output.values_per_node)
+    output.level_keys = _enlarged(output.level_keys, output.n_level_keys, output.keys_per_node)
+
+
+def _enlarged(array: Any, n_used: int, n_more: int) -> Array:
     """Return an array that has the first `n_used` elements of this one, and room for more."""
     if n_used + n_more <= len(array):
         return array
-    larger = np.empty(3 * (n_used + n_more), array.dtype)
+    larger = np.empty(4 * (n_used + n_more), array.dtype)
     # As bytes, records are copied in one go.
     larger[:n_used].view(np.uint8)[:] = array[:n_used].view(np.uint8)
     return larger
@@ -29,9 +59,12 @@ class _Layout(Struct):
     output: state.Output
     offsets: Buffer[int]
     n_rows: Buffer[Int32]
-    #: The (classes or 3, nodes) values, at first all zero. One of these two is empty.
+    #: The (indices, nodes) values, at first all zero. One of these two is empty.
     whole_values: Buffer[Int32]
     values: Buffer[float]
+    #: For numbers: the (nodes, outputs) values from index 2 on.
+    predictions: Buffer[float]
+    n_outputs: int
     node: Buffer[int]
     feature: Buffer[int]
     low: Buffer[float]
@@ -49,13 +82,16 @@ class _Layout(Struct):
 
 
 def collect(
-    output: state.Output, target: Target, weights: Array
+    output: state.Output, columns: RankedColumns, target: Target, weights: Array, rules: Rules
 ) -> tuple[NodeValues, Array, Array, FoundSplits, LevelSets]:
     """Put the nodes into the order of `Trees`."""
-    n_nodes, n_trees = output.n_nodes, len(weights)
+    n_nodes, n_trees, n_outputs = output.n_nodes, len(weights), len(target.y)
     are_whole = isinstance(target, Classes) and weights.dtype.kind == "i"
-    shape = target.n_classes[0] if isinstance(target, Classes) else 3, n_nodes
-    table = np.zeros(shape, np.int32 if are_whole else np.float64)
+    if isinstance(target, Classes):
+        shape = target.width + n_outputs * rules.first_seen, n_nodes
+        table, predictions = np.zeros(shape, np.int32 if are_whole else np.float64), np.empty(0)
+    else:
+        table, predictions = np.empty((2, n_nodes)), np.empty((n_nodes, n_outputs))
     offsets = np.empty(n_trees + 1, np.intp)
     n_rows, place = np.empty(n_nodes, np.int32), np.empty(n_nodes, np.int32)
     splits = FoundSplits(*(np.empty((n_nodes - n_trees) // 2, each) for each in "ppddd??f"))
@@ -65,6 +101,8 @@ def collect(
         n_rows=n_rows,
         whole_values=table if are_whole else np.empty(0, np.int32),
         values=np.empty(0) if are_whole else table,
+        predictions=predictions,
+        n_outputs=n_outputs,
         place=place,
         **splits._asdict(),
     )
@@ -72,14 +110,30 @@ def collect(
 
     values: NodeValues
     if isinstance(target, Classes):
-        values = ClassCounts(target.criterion, target.n_classes, table)
+        first_seen = table[target.width :].astype(np.intp) if rules.first_seen else None
+        counts = table[: target.width]
+        values = ClassCounts(target.criterion, target.n_classes, counts, first_seen=first_seen)
     else:
-        values = NumberSummaries(target.criterion, table[0], table[1:2], table[2])
+        values = NumberSummaries(target.criterion, table[0], predictions.T, table[1])
+    if rules.monotonic is not None:
+        bounds = np.empty((n_nodes, 2))
+        bounds[place] = np.asarray(output.value_bounds)[: 2 * n_nodes].reshape(-1, 2)
+        values.clip(bounds.T)
+    return values, offsets, n_rows, splits, _level_sets(output, columns, place)
+
+
+def _level_sets(output: state.Output, columns: RankedColumns, place: Array) -> LevelSets:
+    """Return the levels of the splits, given each grown node's (nodes,) place in `Trees`."""
+    if not output.n_level_keys:
+        return NO_LEVELS
+    assert isinstance(columns, DenseRanks)
     keys = np.asarray(output.level_keys)[: output.n_level_keys]
-    sets = LevelSets(keys >> 1, (keys & 1).astype(bool))
-    if len(keys):
-        sets = LevelSets.join([sets.renumber(place.astype(np.int64))])
-    return values, offsets, n_rows, splits, sets
+    node, row = keys >> 32, (keys & state.LOW_32) >> 1
+    is_pool = row == state.POOL_ROW
+    code = columns.cells(row * ~is_pool, np.asarray(output.nodes)["feature"][node])
+    code[is_pool] = RARE
+    sets = LevelSets.of(place.take(node).astype(np.int64), code.astype(np.int64), keys & 1 > 0)
+    return LevelSets.join([sets])
 
 
 def _lay_out(layout: _Layout) -> None:
@@ -106,8 +160,11 @@ def _lay_out(layout: _Layout) -> None:
         grown, place, split = output.nodes[number], layout.place[number], layout.split[number]
         layout.n_rows[place] = grown.size
         for index in range(grown.first_value, grown.first_value + grown.n_values):
-            cell = output.value_index[index] * n_nodes + place
-            if len(layout.values):
+            k = output.value_index[index]
+            cell = k * n_nodes + place
+            if k >= 2 and len(layout.predictions):
+                layout.predictions[place * layout.n_outputs + k - 2] = output.value[index]
+            elif len(layout.values):
                 layout.values[cell] = output.value[index]
             else:
                 layout.whole_values[cell] = int(output.value[index])

@@ -1,4 +1,4 @@
-"""Searching a small node without sorting it, for Gini and squared error.
+"""Searching a small node without sorting it, for Gini, squared error and Poisson.
 
 Each sample's rank is a cut, and the samples whose ranks are no higher are its left side. Comparing
 all pairs finds those sides for 16 cuts at a time, with no branch to mispredict. With ranks 7 2 5
@@ -9,9 +9,12 @@ in float32.
 """
 
 from arraywood._cart.compiled.candidates import try_cut
+from arraywood._cart.compiled.grower import Grower
 from arraywood._cart.compiled.histogram import Estimate
-from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, Grower, Node, Pairs
+from arraywood._cart.compiled.monotonic import direction_of, trusts_estimates
+from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, Node, Pairs
 from arraywood._jit.intrinsics import (
+    Mask,
     Vector,
     float32s,
     inline,
@@ -19,7 +22,9 @@ from arraywood._jit.intrinsics import (
     load,
     mask_bits,
     max_lane,
+    maximum,
     min_lane,
+    minimum,
     store,
     where,
 )
@@ -53,48 +58,69 @@ def estimate_by_pairs(
     """Keep the gain of the cut at each sample's rank, and the highest in the estimate."""
     node, min_rows, highest = grower.node, grower.settings.min_samples_leaf, estimate.highest
     has_missing = highest == grower.draws.missing_rank[grower.draws.feature[draw]]
-    best = float32s(-1.0)
+    direction, best = direction_of(grower, draw), float32s(-1.0)
     for missing_left in range(1 + has_missing):
         gain = _gains_of(node, pairs, draw, missing_left)
         if missing_left:
-            rank, highest = pairs.missing_first, _put_missing_first(node, pairs, rank, highest)
+            highest = _put_missing_first(node, pairs, rank, highest)
+        order = pairs.missing_first if missing_left else rank
         for first in range(0, node.size, 16):
-            cuts = load(rank, first)
-            left, squared_residual = grower.criterion.residuals_left(node, pairs, rank, cuts)
+            cuts = load(order, first)
+            left, residual, gains = grower.criterion.pair_gains(node, pairs, order, cuts)
             is_allowed = (cuts >= 0) & (cuts < highest)
             if min_rows > 1:
                 n_left = int32s(0)
                 for i in range(node.size):
-                    n_left = where(cuts >= rank[i], n_left + 1, n_left)
+                    n_left = where(cuts >= order[i], n_left + 1, n_left)
                 is_allowed = is_allowed & (n_left >= min_rows) & (n_left <= node.size - min_rows)
-            gains = where(is_allowed, squared_residual / (left - left * left), -1.0)
+            if direction:
+                is_allowed = is_allowed & _may_keep_direction(
+                    node, pairs, direction, left, residual
+                )
+            gains = where(is_allowed, gains, -1.0)
             store(gain, first, gains)
-            best = where(gains > best, gains, best)
+            best = maximum(gains, best)
     estimate.gain_bound = max_lane(best) * pairs.gain_unit
     estimate.n_missing = has_missing
-    node.best_gain = max(node.best_gain, estimate.gain_bound)
+    if trusts_estimates(grower, draw):
+        node.best_gain = max(node.best_gain, estimate.gain_bound)
+    elif estimate.gain_bound > node.best_gain + node.margin:
+        try_pairs(grower, pairs, draw, rank, estimate, max_lane(best))
+
+
+@inline
+def _may_keep_direction(
+    node: Node, pairs: Pairs, direction: int, left: Vector[float], residual: Vector[float]
+) -> Mask:
+    """Flag the cuts that a monotonic constraint allows, or that only rounding may rule out."""
+    low = (node.low_bound - pairs.mean) / pairs.value_unit
+    high = (node.high_bound - pairs.mean) / pairs.value_unit
+    error, right = _ROUNDING * (node.size + 8), float32s(1.0) - left
+    is_above = minimum(residual - left * low, right * -low - residual) >= -error * (1 + abs(low))
+    is_below = minimum(left * high - residual, right * high + residual) >= -error * (1 + abs(high))
+    return is_above & is_below & (residual * direction <= error)
 
 
 @inline
 def add_up_pairs(
     node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
 ) -> tuple[Vector[float], Vector[float]]:
-    """For 16 cuts, return the left side's share of the weight, and its squared residual sum."""
+    """For 16 cuts, return the left side's share of the weight, and its residual sum."""
     left = residual = float32s(0.0)
     for i in range(node.size):
         goes_left = cuts >= rank[i]
         left = where(goes_left, left + pairs.share[i], left)
         residual = where(goes_left, residual + pairs.residual[i], residual)
-    return left, residual * residual
+    return left, residual
 
 
-def try_best_pairs(
-    grower: Grower, pairs: Pairs, draw: int, rank: Buffer[int], estimate: Estimate
+def try_pairs(
+    grower: Grower, pairs: Pairs, draw: int, rank: Buffer[int], estimate: Estimate, least: float
 ) -> None:
-    """Score the cuts of one feature whose estimates are near the node's best."""
+    """Score the cuts of one feature whose estimates are at least so many `Pairs.gain_unit`."""
     node, draws = grower.node, grower.draws
     # Cuts that are not allowed have an estimate of -1.
-    min_gain = max(node.min_gain() / pairs.gain_unit, -0.5)
+    min_gain = max(least, -0.5)
     for missing_left in range(1 + estimate.n_missing):
         gain = _gains_of(node, pairs, draw, missing_left)
         moved_rank = draws.missing_rank[draws.feature[draw]] if missing_left else -1
@@ -105,9 +131,9 @@ def try_best_pairs(
                 break
             # Many features part a few samples in the same way, and only the earliest can win.
             sides = _sides(rank, node.size, cut, moved_rank)
-            if sides != pairs.last_sides or draws.tie_order[draw] < pairs.last_tie_order:
+            is_new = sides != pairs.last_sides or draws.tie_order[draw] < pairs.last_tie_order
+            if is_new and try_cut(grower, draw, rank, cut, missing_left):
                 pairs.last_sides, pairs.last_tie_order = sides, draws.tie_order[draw]
-                try_cut(grower, draw, rank, cut, missing_left)
 
 
 @inline

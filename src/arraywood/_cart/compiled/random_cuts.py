@@ -7,10 +7,11 @@ missing value is the one that is not equal to itself.
 from math import inf, nan
 
 from arraywood._cart.compiled.arithmetic import cut_seed, random_threshold, uniform
-from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, is_allowed
+from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, cost_if_allowed
 from arraywood._cart.compiled.categorical import mark_subset, search_subsets
 from arraywood._cart.compiled.dense import DenseReader, DenseSplitter
-from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, Grower, GrownNode, RandomCuts
+from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, GrownNode, RandomCuts
 from arraywood._cart.draws import CUT_MISSING_SIDE
 from arraywood._cart.ranks import DenseRanks
 from arraywood._jit.intrinsics import Mask, float64s, inline, load, mask_bits, store, where
@@ -30,7 +31,11 @@ class RandomSplitter(DenseSplitter):
     @classmethod
     def of(cls, columns: DenseRanks) -> "RandomSplitter":
         """Return a splitter of these columns."""
-        return cls(reader=DenseReader.of(columns), x=columns.values_by_row, cuts=RandomCuts())
+        return cls(
+            reader=DenseReader.of(columns),
+            x=columns.values_by_row.astype(float, copy=False),
+            cuts=RandomCuts(),
+        )
 
     def search(self, grower: Grower, n_draws: int) -> None:
         """Search the categorical features one by one, and the others eight at a time."""
@@ -56,9 +61,10 @@ class RandomSplitter(DenseSplitter):
                 for k in range(node.n_sums):
                     criterion.left[k] = cuts.sums[8 * k + lane]
                 threshold = cuts.threshold[lane]
-                if threshold == threshold and is_allowed(grower, cuts.n_left[lane]):
+                if threshold == threshold:
+                    cost = cost_if_allowed(grower, draws[lane], cuts.n_left[lane])
                     cut = (cuts.missing_as[lane] < 0) * MISSING_LEFT
-                    consider(grower, criterion.split_cost(grower), draws[lane], cut, threshold, 0.0)
+                    consider(grower, cost, draws[lane], cut, threshold, 0.0)
 
     def _copy_values(self, grower: Grower, draws: Buffer[int], n_lanes: int) -> None:
         """Fill `RandomCuts.feature` and `RandomCuts.values`."""

@@ -207,7 +207,10 @@ class _Results(Struct):
         if not table.width:
             self.leaves[tree * self.n_rows + row] = leaf
             return
-        entry, total = table.entry[leaf], self.total[row * table.width :]
+        entry, total = (
+            table.entry[leaf] if len(table.entry) else leaf,
+            self.total[row * table.width :],
+        )
         if entry < table.n_pure:
             total[entry] += 1.0
             return

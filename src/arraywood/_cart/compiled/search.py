@@ -9,6 +9,7 @@ from arraywood._cart.compiled import tuning
 from arraywood._cart.compiled.candidates import MISSING_LEFT, try_cut
 from arraywood._cart.compiled.categorical import mark_subset, search_subsets
 from arraywood._cart.compiled.dense import DenseReader, DenseSplitter
+from arraywood._cart.compiled.grower import Grower
 from arraywood._cart.compiled.histogram import (
     NO_GAIN,
     Estimate,
@@ -16,18 +17,18 @@ from arraywood._cart.compiled.histogram import (
     keep_window,
     scan_kept_window,
 )
-from arraywood._cart.compiled.pairs import begin_pairs, estimate_by_pairs, try_best_pairs
+from arraywood._cart.compiled.pairs import begin_pairs, estimate_by_pairs, try_pairs
 from arraywood._cart.compiled.state import (
     MAX_PAIRED,
+    ROW_SHIFT,
     Candidate,
-    Grower,
     GrownNode,
     Histogram,
     Pairs,
 )
 from arraywood._cart.compiled.thresholds import mark_ranks, scan_all
 from arraywood._cart.ranks import DenseRanks
-from arraywood._jit.intrinsics import inline
+from arraywood._jit.intrinsics import inline, load, lowest_bit, mask_bits
 from arraywood._jit.structs import Buffer, sized
 
 
@@ -78,7 +79,8 @@ class BestSplitter(DenseSplitter):
             could_win = estimate.gain_bound >= node.min_gain()
             if could_win and grower.draws.tie_order[draw] <= node.last_tie_order:
                 if by_pairs:
-                    try_best_pairs(grower, self.pairs, draw, self._ranks(grower, draw), estimate)
+                    least = node.min_gain() / self.pairs.gain_unit
+                    try_pairs(grower, self.pairs, draw, self._ranks(grower, draw), estimate, least)
                 else:
                     self._scan_windows(grower, draw)
 
@@ -130,7 +132,8 @@ class BestSplitter(DenseSplitter):
         if grower.levels.is_categorical[grown.feature]:
             mark_subset(grower, grown, number, rank, best.cut)
         else:
-            mark_ranks(grower, grown, rank, best.cut % MISSING_LEFT)
+            low, high = mark_ranks(grower, grown, rank, best.cut % MISSING_LEFT)
+            grown.low, grown.high = _row_with(grower, rank, low), _row_with(grower, rank, high)
 
     @inline
     def _ranks(self, grower: Grower, draw: int) -> Buffer[int]:
@@ -142,3 +145,13 @@ class BestSplitter(DenseSplitter):
     @inline
     def _sums(self, grower: Grower, draw: int) -> Buffer[int]:
         return self.window_sums[2 * draw * grower.node.n_sums :]
+
+
+@inline
+def _row_with(grower: Grower, rank: Buffer[int], wanted: int) -> int:
+    """Return the row of the first sample that has a rank."""
+    first = 0
+    while not mask_bits(load(rank, first) == wanted):
+        first += 16
+    i = first + lowest_bit(mask_bits(load(rank, first) == wanted))
+    return grower.samples.packed[grower.node.start + i] >> ROW_SHIFT

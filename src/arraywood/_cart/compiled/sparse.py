@@ -3,18 +3,16 @@
 import numpy as np
 
 from arraywood._cart.compiled.arithmetic import cut_seed, random_threshold
-from arraywood._cart.compiled.candidates import consider, is_allowed
+from arraywood._cart.compiled.candidates import consider, cost_if_allowed
 from arraywood._cart.compiled.draws import tie_order_among_all
+from arraywood._cart.compiled.grower import EVERY_FEATURE, Grower, Splitter
 from arraywood._cart.compiled.state import (
     ABOVE_ALL_RANKS,
-    EVERY_FEATURE,
     LOW_32,
     RANK_SHIFT,
     ROW_SHIFT,
     Candidate,
-    Grower,
     GrownNode,
-    Splitter,
 )
 from arraywood._cart.compiled.thresholds import mark_ranks, scan_window
 from arraywood._cart.ranks import Compressed, SparseRanks
@@ -107,7 +105,9 @@ class SparseSplitter(Splitter):
         for index in range(self.key_bounds[best.draw], self.key_bounds[best.draw + 1]):
             rank[self.keys[index] & LOW_32] = self.keys[index] >> RANK_SHIFT
         store(rank, size, rank[0])
-        mark_ranks(grower, grown, rank, best.cut)
+        low, high = mark_ranks(grower, grown, rank, best.cut)
+        values = self.values[self.offsets[grown.feature] :]
+        grown.low, grown.high = values[low], values[high]
 
     def _list_keys(self, grower: Grower, n_draws: int) -> int:
         """Fill `keys` from the columns or the rows, whichever hold fewer. Count the draws."""
@@ -217,5 +217,5 @@ class SparseSplitter(Splitter):
                 n_counted += 1
         for k in range(node.n_sums if zeros_go_left else 0):
             criterion.left[k] = criterion.total[k] - criterion.left[k]
-        if is_allowed(grower, node.size - n_counted if zeros_go_left else n_counted):
-            consider(grower, criterion.split_cost(grower), draw, cut, threshold, 0.0)
+        cost = cost_if_allowed(grower, draw, node.size - n_counted if zeros_go_left else n_counted)
+        consider(grower, cost, draw, cut, threshold, 0.0)

@@ -4,12 +4,12 @@ A *sample* is a row of one tree. The samples of a node lie side by side, in row 
 counts them from the node's first. A *draw* is an index into the features that the node has drawn.
 
 The *sums* of some samples are their weight in each class; or for numbers, their weight and the sum
-of their weighted targets. All sums are integers; see `rules.fixed_point`.
+of their weighted targets. Several outputs make more sums. All are integers; see `rules`.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
-from arraywood._jit.intrinsics import Vector, float32s, inline
+from arraywood._jit.intrinsics import inline
 from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
 
 #: A sample is one integer: its row, then 16 bits for its class and 16 for its weight.
@@ -17,8 +17,10 @@ ROW_SHIFT, CLASS_SHIFT, LOW_16 = 32, 16, 0xFFFF
 #: A sort key is a rank, shifted by this, plus the sample's ``i``.
 RANK_SHIFT, LOW_32 = 32, 0xFFFFFFFF
 ABOVE_ALL_RANKS, ABOVE_ALL_KEYS = 2**31 - 1, 2**63 - 1
-#: Fewer costs than this are distinct and yet tied.
+#: Tied costs lie within 1e-12 of each other, and fewer floats than this do.
 MAX_CANDIDATES = 1 << 15
+#: Stands for the pool of rare levels where a row would stand for its level.
+POOL_ROW = 2**31 - 1
 #: The samples of a node that compares pairs must fit the bits of one integer.
 MAX_PAIRED = 62
 
@@ -35,6 +37,7 @@ class Sizes(NamedTuple):
     draws: int
     #: Ranks that a node keeps, over all its draws.
     kept_ranks: int
+    outputs: int
     sums: int
     #: The bins of a histogram, and the sums in each.
     bins: int
@@ -55,6 +58,9 @@ class Settings(Struct):
     draws_by_sorting: bool
     random_cuts: bool
     restricts_cuts: bool
+    is_monotonic: bool
+    has_levels: bool
+    first_seen: bool
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
@@ -96,6 +102,11 @@ class Node(Struct):
     can_divide: bool = False
     #: No feature that comes after this in `Draws.tie_order` can win.
     last_tie_order: int = 0
+    #: Under monotonic constraints: the bounds on its children's first values, in the units of its
+    #: sums, and what rounding may add to a value.
+    low_bound: float = 0.0
+    high_bound: float = 0.0
+    slack: float = 0.0
 
     @inline
     def min_gain(self) -> float:
@@ -127,6 +138,8 @@ class Draws(Struct):
 
     #: For each feature: the rank of missing values, or -1.
     missing_rank: Buffer[int]
+    #: For each feature: the direction of its monotonic constraint, or 0.
+    direction: Buffer[int]
     #: The features that are not constant in X.
     not_constant: Buffer[int]
     #: For each draw: its feature, and a number that is lower for the winner of a tie.
@@ -189,6 +202,9 @@ class Pairs(Struct):
 
     #: The gain that an estimate of 1 stands for.
     gain_unit: float = 0.0
+    #: A side's first value is ``mean + value_unit * residual / share``.
+    mean: float = 0.0
+    value_unit: float = 0.0
     #: The latest candidate: a bit for each sample's side, and its feature's tie order.
     last_sides: int = 0
     last_tie_order: int = 0
@@ -273,8 +289,8 @@ class LevelWorkspace(Struct):
     unweighted_sums: Buffer[float] = sized(lambda n: n.levels * n.sums)
     unweighted_squares: Buffer[float] = sized(lambda n: n.levels)
     unweighted_totals: Buffer[float] = sized(lambda n: n.sums)
-    #: For each class, how much its share varies between the groups.
-    class_variance: Buffer[float] = sized(lambda n: n.sums)
+    #: For each class or output, how much its mean varies between the groups.
+    variance: Buffer[float] = sized(lambda n: n.sums)
     #: The groups in the order in which they are cut, and the sums of those before a cut.
     order: Buffer[Int32] = sized(lambda n: n.levels)
     sums_before: Buffer[int] = sized(lambda n: n.sums)
@@ -291,7 +307,7 @@ class GrownNode(Struct):
     #: Where its values begin in `Output.value`.
     first_value: int
     threshold: float
-    #: The ranks on both sides of the cut; or from `RandomSplitter`, the values.
+    #: The values on both sides of the cut; or from `BestSplitter`, rows that have them.
     low: float
     high: float
     start: Int32
@@ -311,17 +327,27 @@ class Output(Struct):
 
     n_nodes: int
     nodes: Buffer[GrownNode]
-    #: Each node's weight in the classes that it has; or its weight, mean and deviation.
+    #: Under monotonic constraints, each node's lower and upper bound; otherwise empty.
+    value_bounds: Buffer[float]
+    #: Each node's weight in the classes that it has, and perhaps its first-seen classes; or its
+    #: weight, deviation and predictions.
     n_values: int = 0
     value: Buffer[float]
-    #: Which class, or which of those three, each value is.
+    #: Which of those each value is, counting the absent classes too.
     value_index: Buffer[Int32]
-    #: ``key << 1 | goes_left``, for the keys of `LevelSets`.
+    #: For each level of a split: its node, a row that has the level or `POOL_ROW`, and 1 if it goes
+    #: left, as ``node << 32 | row << 1 | goes_left``.
     n_level_keys: int = 0
     level_keys: Buffer[int]
     #: The most values and keys that one node adds.
     values_per_node: int
     keys_per_node: int
+
+    @inline
+    def add_value(self, index: int, value: float) -> None:
+        """Append one of the current node's values."""
+        self.value_index[self.n_values], self.value[self.n_values] = index, value
+        self.n_values += 1
 
 
 class Queue(Struct):
@@ -333,129 +359,3 @@ class Queue(Struct):
     #: Under ``max_leaf_nodes``: the splits reached so far, and the path gain that can still be.
     n_splits: int = 0
     min_path_gain: float = 0.0
-
-
-class Criterion(Struct):
-    """What the search asks about the target. See `classes` and `numbers`."""
-
-    #: Whether costs are differences, which are only as exact as the node's own cost.
-    costs_cancel: ClassVar[bool] = False
-    #: Whether the criterion has the methods for `pairs`, and those for `histogram`.
-    compares_pairs: ClassVar[bool] = False
-    bounds_bins: ClassVar[bool] = False
-
-    #: 0 for numbers.
-    n_classes: int
-    #: The node's sums, and those on the left of the cut that is being scored.
-    total: Buffer[int] = sized(lambda n: n.sums)
-    left: Buffer[int] = sized(lambda n: n.sums)
-
-    def class_of(self, row: int) -> int:
-        """Return a row's class index; 0 for numbers."""
-        return 0
-
-    def sum_node(self, grower: "Grower") -> bool:
-        """Add up the node, and append its values to the output. Return whether it is impure."""
-        raise NotImplementedError
-
-    def add_sample(self, grower: "Grower", sums: Buffer[int], i: int) -> None:
-        """Add a sample to some sums."""
-        raise NotImplementedError
-
-    def weight_of(self, node: Node, sums: Buffer[int]) -> int:
-        """Return the total weight in some sums."""
-        raise NotImplementedError
-
-    def node_cost(self, grower: "Grower") -> float:
-        """Return the exact cost of leaving the node as it is."""
-        raise NotImplementedError
-
-    def split_cost(self, grower: "Grower") -> float:
-        """Return the exact cost of the cut that has `left` on its left."""
-        raise NotImplementedError
-
-    def in_shared_units(self, grower: "Grower", gain: float) -> float:
-        """Convert a gain for each unit of weight so that it compares with those of other nodes."""
-        return gain
-
-    def sum_left(self, grower: "Grower", rank: Buffer[int], cut: int, moved_rank: int) -> int:
-        """Put the samples with ranks up to `cut`, or `moved_rank`, in `left`; return how many."""
-        raise NotImplementedError
-
-    def sum_random_cuts(self, grower: "Grower", cuts: RandomCuts) -> None:
-        """Fill `cuts.sums` and `cuts.n_left`."""
-        raise NotImplementedError
-
-    def estimate_gains(self, grower: "Grower", n_keys: int) -> None:
-        """Fill `Scan.gain`, given the sums before all sorted keys in `left`, which is used up."""
-        raise NotImplementedError
-
-    def refuses_zeros(self) -> bool:
-        """Whether no side may have a sum of zero, and the node has targets that are zero."""
-        return False
-
-    def unweighted_value(self, i: int) -> tuple[int, float]:
-        """Return which sum a sample adds to, and how much if its weight were 1."""
-        raise NotImplementedError
-
-    def prepare_pairs(self, grower: "Grower", pairs: Pairs) -> None:
-        """Set up `pairs` for `residuals_left`, given `pairs.share`."""
-
-    def residuals_left(
-        self, node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
-    ) -> tuple[Vector[float], Vector[float]]:
-        """For 16 cuts, return the left side's share of the weight, and its squared residual sum."""
-        return float32s(0.0), float32s(0.0)
-
-    def fill_histogram(self, grower: "Grower", bins: Histogram, rank: Buffer[int]) -> None:
-        """Fill in the sums and the weight before each bin, and before the missing values."""
-
-    def bound_bins(self, node: Node, bins: Histogram, missing_left: int) -> None:
-        """Fill in `bins.gain_after` and `bins.gain_inside`."""
-
-
-class Splitter(Struct):
-    """How features are read and cut. See `search`, `random_cuts` and `sparse`."""
-
-    #: Whether `search` can be given `EVERY_FEATURE`, and then lists those that vary by itself.
-    lists_features: ClassVar[bool] = False
-
-    def begin_tree(self, grower: "Grower", n_samples: int) -> None:
-        """Forget the last tree, now that the next one's samples are in place."""
-
-    def note_partition(self, grower: "Grower") -> None:
-        """Note that the node's samples have been reordered."""
-
-    def list_varying(self, grower: "Grower") -> int:
-        """Fill `Draws.varying`, and return the number of those features."""
-        raise NotImplementedError
-
-    def search(self, grower: "Grower", n_draws: int) -> None:
-        """Add the splits that could win, in the drawn features, to the candidates."""
-        raise NotImplementedError
-
-    def mark_sides(self, grower: "Grower", grown: GrownNode, number: int, best: Candidate) -> None:
-        """Fill `Samples.goes_left`, and what the split needs besides its feature."""
-        raise NotImplementedError
-
-
-#: In place of a number of draws: all features, which are too many to draw or to list.
-EVERY_FEATURE = -1
-
-
-class Grower(Struct):
-    """All of the above. The kernel is compiled for each criterion and splitter."""
-
-    root_seeds: Buffer[int]
-    settings: Settings
-    node: Node
-    samples: Samples
-    draws: Draws
-    criterion: Criterion
-    splitter: Splitter
-    sorter: Sorter
-    scan: Scan
-    candidates: Candidates
-    levels: LevelWorkspace
-    queue: Queue
-    output: Output

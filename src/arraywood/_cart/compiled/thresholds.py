@@ -3,12 +3,13 @@
 from math import inf
 
 from arraywood._cart.compiled.candidates import MISSING_LEFT, consider
+from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.monotonic import keeps_direction, trusts_estimates
 from arraywood._cart.compiled.state import (
     ABOVE_ALL_KEYS,
     ABOVE_ALL_RANKS,
     LOW_32,
     RANK_SHIFT,
-    Grower,
     GrownNode,
     Sorter,
 )
@@ -19,7 +20,9 @@ from arraywood._jit.intrinsics import (
     load,
     mask_bits,
     max_lane,
+    maximum,
     min_lane,
+    minimum,
     select,
     store,
     where,
@@ -70,18 +73,20 @@ def scan_window(
             rank = keys[cut] >> RANK_SHIFT
             gain = scan.gain[cut] = select(rank != previous, scan.gain[cut], -inf)
             best_gain, previous = max(best_gain, gain), rank
-        node.best_gain = max(node.best_gain, best_gain)
-        min_gain = node.min_gain()
-        if best_gain < min_gain:
+        if trusts_estimates(grower, draw):
+            node.best_gain = max(node.best_gain, best_gain)
+        if best_gain < node.min_gain():
             continue
 
         _start_left(grower, missing_left)
+        while last > first and scan.gain[last] < node.min_gain():
+            last -= 1
         rank = rank_below
         for cut in range(last + 1):
             if cut:
-                criterion.add_sample(grower, criterion.left, keys[cut - 1] & LOW_32)
+                criterion.move_left(grower, keys[cut - 1] & LOW_32)
                 rank = keys[cut - 1] >> RANK_SHIFT
-            if scan.gain[cut] >= min_gain and cut >= first:
+            if scan.gain[cut] >= node.min_gain() and cut >= first and keeps_direction(grower, draw):
                 cost = criterion.split_cost(grower)
                 consider(grower, cost, draw, missing_left * MISSING_LEFT + rank, 0.0, 0.0)
 
@@ -91,6 +96,7 @@ def _start_left(grower: Grower, missing_left: int) -> None:
     """Set `Criterion.left` to the sums on the left of the window's first cut."""
     for k in range(grower.node.n_sums):
         grower.criterion.left[k] = grower.scan.below[k] + missing_left * grower.scan.missing[k]
+    grower.criterion.note_left(grower)
 
 
 def _heavy_enough(grower: Grower, first: int, last: int) -> tuple[int, int]:
@@ -145,17 +151,17 @@ def sort_keys(sorter: Sorter, size: int, position_bits: int) -> None:
             keys[index] = result[index]
 
 
-def mark_ranks(grower: Grower, grown: GrownNode, rank: Buffer[int], cut: int) -> None:
-    """Fill `Samples.goes_left` for a cut between ranks, and note the ranks on both sides of it."""
+def mark_ranks(grower: Grower, grown: GrownNode, rank: Buffer[int], cut: int) -> tuple[int, int]:
+    """Fill `Samples.goes_left` for a cut between ranks, and return the ranks on both sides of it."""
     missing_rank = grower.draws.missing_rank[grown.feature]
     moved_rank = missing_rank if grown.missing_left else -1
     missing_lanes = 0
     low, high = int32s(0), int32s(ABOVE_ALL_RANKS)
     for first in range(0, grower.node.size, 16):
         ranks = load(rank, first)
-        low = where((ranks <= cut) & (ranks > low), ranks, low)
-        high = where((ranks > cut) & (ranks < high), ranks, high)
+        low = maximum(low, where(ranks <= cut, ranks, 0))
+        high = minimum(high, where(ranks <= cut, ABOVE_ALL_RANKS, ranks))
         store(grower.samples.goes_left, first, where((ranks <= cut) | (ranks == moved_rank), 1, 0))
         missing_lanes |= mask_bits(ranks == missing_rank)
-    grown.low, grown.high = max_lane(low), min_lane(high)
     grown.saw_missing = missing_lanes != 0
+    return max_lane(low), min_lane(high)

@@ -23,7 +23,7 @@ BOTH_ORDERS_BYTES, COLUMN_SHARE = 1 << 24, 64
 #: Cells that are read before Python gets a chance to notice Ctrl-C.
 CELLS_PER_CALL = 1 << 25
 #: Nodes of a tree that the output has room for at first.
-FIRST_NODES = 1 << 17
+FIRST_NODES = 1 << 18
 #: Cells of X that are ranked at once; few enough for the cache.
 RANKED_CELLS = 1 << 17
 

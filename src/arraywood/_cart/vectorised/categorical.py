@@ -15,7 +15,7 @@ from arraywood._cart.vectorised.candidates import best_cuts, uses_medians
 from arraywood._cart.vectorised.cuts import Cuts, Groups
 from arraywood._cart.vectorised.segments import Entries, Segments, SortedSegments
 from arraywood._cart.vectorised.state import FAMILY_SHIFT, Candidates, Frontier, Splits, Task
-from arraywood._utils.arrays import Array, bounds_of, ranges, run_bounds
+from arraywood._utils.arrays import Array, bounds_of, ranges, run_bounds, running_sums
 
 
 def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Candidates:
@@ -194,11 +194,11 @@ class LevelStatistics:
         if isinstance(self._target, Classes):
             value = np.ones(self._entries.target.shape)
         else:
-            value = self._block.shifted_y(self._target.y)[:, self._entries.sample]
+            value = self._block.shifted_y(self._target.y).take(np.asarray(self._entries.sample), 1)
         cell_sum = np.bincount(self._cell, value.ravel(), len(cell_group))
         total = np.bincount(self._cell_total, cell_sum, len(self._node) * self._width)
         squared_totals = np.bincount(np.arange(len(total)) // self._width, total * total)
-        squares = np.bincount(group, (value * value).sum(axis=0))
+        squares = np.bincount(group, running_sums(value * value)[-1])
         n_rows = np.bincount(group)
         node_rows = self._block.size.take(self._node)
 

@@ -142,7 +142,12 @@ class _Grower:
         cut = (low, high, splits.threshold.take(node))
         chance = splits.chance.take(node)
         parents.splits = FoundSplits(split_at, feature, *cut, saw_missing, missing_left, chance)
-        parents.sets = sets.renumber(np.where(splitting, self.place, -1))
+        if len(sets.keys):
+            is_pool = sets.level == RARE
+            code = self.task.columns.value_at(splits.feature.take(sets.node), sets.level * ~is_pool)
+            code[is_pool] = RARE
+            sets = LevelSets.of(sets.node, code.astype(np.int64), sets.goes_left)
+            parents.sets = sets.renumber(np.where(splitting, self.place, -1))
 
         weight = frontier.weight
         if self.float_weights is not None:
@@ -366,5 +371,5 @@ def assemble(depths: list[Depth], task: Task) -> Trees:
     sets = [g.sets.renumber(position[start:]) for g, start in zip(depths, starts, strict=False)]
     offsets = bounds_of(np.bincount(tree))
     return build_trees(
-        offsets, values.take(order), n_rows, splits, LevelSets.join(sets), task.columns, task.rules
+        offsets, values.take(order), n_rows, splits, LevelSets.join(sets), task.rules
     )

@@ -62,8 +62,8 @@ class MedianScores(Scores):
         super().__init__(groups, block)
         node = np.arange(len(block)).repeat(block.size)
         self._sorted_y, self._ranks = [], []
-        for shifted in block.shifted_y(target.y):
-            order = np.lexsort((shifted, node))
+        for shifted, ranks in zip(block.shifted_y(target.y), target.ranks, strict=True):
+            order = (node << 32 | ranks.take(block.row)).argsort(kind="stable")
             rank = np.empty(len(node), dtype=np.intp)
             rank[order] = np.arange(len(node)) - block.start.take(node)
             self._sorted_y.append(shifted.take(order))

@@ -51,11 +51,11 @@ def add_predictions(
         for index, votes in enumerate(may_vote):
             voters = votes.nonzero()[0]
             for rows, _, leaf in leaf_blocks(trees.select(index, index + 1), X[voters]):
-                entry = table.entry.take(leaf[0] + trees.offsets[index])
+                entry = table.entries_of(leaf[0] + trees.offsets[index])
                 total[voters[rows]] += table.predictions.take(entry, axis=0)
         return
     for rows, _, leaf in leaf_blocks(trees, X):
-        predictions = table.predictions.take(table.entry.take(leaf), axis=0)
+        predictions = table.predictions.take(table.entries_of(leaf), axis=0)
         predictions[0] += total[rows]
         if predictions[0].size > 1:
             np.add.reduce(predictions, axis=0, out=total[rows])

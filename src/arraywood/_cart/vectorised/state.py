@@ -19,7 +19,7 @@ from arraywood._cart.rules import (
     scaling_exponents,
 )
 from arraywood._cart.trees import LevelSets
-from arraywood._utils.arrays import Array, bounds_of, ranges, totals_before
+from arraywood._utils.arrays import Array, bounds_of, columns_at, ranges, totals_before
 
 #: A candidate's `cut_order` is its family, shifted by this, plus its rank or group.
 FAMILY_SHIFT = 32
@@ -78,11 +78,6 @@ class NodeSums(NamedTuple):
             if self.weight_exponent is None
             else np.ldexp(weighted_y, -self.weight_exponent)
         )
-
-
-def columns_at(array: Array, place: Array | slice) -> Array:
-    """Index the last axis. ``take`` is faster than brackets, and keeps rows contiguous."""
-    return array[..., place] if isinstance(place, slice) else array.take(place, axis=-1)
 
 
 def fix_weights(node: Array, weight: Array, n_nodes: int) -> tuple[Array, Array]:

@@ -1,0 +1,357 @@
+"""The criteria for several outputs, which give a node more sums. A cost is their mean."""
+
+from math import inf
+from typing import Any, Self
+
+from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, two_factors
+from arraywood._cart.compiled.classes import ClassCriterion, Entropy, Gini
+from arraywood._cart.compiled.grower import Criterion, Grower
+from arraywood._cart.compiled.numbers import (
+    ShiftedTargets,
+    poisson_gain,
+    poisson_loss,
+    poisson_margin,
+    poisson_saved,
+    squared_margin,
+)
+from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
+from arraywood._cart.compiled.state import LOW_32, RANK_SHIFT, ROW_SHIFT, Node, RandomCuts
+from arraywood._cart.criteria import HIGHEST_FLOOR, Numbers, Target, squared_gain
+from arraywood._jit.intrinsics import (
+    Vector,
+    fastmath,
+    first_lanes,
+    float64s,
+    inline,
+    int64s,
+    load,
+    max_lane,
+    maximum,
+    minimum,
+    store,
+    sum_lanes,
+    to_floats,
+    to_integers,
+    where,
+)
+from arraywood._jit.structs import Buffer, sized
+from arraywood._utils.arrays import Array
+
+
+class SeveralLabels(ClassCriterion):
+    """Classes in several outputs. An output that is pure in a node has no sums there."""
+
+    compares_pairs = False
+
+    #: The outputs that the node has numbered, and where the numbers of each begin.
+    n_numbered: int = 0
+    numbered: Buffer[int] = sized(lambda n: n.outputs)
+    first_sum: Buffer[int] = sized(lambda n: n.outputs + 1)
+
+    @inline
+    def n_labels(self) -> int:
+        """Return the number of outputs whose classes the node has numbered."""
+        return self.n_numbered
+
+    @inline
+    def output_share(self) -> float:
+        """All outputs count alike."""
+        return 1 / self.n_outputs
+
+    @inline
+    def n_first_classes(self, node: Node) -> int:
+        """Return how many of the node's sums belong to its first output."""
+        return self.first_sum[1]
+
+    @inline
+    def class_of(self, row: int) -> int:
+        """A sample carries no class."""
+        return 0
+
+    def sum_node(self, grower: Grower) -> bool:
+        """Add up all outputs, and number the classes of those that are not pure."""
+        node, samples = grower.node, grower.samples.packed[grower.node.start :]
+        for k in range(self.n_classes):
+            self.total[k] = 0
+        for i in range(node.size):
+            y, weight = (
+                self.y[(samples[i] >> ROW_SHIFT) * self.n_outputs :],
+                grower.samples.weight[i],
+            )
+            for output in range(self.n_outputs):
+                self.total[y[output]] += weight
+        n_numbered = n_sums = self.first_sum[0] = 0
+        for output in range(self.n_outputs):
+            n_present = self.keep_present(grower, output, n_sums)
+            # The statistics of levels round as in NumPy only if they have every output.
+            is_numbered = (n_present > 1) | grower.settings.has_levels
+            n_sums += is_numbered * n_present
+            self.numbered[n_numbered], self.first_sum[n_numbered + 1] = output, n_sums
+            n_numbered += is_numbered
+        node.n_sums, self.n_numbered = n_sums, n_numbered
+        if n_sums == n_numbered:
+            return False
+        for i in range(node.size):
+            y = self.y[(samples[i] >> ROW_SHIFT) * self.n_outputs :]
+            for index in range(n_numbered):
+                self.label[i * n_numbered + index] = self.renumbered[y[self.numbered[index]]]
+        self.set_cost(node)
+        return True
+
+    def side_cost(self, grower: Grower, counts: Buffer[int]) -> float:
+        """Return the mean of the outputs' exact costs."""
+        cost = 0.0
+        for index in range(self.n_numbered):
+            first, end = self.first_sum[index], self.first_sum[index + 1]
+            cost += self.output_cost(grower, counts[first:], end - first)
+        return cost / self.n_outputs
+
+    sum_left = Criterion.sum_left
+
+
+class SeveralGinis(SeveralLabels, Gini):
+    """Gini impurity in several outputs."""
+
+
+class SeveralEntropies(SeveralLabels, Entropy):
+    """Entropy in several outputs."""
+
+
+class SeveralNumbers(ShiftedTargets):
+    """Numbers in any number of outputs, which lie side by side in the lanes of vectors.
+
+    The sums are the weight, each output's weighted targets, and zeros up to a whole vector. With
+    the weight 2 and the shifted targets 5 and 7, a sample adds 2, 10, 14, 0, 0, 0, 0, 0. Index
+    ``k`` counts those `n_lanes` places, so the first output is at 1.
+    """
+
+    n_lanes: int
+    #: `Numbers.by_row`.
+    y: Buffer[float]
+    #: The two factors that scale the node's targets.
+    factor: float = 0.0
+    other_factor: float = 0.0
+    #: For each ``k``: the node's lowest target, and the mean and the prediction of the shifted ones.
+    lowest_of: Buffer[float] = sized(lambda n: n.outputs + 8)
+    mean: Buffer[float] = sized(lambda n: n.outputs + 8)
+    centre: Buffer[float] = sized(lambda n: n.outputs + 8)
+    #: For each ``k``: its part of the cost or the gain that is being added up.
+    part: Buffer[float] = sized(lambda n: n.outputs + 8)
+    #: For each ``i``, what it adds to the sums.
+    addends: Buffer[int] = sized(lambda n: n.samples * (n.outputs + 8 & -8))
+
+    @classmethod
+    def of(cls, target: Numbers, weights: Array, **more: Any) -> Self:
+        """Return the criterion for a target, and (trees, rows) weights."""
+        y = target.by_row
+        return cls(n_classes=0, n_outputs=len(target.y), n_lanes=y.shape[1], y=y, **more)
+
+    @classmethod
+    def most_sums(cls, target: Target, n_samples: int) -> int:
+        """The weight and the outputs fill whole vectors."""
+        return target.width + 8 & -8
+
+    def measure_loss(self, grower: Grower) -> None:
+        """Set the node's cost and margin, and `centre` where that is not the mean."""
+        raise NotImplementedError
+
+    def estimate_gain(self, grower: Grower) -> float:
+        """Estimate the gain of the cut that has `left` on its left."""
+        raise NotImplementedError
+
+    def sum_node(self, grower: Grower) -> bool:
+        """Shift each output's targets, scale all by the widest range, and add them up."""
+        node, spans = grower.node, float64s(0.0)
+        for k in range(0, self.n_lanes, 8):
+            lowest, highest = float64s(inf), float64s(-inf)
+            for i in range(node.size):
+                y = load(self._targets(grower, i), k)
+                lowest, highest = minimum(y, lowest), maximum(y, highest)
+            store(self.lowest_of, k, lowest)
+            store(self.centre, k, 0.0)
+            spans = maximum(highest - lowest, spans)
+        span, node.cost = max_lane(spans), 0.0
+        if span > 0:
+            self._add_up(grower, span)
+            self.measure_loss(grower)
+        self.record(grower, node.cost)
+        for k in range(1, self.n_outputs + 1):
+            grower.output.add_value(
+                k + 1, self.lowest_of[k] + ldexp(self.centre[k], -self.exponent)
+            )
+        self.lowest = self.lowest_of[1]
+        self.prediction = self.lowest + ldexp(self.centre[1], -self.exponent)
+        return span > 0
+
+    @inline
+    def _add_up(self, grower: Grower, span: float) -> None:
+        node = grower.node
+        self.exponent, node.n_sums = exponent_for(span, node.weight), self.n_lanes
+        self.factor, self.other_factor = two_factors(self.exponent)
+        for k in range(0, self.n_lanes, 8):
+            total = int64s(0)
+            for i in range(node.size):
+                weight = grower.samples.weight[i]
+                weighted_y = to_integers(self.shifted_vector(grower, i, k) * weight)
+                addends = where(first_lanes(1 - k), weight, weighted_y)
+                store(self.addends, i * self.n_lanes + k, addends)
+                total += addends
+            store(self.total, k, total)
+            store(self.mean, k, to_floats(total) / node.weight)
+            store(self.centre, k, to_floats(total) / node.weight)
+
+    @inline
+    def _targets(self, grower: Grower, i: int) -> Buffer[float]:
+        return self.y[(grower.samples.packed[grower.node.start + i] >> ROW_SHIFT) * self.n_lanes :]
+
+    @inline
+    def shifted_vector(self, grower: Grower, i: int, k: int) -> Vector[float]:
+        """Return eight of a sample's shifted targets."""
+        above_lowest = load(self._targets(grower, i), k) - load(self.lowest_of, k)
+        return above_lowest * self.factor * self.other_factor
+
+    @inline
+    def shifted(self, grower: Grower, i: int, k: int) -> float:
+        """Return one of a sample's shifted targets."""
+        return (self._targets(grower, i)[k] - self.lowest_of[k]) * self.factor * self.other_factor
+
+    @inline
+    def add_sample(self, grower: Grower, sums: Buffer[int], i: int) -> None:
+        """Add a sample's weight and its weighted targets."""
+        self.add_lanes(sums, i)
+
+    @inline
+    def add_lanes(self, sums: Buffer[int], i: int) -> None:
+        """Add a sample to the first `n_lanes` sums."""
+        for k in range(0, self.n_lanes, 8):
+            store(sums, k, load(sums, k) + load(self.addends, i * self.n_lanes + k))
+
+    @inline
+    def less_parts(self, grower: Grower) -> float:
+        """Return the node's cost, less the mean of the gains in `part`."""
+        for k in range(0, self.n_lanes, 8):
+            store(self.part, k, load(self.part, k) / self.n_outputs)
+        cost = grower.node.cost
+        for k in range(1, self.n_outputs + 1):
+            cost -= self.part[k]
+        return max(cost, 0.0)
+
+    def sum_random_cuts(self, grower: Grower, cuts: RandomCuts) -> None:
+        """Add each sample to the lanes that send it left."""
+        self.sum_lanes_of_cuts(grower, cuts)
+
+    @inline
+    def sum_lanes_of_cuts(self, grower: Grower, cuts: RandomCuts) -> None:
+        """Fill `cuts.n_left`, and the first `n_lanes` of `cuts.sums`. Zero the rest."""
+        n_left = int64s(0)
+        for k in range(grower.node.n_sums):
+            store(cuts.sums, 8 * k, 0)
+        for i in range(grower.node.size):
+            goes_left, addends = goes_left_of_cuts(cuts, i), self.addends[i * self.n_lanes :]
+            n_left = where(goes_left, n_left + 1, n_left)
+            for k in range(self.n_outputs + 1):
+                store(cuts.sums, 8 * k, load(cuts.sums, 8 * k) + where(goes_left, addends[k], 0))
+        store(cuts.n_left, 0, n_left)
+
+    def estimate_gains(self, grower: Grower, n_keys: int) -> None:
+        """Estimate each cut between distinct values, moving the samples left one by one."""
+        keys, previous = grower.sorter.sorted_keys, -1
+        for cut in range(n_keys + 1):
+            rank = keys[cut] >> RANK_SHIFT
+            grower.scan.gain[cut] = self.estimate_gain(grower) if rank != previous else 0.0
+            previous = rank
+            if cut < n_keys:
+                self.move_left(grower, keys[cut] & LOW_32)
+
+    def add_unweighted(self, grower: Grower, sums: Buffer[float], i: int) -> float:
+        """A sample adds its shifted targets."""
+        squares = 0.0
+        for k in range(1, self.n_outputs + 1):
+            shifted_y = self.shifted(grower, i, k)
+            sums[k] += shifted_y
+            squares += shifted_y * shifted_y
+        return squares
+
+
+class SeveralSquaredErrors(SeveralNumbers):
+    """Squared error in several outputs."""
+
+    power = 2
+
+    def measure_loss(self, grower: Grower) -> None:
+        """Add up each output's squared residuals."""
+        node, highest_mean = grower.node, float64s(0.0)
+        for k in range(0, self.n_lanes, 8):
+            mean, squares = load(self.mean, k), float64s(0.0)
+            for i in range(node.size):
+                residual = self.shifted_vector(grower, i, k) - mean
+                squares += residual * residual * grower.samples.weight[i]
+            store(self.part, k, squares)
+            highest_mean = maximum(mean, highest_mean)
+        for k in range(1, self.n_outputs + 1):
+            node.cost += self.part[k]
+        node.cost /= self.n_outputs
+        node.margin = squared_margin(node, node.cost, max_lane(highest_mean))
+
+    def split_cost(self, grower: Grower) -> float:
+        """Subtract each output's gain from the node's cost."""
+        left, right = float(self.left[0]), float(self.total[0] - self.left[0])
+        for k in range(0, self.n_lanes, 8):
+            left_sum = load(self.left, k)
+            right_sum = to_floats(load(self.total, k) - left_sum)
+            store(self.part, k, squared_gain(left, to_floats(left_sum), right, right_sum, 0.0))
+        return self.less_parts(grower)
+
+    @inline
+    def estimate_gain(self, grower: Grower) -> float:
+        """Use the residual sums of the lighter side, which have more digits."""
+        left, right = self.left[0], self.total[0] - self.left[0]
+        squares = float64s(0.0)
+        for k in range(0, self.n_lanes, 8):
+            side = load(self.left, k) if left < right else load(self.total, k) - load(self.left, k)
+            residual = to_floats(side) - load(self.mean, k) * min(left, right)
+            squares += residual * residual
+        divisor = max(float(left) * right, 1.0) * self.n_outputs
+        return sum_lanes(squares) * self.total[0] / divisor
+
+
+class SeveralPoissons(SeveralNumbers):
+    """Half the Poisson deviance in several outputs."""
+
+    overestimates = True
+    power = 1
+
+    #: For each ``k``: the node's lowest target, on the scale of the shifted ones.
+    floor: Buffer[float] = sized(lambda n: n.outputs + 8)
+
+    def measure_loss(self, grower: Grower) -> None:
+        """Add up each output's losses."""
+        node, margin = grower.node, 0.0
+        for k in range(1, self.n_outputs + 1):
+            floor = self.floor[k] = min(ldexp(self.lowest_of[k], self.exponent), HIGHEST_FLOOR)
+            cost = 0.0
+            for i in range(node.size):
+                loss = poisson_loss(self.shifted(grower, i, k), self.mean[k], floor)
+                cost += loss * grower.samples.weight[i]
+            node.cost += cost
+            margin += poisson_margin(node, cost, self.mean[k], floor)
+        node.cost, node.margin = node.cost / self.n_outputs, margin / self.n_outputs
+
+    def split_cost(self, grower: Grower) -> float:
+        """Subtract each output's gain from the node's cost."""
+        left, right = self.left[0], self.total[0] - self.left[0]
+        for k in range(1, self.n_outputs + 1):
+            right_sum = self.total[k] - self.left[k]
+            self.part[k] = poisson_gain(left, self.left[k], right, right_sum, self.floor[k])
+        return self.less_parts(grower)
+
+    @fastmath
+    def estimate_gain(self, grower: Grower) -> float:
+        """Add up the most that both sides save in each output."""
+        left, right, gain = self.left[0], self.total[0] - self.left[0], 0.0
+        for k in range(1, self.n_outputs + 1):
+            mean, variance = self.mean[k], max(self.floor[k] + self.mean[k], 1e-30)
+            gain += poisson_saved(self.left[k] - mean * left, max(left, 1) * variance)
+            right_sum = self.total[k] - self.left[k]
+            gain += poisson_saved(right_sum - mean * right, max(right, 1) * variance)
+        return gain / self.n_outputs
