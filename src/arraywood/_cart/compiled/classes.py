@@ -62,9 +62,9 @@ class ClassCriterion(Criterion):
     @classmethod
     def of(cls, target: Classes, weights: Array, **more: Any) -> Self:
         """Return the criterion for a target, and (trees, rows) weights."""
-        shape = {"n_classes": target.width, "n_outputs": len(target.y)}
+        more |= {"n_classes": target.width, "n_outputs": len(target.y)}
         first_class = np.array([0, *(each.stop for each in target.outputs)], np.int64)
-        return cls(**shape, y=target.by_row, first_class=first_class, **more)
+        return cls(y=target.by_row, first_class=first_class, **more)
 
     def output_cost(self, grower: Grower, counts: Buffer[int], n_classes: int) -> float:
         """Return the exact cost of samples with these weights in the classes of one output."""

@@ -256,7 +256,7 @@ def _sum_node(grower: Grower, grown: GrownNode) -> bool:
 
 
 def _bound_children(grower: Grower, parent: int, left: int) -> None:
-    """Hand bounds down. Under a constraint, that takes both children's values ahead of their turn."""
+    """Hand bounds down. Under a constraint, that takes the children's values before their turn."""
     output, n_values, total = grower.output, grower.output.n_values, 0.0
     direction = grower.draws.direction[output.nodes[parent].feature]
     for child in range(left, left + 2 if direction else left):

@@ -137,7 +137,7 @@ class Criterion(Struct):
         return False
 
     def add_unweighted(self, grower: "Grower", sums: Buffer[float], i: int) -> float:
-        """Add a sample as if its weight were 1, and return the sum of the squares of what it adds."""
+        """Add a sample as if its weight were 1, and return the sum of squares of what it adds."""
         raise NotImplementedError
 
     # For `pairs`.
@@ -148,7 +148,7 @@ class Criterion(Struct):
     def pair_gains(
         self, node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
     ) -> tuple[Vector[float], Vector[float], Vector[float]]:
-        """For 16 cuts, return the left side's share and residual in the first value, and the gain."""
+        """For 16 cuts, return the left side's share, its first value's residual, and the gain."""
         return float32s(0.0), float32s(0.0), float32s(0.0)
 
     # For `histogram`.

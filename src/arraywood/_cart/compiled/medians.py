@@ -4,7 +4,7 @@ A median does not follow from a weight and a sum. So here the sums go on with a 
 and adding or subtracting sums also joins or parts sets of samples.
 
 For each output, a *sum tree* holds the samples on the left. Its leaves are all samples in order of
-their target, and cell j holds the weight and the weighted targets below its children, 2j and 2j + 1.
+their target. Cell j holds the weight and the weighted targets below its children, 2j and 2j + 1.
 A sample changes sides, and a median is found, in one step for each level. With the weights 2 0 1 4
 in the leaves, the two cells above them hold 2 and 5. To reach a weight of 4 from below, skip the 2,
 then skip the 1: the median is the last leaf. The right side is the whole node less the left.

@@ -131,7 +131,7 @@ class SeveralNumbers(ShiftedTargets):
     #: The two factors that scale the node's targets.
     factor: float = 0.0
     other_factor: float = 0.0
-    #: For each ``k``: the node's lowest target, and the mean and the prediction of the shifted ones.
+    #: For each ``k``: the node's lowest target, and the shifted targets' mean and prediction.
     lowest_of: Buffer[float] = sized(lambda n: n.outputs + 8)
     mean: Buffer[float] = sized(lambda n: n.outputs + 8)
     centre: Buffer[float] = sized(lambda n: n.outputs + 8)

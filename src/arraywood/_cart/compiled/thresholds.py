@@ -152,7 +152,7 @@ def sort_keys(sorter: Sorter, size: int, position_bits: int) -> None:
 
 
 def mark_ranks(grower: Grower, grown: GrownNode, rank: Buffer[int], cut: int) -> tuple[int, int]:
-    """Fill `Samples.goes_left` for a cut between ranks, and return the ranks on both sides of it."""
+    """Fill `Samples.goes_left` for a cut between ranks, and return the ranks on its two sides."""
     missing_rank = grower.draws.missing_rank[grown.feature]
     moved_rank = missing_rank if grown.missing_left else -1
     missing_lanes = 0
