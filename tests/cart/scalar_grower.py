@@ -1,4 +1,4 @@
-"""The definition of a tree, a node at a time in plain Python. It shares no code with the engines.
+"""The definition of a tree, a node at a time in plain Python. It shares no logic with the engines.
 
 Sums are exact fractions, so only the rules decide: the draws, the order of candidates, and ties.
 """
@@ -8,6 +8,8 @@ from collections import deque
 from fractions import Fraction
 
 import numpy as np
+
+from arraywood._cart.criteria import CLASS_CRITERIA
 
 TIE = Fraction(1, 10**12)
 
@@ -93,7 +95,7 @@ def grow(X, y, weight, seed, *, criterion, n_drawn=None, is_random=False, min_sa
             nodes.append((-2, -2.0, len(rows)))
             continue
         least = min(candidate[0] for candidate in candidates)
-        is_classes = criterion in ("gini", "entropy")
+        is_classes = criterion in CLASS_CRITERIA
         limit = least + TIE * (least if is_classes else cost(criterion, y[rows], weight[rows]))
         _, feature, threshold, sides = next(each for each in candidates if each[0] <= limit)
         nodes.append((feature, threshold, len(rows)))

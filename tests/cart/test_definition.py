@@ -10,15 +10,14 @@ from arraywood import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from tests.cart import scalar_grower
 from tests.helpers import awkward_data
 
 pytestmark = pytest.mark.usefixtures("each_engine")
 
 
-@pytest.mark.parametrize(
-    "criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
-)
+@pytest.mark.parametrize("criterion", [*CLASS_CRITERIA, *NUMBER_CRITERIA])
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("form", ["dense", "missing", "sparse"])
 @pytest.mark.parametrize("seed", range(4))
@@ -28,7 +27,7 @@ def test_single_trees(seed, form, splitter, criterion):
     weight = [np.ones(36), rng.integers(0, 4, 36), rng.random(36), np.ones(36)][seed]
     n_drawn, least = [None, 1, 2, None][seed], 1 + seed // 3
     kind = DecisionTreeClassifier
-    if criterion not in ("gini", "entropy"):
+    if criterion not in CLASS_CRITERIA:
         kind, y = DecisionTreeRegressor, y * rng.choice([0.3, 1], 36)
     tree = kind(
         criterion=criterion,

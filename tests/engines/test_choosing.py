@@ -158,7 +158,8 @@ def test_a_fit_changes_over_between_batches(name, new_process, monkeypatch):
         expected = clone(forest).fit(X, y)
     engines.loaded.clear()
     used, module, load = [], engines.module, Kernel.load
-    monkeypatch.setattr(shared_tuning, "BATCH_SAMPLES", 2 * len(X))
+    for batch in ("BATCH_SAMPLES", "KERNEL_BATCH_SAMPLES"):
+        monkeypatch.setattr(shared_tuning, batch, 2 * len(X))
     monkeypatch.setattr("arraywood._cart.tuning.LOAD_SECONDS", 0)
     monkeypatch.setattr(background, "request", lambda *_: True)
     monkeypatch.setattr(Kernel, "load", lambda kernel: bool(used) and load(kernel))

@@ -99,7 +99,7 @@ def interruptible():
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch):
     forest = RandomForestClassifier(3, n_jobs=n_jobs).fit(X, y)
-    expected, n_threads = forest.predict_proba(X), threading.active_count()
+    expected, threads = forest.predict_proba(X), set(threading.enumerate())
     calls, run = [], Kernel.__call__
 
     def run_and_interrupt(kernel, state):
@@ -113,6 +113,9 @@ def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch
     rng = np.random.default_rng(0)
     with pytest.raises(KeyboardInterrupt):
         forest.set_params(n_estimators=2000).fit(rng.random((50_000, 4)), rng.random(50_000) > 0.5)
+    # A pool does not wait for the thread that it was starting when the interrupt came.
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(10)
+    assert set(threading.enumerate()) <= threads
     assert len(calls) < 30  # Of the hundreds that the whole fit takes.
-    assert threading.active_count() <= n_threads
     assert_array_equal(forest.predict_proba(X), expected)

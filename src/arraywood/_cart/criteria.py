@@ -2,17 +2,15 @@
 
 A *cost* is a node's weight times its impurity, and a *gain* is the cost that a split removes.
 
-A criterion maps class weights of shape (classes, n) to n costs: total weight times impurity. The
-weights are integers where their products fit, and float64 otherwise. An empty column may give
-NaN. A criterion should add only positive terms, class after class. Its rounding error is then
-small beside the cost itself, so that ties can be recognised, and is the same in any batch.
+A criterion for classes maps weights of shape (classes, n) to n costs. The weights are integers
+where their products fit, and float64 otherwise. An empty column may give NaN. A criterion should
+add only positive terms, class after class. Its rounding error is then small beside the cost itself,
+so that ties can be recognised, and is the same in any batch.
 
-Within a node, a *shifted target* is the distance above the node's lowest, scaled by a power of
-two. So neither an offset nor a unit can change a tree. `floor` is that
-lowest target on the same scale, which only Poisson needs.
-
-Squared error and Poisson follow from each side's weight and sum. Absolute error does not, and has
-a search of its own in each engine.
+A criterion for numbers is a `NumberCriterion`. It sees *shifted targets*: the distances above the
+node's lowest target, scaled by a power of two. So neither an offset nor a unit can change a tree.
+`floor` is that lowest target on the same scale, which only Poisson needs. Squared error and Poisson
+follow from each side's weight and sum. Absolute error does not; each engine has its own method.
 """
 
 from collections.abc import Callable

@@ -17,8 +17,10 @@ from arraywood._cart.rules import Rules
 from arraywood._cart.trees import Trees
 from arraywood._utils.arrays import Array, Matrix
 
-#: The kernels pack a class into 16 bits, and keep a table of levels times classes.
-_MOST_CLASSES, _MOST_LEVEL_CELLS, _MOST_ROWS = 1 << 16, 1 << 22, 1 << 30
+#: The criteria that have kernels. They are named here, so that asking imports none.
+_KERNEL_CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
+#: The kernels pack a class into 16 bits.
+_MOST_CLASSES, _MOST_ROWS = 1 << 16, 1 << 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +107,9 @@ def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
     if target.criterion == "absolute_error":
         n_sums += X.shape[0] // 32
     return bool(
-        target.width <= _MOST_CLASSES
-        and n_levels * n_sums <= _MOST_LEVEL_CELLS
+        target.criterion in _KERNEL_CRITERIA
+        and target.width <= _MOST_CLASSES
+        and n_levels * n_sums <= tuning.LEVEL_CELLS_PER_ROW * max(X.shape[0], 1000)
         and max(X.shape) <= _MOST_ROWS
     )
 

@@ -187,9 +187,12 @@ class _Grower:
         label: Array,
         weight: Array,
     ) -> tuple[NodeSums, Array, Array]:
-        """Record (nodes,) nodes, to which, or to the spare pair, `node` assigns the samples.
+        """Add up and record the nodes of one depth, given their (nodes,) trees, seeds and rows.
 
-        Returns the sums of all of those, and the samples' targets and weights for a `Frontier`.
+        The other arrays are (samples,). `node` is each sample's node, or one of two spare nodes
+        after the last if its parent did not split.
+
+        Returns the sums of all nodes, and the samples' targets and weights for a `Frontier`.
         """
         target = self.task.target
         n_nodes = len(tree) + 2
