@@ -111,8 +111,13 @@ class DenseRanks(RankedColumns):
 
     @cached_property
     def values_by_row(self) -> Array:
-        """`X`, contiguous."""
-        return np.require(self.X, None, ["C", "A"])
+        """`X`, contiguous; as float32 if that changes no value, so that more fits the cache."""
+        with np.errstate(over="ignore"):
+            for rows in self.X[:64], self.X:
+                narrow = np.require(rows, np.float32, ["C", "A"])
+                if narrow is not rows and ((narrow != rows) & (rows == rows)).any():
+                    return np.require(self.X, None, ["C", "A"])
+        return narrow
 
 
 def rank_dense(X: Array) -> DenseRanks:

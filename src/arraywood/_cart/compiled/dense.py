@@ -9,7 +9,17 @@ from arraywood._cart.compiled import tuning
 from arraywood._cart.compiled.grower import Grower, Splitter
 from arraywood._cart.compiled.state import ROW_SHIFT, Node
 from arraywood._cart.ranks import DenseRanks, RankedColumns, rank_by_sorting
-from arraywood._jit.intrinsics import inline, load, max_lane, min_lane, rint, select, store, where
+from arraywood._jit.intrinsics import (
+    inline,
+    load,
+    max_lane,
+    maximum,
+    min_lane,
+    minimum,
+    rint,
+    select,
+    store,
+)
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, Int32, Struct, UInt8, UInt16, UInt32, sized
 from arraywood._utils.arrays import Array, bounds_of
@@ -108,8 +118,7 @@ class DenseReader(Struct):
         low = high = load(rank, 0)
         for first in range(16, node.size, 16):
             ranks = load(rank, first)
-            low = where(ranks < low, ranks, low)
-            high = where(ranks > high, ranks, high)
+            low, high = minimum(ranks, low), maximum(ranks, high)
         lowest, highest = min_lane(low), max_lane(high)
         if lowest == highest:
             self.note_constant(node, feature)

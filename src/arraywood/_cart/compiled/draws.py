@@ -49,7 +49,10 @@ def redraw(grower: Grower) -> int:
     n_draws = n_guarded
     if n_unguarded:
         pick = int(uniform(grower.node.seed, REDRAW) * n_unguarded)
-        draws.feature[0] = _nth_smallest(draws.varying, n_unguarded, pick)
+        if grower.splitter.lists_features:
+            draws.feature[0] = _nth_smallest(draws.varying, n_unguarded, pick)
+        else:
+            draws.feature[0] = draws.varying[pick]
         n_draws = 1
     for draw in range(n_draws):
         draws.tie_order[draw] = draw

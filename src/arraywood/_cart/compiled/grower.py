@@ -163,7 +163,8 @@ class Criterion(Struct):
 class Splitter(Struct):
     """How features are read and cut. See `search`, `random_cuts` and `sparse`."""
 
-    #: Whether `search` can be given `EVERY_FEATURE`, and then lists those that vary by itself.
+    #: Whether `search` can be given `EVERY_FEATURE`, and then lists those that vary by itself. If
+    #: not, `list_varying` lists them in order.
     lists_features: ClassVar[bool] = False
 
     def begin_tree(self, grower: "Grower", n_samples: int) -> None:

@@ -53,7 +53,7 @@ def estimate_by_bins(
             n_missing += rank[i] == missing_rank
             highest = max(highest, rank[i] if rank[i] != missing_rank else lowest)
     shift = 0
-    n_wanted = min(bins.max_bins, int(bins.bins_per_root * sqrt(size)))
+    n_wanted = min(bins.max_bins, int(bins.bins_per_root * sqrt(size * 2 / grower.node.n_sums)))
     while (highest - lowest) >> shift >= n_wanted:
         shift += 1
     # The lowest rank gets a bin of its own, since in many columns it is most of the rows.

@@ -6,6 +6,8 @@ missing value is the one that is not equal to itself.
 
 from math import inf, nan
 
+import numpy as np
+
 from arraywood._cart.compiled.arithmetic import cut_seed, random_threshold, uniform
 from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, cost_if_allowed
 from arraywood._cart.compiled.categorical import mark_subset, search_subsets
@@ -14,15 +16,28 @@ from arraywood._cart.compiled.grower import Grower
 from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, GrownNode, RandomCuts
 from arraywood._cart.draws import CUT_MISSING_SIDE
 from arraywood._cart.ranks import DenseRanks
-from arraywood._jit.intrinsics import Mask, float64s, inline, load, mask_bits, store, where
-from arraywood._jit.structs import Buffer, sized
+from arraywood._jit.intrinsics import (
+    Mask,
+    float64s,
+    inline,
+    load,
+    load_eight,
+    mask_bits,
+    maximum,
+    minimum,
+    store,
+    to_floats,
+    where,
+)
+from arraywood._jit.structs import Buffer, Float32, sized
 
 
 class RandomSplitter(DenseSplitter):
     """Finds the best of one random cut for each drawn feature."""
 
-    #: X, row by row.
+    #: X, row by row. Only the buffer of its own type is not empty.
     x: Buffer[float]
+    narrow_x: Buffer[Float32]
     cuts: RandomCuts
     #: The draws that are numeric and not known to be constant.
     n_listed: int = 0
@@ -31,9 +46,11 @@ class RandomSplitter(DenseSplitter):
     @classmethod
     def of(cls, columns: DenseRanks) -> "RandomSplitter":
         """Return a splitter of these columns."""
+        x = columns.values_by_row
         return cls(
             reader=DenseReader.of(columns),
-            x=columns.values_by_row.astype(float, copy=False),
+            x=x if x.dtype == np.float64 else np.empty(0),
+            narrow_x=x if x.dtype == np.float32 else np.empty(0, np.float32),
             cuts=RandomCuts(),
         )
 
@@ -68,26 +85,12 @@ class RandomSplitter(DenseSplitter):
 
     def _copy_values(self, grower: Grower, draws: Buffer[int], n_lanes: int) -> None:
         """Fill `RandomCuts.feature` and `RandomCuts.values`."""
-        size, n_features = grower.node.size, grower.settings.n_features
-        samples = grower.samples.packed[grower.node.start :]
-        feature, values = self.cuts.feature, self.cuts.values
-        are_adjacent = True
         for lane in range(n_lanes):
-            feature[lane] = grower.draws.feature[draws[lane]]
-            are_adjacent &= feature[lane] == feature[0] + lane
-        last_cell = (samples[size - 1] >> ROW_SHIFT) * n_features + feature[0]
-        if are_adjacent and last_cell + 8 <= len(self.x):
-            columns = self.x[feature[0] :]
-            for i in range(size):
-                store(values, 8 * i, load(columns, (samples[i] >> ROW_SHIFT) * n_features))
-            return
-        # Four features at a time share a row's trip to memory.
-        for a in range(0, n_lanes, 4):
-            b, c, d = min(a + 1, n_lanes - 1), min(a + 2, n_lanes - 1), min(a + 3, n_lanes - 1)
-            at_a, at_b, at_c, at_d = feature[a], feature[b], feature[c], feature[d]
-            for i in range(size):
-                row, lanes = self.x[(samples[i] >> ROW_SHIFT) * n_features :], values[8 * i :]
-                lanes[a], lanes[b], lanes[c], lanes[d] = row[at_a], row[at_b], row[at_c], row[at_d]
+            self.cuts.feature[lane] = grower.draws.feature[draws[lane]]
+        if len(self.x):
+            _copy_lanes(grower, self.cuts, self.x, n_lanes)
+        else:
+            _copy_lanes(grower, self.cuts, self.narrow_x, n_lanes)
 
     @inline
     def _draw_thresholds(self, grower: Grower, draws: Buffer[int], n_lanes: int) -> bool:
@@ -96,8 +99,7 @@ class RandomSplitter(DenseSplitter):
         lowest, highest, complete_lanes = float64s(inf), float64s(-inf), 255
         for i in range(node.size):
             values = load(cuts.values, 8 * i)
-            lowest = where(values < lowest, values, lowest)
-            highest = where(values > highest, values, highest)
+            lowest, highest = minimum(values, lowest), maximum(values, highest)
             complete_lanes &= mask_bits(values == values)
         store(cuts.lowest, 0, lowest)
         store(cuts.highest, 0, highest)
@@ -133,8 +135,8 @@ class RandomSplitter(DenseSplitter):
         low, high, saw_missing = float64s(-inf), float64s(inf), False
         for i in range(node.size):
             values, value = load(cuts.values, 8 * i), cuts.values[8 * i + lane]
-            low = where((values <= threshold) & (values > low), values, low)
-            high = where((values > threshold) & (values < high), values, high)
+            low = maximum(where(values <= threshold, values, -inf), low)
+            high = minimum(where(values > threshold, values, inf), high)
             is_missing = value != value
             saw_missing |= is_missing
             grower.samples.goes_left[i] = (value <= threshold) | (is_missing & grown.missing_left)
@@ -146,6 +148,28 @@ class RandomSplitter(DenseSplitter):
             cuts.above[lane] if cuts.above[lane] < inf else nan,
         )
         grown.saw_missing = saw_missing
+
+
+@inline
+def _copy_lanes(grower: Grower, cuts: RandomCuts, x: Buffer[float], n_lanes: int) -> None:
+    size, n_features = grower.node.size, grower.settings.n_features
+    samples, feature = grower.samples.packed[grower.node.start :], cuts.feature
+    are_adjacent = True
+    for lane in range(n_lanes):
+        are_adjacent &= feature[lane] == feature[0] + lane
+    last_cell = (samples[size - 1] >> ROW_SHIFT) * n_features + feature[0]
+    if are_adjacent and last_cell + 8 <= len(x):
+        for i in range(size):
+            values = load_eight(x, (samples[i] >> ROW_SHIFT) * n_features + feature[0])
+            store(cuts.values, 8 * i, to_floats(values))
+        return
+    # Four features at a time share a row's trip to memory.
+    for a in range(0, n_lanes, 4):
+        b, c, d = min(a + 1, n_lanes - 1), min(a + 2, n_lanes - 1), min(a + 3, n_lanes - 1)
+        at_a, at_b, at_c, at_d = feature[a], feature[b], feature[c], feature[d]
+        for i in range(size):
+            row, lanes = x[(samples[i] >> ROW_SHIFT) * n_features :], cuts.values[8 * i :]
+            lanes[a], lanes[b], lanes[c], lanes[d] = row[at_a], row[at_b], row[at_c], row[at_d]
 
 
 @inline
