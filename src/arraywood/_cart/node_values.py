@@ -92,7 +92,10 @@ class ClassCounts:
         if self.first_seen is not None and self.clipped is None:
             return columns_at(self.first_seen, node)
         shares = self.predictions(node) if shares is None else shares
-        lowest = np.stack([shares[part].argmax(axis=0) for part in output_slices(self.widths)])
+        if set(self.widths) == {2}:
+            lowest = (shares[1::2] > shares[::2]).astype(np.intp)
+        else:
+            lowest = np.stack([shares[part].argmax(axis=0) for part in output_slices(self.widths)])
         if self.first_seen is None:
             return lowest
         return np.where(shares[0] == shares[1], columns_at(self.first_seen, node), lowest)

@@ -405,6 +405,11 @@ def _to_floats(code: _Code, vector: Any) -> Any:
     return convert(vector, code.context.get_value_type(code.result))
 
 
+def _to_float32s(code: _Code, vector: Any) -> Any:
+    narrow = code.builder.fptrunc(vector, ir.VectorType(ir.FloatType(), 8))
+    return code.shuffle(narrow, [*range(8)] * 2)
+
+
 def _to_integers(code: _Code, vector: Any) -> Any:
     kind = ir.FunctionType(vector.type, [vector.type])
     rint = cgutils.get_or_insert_function(code.builder.module, kind, "llvm.rint.v8f64")
@@ -466,6 +471,7 @@ for _name in ("add", "sub", "mul", "truediv"):
 _define(intrinsics.minimum, lambda vector, _: vector, partial(_extreme, "<"))
 _define(intrinsics.maximum, lambda vector, _: vector, partial(_extreme, ">"))
 _define(intrinsics.to_floats, _always(_VectorType(types.float64)), _to_floats)
+_define(intrinsics.to_float32s, _always(_VectorType(types.float32)), _to_float32s)
 _define(intrinsics.to_integers, _always(_VectorType(types.int64)), _to_integers)
 _define(intrinsics.max_lane, _lane_type, partial(_reduce, ">"))
 _define(intrinsics.min_lane, _lane_type, partial(_reduce, "<"))

@@ -101,6 +101,10 @@ def to_floats(vector: Vector[Any]) -> Vector[float]:
     """Convert eight numbers to float64."""
 
 
+def to_float32s(vector: Vector[float]) -> Vector[float]:
+    """Round eight float64 to float32. The other eight lanes repeat them."""
+
+
 def to_integers(vector: Vector[float]) -> Vector[int]:
     """Round eight float64 as `rint` does, and convert them to int64."""
 

@@ -16,14 +16,13 @@ from arraywood._cart.compiled.medians import AbsoluteError
 from arraywood._cart.compiled.monotonic import hand_down_bounds, read_bounds
 from arraywood._cart.compiled.numbers import Poisson, SquaredError
 from arraywood._cart.compiled.output import collect, empty_output, make_room
-from arraywood._cart.compiled.outputs import (
-    SeveralEntropies,
-    SeveralGinis,
+from arraywood._cart.compiled.random_cuts import RandomSplitter
+from arraywood._cart.compiled.search import BestSplitter
+from arraywood._cart.compiled.several_classes import SeveralEntropies, SeveralGinis
+from arraywood._cart.compiled.several_numbers import (
     SeveralPoissons,
     SeveralSquaredErrors,
 )
-from arraywood._cart.compiled.random_cuts import RandomSplitter
-from arraywood._cart.compiled.search import BestSplitter
 from arraywood._cart.compiled.sparse import SparseSplitter
 from arraywood._cart.compiled.state import (
     ABOVE_ALL_KEYS,
@@ -80,7 +79,7 @@ def grow(
     splitter = rules.splitter(is_sparse=isinstance(columns, SparseRanks))
     criterion = _CRITERIA[target.criterion][len(target.y) > 1]
     sizes = _sizes(columns, target, weights, rules, criterion)
-    parts = criterion.of(target, weights), _SPLITTERS[splitter].of(columns)
+    parts = criterion.of(target, weights), _SPLITTERS[splitter].of(columns, sizes)
     grower = _grower(columns, target, weights, seeds, rules, *parts, sizes).allocate(sizes)
     output, kernel = grower.output, _KERNELS[criterion, _SPLITTERS[splitter]]
     while grower.node.tree < len(seeds):
@@ -114,7 +113,7 @@ def _sizes(
         outputs=len(target.y),
         sums=n_sums,
         bins=tuning.MAX_BINS + 4,
-        bin_sums=min(n_sums, tuning.MAX_HISTOGRAM_CLASSES),
+        bin_sums=min(n_sums, tuning.MAX_HISTOGRAM_CLASSES * min(len(target.y), 32)),
         levels=0 if rules.has_levels is None else columns.n_distinct[rules.has_levels].max() + 1,
     )
 

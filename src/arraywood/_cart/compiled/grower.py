@@ -29,7 +29,7 @@ EVERY_FEATURE = -1
 
 
 class Criterion(Struct):
-    """What the search asks about the target. See `classes`, `numbers`, `outputs` and `medians`."""
+    """What the search asks about the target. See `classes`, `numbers` and `medians`."""
 
     #: Whether costs are differences, which are only as exact as the node's own cost.
     costs_cancel: ClassVar[bool] = False
@@ -141,6 +141,11 @@ class Criterion(Struct):
         raise NotImplementedError
 
     # For `pairs`.
+
+    @inline
+    def n_paired_columns(self, node: Node) -> int:
+        """Return the number of `Pairs.residuals` that a sample of the node has."""
+        return 0
 
     def prepare_pairs(self, grower: "Grower", pairs: Pairs) -> None:
         """Set up `pairs` for `pair_gains`, given `pairs.share`."""

@@ -53,12 +53,14 @@ def estimate_by_bins(
             n_missing += rank[i] == missing_rank
             highest = max(highest, rank[i] if rank[i] != missing_rank else lowest)
     shift = 0
-    n_wanted = min(bins.max_bins, int(bins.bins_per_root * sqrt(size * 2 / grower.node.n_sums)))
+    sums_per_output = max(grower.node.n_sums / grower.criterion.n_outputs, 2.0)
+    n_wanted = min(bins.max_bins, 1 + int(bins.bins_per_root * sqrt(size * 2 / sums_per_output)))
     while (highest - lowest) >> shift >= n_wanted:
         shift += 1
     # The lowest rank gets a bin of its own, since in many columns it is most of the rows.
     bins.base, bins.shift, bins.last_rank = lowest - (1 << shift) + 1, shift, highest
     bins.n_bins = ((highest - bins.base) >> shift) + 1
+    bins.sum_step, bins.bin_step = bins.n_bins + 2, 1
     if n_missing:
         after_all = bins.base + (bins.n_bins << shift)
         for i in range(size):
@@ -89,8 +91,8 @@ def _exact_gain(
     for cut in range(first_cut, last_cut + 1):
         best = select(bins.gain_after[cut - 1] > bins.gain_after[best - 1], cut, best)
     for k in range(grower.node.n_sums):
-        before = bins.sums[k * (bins.n_bins + 2) :]
-        criterion.left[k] = before[best] + missing_left * (criterion.total[k] - before[bins.n_bins])
+        missing = criterion.total[k] - bins.sum_before(bins.n_bins, k)
+        criterion.left[k] = bins.sum_before(best, k) + missing_left * missing
     if criterion.weight_of(grower.node, criterion.left) == grower.node.weight:
         return NO_GAIN
     is_allowed = keeps_direction(grower, draw)
@@ -125,8 +127,8 @@ def keep_window(
     estimate.last_rank = min(bins.base + ((last + 1) << bins.shift) - 1, bins.last_rank)
     estimate.window_weight = bins.weight[last + 1] - bins.weight[first]
     for k in range(node.n_sums):
-        before = bins.sums[k * (n_bins + 2) :]
-        sums[k], sums[node.n_sums + k] = before[first], grower.criterion.total[k] - before[n_bins]
+        sums[k] = bins.sum_before(first, k)
+        sums[node.n_sums + k] = grower.criterion.total[k] - bins.sum_before(n_bins, k)
     return last + 1
 
 

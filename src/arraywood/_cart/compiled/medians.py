@@ -14,8 +14,8 @@ from typing import Any, Self
 
 from arraywood._cart.compiled.arithmetic import exponent_of
 from arraywood._cart.compiled.grower import Grower
-from arraywood._cart.compiled.outputs import SeveralNumbers
 from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
+from arraywood._cart.compiled.several_numbers import SeveralNumbers
 from arraywood._cart.compiled.state import LOW_32, RANK_SHIFT, ROW_SHIFT, Node, RandomCuts
 from arraywood._cart.compiled.thresholds import sort_keys
 from arraywood._cart.criteria import Numbers, Target

@@ -19,7 +19,7 @@ def empty_output(n_trees: int, target: Target, rules: Rules, sizes: state.Sizes)
     """Return the output before the first of some trees."""
     # Memory that is never touched costs nothing, and copying into a larger array does.
     n_nodes = n_trees * (min(2 * sizes.samples, tuning.FIRST_NODES) + 2)
-    n_values = n_nodes * (sizes.outputs + 2)
+    n_values = n_nodes * (min(target.width, 2 * sizes.outputs) + 2)
     return state.Output(
         n_nodes=n_trees,
         nodes=np.empty(n_nodes, state.GrownNode.layout),

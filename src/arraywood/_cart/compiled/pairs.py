@@ -12,7 +12,7 @@ from arraywood._cart.compiled.candidates import try_cut
 from arraywood._cart.compiled.grower import Grower
 from arraywood._cart.compiled.histogram import Estimate
 from arraywood._cart.compiled.monotonic import direction_of, trusts_estimates
-from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, Node, Pairs
+from arraywood._cart.compiled.state import ABOVE_ALL_RANKS, MAX_PAIRED_COLUMNS, Node, Pairs
 from arraywood._jit.intrinsics import (
     Mask,
     Vector,
@@ -43,11 +43,14 @@ def begin_pairs(grower: Grower, pairs: Pairs) -> bool:
     error = _ROUNDING * (node.size + 8) * node.weight / node.lightest
     if not grower.criterion.compares_pairs or node.min_weight > 0 or error > _MAX_ERROR:
         return False
+    pairs.n_columns = (grower.criterion.n_paired_columns(node) + 3) & ~3
+    if pairs.n_columns * ((node.size + 15) >> 4) > MAX_PAIRED_COLUMNS:
+        return False
     for i in range(node.size):
         pairs.share[i] = grower.samples.weight[i] * (1 / node.weight)
     grower.criterion.prepare_pairs(grower, pairs)
     pairs.last_sides = -1
-    node.margin += error * pairs.gain_unit
+    node.margin += error * pairs.gain_unit * pairs.most_gain
     return True
 
 
@@ -112,6 +115,22 @@ def add_up_pairs(
         left = where(goes_left, left + pairs.share[i], left)
         residual = where(goes_left, residual + pairs.residual[i], residual)
     return left, residual
+
+
+@inline
+def gains_of_columns(
+    node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
+) -> tuple[Vector[float], Vector[float], Vector[float]]:
+    """Do `Criterion.pair_gains` for several outputs: the gains of all columns add up."""
+    left, squares = add_up_pairs(node, pairs, rank, cuts)[0], float32s(0.0)
+    for column in range(0, pairs.n_columns, 4):
+        a = b = c = d = float32s(0.0)
+        for i in range(node.size):
+            goes_left, own = cuts >= rank[i], pairs.residuals[i * pairs.n_columns + column :]
+            a, b = where(goes_left, a + own[0], a), where(goes_left, b + own[1], b)
+            c, d = where(goes_left, c + own[2], c), where(goes_left, d + own[3], d)
+        squares += (a * a + b * b) + (c * c + d * d)
+    return left, float32s(0.0), squares / (left - left * left)
 
 
 def try_pairs(

@@ -13,7 +13,7 @@ from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, cost_if_
 from arraywood._cart.compiled.categorical import mark_subset, search_subsets
 from arraywood._cart.compiled.dense import DenseReader, DenseSplitter
 from arraywood._cart.compiled.grower import Grower
-from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, GrownNode, RandomCuts
+from arraywood._cart.compiled.state import ROW_SHIFT, Candidate, GrownNode, RandomCuts, Sizes
 from arraywood._cart.draws import CUT_MISSING_SIDE
 from arraywood._cart.ranks import DenseRanks
 from arraywood._jit.intrinsics import (
@@ -44,7 +44,7 @@ class RandomSplitter(DenseSplitter):
     listed: Buffer[int] = sized(lambda n: n.features)
 
     @classmethod
-    def of(cls, columns: DenseRanks) -> "RandomSplitter":
+    def of(cls, columns: DenseRanks, sizes: Sizes) -> "RandomSplitter":
         """Return a splitter of these columns."""
         x = columns.values_by_row
         return cls(

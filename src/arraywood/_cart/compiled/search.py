@@ -25,6 +25,7 @@ from arraywood._cart.compiled.state import (
     GrownNode,
     Histogram,
     Pairs,
+    Sizes,
 )
 from arraywood._cart.compiled.thresholds import mark_ranks, scan_all
 from arraywood._cart.ranks import DenseRanks
@@ -40,7 +41,7 @@ class BestSplitter(DenseSplitter):
     #: These are described in `tuning`.
     pairs_up_to: int
     histogram_from: int
-    max_histogram_classes: int
+    max_histogram_sums: int
     narrow_windows_from: int
     kept_ranks: int
     #: How far apart two draws lie in `rank`; 0 if only the latest is kept.
@@ -50,7 +51,7 @@ class BestSplitter(DenseSplitter):
     window_sums: Buffer[int] = sized(lambda n: 2 * n.bin_sums * n.draws)
 
     @classmethod
-    def of(cls, columns: DenseRanks) -> "BestSplitter":
+    def of(cls, columns: DenseRanks, sizes: Sizes) -> "BestSplitter":
         """Return a splitter of these columns."""
         return cls(
             reader=DenseReader.of(columns),
@@ -58,7 +59,7 @@ class BestSplitter(DenseSplitter):
             pairs=Pairs(),
             pairs_up_to=min(tuning.PAIRS_UP_TO, MAX_PAIRED),
             histogram_from=tuning.HISTOGRAM_FROM,
-            max_histogram_classes=tuning.MAX_HISTOGRAM_CLASSES,
+            max_histogram_sums=sizes.bin_sums,
             narrow_windows_from=tuning.NARROW_WINDOWS_FROM,
             kept_ranks=tuning.KEPT_RANKS,
         )
@@ -99,7 +100,8 @@ class BestSplitter(DenseSplitter):
             return
         node.can_divide = True
         estimate.lowest, estimate.highest = lowest, highest
-        by_bins = node.size >= self.histogram_from and node.n_sums <= self.max_histogram_classes
+        by_bins = node.n_sums <= min(self.max_histogram_sums, node.size // 2)
+        by_bins = by_bins and node.size >= self.histogram_from
         if by_pairs:
             estimate_by_pairs(grower, self.pairs, draw, rank, estimate)
         elif highest == lowest + 1 or node.size == 2:

@@ -13,6 +13,7 @@ from arraywood._cart.compiled.state import (
     ROW_SHIFT,
     Candidate,
     GrownNode,
+    Sizes,
 )
 from arraywood._cart.compiled.thresholds import mark_ranks, scan_window
 from arraywood._cart.ranks import Compressed, SparseRanks
@@ -55,7 +56,7 @@ class SparseSplitter(Splitter):
     rank: Buffer[Int32] = sized(lambda n: n.samples)
 
     @classmethod
-    def of(cls, columns: SparseRanks) -> "SparseSplitter":
+    def of(cls, columns: SparseRanks, sizes: Sizes) -> "SparseSplitter":
         """Return a splitter of these columns."""
         return cls(
             offsets=columns.offsets.astype(np.int64, copy=False),

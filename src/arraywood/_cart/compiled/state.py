@@ -23,6 +23,8 @@ MAX_CANDIDATES = 1 << 15
 POOL_ROW = 2**31 - 1
 #: The samples of a node that compares pairs must fit the bits of one integer.
 MAX_PAIRED = 62
+#: Above this many columns of residuals, times vectors of cuts, sorting is faster than pairs.
+MAX_PAIRED_COLUMNS = 128
 
 
 class Sizes(NamedTuple):
@@ -184,7 +186,10 @@ class Histogram(Struct):
     last_rank: int = 0
     #: For each ``i``: its rank, with a missing value moved into its bin.
     binned_rank: Buffer[Int32] = sized(lambda n: n.samples)
-    #: What lies before each bin: the (sums, n_bins + 2) sums, their weight, and their rows.
+    #: How far apart two sums of a bin lie in `sums`, and two bins.
+    sum_step: int = 0
+    bin_step: int = 0
+    #: What lies before each of ``n_bins + 2`` bins: the sums, their weight, and their rows.
     sums: Buffer[int] = sized(lambda n: n.bin_sums * n.bins)
     weight: Buffer[int] = sized(lambda n: n.bins)
     rows: Buffer[Int32] = sized(lambda n: n.bins)
@@ -196,12 +201,18 @@ class Histogram(Struct):
     #: The higher of those two, as far as the cuts are allowed, for either side of missing values.
     gain_bound: Buffer[float] = sized(lambda n: n.bins)
 
+    @inline
+    def sum_before(self, b: int, k: int) -> int:
+        """Return one of the sums of the samples before a bin."""
+        return self.sums[k * self.sum_step + b * self.bin_step]
+
 
 class Pairs(Struct):
     """A small node whose cuts are estimated by comparing all pairs of samples."""
 
-    #: The gain that an estimate of 1 stands for.
+    #: The gain that an estimate of 1 stands for, and the highest that an estimate can be.
     gain_unit: float = 0.0
+    most_gain: float = 1.0
     #: A side's first value is ``mean + value_unit * residual / share``.
     mean: float = 0.0
     value_unit: float = 0.0
@@ -211,6 +222,9 @@ class Pairs(Struct):
     #: For each ``i``: its share of the node's weight, and its weighted residual.
     share: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
     residual: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
+    #: With several outputs: the (samples, columns) weighted residuals. Columns come in fours.
+    n_columns: int = 0
+    residuals: Buffer[Float32] = sized(lambda _: MAX_PAIRED * (MAX_PAIRED_COLUMNS + 8))
     #: With more than two classes: the samples class by class, where each class ends, and its share.
     by_class: Buffer[Int32] = sized(lambda _: MAX_PAIRED)
     class_end: Buffer[Int32] = sized(lambda _: MAX_PAIRED)

@@ -7,10 +7,10 @@ PAIRS_UP_TO, HISTOGRAM_FROM = 56, 24
 FEW_KEYS = 96
 #: From this many samples on, a wide window is cut into narrow ones before it is sorted.
 NARROW_WINDOWS_FROM = 128
-#: A histogram of two sums has about this many bins for each square root of its samples, up to a
-#: limit. With more sums a bin costs more, so there are fewer.
+#: A histogram of two classes has about this many bins for each square root of its samples, up to a
+#: limit. With more classes a bin costs more, so there are fewer.
 BINS_PER_ROOT, MAX_BINS = 8.0, 2048
-#: With more classes than this in a node, sorting costs less than counting each in every bin.
+#: With more classes than this in an output, sorting costs less than counting each in every bin.
 MAX_HISTOGRAM_CLASSES = 32
 #: Up to this many classes are added up one at a time, in vectors.
 FEW_CLASSES = 10

@@ -1,11 +1,11 @@
-"""The criteria for several outputs, which give a node more sums. A cost is their mean."""
+"""The criteria for numbers in several outputs. A cost is the mean of the outputs' costs."""
 
-from math import inf
+from math import inf, sqrt
 from typing import Any, Self
 
 from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, two_factors
-from arraywood._cart.compiled.classes import ClassCriterion, Entropy, Gini
-from arraywood._cart.compiled.grower import Criterion, Grower
+from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.histogram import residuals_to_gains
 from arraywood._cart.compiled.numbers import (
     ShiftedTargets,
     poisson_gain,
@@ -14,8 +14,17 @@ from arraywood._cart.compiled.numbers import (
     poisson_saved,
     squared_margin,
 )
+from arraywood._cart.compiled.pairs import gains_of_columns
 from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
-from arraywood._cart.compiled.state import LOW_32, RANK_SHIFT, ROW_SHIFT, Node, RandomCuts
+from arraywood._cart.compiled.state import (
+    LOW_32,
+    RANK_SHIFT,
+    ROW_SHIFT,
+    Histogram,
+    Node,
+    Pairs,
+    RandomCuts,
+)
 from arraywood._cart.criteria import HIGHEST_FLOOR, Numbers, Target, squared_gain
 from arraywood._jit.intrinsics import (
     Vector,
@@ -30,91 +39,13 @@ from arraywood._jit.intrinsics import (
     minimum,
     store,
     sum_lanes,
+    to_float32s,
     to_floats,
     to_integers,
     where,
 )
 from arraywood._jit.structs import Buffer, sized
 from arraywood._utils.arrays import Array
-
-
-class SeveralLabels(ClassCriterion):
-    """Classes in several outputs. An output that is pure in a node has no sums there."""
-
-    compares_pairs = False
-
-    #: The outputs that the node has numbered, and where the numbers of each begin.
-    n_numbered: int = 0
-    numbered: Buffer[int] = sized(lambda n: n.outputs)
-    first_sum: Buffer[int] = sized(lambda n: n.outputs + 1)
-
-    @inline
-    def n_labels(self) -> int:
-        """Return the number of outputs whose classes the node has numbered."""
-        return self.n_numbered
-
-    @inline
-    def output_share(self) -> float:
-        """All outputs count alike."""
-        return 1 / self.n_outputs
-
-    @inline
-    def n_first_classes(self, node: Node) -> int:
-        """Return how many of the node's sums belong to its first output."""
-        return self.first_sum[1]
-
-    @inline
-    def class_of(self, row: int) -> int:
-        """A sample carries no class."""
-        return 0
-
-    def sum_node(self, grower: Grower) -> bool:
-        """Add up all outputs, and number the classes of those that are not pure."""
-        node, samples = grower.node, grower.samples.packed[grower.node.start :]
-        for k in range(self.n_classes):
-            self.total[k] = 0
-        for i in range(node.size):
-            y, weight = (
-                self.y[(samples[i] >> ROW_SHIFT) * self.n_outputs :],
-                grower.samples.weight[i],
-            )
-            for output in range(self.n_outputs):
-                self.total[y[output]] += weight
-        n_numbered = n_sums = self.first_sum[0] = 0
-        for output in range(self.n_outputs):
-            n_present = self.keep_present(grower, output, n_sums)
-            # The statistics of levels round as in NumPy only if they have every output.
-            is_numbered = (n_present > 1) | grower.settings.has_levels
-            n_sums += is_numbered * n_present
-            self.numbered[n_numbered], self.first_sum[n_numbered + 1] = output, n_sums
-            n_numbered += is_numbered
-        node.n_sums, self.n_numbered = n_sums, n_numbered
-        if n_sums == n_numbered:
-            return False
-        for i in range(node.size):
-            y = self.y[(samples[i] >> ROW_SHIFT) * self.n_outputs :]
-            for index in range(n_numbered):
-                self.label[i * n_numbered + index] = self.renumbered[y[self.numbered[index]]]
-        self.set_cost(node)
-        return True
-
-    def side_cost(self, grower: Grower, counts: Buffer[int]) -> float:
-        """Return the mean of the outputs' exact costs."""
-        cost = 0.0
-        for index in range(self.n_numbered):
-            first, end = self.first_sum[index], self.first_sum[index + 1]
-            cost += self.output_cost(grower, counts[first:], end - first)
-        return cost / self.n_outputs
-
-    sum_left = Criterion.sum_left
-
-
-class SeveralGinis(SeveralLabels, Gini):
-    """Gini impurity in several outputs."""
-
-
-class SeveralEntropies(SeveralLabels, Entropy):
-    """Entropy in several outputs."""
 
 
 class SeveralNumbers(ShiftedTargets):
@@ -243,15 +174,18 @@ class SeveralNumbers(ShiftedTargets):
     @inline
     def sum_lanes_of_cuts(self, grower: Grower, cuts: RandomCuts) -> None:
         """Fill `cuts.n_left`, and the first `n_lanes` of `cuts.sums`. Zero the rest."""
-        n_left = int64s(0)
-        for k in range(grower.node.n_sums):
+        for k in range(self.n_outputs + 1, grower.node.n_sums):
             store(cuts.sums, 8 * k, 0)
-        for i in range(grower.node.size):
-            goes_left, addends = goes_left_of_cuts(cuts, i), self.addends[i * self.n_lanes :]
-            n_left = where(goes_left, n_left + 1, n_left)
-            for k in range(self.n_outputs + 1):
-                store(cuts.sums, 8 * k, load(cuts.sums, 8 * k) + where(goes_left, addends[k], 0))
-        store(cuts.n_left, 0, n_left)
+        for k in range(0, self.n_outputs + 1, 4):
+            a = b = c = d = n_left = int64s(0)
+            for i in range(grower.node.size):
+                goes_left, own = goes_left_of_cuts(cuts, i), self.addends[i * self.n_lanes + k :]
+                a, b = where(goes_left, a + own[0], a), where(goes_left, b + own[1], b)
+                c, d = where(goes_left, c + own[2], c), where(goes_left, d + own[3], d)
+                n_left = where(goes_left, n_left + 1, n_left)
+            store(cuts.n_left, 0, n_left)
+            for place, sums in enumerate((a, b, c, d)):
+                store(cuts.sums, 8 * (k + place), sums)
 
     def estimate_gains(self, grower: Grower, n_keys: int) -> None:
         """Estimate each cut between distinct values, moving the samples left one by one."""
@@ -276,7 +210,13 @@ class SeveralNumbers(ShiftedTargets):
 class SeveralSquaredErrors(SeveralNumbers):
     """Squared error in several outputs."""
 
+    compares_pairs = bounds_bins = True
     power = 2
+
+    #: For each ``i``: the length of its vector of weighted residuals.
+    abs_residual: Buffer[float] = sized(lambda n: n.samples)
+    #: Whether those are the current node's. Only a histogram needs them.
+    has_lengths: bool = False
 
     def measure_loss(self, grower: Grower) -> None:
         """Add up each output's squared residuals."""
@@ -288,6 +228,7 @@ class SeveralSquaredErrors(SeveralNumbers):
                 squares += residual * residual * grower.samples.weight[i]
             store(self.part, k, squares)
             highest_mean = maximum(mean, highest_mean)
+        self.has_lengths = False
         for k in range(1, self.n_outputs + 1):
             node.cost += self.part[k]
         node.cost /= self.n_outputs
@@ -302,17 +243,105 @@ class SeveralSquaredErrors(SeveralNumbers):
             store(self.part, k, squared_gain(left, to_floats(left_sum), right, right_sum, 0.0))
         return self.less_parts(grower)
 
+    def sum_left(self, grower: Grower, rank: Buffer[int], cut: int, moved_rank: int) -> int:
+        """List the samples on the left, and add them up eight sums at a time."""
+        chosen, n_left = grower.sorter.keys, 0
+        for i in range(grower.node.size):
+            chosen[n_left] = i * self.n_lanes
+            n_left += (rank[i] <= cut) | (rank[i] == moved_rank)
+        for k in range(0, self.n_lanes, 8):
+            sums = int64s(0)
+            for index in range(n_left):
+                sums += load(self.addends, chosen[index] + k)
+            store(self.left, k, sums)
+        return n_left
+
+    @inline
+    def _squared_residuals(self, sums: Buffer[int], weight: int) -> float:
+        """Return the sum of a side's squared residual sums. Both sides have the same."""
+        # The lighter side gives more digits. Minus the right side is the left less the whole.
+        is_heavier, squares = 2 * weight > self.total[0], float64s(0.0)
+        for k in range(0, self.n_lanes, 8):
+            side = load(sums, k) - load(self.total, k) if is_heavier else load(sums, k)
+            residual = to_floats(side) - load(self.mean, k) * (weight - is_heavier * self.total[0])
+            squares += residual * residual
+        return sum_lanes(squares)
+
     @inline
     def estimate_gain(self, grower: Grower) -> float:
-        """Use the residual sums of the lighter side, which have more digits."""
-        left, right = self.left[0], self.total[0] - self.left[0]
-        squares = float64s(0.0)
-        for k in range(0, self.n_lanes, 8):
-            side = load(self.left, k) if left < right else load(self.total, k) - load(self.left, k)
-            residual = to_floats(side) - load(self.mean, k) * min(left, right)
-            squares += residual * residual
-        divisor = max(float(left) * right, 1.0) * self.n_outputs
-        return sum_lanes(squares) * self.total[0] / divisor
+        """See `residuals_to_gains`."""
+        left, weight = self.left[0], self.total[0]
+        divisor = max(float(left) * (weight - left), 1.0) * self.n_outputs
+        return self._squared_residuals(self.left, left) * weight / divisor
+
+    @inline
+    def _residuals(self, grower: Grower, i: int, k: int) -> Vector[float]:
+        """Return eight of a sample's weighted residuals; and zero in place of its weight."""
+        weighted_y = to_floats(load(self.addends, i * self.n_lanes + k))
+        return weighted_y - load(self.mean, k) * grower.samples.weight[i]
+
+    @inline
+    def n_paired_columns(self, node: Node) -> int:
+        """Each output has a column, and so has the weight."""
+        return self.n_outputs + 1
+
+    def prepare_pairs(self, grower: Grower, pairs: Pairs) -> None:
+        """Write each sample's weighted residuals, scaled so that their squared error is 1."""
+        node = grower.node
+        scale = 1 / sqrt(node.cost * self.n_outputs * node.weight)
+        for i in range(node.size):
+            for k in range(0, pairs.n_columns, 8):
+                residuals = to_float32s(self._residuals(grower, i, k) * scale)
+                store(pairs.residuals, i * pairs.n_columns + k, residuals)
+        pairs.gain_unit = node.cost
+
+    @inline
+    def pair_gains(
+        self, node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
+    ) -> tuple[Vector[float], Vector[float], Vector[float]]:
+        """Add up the squared residual sums of all outputs."""
+        return gains_of_columns(node, pairs, rank, cuts)
+
+    def fill_histogram(self, grower: Grower, bins: Histogram, rank: Buffer[int]) -> None:
+        """Add up each bin's sums, which lie side by side, and the lengths of its residuals."""
+        size, n_lanes = grower.node.size, self.n_lanes
+        for i in range(0 if self.has_lengths else size):
+            squares = float64s(0.0)
+            for k in range(0, n_lanes, 8):
+                residuals = self._residuals(grower, i, k)
+                squares += residuals * residuals
+            self.abs_residual[i] = sqrt(sum_lanes(squares))
+        self.has_lengths, bins.sum_step, bins.bin_step = True, 1, n_lanes
+        for cell in range((bins.n_bins + 2) * n_lanes):
+            bins.sums[cell] = 0
+        for b in range(bins.n_bins + 2):
+            bins.abs_residual[b] = 0.0
+        for i in range(size):
+            b = ((rank[i] - bins.base) >> bins.shift) + 1
+            self.add_lanes(bins.sums[b * n_lanes :], i)
+            bins.abs_residual[b] += self.abs_residual[i]
+        for cell in range(n_lanes, (bins.n_bins + 1) * n_lanes, 8):
+            store(bins.sums, cell, load(bins.sums, cell) + load(bins.sums, cell - n_lanes))
+        for b in range(bins.n_bins + 1):
+            bins.weight[b] = bins.sums[b * n_lanes]
+
+    def bound_bins(self, node: Node, bins: Histogram, missing_left: int) -> None:
+        """Treat the outputs' residual sums as one vector, which each sample moves by its length.
+
+        Inside a bin, it is at most half of the bin's way longer than at its two ends on average.
+        """
+        moved, last_length = missing_left * (node.weight - bins.weight[bins.n_bins]), 0.0
+        for b in range(bins.n_bins):
+            sums = bins.sums[(b + 1) * self.n_lanes :]
+            if missing_left:
+                for k in range(self.n_lanes):
+                    self.left[k] = sums[k] + self.total[k] - bins.sum_before(bins.n_bins, k)
+                sums = self.left
+            squares = self._squared_residuals(sums, bins.weight[b + 1] + moved)
+            furthest = (last_length + sqrt(squares) + bins.abs_residual[b + 1]) / 2
+            bins.gain_after[b] = squares / self.n_outputs
+            bins.gain_inside[b], last_length = furthest**2 / self.n_outputs, sqrt(squares)
+        residuals_to_gains(node, bins, moved)
 
 
 class SeveralPoissons(SeveralNumbers):
