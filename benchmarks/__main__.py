@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import argparse
+import os
 import warnings
 
 from threadpoolctl import threadpool_limits
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_limits
 import arraywood
 from arraywood.cli import main as command
 from benchmarks import (
+    boosters,
     cases,
     core,
     first_run,
@@ -15,6 +17,7 @@ from benchmarks import (
     intervals,
     levels,
     logistic,
+    options,
     peers,
     publishing,
     serving,
@@ -33,6 +36,11 @@ TABLES = {
     "one-row": core.one_row,
     "unseen": core.unseen,
     "text": core.text,
+    "outputs": options.outputs,
+    "monotonic": options.monotonic,
+    "poisson": options.poisson,
+    "absolute-error": options.absolute_error,
+    "memory": options.memory,
     "other": cases.other,
     "awkward": cases.awkward,
     "categories": cases.categories,
@@ -53,6 +61,8 @@ TABLES = {
     "records": serving.records,
     "peers": peers.peers,
     "peers-predict": peers.peers_predict,
+    "peers-xgboost": boosters.predict,
+    "peers-xgboost-shapley": boosters.shapley,
 }
 
 
@@ -67,20 +77,21 @@ def main():
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--rounds", type=int, default=3, help="fewest rounds of each timing")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
-    options = parser.parse_args()
-    if unknown := set(options.tables) - set(TABLES):
+    asked = parser.parse_args()
+    if unknown := set(asked.tables) - set(TABLES):
         parser.error(f"unknown tables: {', '.join(sorted(unknown))}")
-    if options.write and options.sets != SETS:
+    if asked.write and asked.sets != SETS:
         parser.error("--write needs all sets")
-    names = options.tables or [name for name in TABLES if "peers" not in name]
+    names = asked.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
     arraywood.set_config(engine="numba")
-    command(["compile"])
+    if not os.environ.get("QUICK"):
+        command(["compile"])
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []
         with threadpool_limits(None if name.startswith("logistic") else 1):
-            for row in TABLES[name](options.sets, options.rounds):
+            for row in TABLES[name](asked.sets, asked.rounds):
                 if not rows:
                     print(publishing.line(row))
                 print(publishing.line(row.values()), flush=True)
@@ -88,9 +99,9 @@ def main():
         if "set" in rows[0] and "ratio" in rows[0]:
             rows.append(publishing.summary(rows))
             print(publishing.line(rows[-1].values()))
-        if options.write:
+        if asked.write:
             publishing.write_table(name, rows)
-    if options.write and set(names) & set(publishing.CHARTED):
+    if asked.write and set(names) & set(publishing.CHARTED):
         publishing.write_chart()
 
 

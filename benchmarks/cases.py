@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import arraywood
-from benchmarks.core import fits, forests, held_out, pair, trees, warm_up
+from benchmarks.core import fits, forests, held_out, pair, trees
 from benchmarks.datasets import forest_size, load, load_numbers, synthetic, table
 from benchmarks.measuring import (
     alternate,
@@ -22,10 +22,10 @@ from benchmarks.measuring import (
     isolated,
     on_both_engines,
     on_engine,
-    peak_megabytes,
     ratio,
     seconds_of,
 )
+from benchmarks.options import fit_megabytes
 
 
 def other(_, rounds):
@@ -79,14 +79,8 @@ def awkward(_, rounds):
     ):
         with arraywood.config_context(engine="numpy"):
             row = compared(*fits(models, *data), rounds - 1)
-        megabytes = (isolated(_fit_memory, "numpy", each, *data) for each in models)
+        megabytes = (isolated(fit_megabytes, "numpy", each, *data)[0] for each in models)
         yield {"work": name, **row, "peak MB": " / ".join(f"{each:.0f}" for each in megabytes)}
-
-
-def _fit_memory(engine, model, X, y):
-    with arraywood.config_context(engine=engine):
-        warm_up(model, X, y)
-        return peak_megabytes(partial(model.fit, X, y))
 
 
 def categories(_, rounds):
@@ -118,10 +112,8 @@ def categories(_, rounds):
 
 def _working_memory(engine, model, X, y):
     """Return the memory that a fit takes beyond X and the model, as a multiple of X."""
-    fitting, fitted = _fit_memory(engine, model, X, y), model._model
-    arrays = [*vars(fitted.trees).values(), *vars(fitted.trees.values).values(), *fitted.table]
-    kept = sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
-    return (fitting * 1e6 - kept) / X.nbytes
+    peak, size = fit_megabytes(engine, model, X, y)
+    return (peak - size) * 1e6 / X.nbytes
 
 
 def scale_up(_, rounds):

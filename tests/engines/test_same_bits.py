@@ -131,11 +131,11 @@ TUNINGS = {
     },
     "little memory": {
         **{"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "ROUTE_CELLS": 500, "FIRST_NODES": 0},
-        **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000},
+        **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000, "CHAINS_FROM": 0},
     },
     "small chunks": {
         **{"CHUNK_CELLS_PER_NODE": 0, "MIN_CHUNK_ROWS": 3, "CHUNK_NODES": 0, "COLUMN_SHARE": 2},
-        **{"ROUTE_PAIRS": 5, "ROUTE_STEPS": 1},
+        **{"ROUTE_PAIRS": 5, "ROUTE_STEPS": 1, "CHAINS_FROM": 0},
     },
 }
 

@@ -73,7 +73,7 @@ def best_first_steps(trees: Trees) -> Array:
     # In single precision, gains that differ only by rounding are equal.
     priority = gains(trees).astype(np.float32)
     by_depth = trees.splits_by_depth
-    blocker = trees.parents()
+    blocker = trees.parents.copy()
     for split in by_depth:
         while len(
             split := split[(blocker[split] >= 0) & (priority[blocker[split]] >= priority[split])]
@@ -140,7 +140,7 @@ def _weakest_links(trees: Trees) -> tuple[Array, Array, Array, Array]:
     For example, a split that gains 1 above two that gain 4 and 2 absorbs the first, making a mean
     of 2.5. The second is weaker than that, and is pruned earlier, on its own.
     """
-    own_gain, parent = gains(trees), trees.parents()
+    own_gain, parent = gains(trees), trees.parents
     node = owner = np.empty(0, dtype=np.intp)
     own_decrease = decreases(trees)
     gain = n_splits = decrease = np.empty(0)

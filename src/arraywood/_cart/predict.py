@@ -1,6 +1,7 @@
 """From rows to leaves, and from leaves to votes, paths and partial dependence."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +80,8 @@ def steps_up(parents: Array, leaf: Array) -> Iterator[tuple[Array, Array, Array]
 
 def mean_predictions(trees: Trees, table: LeafTable, X: Matrix, out: Array | None = None) -> Array:
     """Return the (rows, stacked classes or outputs) mean over the trees; `out` must be zeros."""
+    if out is None and X.shape[0] == 1 and isinstance(X, np.ndarray) and _uses_kernels(trees, X):
+        return engines.module("compiled", "route").mean_of_row(trees, table, X)
     total = np.zeros((X.shape[0], table.predictions.shape[1])) if out is None else out
     add_predictions(trees, table, X, total)
     total /= trees.n_trees
@@ -110,7 +113,7 @@ def elected_classes(
                 winner[torn[rows][decided]] = choice[counts.argmax(axis=0)[decided], decided]
                 undecided[rows][decided] = False
         elected.append(winner)
-    return np.stack(elected)
+    return np.array(elected)
 
 
 def decision_paths(trees: Trees, X: Matrix, number: Array) -> Matrix:
@@ -119,12 +122,12 @@ def decision_paths(trees: Trees, X: Matrix, number: Array) -> Matrix:
     `number` is (nodes,): each node's column, which must grow along every path.
     """
     leaf = leaves(trees, X).T.ravel()
-    depth = trees.depths()
+    depth = trees.depths
     bounds = bounds_of(depth.take(leaf) + 1)
     index_type = np.int32 if max(bounds[-1], trees.n_nodes) < 2**31 else np.int64
     column = np.empty(bounds[-1], dtype=index_type)
     column[bounds[1:] - 1] = number.take(leaf)
-    for walker, _, parent in steps_up(trees.parents(), leaf):
+    for walker, _, parent in steps_up(trees.parents, leaf):
         column[bounds.take(walker) + depth.take(parent)] = number.take(parent)
     parts = (np.ones(len(column), np.intp), column, bounds[:: trees.n_trees].astype(index_type))
     return sparse.csr_array(parts, shape=(X.shape[0], trees.n_nodes))
@@ -137,18 +140,22 @@ def path_contributions(trees: Trees, X: Matrix) -> tuple[Array, Array]:
     The changes along a path add up to the leaf's prediction less the root's.
     """
     n_rows, n_features = X.shape
-    parents = trees.parents()
-    predictions = trees.values.predictions(np.arange(trees.n_nodes))
-    change = predictions - predictions.take(parents, axis=1)
-    total = np.zeros((len(predictions), n_rows * n_features))
+    predict, width = trees.values.predictions, sum(trees.values.widths)
+    if trees.n_nodes <= n_rows * trees.n_trees:
+        # Nodes are passed many times each, so their predictions are worth a table.
+        predict = partial(predict(np.arange(trees.n_nodes)).take, axis=1)
+    total = np.zeros((width, n_rows * n_features))
+    step = max(1, tuning.BLOCK_PAIRS // width)
     for rows, _, leaf in leaf_blocks(trees, X):
-        for walker, node, parent in steps_up(parents, leaf.ravel()):
-            cell = (rows.start + walker % leaf.shape[1]) * n_features + trees.feature.take(parent)
-            for column_total, column_change in zip(total, change, strict=True):
-                np.add.at(column_total, cell, column_change.take(node))
+        for first in range(0, leaf.size, step):
+            for walker, node, parent in steps_up(trees.parents, leaf.ravel()[first : first + step]):
+                row = rows.start + (first + walker) % leaf.shape[1]
+                cell = row * n_features + trees.feature.take(parent)
+                for column, change in zip(total, predict(node) - predict(parent), strict=True):
+                    np.add.at(column, cell, change)
     total /= trees.n_trees
-    baseline = predictions.take(trees.offsets[:-1], axis=1).mean(axis=1)
-    return baseline, total.T.reshape(n_rows, n_features, len(predictions))
+    baseline = predict(trees.offsets[:-1]).mean(axis=1)
+    return baseline, total.T.reshape(n_rows, n_features, width)
 
 
 def partial_dependence(trees: Trees, grid: Array, features: Array) -> Array:
@@ -158,27 +165,40 @@ def partial_dependence(trees: Trees, grid: Array, features: Array) -> Array:
     """
     column = np.full(max(trees.feature.max(), features.max()) + 1, -1)
     column[features] = np.arange(len(features))
-    weight = trees.values.weight
-    total = np.zeros(len(grid))
-    step = max(1, tuning.BLOCK_PAIRS // trees.n_nodes)
-    for first in range(0, len(grid), step):
-        point = np.arange(first, min(first + step, len(grid))).repeat(trees.n_trees)
-        node = np.resize(trees.offsets[:-1], len(point))
-        share = np.full(len(point), 1 / trees.n_trees)
-        while len(node):
-            at_leaf = ~trees.is_split.take(node)
-            value = trees.values.predictions(node[at_leaf])[0]
-            total += np.bincount(point[at_leaf], share[at_leaf] * value, len(grid))
-            point, node, share = point[~at_leaf], node[~at_leaf], share[~at_leaf]
+    step = max(1, tuning.BLOCK_PAIRS * 8 * trees.n_trees // (trees.n_nodes * len(grid)))
+    batches = np.split(trees.offsets[:-1], range(step, trees.n_trees, step))
+    return sum(_sum_at_points(trees, roots, grid, column) for roots in batches) / trees.n_trees
 
-            left = trees.left.take(node)
-            in_grid = column.take(trees.feature.take(node))
-            goes_right = trees.sends_right(node, grid[point, in_grid])
-            right_share = np.where(in_grid >= 0, goes_right, weight[left + 1] / weight[node])
-            share = np.concatenate([share * (1 - right_share), share * right_share])
-            point = np.tile(point, 2)[share > 0]
-            node = np.append(left, left + 1)[share > 0]
-            share = share[share > 0]
+
+def _sum_at_points(trees: Trees, node: Array, grid: Array, column: Array) -> Array:
+    """Add up, for (points, n) values, the trees with these (trees,) roots.
+
+    A node is visited once, with the share in which it is reached, and the points that reach it.
+    Those are a row of `reaches`, and only a split on a feature of the grid makes new rows.
+    """
+    weight, total = trees.values.weight, np.zeros(len(grid))
+    share, row = np.ones(len(node)), np.zeros(len(node), np.intp)
+    reaches = np.ones((1, len(grid)), bool)
+    while len(node):
+        splits = trees.is_split.take(node)
+        value = share[~splits] * trees.values.predictions(node[~splits])[0]
+        total += np.bincount(row[~splits], value, len(reaches)) @ reaches
+        node, share, row = node[splits], share[splits], row[splits]
+
+        left, in_grid = trees.left.take(node), column.take(trees.feature.take(node))
+        asks = (in_grid >= 0).nonzero()[0]
+        asked = node.take(asks).repeat(len(grid)), grid.T.take(in_grid.take(asks), axis=0).ravel()
+        goes_right = trees.sends_right(*asked).reshape(len(asks), len(grid))
+        arrived = reaches.take(row.take(asks), axis=0)
+        child, row = np.stack([left, left + 1]), np.stack([row, row])
+        share = share * np.where(in_grid >= 0, 1, weight.take(child) / weight.take(node))
+        row[:, asks] = len(reaches) + np.arange(2 * len(asks)).reshape(2, -1)
+        reaches = np.vstack([reaches, arrived & ~goes_right, arrived & goes_right])
+
+        is_used = (np.bincount(row.ravel(), minlength=len(reaches)) > 0) & reaches.any(axis=1)
+        is_reached, reaches = is_used.take(row), reaches[is_used]
+        node, share = child[is_reached], share[is_reached]
+        row = bounds_of(is_used).take(row[is_reached])
     return total
 
 

@@ -17,8 +17,10 @@ That is a polynomial in t, which quadrature integrates exactly and without cance
 from functools import cache
 from math import ceil, sqrt
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from arraywood._cart import engines, tuning
 from arraywood._cart.criteria import output_slices
@@ -31,63 +33,68 @@ _JOB = "Shapley values"
 
 def shapley_values(trees: Trees, X: Matrix) -> tuple[Array, Array]:
     """Return the (width,) mean prediction, and the (rows, features, width) Shapley values."""
-    tables = ShapleyTables.of(trees)
+    if (tables := _TABLES.get(trees)) is None:
+        tables = _TABLES[trees] = ShapleyTables.of(trees)
     result = np.zeros((*X.shape, len(tables.baseline)))
     outputs = output_slices(trees.values.widths) if isinstance(trees.values, ClassCounts) else []
-    place = np.delete(np.arange(result.shape[2]), [each.start for each in outputs])
     X = X if isinstance(X, np.ndarray) else X.tocsr()
-    if not len(place):
-        return tables.baseline, result
+    if not len(tables.place):
+        return tables.baseline.copy(), result
     if engines.uses_kernels(_JOB, tuning.SHAPLEY_SECONDS * trees.n_nodes * (X.shape[0] + 30)):
-        engines.module("compiled", "shapley").add_values(trees, tables, X, result, place)
+        engines.module("compiled", "shapley").add_values(trees, tables, X, result)
     else:
         with engines.numpy_works_on(_JOB):
-            engines.module("vectorised", "shapley").add_values(trees, tables, X, result, place)
+            engines.module("vectorised", "shapley").add_values(trees, tables, X, result)
     for classes in outputs:
         first = result[:, :, classes.start]
         for other in range(classes.start + 1, classes.stop):
             first -= result[:, :, other]
     result /= trees.n_trees
-    return tables.baseline, result
+    return tables.baseline.copy(), result
 
 
 class ShapleyTables(NamedTuple):
-    """Leaves' values, and how the training weight divides.
+    """How the training weight divides. The first explanation of a model leaves this for the next.
 
     Attributes
     ----------
     cover : ndarray of shape (nodes,)
         Each node's share of its parent's weight.
-    values : ndarray of shape (nodes, outcomes)
-        What a leaf predicts, and zeros for a split. Class probabilities add up to 1, so each
-        output's first class is left out. Numbers are measured from their tree's mean.
+    place : ndarray of shape (outcomes,)
+        The predictions that are explained. Class probabilities add up to 1, so each output's first
+        class is left out.
+    origin : ndarray of shape (trees, outcomes)
+        What a tree's leaves are measured from: for numbers its mean, and for classes 0.
+    depth : ndarray of shape (trees,)
     baseline : ndarray of shape (stacked classes or outputs,)
         The mean prediction over the training weight.
     """
 
     cover: Array
-    values: Array
+    place: Array
+    origin: Array
+    depth: Array
     baseline: Array
 
     @classmethod
     def of(cls, trees: Trees) -> Self:
         """Read fitted trees."""
-        weight = trees.values.weight
-        tree = trees.tree_of_node()
-        parent = trees.parents()
-        values = trees.values.predictions(np.arange(trees.n_nodes)).T
-        share = weight / weight.take(trees.offsets.take(tree)) * ~trees.is_split
-        means = np.add.reduceat(values * share[:, None], trees.offsets[:-1])
+        weight, table, roots = trees.values.weight, trees.table, trees.offsets[:-1]
+        leaf, tree = (~trees.is_split).nonzero()[0], trees.tree_of_node()[~trees.is_split]
+        share = weight.take(leaf) / weight.take(roots.take(tree))
+        shape = trees.n_trees, len(table.predictions)
+        means = sparse.coo_array((share, (tree, table.entries_of(leaf))), shape) @ table.predictions
+        place, origin = np.arange(means.shape[1]), means
         if isinstance(trees.values, ClassCounts):
-            values = np.delete(
-                values, [each.start for each in output_slices(trees.values.widths)], 1
-            )
-        else:
-            values = values - means.take(tree, axis=0)
-        cover = np.where(parent < 0, 1, np.maximum(weight / weight.take(parent), 1e-300))
-        return cls(
-            cover, np.ascontiguousarray(values * ~trees.is_split[:, None]), means.mean(axis=0)
-        )
+            place = np.delete(place, [each.start for each in output_slices(trees.values.widths)])
+            origin = np.zeros((trees.n_trees, len(place)))
+        cover = np.maximum(weight / weight.take(trees.parents), 1e-300)
+        cover[roots] = 1
+        depth = trees.depths.take(trees.offsets[1:] - 1)
+        return cls(cover, place, np.ascontiguousarray(origin), depth, means.mean(axis=0))
+
+
+_TABLES: WeakKeyDictionary[Trees, ShapleyTables] = WeakKeyDictionary()
 
 
 @cache

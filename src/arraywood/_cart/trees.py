@@ -17,7 +17,7 @@ LEVEL_BITS = 20
 LEVEL_MASK = (1 << LEVEL_BITS) - 1
 #: The code of a level that fit never saw. In a set, it stands for the pool of rare levels.
 RARE = LEVEL_MASK
-FEATURE_BITS = 31
+FEATURE_BITS = 32
 _NODE_FIELDS = (
     *("is_split", "feature", "threshold", "margin_power"),
     *("saw_missing", "missing_left", "n_rows", "chance"),
@@ -298,15 +298,17 @@ class Trees:
             for array in arrays:
                 array[..., parent] = array.take(left, axis=-1) + array.take(left + 1, axis=-1)
 
+    @cached_property
     def depths(self) -> Array:
-        """Return the (nodes,) depths, with 0 for a root."""
+        """The (nodes,) depths, with 0 for a root."""
         depth = np.zeros(self.n_nodes, dtype=np.intp)
         for level, parent in enumerate(self.splits_by_depth):
             depth[self.left.take(parent)] = depth[self.left.take(parent) + 1] = level + 1
         return depth
 
+    @cached_property
     def parents(self) -> Array:
-        """Return the (nodes,) parents, with -1 for a root."""
+        """The (nodes,) parents, with -1 for a root."""
         parent = np.full(self.n_nodes, -1)
         split = self.is_split.nonzero()[0]
         parent[self.left.take(split)] = parent[self.left.take(split) + 1] = split

@@ -46,7 +46,7 @@ def trees_per_batch(n_trees: int, n_rows: int, width: int, n_workers: int, on_ke
 
     `width` is the number of values in a node.
     """
-    n_samples = KERNEL_BATCH_SAMPLES * 16 // max(width, 16) if on_kernels else BATCH_SAMPLES
+    n_samples = KERNEL_BATCH_SAMPLES * 8 // max(width, 8) if on_kernels else BATCH_SAMPLES
     rounds = -(-n_trees * n_rows // (max(n_samples, 1) * n_workers))
     return -(-n_trees // (rounds * n_workers))
 

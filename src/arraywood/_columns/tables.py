@@ -186,6 +186,8 @@ def is_plain_array(X: Any, dtype_kinds: str) -> bool:
         return True
     if X.dtype not in (np.float64, np.float32):
         return False
+    if len(X) == 1:
+        return not np.count_nonzero(np.isinf(X))
     return bool(-np.inf < np.fmin.reduce(X, axis=None) <= np.fmax.reduce(X, axis=None) < np.inf)
 
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from arraywood._estimator.parameters import choice, one_of, parameter, with_parameters
 from arraywood._interop.sklearn_private import (
     FIT_TIME_ATTRIBUTES,
+    QuickParameterCheck,
     callback_metadata,
     fit_context,
     has_callbacks,
@@ -31,7 +32,7 @@ checks_parameters = fit_context(prefer_skip_nested_validation=True)
 
 
 @with_parameters
-class Estimator(BaseEstimator, metaclass=ABCMeta):
+class Estimator(QuickParameterCheck, BaseEstimator, metaclass=ABCMeta):
     """Parameters, and once fitted an immutable model in ``_model``.
 
     A fit changes nothing until it calls `_install`, so one that fails leaves the last model whole.

@@ -3,6 +3,7 @@
 What just one feature needs is imported inside its function, and so can break only that feature.
 """
 
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,13 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
-from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import (
+    Hidden,
+    Interval,
+    RealNotInt,
+    StrOptions,
+    validate_parameter_constraints,
+)
 from sklearn.utils.metadata_routing import process_routing
 
 from arraywood._utils.arrays import Array, Matrix
@@ -21,6 +28,15 @@ __all__ = ["Hidden", "Interval", "RealNotInt", "StrOptions", "fit_context"]
 N_CODES = 256
 #: Attributes that scikit-learn keeps on an estimator only while it is being fitted.
 FIT_TIME_ATTRIBUTES = ("_callback_fit_ctx", "_skl_callbacks_to_teardown", "_parent_callback_ctx")
+
+
+class QuickParameterCheck:
+    """Checks only the parameters that were changed. Checking all is a sixth of a small fit."""
+
+    def _validate_params(self: Any) -> None:
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        changed = {each.name: value for each, value in values if value is not each.default}
+        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
 
 class PartialDependenceHook:

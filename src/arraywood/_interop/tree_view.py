@@ -105,7 +105,7 @@ class TreeView:
 
     def compute_node_depths(self) -> Array:
         """Return the (node_count,) depths, counting the root as 1."""
-        return self._trees.depths()[self._numbers.argsort()] + 1
+        return self._trees.depths[self._numbers.argsort()] + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
         """Return the (n_features,) impurity that each feature's splits remove."""

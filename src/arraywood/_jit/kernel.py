@@ -109,6 +109,8 @@ def _machine(processor: str) -> Any:
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
+    # LLVM overrates the instructions that load and store scattered lanes.
+    features = "+prefer-no-gather,+prefer-no-scatter" if target.name.startswith("x86") else ""
     return target.create_target_machine(
-        processor, opt=3, reloc=relocation, codemodel="jitdefault", jit=True
+        processor, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True
     )

@@ -59,6 +59,7 @@ class Buffer(Protocol[Element]):
 class _Sized(NamedTuple):
     length: Callable[[Any], int]
     zeros: bool
+    item_size: int = 0
 
 
 def sized(length: Callable[[Any], int], *, zeros: bool = False) -> Any:
@@ -80,16 +81,11 @@ class Field(NamedTuple):
     type: Any
     dtype: np.dtype[Any] | None
 
-    @property
-    def item_size(self) -> int:
-        """The bytes of one element of a buffer."""
-        return 0 if self.dtype is None else self.dtype.itemsize
-
 
 def _field(annotation: Any) -> Field:
     if get_origin(annotation) is Buffer:
         element = _field(get_args(annotation)[0]).type
-        return Field(element, np.dtype(getattr(element, "layout", element)))
+        return Field(element, element.dtype if issubclass(element, Struct) else np.dtype(element))
     if get_origin(annotation) is Annotated:
         return Field(get_args(annotation)[1], None)
     plain = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
@@ -104,6 +100,8 @@ class Struct:
     #: The ctypes structure with the same fields. A buffer is an address and a length, and another
     #: struct is an address.
     layout: ClassVar[Any]
+    #: The same for NumPy, if the struct has only numbers and can be an element of a buffer.
+    dtype: ClassVar[np.dtype[Any]]
     _defaults: ClassVar[dict[str, Any]] = {}
     _sized: ClassVar[dict[str, _Sized]] = {}
     _required: ClassVar[set[str]]
@@ -120,7 +118,13 @@ class Struct:
                 cls.fields[name] = _field(annotation)
                 if name in vars(cls):
                     default = getattr(cls, name)
-                    (cls._sized if isinstance(default, _Sized) else cls._defaults)[name] = default
+                    if (
+                        isinstance(default, _Sized)
+                        and (dtype := cls.fields[name].dtype) is not None
+                    ):
+                        cls._sized[name] = default._replace(item_size=dtype.itemsize)
+                    else:
+                        cls._defaults[name] = default
                     delattr(cls, name)
         cls._required = cls.fields.keys() - cls._defaults.keys() - cls._sized.keys()
         members: list[tuple[str, Any]] = []
@@ -130,6 +134,8 @@ class Struct:
             else:
                 members.append((name, ctypes.c_int64 if issubclass(kind, Struct) else kind))
         cls.layout = type(cls.__name__, (ctypes.Structure,), {"_fields_": members})
+        if all(dtype is None for _, dtype in cls.fields.values()):
+            cls.dtype = np.dtype(cls.layout)
 
     def __init__(self, **values: Any) -> None:
         if not self._required <= values.keys():
@@ -159,15 +165,16 @@ class Struct:
         buffers, n_bytes = [], 0
         for struct in structs:
             structs += [each for each in vars(struct).values() if isinstance(each, Struct)]
-            for name, (length_of, zeros) in struct._sized.items():
+            memory = struct._memory
+            for name, (length_of, zeros, item_size) in struct._sized.items():
                 length = int(length_of(sizes)) + _SPARE_ELEMENTS
-                size = length * struct.fields[name].item_size
-                buffers.append((struct, name, n_bytes, length, size if zeros else 0))
+                size = length * item_size
+                buffers.append((memory, name, n_bytes, length, size * zeros))
                 n_bytes += size + -size % _LINE_BYTES
         block = vars(self)["_block"] = np.empty(n_bytes + _LINE_BYTES, np.uint8)
-        start = block.ctypes.data + -block.ctypes.data % _LINE_BYTES
-        for struct, name, offset, length, n_zeros in buffers:
-            setattr(struct._memory, name, (start + offset, length))
+        start = _address_of(block) + -_address_of(block) % _LINE_BYTES
+        for memory, name, offset, length, n_zeros in buffers:
+            setattr(memory, name, (start + offset, length))
             if n_zeros:
                 ctypes.memset(start + offset, 0, n_zeros)
         return self

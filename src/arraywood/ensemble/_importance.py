@@ -150,7 +150,7 @@ def _readers(tree: Trees, leaf: Array) -> Iterator[tuple[int, Array]]:
     """Yield each feature on the paths to (rows,) leaves, with the rows whose path reads it."""
     steps = [
         tree.feature[parent] * np.int64(len(leaf)) + row
-        for row, _, parent in steps_up(tree.parents(), leaf)
+        for row, _, parent in steps_up(tree.parents, leaf)
     ]
     if steps:
         feature, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))

@@ -107,6 +107,8 @@ def _for_chunks(
 
 def means_in_threads(trees: Trees, table: LeafTable, X: Matrix, n_jobs: int | None) -> Array:
     """Return the (rows, stacked classes or outputs) mean prediction of the trees."""
+    if X.shape[0] == 1:
+        return mean_predictions(trees, table, X)
     means = np.zeros((X.shape[0], table.predictions.shape[1]))
 
     def predict(rows: slice) -> None:
@@ -118,6 +120,8 @@ def means_in_threads(trees: Trees, table: LeafTable, X: Matrix, n_jobs: int | No
 
 def classes_in_threads(trees: Trees, table: LeafTable, X: Matrix, n_jobs: int | None) -> Array:
     """Return the (outputs, rows) most probable classes, without holding all probabilities."""
+    if X.shape[0] == 1:
+        return elected_classes(trees, table, X, mean_predictions(trees, table, X))
     widths = trees.values.widths
     elected = np.empty((len(widths), X.shape[0]), np.min_scalar_type(max(widths)))
 

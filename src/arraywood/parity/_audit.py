@@ -164,11 +164,11 @@ class _Tree:
 
     @cached_property
     def _depth(self) -> Array:
-        return self._tree.depths()
+        return self._tree.depths
 
     @cached_property
     def _parents(self) -> Array:
-        return self._tree.parents()
+        return self._tree.parents
 
     @cached_property
     def _is_searchable(self) -> Array:

@@ -18,7 +18,7 @@ from arraywood._jit.kernel import Kernel
 JOBS: dict[str, list[Kernel[Any]]] = {
     **{job: [kernel, output.LAY_OUT, dense.VISIT_CELLS] for job, kernel in grow.GROW.items()},
     "dense prediction": [route.ROUTE_DENSE],
-    "sparse prediction": [route.LIST_CHAINS, route.ROUTE_SPARSE],
+    "sparse prediction": [route.LIST_CHAINS, route.ROUTE_SPARSE, route.ROUTE_DENSE],
     "Shapley values": [shapley.WALK_TREES],
 }
 KERNELS = list(dict.fromkeys(kernel for kernels in JOBS.values() for kernel in kernels))

@@ -22,7 +22,7 @@ def empty_output(n_trees: int, target: Target, rules: Rules, sizes: state.Sizes)
     n_values = n_nodes * (min(target.width, 2 * sizes.outputs) + 2)
     return state.Output(
         n_nodes=n_trees,
-        nodes=np.empty(n_nodes, state.GrownNode.layout),
+        nodes=np.empty(n_nodes, state.GrownNode.dtype),
         value_bounds=np.empty(0 if rules.monotonic is None else 2 * n_nodes),
         value=np.empty(n_values),
         value_index=np.empty(n_values, np.int32),

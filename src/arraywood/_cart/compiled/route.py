@@ -8,98 +8,22 @@ of zeros takes from some node to a leaf. With its features listed side by side, 
 the first node at which a row is not zero.
 """
 
-import threading
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from arraywood._cart.compiled import tuning
+from arraywood._cart.compiled.trees import FlatTable, FlatTrees
 from arraywood._cart.node_values import LeafTable
-from arraywood._cart.trees import FEATURE_BITS, LEVEL_MASK, RARE, Trees
+from arraywood._cart.trees import Trees
 from arraywood._jit.intrinsics import inline
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import EMPTY, Buffer, Int32, Struct, sized
 from arraywood._utils.arrays import Array, Matrix
 
-FEATURE_MASK = (1 << FEATURE_BITS) - 1
 #: The most that a step has to allow for: thresholds alone, missing values too, or levels too.
 _THRESHOLDS, _MISSING, _LEVELS = range(3)
-
-
-class FlatTrees(Struct):
-    """The arrays of `Trees` and of its `LevelSets`. `set_bounds` is empty if there are no sets."""
-
-    offsets: Buffer[int]
-    links: Buffer[int]
-    threshold: Buffer[float]
-    missing_left: Buffer[bool]
-    set_bounds: Buffer[int]
-    set_keys: Buffer[int]
-    set_left: Buffer[bool]
-
-    @staticmethod
-    def of(trees: Trees, n_features: int) -> "FlatTrees":
-        """Return the struct of some trees, for rows of this many features.
-
-        The kernels check no index. Trees are checked when they are loaded, so this is what remains.
-        """
-        if n_features < trees.n_features_read:
-            raise ValueError(
-                f"The trees read {trees.n_features_read} features; X has {n_features}."
-            )
-        if (forest := _FORESTS.get(trees)) is None:
-            forest = _FORESTS[trees] = FlatTrees(
-                offsets=trees.offsets,
-                links=trees.links,
-                threshold=trees.threshold,
-                missing_left=trees.missing_left,
-                set_bounds=trees.set_bounds,
-                set_keys=trees.levels.keys,
-                set_left=trees.levels.goes_left,
-            )
-        return forest
-
-    @inline
-    def left(self, node: int) -> int:
-        """Return a node's left child, which the right one follows; for a leaf, the leaf itself."""
-        return self.links[node] >> FEATURE_BITS
-
-    @inline
-    def feature(self, node: int) -> int:
-        """Return the feature that a node splits on."""
-        return self.links[node] & FEATURE_MASK
-
-    @inline
-    def sends_right(self, node: int, value: float) -> bool:
-        """Whether a split sends a value right."""
-        if value != value:
-            return not self.missing_left[node]
-        if self.threshold[node] != self.threshold[node]:
-            return not self._sends_level_left(node, value)
-        return value > self.threshold[node]
-
-    @inline
-    def sends_number_right(self, node: int, value: float) -> bool:
-        """Whether a split that is not on levels sends a value right. This takes no branch."""
-        is_missing_right = (value != value) & (not self.missing_left[node])
-        return (value > self.threshold[node]) | is_missing_right
-
-    def _sends_level_left(self, node: int, code: float) -> bool:
-        """Search a node's keys for a level. One that is not there goes with the pool, the last."""
-        keys, level = self.set_keys, int(min(code, RARE))
-        place, last = self.set_bounds[node], self.set_bounds[node + 1] - 1
-        n_keys = last - place + 1
-        while n_keys > 1:
-            half = n_keys >> 1
-            place += half * (keys[place + half] & LEVEL_MASK <= level)
-            n_keys -= half
-        if keys[place] & LEVEL_MASK == level:
-            return self.set_left[place]
-        return self.set_left[last] if keys[last] & LEVEL_MASK == RARE else self.missing_left[node]
-
-
-_FORESTS: WeakKeyDictionary[Trees, FlatTrees] = WeakKeyDictionary()
 
 
 def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
@@ -116,13 +40,7 @@ def add_predictions(
     """Add the trees' predictions to (rows, width) `total`, where (trees, rows) `may_vote` says."""
     if total.shape != (X.shape[0], table.predictions.shape[1]):
         raise ValueError("The totals do not suit the rows and the trees.")
-    if (leaves := _TABLES.get(table)) is None:
-        leaves = _TABLES[table] = _Table(
-            entry=table.entry,
-            predictions=table.predictions,
-            width=table.predictions.shape[1],
-            n_pure=table.n_pure,
-        )
+    leaves = FlatTable.of(table)
     for rows, part in _parts(X, trees.n_trees // 16):
         results = _Results(n_rows=part.shape[0], table=leaves, total=total[rows])
         if may_vote is not None:
@@ -130,30 +48,57 @@ def add_predictions(
         _route(trees, part, results)
 
 
+def mean_of_row(trees: Trees, table: LeafTable, row: Array) -> Array:
+    """Return the (1, width) mean prediction for a (1, features) row.
+
+    Setting up the kernel's structs would take longer than running it, so they are kept.
+    """
+    if (spare := _FOR_ONE_ROW.get(table)) is None:
+        spare = _FOR_ONE_ROW[table] = []
+    try:
+        rows, x, total = spare.pop()
+    except IndexError:  # There is none yet, or other threads have them.
+        x, total = np.empty(row.shape), np.empty((1, table.predictions.shape[1]))
+        rows = _dense_rows(trees, x, _Results(n_rows=1, table=FlatTable.of(table), total=total))
+    x[:] = row
+    total.fill(0)
+    ROUTE_DENSE(rows)
+    mean = total / trees.n_trees
+    spare.append((rows, x, total))
+    return mean
+
+
 def _parts(X: Matrix, n_held: int) -> Iterator[tuple[slice, Matrix]]:
     """Yield parts of X that take a fixed memory, given how many numbers are held for each row."""
     is_dense = isinstance(X, np.ndarray)
     X = X if is_dense else X.tocsr()
-    step = max(1, tuning.ROUTE_CELLS // max(n_held, X.shape[1] if is_dense else 64))
+    fills_in = not is_dense and X.nnz * tuning.CHAINS_FROM >= X.shape[0] * X.shape[1]
+    step = max(1, tuning.ROUTE_CELLS // max(n_held, X.shape[1] if is_dense or fills_in else 64))
     for first in range(0, X.shape[0], step):
         rows = slice(first, first + step)
-        yield rows, X if step >= X.shape[0] else X[rows]
+        part = X if step >= X.shape[0] else X[rows]
+        yield rows, part.astype(np.float64, copy=False).toarray() if fills_in else part
+
+
+def _dense_rows(trees: Trees, X: Array, results: "_Results") -> "_DenseRows":
+    tree_size, capacity = trees.n_nodes // trees.n_trees, tuning.ROUTE_PAIRS
+    chunk_rows = max(tuning.MIN_CHUNK_ROWS, tuning.CHUNK_CELLS_PER_NODE * tree_size // X.shape[1])
+    return _DenseRows(
+        forest=FlatTrees.of(trees, X.shape[1]),
+        results=results,
+        x=_flat(X, np.float64),
+        chunk_rows=chunk_rows // capacity * capacity or chunk_rows,
+        first_steps=(tree_size // 2).bit_length(),
+        pairs=_Pairs(capacity=capacity, n_steps=tuning.ROUTE_STEPS).allocate(capacity),
+    )
 
 
 def _route(trees: Trees, X: Matrix, results: "_Results") -> None:
+    if isinstance(X, np.ndarray):
+        ROUTE_DENSE(_dense_rows(trees, X, results))
+        return
     n_features = X.shape[1]
     forest, tree_size = FlatTrees.of(trees, n_features), trees.n_nodes // trees.n_trees
-    if isinstance(X, np.ndarray):
-        chunk_rows = tuning.CHUNK_CELLS_PER_NODE * tree_size // n_features
-        dense = _DenseRows(
-            forest=forest,
-            results=results,
-            x=_flat(X, np.float64),
-            chunk_rows=max(tuning.MIN_CHUNK_ROWS, chunk_rows),
-            pairs=_Pairs.for_this_thread(),
-        )
-        ROUTE_DENSE(dense)
-        return
     if (chains := _CHAINS.get(trees)) is None:
         node, cell, place = np.full((3, trees.n_nodes), -1, np.int32)
         chains = _Chains(forest=forest, node=node, cell=cell, place=place)
@@ -176,20 +121,11 @@ def _flat(array: Array, dtype: type) -> Array:
     return flat if flat.flags.aligned else flat.copy()
 
 
-class _Table(Struct):
-    """The fields of a `LeafTable`, whose `predictions` have `width` columns."""
-
-    entry: Buffer[Int32] = EMPTY
-    predictions: Buffer[float] = EMPTY
-    width: int = 0
-    n_pure: int = 0
-
-
 class _Results(Struct):
     """What to fill: the (trees, rows) `leaves`; or given a table, the (rows, width) `total`."""
 
     n_rows: int
-    table: _Table
+    table: FlatTable
     leaves: Buffer[int] = EMPTY
     total: Buffer[float] = EMPTY
     #: The (trees, rows) pairs that count; empty for all.
@@ -201,21 +137,34 @@ class _Results(Struct):
         return not len(self.may_vote) or self.may_vote[tree * self.n_rows + row]
 
     @inline
-    def record(self, tree: int, row: int, leaf: int) -> None:
-        """Note a row's leaf, or add the leaf's prediction to the row's total."""
+    def place_of(self, tree: int, row: int) -> int:
+        """Return where the result of a row in a tree goes."""
+        return row * self.table.width if self.table.width else tree * self.n_rows + row
+
+    @inline
+    def record(self, place: Buffer[int], leaf: Buffer[int], size: int) -> None:
+        """Record some pairs. One number for each leaf, the commonest case, has its own loop."""
+        table = self.table
+        if table.width == 1 and not len(table.entry):
+            for i in range(size):
+                self.total[place[i]] += table.predictions[leaf[i]]
+            return
+        for i in range(size):
+            self.record_one(place[i], leaf[i])
+
+    @inline
+    def record_one(self, place: int, leaf: int) -> None:
+        """Note a leaf, or add its prediction to a row's total."""
         table = self.table
         if not table.width:
-            self.leaves[tree * self.n_rows + row] = leaf
+            self.leaves[place] = leaf
             return
-        entry, total = (
-            table.entry[leaf] if len(table.entry) else leaf,
-            self.total[row * table.width :],
-        )
+        entry = table.entry_of(leaf)
         if entry < table.n_pure:
-            total[entry] += 1.0
-            return
-        for k in range(table.width):
-            total[k] += table.predictions[entry * table.width + k]
+            self.total[place + entry] += 1.0
+        else:
+            for k in range(table.width):
+                self.total[place + k] += table.predictions[entry * table.width + k]
 
 
 class _Pairs(Struct):
@@ -223,22 +172,14 @@ class _Pairs(Struct):
 
     capacity: int
     n_steps: int
-    tree: Buffer[int] = sized(lambda capacity: capacity)
-    row: Buffer[int] = sized(lambda capacity: capacity)
-    leaf: Buffer[int] = sized(lambda capacity: capacity)
-    #: For those that still move: which pair it is, where its row begins in X, and its node.
-    moving: Buffer[int] = sized(lambda capacity: capacity)
+    #: For each pair: where its row begins in X, where its result goes, and in the end its leaf.
     first_cell: Buffer[int] = sized(lambda capacity: capacity)
-    node: Buffer[int] = sized(lambda capacity: capacity)
-
-    @classmethod
-    def for_this_thread(cls) -> "_Pairs":
-        """Return the same buffers each time, since making them takes as long as routing a row."""
-        capacity, n_steps = tuning.ROUTE_PAIRS, tuning.ROUTE_STEPS
-        kept: dict[str, _Pairs] = vars(_PER_THREAD)
-        if (name := f"{capacity} {n_steps}") not in kept:
-            kept[name] = cls(capacity=capacity, n_steps=n_steps).allocate(capacity)
-        return kept[name]
+    place: Buffer[int] = sized(lambda capacity: capacity)
+    leaf: Buffer[int] = sized(lambda capacity: capacity)
+    #: For those that still move: which pair it is, where its row begins, and its node.
+    moving: Buffer[int] = sized(lambda capacity: capacity)
+    moving_first_cell: Buffer[int] = sized(lambda capacity: capacity)
+    moving_node: Buffer[int] = sized(lambda capacity: capacity)
 
 
 class _DenseRows(Struct):
@@ -246,6 +187,8 @@ class _DenseRows(Struct):
     results: _Results
     x: Buffer[float]
     chunk_rows: int
+    #: Steps before the first look for leaves: the depth of a balanced tree of the mean size.
+    first_steps: int
     pairs: _Pairs
 
 
@@ -260,55 +203,81 @@ def _route_dense(rows: _DenseRows) -> None:
             has_missing |= rows.x[cell] != rows.x[cell]
         rule = _LEVELS if len(forest.set_bounds) else _MISSING if has_missing else _THRESHOLDS
         # Many rows go through one tree at a time, which keeps it in the cache; few, through many.
-        tree, row = 0, first_row
-        while tree < n_trees:
-            n_pairs = 0
-            while tree < n_trees and n_pairs < pairs.capacity:
-                pairs.tree[n_pairs], pairs.row[n_pairs] = tree, row
-                n_pairs += results.counts(tree, row)
-                tree, row = (tree, row + 1) if row + 1 < end_row else (tree + 1, first_row)
-            _descend(rows, n_pairs, n_features, rule)
-            for pair in range(n_pairs):
-                results.record(pairs.tree[pair], pairs.row[pair], pairs.leaf[pair])
-
-
-def _descend(rows: _DenseRows, n_moving: int, n_features: int, rule: int) -> None:
-    """Step all pairs down until each is at a leaf, where it stands still."""
-    pairs = rows.pairs
-    moving, first_cell, node = pairs.moving, pairs.first_cell, pairs.node
-    for i in range(n_moving):
-        moving[i], node[i] = i, rows.forest.offsets[pairs.tree[i]]
-        first_cell[i] = pairs.row[i] * n_features
-    while n_moving:
-        for _ in range(pairs.n_steps):
-            if rule == _THRESHOLDS:
-                _step(rows, n_moving, _THRESHOLDS)
-            elif rule == _MISSING:
-                _step(rows, n_moving, _MISSING)
-            else:
-                _step(rows, n_moving, _LEVELS)
-        n_kept = 0
-        for i in range(n_moving):
-            at = pairs.leaf[moving[i]] = node[i]
-            node[n_kept], first_cell[n_kept], moving[n_kept] = at, first_cell[i], moving[i]
-            n_kept += rows.forest.left(at) != at
-        n_moving = n_kept
+        n_rows = min(end_row - first_row, pairs.capacity)
+        for first_tree in range(0, n_trees, pairs.capacity // n_rows):
+            end_tree = min(first_tree + pairs.capacity // n_rows, n_trees)
+            for row in range(first_row, end_row, n_rows):
+                n_pairs = _list_pairs(rows, first_tree, end_tree, row, min(row + n_rows, end_row))
+                _descend(rows, n_pairs, rule)
+                results.record(pairs.place, pairs.leaf, n_pairs)
 
 
 @inline
-def _step(rows: _DenseRows, n_moving: int, rule: int) -> None:
-    """Take each pair one step down. With `rule` a constant, only its own test is compiled."""
-    forest, pairs = rows.forest, rows.pairs
-    for i in range(n_moving):
-        at = pairs.node[i]
-        value = rows.x[pairs.first_cell[i] + forest.feature(at)]
+def _list_pairs(rows: _DenseRows, first_tree: int, end_tree: int, first: int, end: int) -> int:
+    """Take the rows from `first` up to `end` past the roots of some trees. Count those pairs."""
+    forest, results, pairs, n_pairs = rows.forest, rows.results, rows.pairs, 0
+    n_features = len(rows.x) // results.n_rows
+    for tree in range(first_tree, end_tree):
+        root = forest.offsets[tree]
+        left, column = forest.left(root), rows.x[forest.feature(root) :]
+        for row in range(first, end):
+            pairs.leaf[n_pairs] = left + forest.sends_right(root, column[row * n_features])
+            pairs.first_cell[n_pairs] = row * n_features
+            pairs.place[n_pairs] = results.place_of(tree, row)
+            n_pairs += results.counts(tree, row)
+    return n_pairs
+
+
+def _descend(rows: _DenseRows, n_pairs: int, rule: int) -> None:
+    """Step all pairs down until each is at a leaf, where it stands still."""
+    forest, pairs, leaf, moving = rows.forest, rows.pairs, rows.pairs.leaf, rows.pairs.moving
+    _take_steps(rows, leaf, pairs.first_cell, n_pairs, rows.first_steps - 1, rule)
+    n_moving = 0
+    for pair in range(n_pairs):
+        moving[n_moving] = pair
+        n_moving += forest.left(leaf[pair]) != leaf[pair]
+    while n_moving:
+        node, first_cell = pairs.moving_node, pairs.moving_first_cell
+        for i in range(n_moving):
+            node[i], first_cell[i] = leaf[moving[i]], pairs.first_cell[moving[i]]
+        _take_steps(rows, node, first_cell, n_moving, pairs.n_steps, rule)
+        n_kept = 0
+        for i in range(n_moving):
+            leaf[moving[i]], moving[n_kept] = node[i], moving[i]
+            n_kept += forest.left(node[i]) != node[i]
+        n_moving = n_kept
+
+
+def _take_steps(
+    rows: _DenseRows, node: Buffer[int], first_cell: Buffer[int], size: int, n_steps: int, rule: int
+) -> None:
+    """Take some pairs down, with a loop of its own for each rule."""
+    for _ in range(n_steps):
         if rule == _THRESHOLDS:
-            goes_right = value > forest.threshold[at]
+            _step(rows, node, first_cell, size, _THRESHOLDS)
+        elif rule == _MISSING:
+            _step(rows, node, first_cell, size, _MISSING)
+        else:
+            _step(rows, node, first_cell, size, _LEVELS)
+
+
+@inline
+def _step(
+    rows: _DenseRows, node: Buffer[int], first_cell: Buffer[int], size: int, rule: int
+) -> None:
+    """Take each pair one step down. With `rule` a constant, only its own test is compiled."""
+    forest = rows.forest
+    for i in range(size):
+        at = node[i]
+        value = rows.x[first_cell[i] :][forest.feature(at)]
+        if rule == _THRESHOLDS:
+            # Unlike ``>``, this leaves a carry that one instruction adds.
+            goes_right = not value <= forest.threshold[at]
         elif rule == _MISSING:
             goes_right = forest.sends_number_right(at, value)
         else:
             goes_right = forest.sends_right(at, value)
-        pairs.node[i] = forest.left(at) + goes_right
+        node[i] = forest.left(at) + goes_right
 
 
 class _Chains(Struct):
@@ -324,7 +293,7 @@ class _Chains(Struct):
 
 def _list_chains(chains: _Chains) -> None:
     forest, n_listed = chains.forest, 0
-    for head in range(len(forest.links)):
+    for head in range(len(forest.threshold)):
         node = head
         while chains.place[node] < 0:
             chains.node[n_listed], chains.place[node] = node, n_listed
@@ -356,7 +325,8 @@ def _route_sparse(rows: _SparseRows) -> None:
                 rows.row[rows.feature[stored] + 1] += rows.value[stored]
             for tree in range(first_tree, min(first_tree + rows.chunk_trees, n_trees)):
                 if results.counts(tree, row):
-                    results.record(tree, row, _find_leaf(rows.chains, rows.row, offsets[tree]))
+                    leaf = _find_leaf(rows.chains, rows.row, offsets[tree])
+                    results.record_one(results.place_of(tree, row), leaf)
             for stored in range(rows.bounds[row], rows.bounds[row + 1]):
                 rows.row[rows.feature[stored] + 1] = 0.0
 
@@ -376,6 +346,7 @@ def _find_leaf(chains: _Chains, row: Buffer[float], node: int) -> int:
 ROUTE_DENSE, ROUTE_SPARSE = Kernel(_route_dense), Kernel(_route_sparse)
 LIST_CHAINS = Kernel(_list_chains)
 _CHAINS: WeakKeyDictionary[Trees, _Chains] = WeakKeyDictionary()
-_TABLES: WeakKeyDictionary[LeafTable, _Table] = WeakKeyDictionary()
-_NO_TABLE = _Table()
-_PER_THREAD = threading.local()
+_FOR_ONE_ROW: WeakKeyDictionary[LeafTable, list[tuple[_DenseRows, Array, Array]]] = (
+    WeakKeyDictionary()
+)
+_NO_TABLE = FlatTable()

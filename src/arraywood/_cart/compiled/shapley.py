@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._cart.compiled import tuning
-from arraywood._cart.compiled.route import FlatTrees
+from arraywood._cart.compiled.trees import FlatTable, FlatTrees
 from arraywood._cart.shapley import ShapleyTables, quadrature
 from arraywood._cart.trees import Trees
 from arraywood._jit.intrinsics import float64s, inline, load, store, where
@@ -54,12 +54,16 @@ class _Path(Struct):
 
 
 class _Walk(Struct):
-    """Some trees, and a block of rows. `ShapleyTables` describes `cover` and `values`."""
+    """Some trees, and a block of rows. `ShapleyTables` describes its namesakes."""
 
     forest: FlatTrees
-    roots: Buffer[int]
+    table: FlatTable
+    #: The trees to walk, and the one that is being walked.
+    trees: Buffer[int]
+    tree: int = 0
     cover: Buffer[float]
-    values: Buffer[float]
+    place: Buffer[int]
+    origin: Buffer[float]
     n_outcomes: int
     n_features: int
     n_rows: int
@@ -71,33 +75,38 @@ class _Walk(Struct):
     weight: Buffer[float]
     path: _Path
 
+    @inline
+    def value(self, leaf: int, k: int) -> float:
+        """Return what a leaf predicts for an outcome, measured from its tree's origin."""
+        predictions = self.table.predictions[self.table.entry_of(leaf) * self.table.width :]
+        return predictions[self.place[k]] - self.origin[self.tree * self.n_outcomes + k]
 
-def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array, place: Array) -> None:
-    """Add the trees' values to (rows, features, width) `result`, at the (outcomes,) places."""
-    n_features, n_outcomes = X.shape[1], len(place)
-    depth = trees.depths()
-    n_distinct = np.minimum(np.maximum.reduceat(depth, trees.offsets[:-1]), n_features)
-    n_depths, n_points = depth.max() + 1, len(quadrature(int(n_distinct.max()))[0])
+
+def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) -> None:
+    """Add the trees' values to (rows, features, width) `result`, at `tables.place`."""
+    n_features, n_outcomes = X.shape[1], len(tables.place)
+    n_distinct = np.minimum(tables.depth, n_features)
+    n_depths, n_points = tables.depth.max() + 1, len(quadrature(int(n_distinct.max()))[0])
     most_rows = tuning.SHAPLEY_CELLS // (n_outcomes * (n_depths * n_points + n_features))
     n_rows = max(1, min(most_rows, tuning.SHAPLEY_ROWS) // _LANES) * _LANES
     path = _Path().allocate(_Sizes(n_features, n_outcomes, n_depths, n_points, n_rows))
     # A call takes neighbouring trees that need the same points.
     call = trees.offsets[:-1] // tuning.SHAPLEY_NODES * (n_features + 1) + n_distinct
-    calls = [
-        (trees.offsets[:-1][call == each], each % (n_features + 1)) for each in np.unique(call)
-    ]
+    calls = [((call == each).nonzero()[0], each % (n_features + 1)) for each in np.unique(call)]
     for start in range(0, X.shape[0], n_rows):
         rows = dense(X[start : start + n_rows])
         x = np.zeros((n_features, -(-len(rows) // _LANES) * _LANES))
         x[:, : len(rows)] = rows.T
         found = np.zeros((n_outcomes, *x.shape))
-        for roots, n_on_path in calls:
+        for some, n_on_path in calls:
             t, weight = quadrature(int(n_on_path))
             walk = _Walk(
                 forest=FlatTrees.of(trees, n_features),
-                roots=roots,
+                table=FlatTable.of(trees.table),
+                trees=some,
                 cover=tables.cover,
-                values=tables.values,
+                place=tables.place,
+                origin=tables.origin,
                 n_outcomes=n_outcomes,
                 n_features=n_features,
                 n_rows=x.shape[1],
@@ -108,15 +117,16 @@ def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array, pl
                 path=path,
             )
             WALK_TREES(walk)
-        result[start : start + n_rows, :, place] += found.T[: len(rows)]
+        result[start : start + n_rows, :, tables.place] += found.T[: len(rows)]
 
 
 def _walk_trees(walk: _Walk) -> None:
     """Visit every node of every tree, depth first."""
     forest, path = walk.forest, walk.path
     _begin_path(walk)
-    for tree in range(len(walk.roots)):
-        root = path.node[0] = walk.roots[tree]
+    for index in range(len(walk.trees)):
+        walk.tree = walk.trees[index]
+        root = path.node[0] = forest.offsets[walk.tree]
         depth, child = 0, forest.left(root)
         while child != root:
             depth += 1
@@ -155,7 +165,8 @@ def _step_down(walk: _Walk, depth: int, child: int) -> None:
     is_split, has_value = forest.left(child) != child, False
     for k in range(n_outcomes):
         path.has_total[depth * n_outcomes + k] = False
-        has_value |= walk.values[child * n_outcomes + k] != 0
+    for k in range(0 if is_split else n_outcomes):
+        has_value |= walk.value(child, k) != 0
     if is_split or has_value:
         _multiply(walk, depth, walk.cover[child])
     if is_split:
@@ -168,8 +179,9 @@ def _step_up(walk: _Walk, depth: int) -> None:
     path, n_outcomes, size = walk.path, walk.n_outcomes, len(walk.t) * walk.n_rows
     feature = walk.forest.feature(path.node[depth - 1])
     path.last_on[feature] = path.earlier[depth]
+    is_leaf = walk.forest.left(path.node[depth]) == path.node[depth]
     for k in range(n_outcomes):
-        value, own = walk.values[path.node[depth] * n_outcomes + k], depth * n_outcomes + k
+        value, own = walk.value(path.node[depth], k) if is_leaf else 0.0, depth * n_outcomes + k
         if value != 0 or path.has_total[own]:
             total = path.product[depth * size :] if value else path.total[own * size :]
             result = walk.result[(k * walk.n_features + feature) * walk.n_rows :]

@@ -34,6 +34,8 @@ ROUTE_PAIRS = 200
 ROUTE_STEPS = 4
 #: A chunk of X has this many cells for each node of a tree, so that it repays fetching the tree.
 CHUNK_CELLS_PER_NODE, MIN_CHUNK_ROWS = 32, 32
+#: Sparse rows follow chains if at most one in so many cells is stored; others are made dense.
+CHAINS_FROM = 24
 #: Nodes that sparse rows go through before they start on further trees.
 CHUNK_NODES = 1 << 14
 #: Cells of X, or leaves, that one call of a routing kernel gets.

@@ -28,10 +28,10 @@ class _Paths(NamedTuple):
     cells: Array
 
 
-def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array, place: Array) -> None:
-    """Add the trees' values to (rows, features, width) `result`, at the (outcomes,) places."""
-    n_rows, n_features = X.shape
-    batch = max(1, tuning.SHAPLEY_NODES * trees.n_trees // trees.n_nodes)
+def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) -> None:
+    """Add the trees' values to (rows, features, width) `result`, at `tables.place`."""
+    (n_rows, n_features), place, table = X.shape, tables.place, trees.table
+    batch = max(1, tuning.SHAPLEY_NODES * trees.n_trees // trees.n_nodes // (1 + len(place) // 16))
     for first in range(0, trees.n_trees, batch):
         some = trees.select(first, min(first + batch, trees.n_trees))
         nodes = slice(trees.offsets[first], trees.offsets[first] + some.n_nodes)
@@ -40,7 +40,11 @@ def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array, pl
         share = _along_features(some, by_depth, earlier, tables.cover[nodes])
         held = max(some.n_nodes // 8, n_features * len(place))
         block_rows = int(np.clip(tuning.SHAPLEY_CELLS * 16 // held, 1, min(n_rows, 512)))
-        groups = list(_paths(some, tables.values[nodes], n_features, block_rows))
+        entry = table.entries_of(np.arange(nodes.start, nodes.stop))
+        values = table.predictions.take(entry, axis=0)[:, place]
+        values -= tables.origin.take(first + some.tree_of_node(), axis=0)
+        values[some.is_split] = 0
+        groups = list(_paths(some, values, n_features, block_rows))
         for start in range(0, n_rows, block_rows):
             x = np.ascontiguousarray(dense(X[start : start + block_rows]).T, np.float64)
             passes = _along_features(some, by_depth, earlier, _goes_to(some, x))
@@ -89,7 +93,7 @@ def _goes_to(trees: Trees, x: Array) -> Array:
 
 def _earlier_on_feature(trees: Trees) -> Array:
     """Return the (nodes,) ancestors that came from the last split on the same feature, or -1."""
-    parent = trees.parents()
+    parent = trees.parents
     earlier = np.full(trees.n_nodes, -1)
     feature = np.where(parent < 0, -1, trees.feature.take(parent))
     node = (parent >= 0).nonzero()[0]
@@ -117,7 +121,7 @@ def _along_features(trees: Trees, by_depth: list[Array], earlier: Array, factor:
 
 def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterator[_Paths]:
     """Yield the leaves with any non-zero (nodes, outcomes) value, in groups that fit the cache."""
-    parent = trees.parents()
+    parent = trees.parents
     leaf = (values.any(axis=1) & (parent >= 0)).nonzero()[0]
     walker = np.arange(len(leaf))
     node = leaf
