@@ -1,7 +1,6 @@
 """The benchmark's command line."""
 
 import argparse
-import os
 import warnings
 
 from threadpoolctl import threadpool_limits
@@ -85,8 +84,7 @@ def main():
     names = asked.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
     arraywood.set_config(engine="numba")
-    if not os.environ.get("QUICK"):
-        command(["compile"])
+    command(["compile"])
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []

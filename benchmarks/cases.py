@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import arraywood
-from benchmarks.core import fits, forests, held_out, pair, trees
-from benchmarks.datasets import forest_size, load, load_numbers, synthetic, table
+from benchmarks.core import fits, forests, held_out, trees
+from benchmarks.datasets import forest_size, load, synthetic, table
 from benchmarks.measuring import (
     alternate,
     compared,
@@ -46,9 +46,6 @@ def other(_, rounds):
         "entropy, forest": fits(forests(20, criterion="entropy"), X, y),
         "10% missing, tree": fits(trees(), holed, y),
         "10% missing, forest": fits(forests(20), holed, y),
-        "Poisson, diamond prices, forest of 5": fits(
-            pair("RandomForestRegressor", 5, criterion="poisson"), *load_numbers("diamond prices")
-        ),
         "random splitter, tree": fits(trees(splitter="random"), X, y),
         "100 classes, 10,000 rows, tree": fits(trees(), *many),
         "100 classes, 10,000 rows, forest": fits(forests(20), *many),

@@ -178,7 +178,7 @@ def _fit_and_predict_rows(name, X, y, rounds):
 
 
 def unseen(_, rounds):
-    """Real tables of other kinds, on which fitting was never tuned."""
+    """Real tables of other kinds."""
     for name in UNSEEN:
         yield from _fit_and_predict_rows(name, *load(name), rounds)
 

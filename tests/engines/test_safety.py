@@ -1,17 +1,22 @@
 """Nothing unchecked reaches the kernels, and a fit in them can be stopped."""
 
 import _thread
+import gc
 import signal
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
 from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.criteria import CLASS_CRITERIA
 from arraywood._columns.schema import Schema
 from arraywood._jit.kernel import Kernel
 
@@ -119,3 +124,26 @@ def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch
     assert set(threading.enumerate()) <= threads
     assert len(calls) < 30  # Of the hundreds that the whole fit takes.
     assert_array_equal(forest.predict_proba(X), expected)
+
+
+def test_threads_that_predict_single_rows_share_no_buffers():
+    forest = RandomForestClassifier(random_state=0).fit(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        rows = list(pool.map(forest.predict_proba, np.split(np.tile(X, (5, 1)), 1500)))
+    assert_array_equal(np.vstack(rows), np.tile(forest.predict_proba(X), (5, 1)))
+
+
+def test_a_model_that_has_predicted_is_freed():
+    forest = RandomForestClassifier(3).fit(X, y)
+    forest.predict_proba(X[:1]), forest.predict_contributions(X[:1], "shapley")
+    thresholds = weakref.ref(forest._model.trees.threshold)
+    del forest
+    gc.collect()
+    assert thresholds() is None
+
+
+def test_a_criterion_without_a_kernel_runs_on_numpy(monkeypatch):
+    monkeypatch.setitem(CLASS_CRITERIA, "copy", CLASS_CRITERIA["gini"])
+    with sklearn.config_context(skip_parameter_validation=True):
+        tree = DecisionTreeClassifier(criterion="copy").fit(X, y)
+    assert_array_equal(tree.apply(X), DecisionTreeClassifier().fit(X, y).apply(X))

@@ -120,6 +120,7 @@ def test_random_options(seed, monkeypatch):
     case = random_case(seed)
     expected = outcome("numpy", *case)
     monkeypatch.setattr(engines, "numpy_works_on", None)  # So that NumPy cannot run.
+    monkeypatch.setattr("arraywood._cart.tuning.LEVEL_CELLS_PER_ROW", 10**6)
     assert_equal(outcome("numba", *case), expected)
 
 
@@ -195,4 +196,18 @@ def test_poisson_on_levels_that_have_only_zeros(seed):
     y = rng.poisson(rng.exponential(size=40)[X[:, 1]] ** 3 * (X[:, 0] > 1) / 3)
     settings = {"criterion": "poisson", "min_samples_leaf": 1 + seed % 3, "random_state": 0}
     case = arraywood.RandomForestRegressor(3, categorical_features=[0, 1], **settings), (X, y), X
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("n_outputs", [2, 20, 140])
+def test_many_outputs(n_outputs, criterion):
+    rng = np.random.default_rng(n_outputs)
+    X = np.column_stack([random_column(rng, 900) for _ in range(6)])
+    y = np.sin(X @ rng.normal(size=(6, n_outputs))) + rng.normal(size=(900, n_outputs))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    kind = arraywood.RandomForestRegressor
+    if criterion == "gini":
+        kind, y = arraywood.RandomForestClassifier, y > 1
+    case = kind(2, random_state=0), (X, y), X
     assert_equal(outcome("numba", *case), outcome("numpy", *case))

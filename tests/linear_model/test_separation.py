@@ -72,3 +72,15 @@ def test_ordinary_fits_do_not_look_for_it(monkeypatch):
 
     assert not LogisticRegression(C=np.inf).fit(X[:, :8], y).separable_
     assert not LogisticRegression().fit(X, y).separable_
+
+
+def test_a_level_that_one_class_lacks_needs_no_linear_program_and_no_square_root(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.zipf(1.5, 500) % 8
+    X = np.hstack([np.eye(15)[rng.zipf(1.6, 500) % 15] for _ in range(4)])
+    monkeypatch.setattr("arraywood._logistic.separation.linprog", None)
+    monkeypatch.setattr("arraywood._logistic.stored.SingularValues", None)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(C=np.inf, tol=1e-8, max_iter=500).fit(X, y)
+    nearly_free = LogisticRegression(C=1e7, tol=1e-6, max_iter=500).fit(X, y)
+    assert np.abs(model.predict_proba(X) - nearly_free.predict_proba(X)).max() < 0.01

@@ -21,6 +21,7 @@ TUNINGS = {
     },
     "old Hessians": {"MAX_HESSIAN_AGE": 20, "OUTDATED_SHARE": 0.5, "SLOW_SHARE": 0.9},
     "exact steps": {"ROUGHEST_SOLVE": 0.01, "FINEST_SOLVE": 1e-4, "EASY_STEPS": 0},
+    "no square roots": {"EASY_STEPS": 0, "CHEAP_SQUARE_ROOT": 0},
     "much damping": {"OVERSHOT_STEP": 1.0, "FIRST_DAMPING": 1.0},
     "small blocks": {"BLOCK_CELLS": 1, "HESSIAN_BLOCK_CELLS": 1, "DENSE_SHARE": 2},
 }

@@ -133,3 +133,17 @@ def test_refusals():
         RandomForestClassifier(3, voting="hard").fit(X, y).predict_contributions(X, "shapley")
     with pytest.raises(ValueError, match="'path' or 'shapley'"):
         DecisionTreeClassifier().fit(X, y).predict_contributions(X, "shap")
+
+
+@pytest.mark.parametrize("method", ["path", "shapley"])
+def test_one_row_needs_no_table_of_nodes_and_classes(method):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1000, 4)), rng.integers(0, 100, 1000)
+    forest = RandomForestClassifier(40, random_state=0).fit(X, y)
+    forest.predict_contributions(X[:1], method)[0][:] = 0
+    tracemalloc.start()
+    baseline, parts = forest.predict_contributions(X[1:2], method)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < forest._model.trees.n_nodes * 100 * 8 / 3
+    assert_allclose(baseline + parts.sum(axis=1), forest.predict_proba(X[1:2]), atol=1e-12)

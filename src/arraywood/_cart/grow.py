@@ -109,7 +109,7 @@ def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
     return bool(
         target.criterion in _KERNEL_CRITERIA
         and target.width <= _MOST_CLASSES
-        and n_levels * n_sums <= tuning.LEVEL_CELLS_PER_ROW * max(X.shape[0], 1000)
+        and n_levels * n_sums <= tuning.LEVEL_CELLS_PER_ROW * max(X.shape[0], 5000)
         and max(X.shape) <= _MOST_ROWS
     )
 

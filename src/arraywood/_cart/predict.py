@@ -167,7 +167,8 @@ def partial_dependence(trees: Trees, grid: Array, features: Array) -> Array:
     column[features] = np.arange(len(features))
     step = max(1, tuning.BLOCK_PAIRS * 8 * trees.n_trees // (trees.n_nodes * len(grid)))
     batches = np.split(trees.offsets[:-1], range(step, trees.n_trees, step))
-    return sum(_sum_at_points(trees, roots, grid, column) for roots in batches) / trees.n_trees
+    sums = [_sum_at_points(trees, roots, grid, column) for roots in batches]
+    return np.sum(sums, axis=0) / trees.n_trees
 
 
 def _sum_at_points(trees: Trees, node: Array, grid: Array, column: Array) -> Array:

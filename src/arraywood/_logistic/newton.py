@@ -23,6 +23,8 @@ _VANISHING_LOSS = 1e-9
 _ZERO = 1e-18
 #: The least relative gap that a run aims for, and the least that it is blamed for missing.
 _FINEST_GAP, _FINE_GAP = 1e-20, 1e-10
+#: Without an optimum, a step that gains less than this share changes no probability that shows.
+_SETTLED = 1e-7
 #: Steps without progress that end a run.
 _IDLE_STEPS = 8
 #: Relative rounding error of the objective.
@@ -151,6 +153,12 @@ class _Newton:
         self._n_idle = 0 if has_gained or has_moved else self._n_idle + 1
         is_slow = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * fallback
         self.fallback += length == 0 or is_slow or self._n_idle > 1
+        is_large = point.W.size > tuning.CHEAP_SQUARE_ROOT
+        if self.fallback > 1 and is_large and self.separating() is not None:
+            # The last level takes minutes here, and there is no optimum for it to prove.
+            self.fallback = 1
+            if predicted_decrease < _SETTLED:
+                return "converged"
         if self._n_idle < _IDLE_STEPS:
             return None
         return "converged" if self.gap <= _FINE_GAP else "stalled"

@@ -57,19 +57,20 @@ def separating_at(objective: Objective, W: Array) -> Array | None:
 
 
 def _separates_alone(Z: Matrix, target: Array, has_intercept: bool) -> Array:
-    """Flag the (features,) columns in which a threshold has one class on its side, and no other."""
+    """Flag the (features,) columns in which a threshold has no class on both of its sides.
+
+    Rows may lie on it. So a 0/1 column counts as soon as one class has only zeros there. Without
+    an intercept the threshold must be zero.
+    """
     parts = (Z[:, (target == each).nonzero()[0]] for each in np.unique(target))
     ranges = np.array([[dense(Z.min(axis=1)).ravel(), dense(Z.max(axis=1)).ravel()] for Z in parts])
-    separates = np.zeros(Z.shape[0], dtype=bool)
-    for low, high in (ranges[:, 0], ranges[:, 1]), (-ranges[:, 1], -ranges[:, 0]):
-        second, highest = np.sort(high, axis=0)[-2:]
-        others_high = np.where(high == highest, second, highest)
-        if has_intercept:
-            separates |= (low >= others_high).any(axis=0) & (low.min(axis=0) < highest)
-        else:
-            is_all_zeros = ~ranges.any(axis=(0, 1))
-            separates |= ((low >= 0) & np.less_equal(others_high, 0)).any(axis=0) & ~is_all_zeros
-    return separates
+    # With the classes in order of their ranges, the threshold has the first few below it.
+    order = np.lexsort((ranges[:, 1], ranges[:, 0]), axis=0)
+    low, high = (np.take_along_axis(ranges[:, end], order, axis=0) for end in (0, 1))
+    below, above = np.maximum.accumulate(high)[:-1], low[1:]
+    if has_intercept:
+        return (below <= above).any(axis=0) & (low[0] < high.max(axis=0))
+    return np.logical_and(((below <= 0) & (above >= 0)).any(axis=0), ranges.any(axis=(0, 1)))
 
 
 def _evened_out(Z: Matrix) -> Matrix:

@@ -36,6 +36,8 @@ OVERSHOT_STEP, FIRST_DAMPING = 0.1, 0.3
 LASSO_DAMPING = 0.2
 #: Steps on a stored Hessian after which a run falls back to exact ones.
 EASY_STEPS = 30
+#: Up to this many weights, a Hessian's square root is cheap enough even for a fit with no optimum.
+CHEAP_SQUARE_ROOT = 300
 
 #: Above this share of non-zero values, dense products beat sparse ones.
 DENSE_SHARE = 0.05
