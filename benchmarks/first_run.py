@@ -84,7 +84,7 @@ def first_run(_, rounds):
                     partial(_with_empty_cache, ours),
                     partial(_run, ours, ARRAYWOOD_ENGINE="numpy"),
                 ]
-                n_rounds = rounds if n_rows > 10_000 else rounds + 4
+                n_rounds = rounds if n_rows > 10_000 else rounds + 2
                 theirs, warm, empty, alone = np.transpose(
                     [[call()[0] for call in calls] for _ in range(n_rounds)]
                 )
