@@ -10,11 +10,13 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectFromModel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from arraywood import LogisticRegression, load, save
 from arraywood.parity import assert_parity
+from arraywood.parity._check import cross_check
 
 
 def loans(n_classes=2, n_towns=4):
@@ -86,13 +88,50 @@ def test_contributions_add_up_to_the_scores(n_classes):
     assert_allclose(parts[:, 2], income.squeeze(), atol=1e-12)
 
 
-def test_a_missing_number_is_refused_by_name():
+def with_holes(X):
+    return X.assign(income=X.income.where(X.index % 7 != 5))
+
+
+@pytest.mark.parametrize("columns", [["income"], ["income", "home"]])
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_a_missing_number_takes_the_mean_and_a_term(C, columns, tmp_path):
     X, y = loans()
-    holed = X.assign(income=X.income.where(X.index != 5))
-    with pytest.raises(ValueError, match=r"NaN, in the columns \['income'\]"):
+    X, weight = with_holes(X)[columns], np.arange(len(y)) % 3
+    known = X.income.notna()
+    filled = X.fillna({"income": np.average(X.income[known], weights=weight[known])})
+    filled.insert(1, "income[missing]", ~known * 1.0)
+    ours, plain = (LogisticRegression(C=C, tol=1e-7).fit(each, y, weight) for each in (X, filled))
+    assert ours.terms_.tolist() == plain.terms_.tolist()
+    expected = plain.predict_proba(filled)
+    save(ours, tmp_path / "model")
+    for model in ours, load(tmp_path / "model"):
+        assert_allclose(model.predict_proba(X), expected, atol=1e-9)
+    assert_allclose(ours.predict_proba(X.iloc[5].to_dict() | {"income": None}), expected[5:6])
+    baseline, parts = ours.predict_contributions(X)
+    assert_allclose(baseline + parts.sum(axis=1), ours.decision_function(X), atol=1e-12)
+    if np.isinf(C):
+        assert_allclose(ours.summary(X, y, weight), plain.summary(filled, y, weight), rtol=1e-6)
+    with pytest.raises(ValueError, match=r"missing numbers|categorical"):
+        ours.to_sklearn()
+
+
+@pytest.mark.parametrize("columns", [["income"], ["home", "income"]])
+def test_a_column_that_was_complete_takes_the_mean_alone(columns):
+    X, y = loans()
+    model, holed = LogisticRegression().fit(X[columns], y), with_holes(X)[columns]
+    expected = model.predict_proba(holed.fillna({"income": X.income.mean()}))
+    assert_allclose(model.predict_proba(holed), expected)
+    assert cross_check(LogisticRegression(), X[columns], y, holed).ok
+    assert cross_check(LogisticRegression(), holed, y).ok
+
+
+def test_a_plain_array_refuses_missing_numbers():
+    X, y = loans()
+    whole, holed = X[["income"]].to_numpy(), with_holes(X)[["income"]].to_numpy()
+    with pytest.raises(ValueError, match=r"NaN, in the columns \[0\]"):
         LogisticRegression().fit(holed, y)
-    with pytest.raises(ValueError, match=r"NaN, in the columns \['income'\]"):
-        LogisticRegression().fit(X, y).predict(holed)
+    with pytest.raises(ValueError, match=r"NaN, in the columns \[0\]"):
+        LogisticRegression().fit(whole, y).predict(holed)
 
 
 def test_summary_needs_the_weights_of_the_fit():
@@ -149,3 +188,20 @@ def test_c_of_one_beside_alpha_is_refused_and_the_default_is_not():
     model = LogisticRegression(alpha=5)
     for same in clone(model), pickle.loads(pickle.dumps(model)), type(model)(**model.get_params()):
         assert_allclose(same.fit(X, y).coef_, expected)
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_importances_are_the_spread_of_the_contributions(n_classes, C):
+    X, y = loans(n_classes)
+    X = with_holes(X).assign(home=X.home.where(X.index % 9 > 0))
+    model = LogisticRegression(C=C).fit(X, y)
+    variance = model.predict_contributions(X).contributions.var(axis=0).reshape(3, -1).sum(axis=1)
+    assert_allclose(model.column_importances_, np.sqrt(variance))
+    selector = SelectFromModel(
+        model, threshold="median", importance_getter="column_importances_"
+    ).fit(X, y)
+    assert selector.get_feature_names_out().tolist() == ["home", "income"]
+    kept = selector.set_output(transform="pandas").transform(X)
+    pd.testing.assert_frame_equal(kept, X[["home", "income"]])
+    assert not hasattr(LogisticRegression().fit(X[["town"]].to_numpy(), y), "column_importances_")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.datasets import make_classification
 
 from arraywood import LogisticRegression
@@ -60,3 +61,56 @@ def test_refusals():
             LogisticRegression(**{"C": np.inf} | settings).fit(*fitted_on).summary(*fitted_on)
     with pytest.raises(ValueError, match="not the optimum for this data"):
         LogisticRegression(C=np.inf).fit(X, y).summary(X[:150], y[:150])
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "robust", "cluster"])
+def test_each_kind_of_errors_matches_statsmodels(cov_type, n_classes, container, monkeypatch):
+    monkeypatch.setattr("arraywood._logistic.inference._SAMPLE_CELLS", 100)
+    X, y = data(n_classes)
+    groups = np.arange(300) % 23 if cov_type == "cluster" else None
+    model = LogisticRegression(C=np.inf).fit(container(X), y)
+    table = model.summary(container(X), y, cov_type=cov_type, groups=groups)
+    theirs = (sm.Logit if n_classes == 2 else sm.MNLogit)(y, sm.add_constant(X).to_numpy())
+    options = {} if groups is None else {"cov_kwds": {"groups": groups}}
+    fit = theirs.fit(disp=0, cov_type="HC0" if cov_type == "robust" else cov_type, **options)
+    assert_allclose(table["std_err"], fit.bse.T.ravel(), rtol=1e-5)
+    expected = {
+        "log_likelihood": fit.llf,
+        "null_log_likelihood": fit.llnull,
+        "aic": fit.aic,
+        "bic": fit.bic,
+    }
+    assert table.attrs == pytest.approx({"cov_type": cov_type, "n_observations": 300, **expected})
+    assert f"{cov_type} errors" in str(table)
+
+
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
+def test_survey_weights_get_the_sandwich_in_any_unit(unit):
+    X, y = data(2)
+    weight = np.random.default_rng(0).lognormal(size=300) * (np.arange(300) > 9)
+    table = LogisticRegression(C=np.inf).fit(X, y, weight * unit).summary(X, y, weight * unit)
+    theirs = sm.GLM(
+        y[10:], sm.add_constant(X)[10:], sm.families.Binomial(), var_weights=weight[10:]
+    )
+    assert table.attrs["cov_type"] == "robust"
+    assert_allclose(table["std_err"], theirs.fit(cov_type="HC0").bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cov_type": "HC3"}, "cov_type must be one of"),
+        ({"cov_type": "cluster"}, "needs groups"),
+        ({"cov_type": "robust", "groups": np.arange(300)}, "no other cov_type"),
+        ({"groups": np.arange(5)}, "must have the shape"),
+        ({"groups": ["a"] * 300}, "at least two groups"),
+        ({"groups": ["a", "b", None] * 100}, "no missing values"),
+    ],
+)
+def test_bad_kinds_of_errors(options, message):
+    X, y = data(2)
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression(C=np.inf).fit(X, y).summary(X, y, **options)

@@ -85,10 +85,12 @@ def test_several_outputs_and_a_lone_leaf():
 def test_logistic_regression(C, n_classes):
     X, score = mixed_table(1000, 4)
     y = score.astype(int) % n_classes
-    model = LogisticRegression(C=C).fit(X.fillna({"x": 0}), y)
-    assert_same(model, with_unseen(X).fillna({"x": 0}), atol=1e-12)
+    for fitted_on in X, X.fillna({"x": 0}):
+        assert_same(LogisticRegression(C=C).fit(fitted_on, y), with_unseen(X), atol=1e-12)
+        numbers = LogisticRegression(C=C).fit(fitted_on[["x"]], y)
+        assert_allclose(run(numbers, X[["x"]].to_numpy())[1], numbers.predict_proba(X[["x"]]))
     with pytest.raises(Exception, match="a number is missing"):
-        run(model, X)
+        run(LogisticRegression(C=C).fit(X[["x"]].fillna(0).to_numpy(), y), X[["x"]].to_numpy())
     assert_same(
         LogisticRegression().fit(*real_set("wine")).sparsify(), real_set("wine")[0], atol=1e-12
     )

@@ -205,19 +205,23 @@ def _check_logistic(attributes: dict[str, Any], packed: dict[str, Any]) -> None:
         _require(_is_array(value, "f", shape) and np.isfinite(value).all(), name)
     _require(_is_array(attributes["n_iter_"], "i", (1,)), "n_iter_")
     _require(type(packed["sparse"]) is type(attributes["separable_"]) is bool, "a flag")
+    if (deviations := packed["term_deviations"]) is not None:
+        _require(means is not None and _is_array(deviations, "f", (n_terms,)), "term_deviations")
 
 
 def _checked_term_count(attributes: dict[str, Any], terms: Any) -> int:
     n_features, categories = attributes["n_features_in_"], attributes["categories_"]
-    _require((terms is None) == (categories is None), "terms")
+    _require(terms is not None or categories is None, "terms")
     if terms is None:
         return int(n_features)
     sizes, has_reference = terms["sizes"], terms["has_reference"]
     _require(_is_array(sizes, "i", (n_features,)), "terms")
     _require(_is_array(has_reference, "b", (n_features,)), "terms")
-    for levels, size, first in zip(categories, sizes, has_reference, strict=True):
+    for levels, size, first in zip(
+        categories or [None] * n_features, sizes, has_reference, strict=True
+    ):
         is_valid = (
-            (size, first) == (1, 0) if levels is None else size + first - len(levels) in (0, 1)
+            size in (1, 2) and not first if levels is None else size + first - len(levels) in (0, 1)
         )
         _require(is_valid and size >= 0, "terms")
     if_unseen, shape = terms["if_unseen"], (int(sizes.sum()),)

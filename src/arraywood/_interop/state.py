@@ -59,6 +59,7 @@ def state_of(attributes: State, model: Model | None) -> State:
             "terms": model.terms and model.terms._asdict(),
             "term_means": model.term_means,
             "total_weight": model.total_weight,
+            "term_deviations": model.term_deviations,
         }
     if isinstance(model, TreeModel):
         packed = {
@@ -96,6 +97,7 @@ def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
         terms=packed["terms"] and Terms(**packed["terms"]),
         term_means=packed["term_means"],
         total_weight=packed["total_weight"],
+        term_deviations=packed["term_deviations"],
     )
     return {"_model": model, "coef_": coef}
 
@@ -182,9 +184,9 @@ def _trees_from_2(attributes: State, packed: State) -> None:
 
 
 def _logistic_from_2(attributes: State, packed: State) -> None:
-    """Format 2 gave an unseen level no terms, with or without a penalty."""
+    """Format 2 gave an unseen level no terms, and refused missing numbers."""
     if packed:
-        packed["spellings"] = []
+        packed |= {"spellings": [], "term_deviations": None}
     if packed.get("terms") is not None:
         packed["terms"] = packed["terms"] | {"if_unseen": None}
 

@@ -157,10 +157,14 @@ def logistic_graph(model: LogisticModel, name: str, handle_unknown: str) -> Any:
         coef = np.vstack([0 * coef, coef])
         intercept = np.append(0, intercept)
     x = encoded_input(graph, model.schema, handle_unknown)
+    was_missing = graph.add("IsNaN", x) if model.fills_missing else ""
+    if was_missing:
+        fills = np.where(model.schema.n_levels < 0, model.column_means, np.nan)
+        x = graph.add("Where", was_missing, fills, x)
     scores = (
         graph.add("MatMul", x, coef.T)
         if model.terms is None
-        else _by_column(graph, model.schema, model.terms, x, coef)
+        else _by_column(graph, model.schema, model.terms, x, was_missing, coef)
     )
     scores = graph.add("Add", scores, intercept)
     scores = graph.refusing(scores, graph.add("IsNaN", scores), "a number is missing")
@@ -169,13 +173,18 @@ def logistic_graph(model: LogisticModel, name: str, handle_unknown: str) -> Any:
     return graph.finished(name)
 
 
-def _by_column(graph: Graph, schema: Schema, terms: Terms, x: str, coef: Array) -> str:
+def _by_column(
+    graph: Graph, schema: Schema, terms: Terms, x: str, was_missing: str, coef: Array
+) -> str:
     """Return the (rows, classes) sum of the columns' parts; a level's part is looked up."""
     starts, parts = bounds_of(terms.sizes), []
     for feature, (column, size, first) in enumerate(zip(schema.columns, *terms[:2], strict=True)):
         own = coef[:, starts[feature] : starts[feature + 1]].T
         if (levels := column.levels) is None:
-            parts.append(graph.add("Mul", graph.add("Gather", x, [feature], axis=1), own))
+            parts.append(graph.add("Mul", graph.add("Gather", x, [feature], axis=1), own[:1]))
+            if size == 2:
+                flag = graph.cast(graph.add("Gather", was_missing, [feature], axis=1), np.float64)
+                parts.append(graph.add("Mul", flag, own[1:]))
             continue
         # After the levels come the rows for a missing cell and for an unseen level.
         table = np.zeros((len(levels) + 2, len(coef)))

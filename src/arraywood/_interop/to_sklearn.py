@@ -90,6 +90,8 @@ def in_our_terms(given: Mapping[str, Any]) -> dict[str, Any]:
 def logistic_to_sklearn(estimator: BaseEstimator, model: LogisticModel) -> Any:
     """Return a fitted logistic regression as scikit-learn's."""
     _refuse_encoded_columns(model.schema, "logistic regression")
+    if model.terms is not None:
+        raise ValueError("scikit-learn's logistic regression has no terms for missing numbers.")
     return _with_attributes(estimator, model)
 
 

@@ -76,6 +76,21 @@ class DesignMatrix:
             return (abs(self.stored) @ factors.T).T
         return reduce(np.add, (factors[:, rows] @ np.abs(Z).T for rows, Z in self.blocks()))
 
+    def moments(self, weight: Array) -> tuple[Array, Array]:
+        """Return the (columns,) means and standard deviations, for (rows,) weights of sum 1."""
+        mean = self.sums(weight[None])[0]
+        if self.is_sparse:
+            Z, column = self.stored, np.arange(len(mean)).repeat(np.diff(self.stored.indptr))
+            own_weight = weight.take(Z.indices)
+            stored = np.bincount(column, own_weight * (Z.data - mean.take(column)) ** 2, len(mean))
+            at_zero = np.maximum(1 - np.bincount(column, own_weight, len(mean)), 0)
+            variance = stored + at_zero * (np.diff(Z.indptr) < len(weight)) * mean**2
+        else:
+            parts = ((Z - mean[:, None]) ** 2 @ weight[rows] for rows, Z in self.blocks())
+            variance = reduce(np.add, parts)
+        # The mean of a constant column is rounded.
+        return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
+
     def whole(self) -> Matrix:
         """Return Z as one array or sparse matrix."""
         if not self.adds_ones:

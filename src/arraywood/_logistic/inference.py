@@ -1,8 +1,10 @@
 """What the curvature says of a fit: standard errors, and which columns make it too hard."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from arraywood._logistic.curvature import Curvature, with_rows
 from arraywood._logistic.design import Design
@@ -11,17 +13,18 @@ from arraywood._logistic.tuning import MAX_STORED
 from arraywood._utils.arrays import Array, dense
 
 MAX_COEFFICIENTS = 5000
-#: Rows that show a column's usual values.
+#: Cells that are held at once: of rows that show a column's usual values, or of gradients.
 _SAMPLE_CELLS = 1 << 22
 
 
 def standard_errors(
-    objective: Objective, design: Design, W: Array, total_weight: float
+    objective: Objective, design: Design, W: Array, total_weight: float, groups: Array | None
 ) -> tuple[Array, float]:
     """Return standard errors against the first class, and how far W is from the optimum.
 
     The errors are (classes - 1, columns), in the user's units, with any intercept last. They
-    come from the inverse of the observed information. The distance is in standard errors.
+    come from the inverse of the observed information; or given the (rows,) numbers of independent
+    groups, from the sandwich estimate. The distance is in standard errors of the first kind.
     """
     point = objective.at(W)
     free = np.ones(W.shape, dtype=bool)
@@ -35,8 +38,25 @@ def standard_errors(
     n_columns = W.shape[1]
     coef, intercept = design.to_user(np.eye(n_columns))
     to_user = np.column_stack([coef, intercept]) if design.has_intercept else coef
-    errors = np.linalg.norm(to_user.T @ spread.reshape(-1, n_columns, len(score)), axis=2)
-    return errors, float(np.linalg.norm(score @ spread))
+    users_spread = to_user.T @ spread.reshape(-1, n_columns, len(score))
+    distance = float(np.linalg.norm(score @ spread))
+    if groups is None:
+        return np.linalg.norm(users_spread, axis=2), distance
+    # A group moves the estimate by the covariance times its own gradient. Those moves add up.
+    covariance = users_spread @ spread.T
+    residuals = objective.residuals(point)[free[:, 0]] * total_weight
+    moves = (covariance @ gradients for gradients in _group_gradients(objective, residuals, groups))
+    return np.sqrt(sum((each * each).sum(axis=2) for each in moves)), distance
+
+
+def _group_gradients(objective: Objective, residuals: Array, groups: Array) -> Iterator[Array]:
+    """Yield (weights, n) gradients of a block of groups at a time, for (scores, rows) residuals."""
+    Z, rows = objective.Z.whole(), np.arange(len(groups))
+    Z = sparse.csr_array(Z.T) if sparse.issparse(Z) else np.ascontiguousarray(Z.T)
+    by_group = [sparse.csr_array((each, (groups, rows))) for each in residuals]
+    step = max(1, _SAMPLE_CELLS // (len(residuals) * Z.shape[1]))
+    for first in range(0, groups.max() + 1, step):
+        yield np.hstack([dense(each[first : first + step] @ Z) for each in by_group]).T
 
 
 class Cause(NamedTuple):

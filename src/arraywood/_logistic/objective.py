@@ -137,6 +137,14 @@ class Objective:
             sizes.ravel()[self._own_cell] = sizes.sum(axis=0)
         return sizes
 
+    def residuals(self, point: Point) -> Array:
+        """Return the (scores, rows) weighted residuals themselves: probability less label."""
+        sizes = self.residual_sizes(point)
+        if self.n_scores == 1:
+            return sizes * self.wrong_sign
+        sizes.ravel()[self._own_cell] *= -1
+        return sizes
+
     def margins(self, W: Array) -> Array:
         """Return how far each row's own score is above each other class's: (others, rows)."""
         scores = self.Z.scores(W)

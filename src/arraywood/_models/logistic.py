@@ -56,8 +56,8 @@ class Penalty(NamedTuple):
 class Terms(NamedTuple):
     """What gets a coefficient.
 
-    A column of numbers is one term. A column of levels has a term of 0 or 1 for each level, and a
-    last one for missing cells if the training rows had any.
+    A column of numbers is one term, and a column of levels has a term of 0 or 1 for each level.
+    Either has a last term of 0 or 1 for missing cells, if the training rows had any.
 
     Attributes
     ----------
@@ -86,10 +86,11 @@ class Terms(NamedTuple):
             abs(schema.n_levels) + np.isnan(codes).any(axis=0) - has_reference, has_reference
         )
 
-    def of(self, schema: Schema, codes: Array) -> Matrix:
+    def of(self, schema: Schema, codes: Array, was_missing: Array | None) -> Matrix:
         """Return the (rows, terms) values for (rows, features) numbers and codes.
 
-        A level that fit never saw has zeros, or `if_unseen`.
+        A level that fit never saw has zeros, or `if_unseen`. Missing numbers have been filled in,
+        and `was_missing` flags those, if there were any.
         """
         has_levels, bounds = schema.n_levels >= 0, bounds_of(self.sizes)
         missing_code = schema.n_levels
@@ -97,6 +98,10 @@ class Terms(NamedTuple):
         row, feature = ((place >= 0) & (place < self.sizes)).nonzero()
         term = bounds.take(feature) + place[row, feature].astype(np.intp)
         value = np.where(has_levels.take(feature), 1.0, codes[row, feature])
+        if was_missing is not None:
+            filled_row, filled_feature = (was_missing & (self.sizes == 2)).nonzero()
+            row, term = np.append(row, filled_row), np.append(term, bounds.take(filled_feature) + 1)
+            value = np.append(value, np.ones(len(filled_row)))
         if self.if_unseen is not None:
             unseen_row, unseen_feature = (place >= self.sizes).nonzero()
             sizes = self.sizes.take(unseen_feature)
@@ -123,6 +128,8 @@ class LogisticModel(Model):
         None if each column is one term.
     term_means, total_weight : ndarray of shape (terms,) and float, or None
         Of the training rows. Coefficients that came from elsewhere have none.
+    term_deviations : ndarray of shape (terms,) or None
+        Their standard deviations. Only a fit on a data frame keeps them.
     """
 
     classes: Array
@@ -131,6 +138,12 @@ class LogisticModel(Model):
     terms: Terms | None = None
     term_means: Array | None = None
     total_weight: float | None = None
+    term_deviations: Array | None = None
+
+    @property
+    def fills_missing(self) -> bool:
+        """Whether a missing number takes its column's mean: after a fit on a data frame."""
+        return self.term_deviations is not None
 
     @classmethod
     def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
@@ -164,7 +177,7 @@ class LogisticModel(Model):
         columns = self.schema.feature_names, self.schema.columns, *self.terms[:2]
         for name, column, size, first in zip(*columns, strict=True):
             if column.levels is None:
-                names.append(name)
+                names += [name, f"{name}[missing]"][:size]
             else:
                 missing = "<missing>" if "missing" in column.levels.tolist() else "missing"
                 labels = [*column.levels, missing][int(first) :][:size]
@@ -173,13 +186,39 @@ class LogisticModel(Model):
 
     def term_values(self, codes: Matrix) -> Matrix:
         """Return the (rows, terms) values of what the schema has read."""
-        refuse_missing_numbers(self.schema, codes)
-        return codes if self.terms is None else self.terms.of(self.schema, codes)
+        if (was_missing := missing_numbers(self.schema, codes, self.fills_missing)) is not None:
+            codes = np.where(was_missing, self.column_means, codes)
+        return codes if self.terms is None else self.terms.of(self.schema, codes, was_missing)
+
+    @property
+    def column_means(self) -> Array:
+        """The (features,) training means. Only those of the columns of numbers mean anything."""
+        assert self.term_means is not None
+        if self.terms is None:
+            return self.term_means
+        return self.term_means.take(bounds_of(self.terms.sizes)[:-1], mode="clip")
 
     def scores(self, codes: Matrix) -> Array:
         """Return (rows, classes) scores, or for two classes the (rows,) log-odds of the second."""
         scores = dense(self.term_values(codes) @ self.coef.T) + self.intercept
         return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def importances(self) -> Array:
+        """Return the (features,) standard deviations of the columns' parts in the training scores.
+
+        A filled-in number is uncorrelated with its term for missing cells, so their variances add.
+        Levels exclude each other: with shares p, the variance is ``sum(p c**2) - sum(p c)**2``.
+        """
+        assert self.term_means is not None
+        assert self.term_deviations is not None
+        coef = dense(self.coef).astype(np.float64)
+        sizes = np.ones(coef.shape[1], np.intp) if self.terms is None else self.terms.sizes
+        feature = np.arange(len(sizes)).repeat(sizes)
+        shares = np.where(self.schema.n_levels.take(feature) >= 0, self.term_means, 0)
+        squares = np.where(shares > 0, shares * coef * coef, (coef * self.term_deviations) ** 2)
+        means = np.array([np.bincount(feature, shares * each, len(sizes)) for each in coef])
+        variance = np.bincount(feature, squares.sum(axis=0), len(sizes)) - (means**2).sum(axis=0)
+        return np.sqrt(np.maximum(variance, 0))
 
     def contributions(self, codes: Matrix) -> Contributions:
         """Return how far each column moves the scores from those of the mean training row."""
@@ -196,15 +235,16 @@ class LogisticModel(Model):
         return Contributions(baseline, parts)
 
 
-def refuse_missing_numbers(schema: Schema, codes: Matrix) -> None:
-    """Raise ValueError if a column of numbers in (rows, features) codes has missing cells."""
+def missing_numbers(schema: Schema, codes: Matrix, are_allowed: bool) -> Array | None:
+    """Flag the missing cells of (rows, features) codes in columns of numbers; None if none is."""
     if sparse.issparse(codes) or not np.isnan(codes.max()):
-        return
-    is_missing = np.isnan(codes).any(axis=0) & (schema.n_levels < 0)
-    if is_missing.any():
+        return None
+    is_missing: Array = np.isnan(codes) & (schema.n_levels < 0)
+    if is_missing.any() and not are_allowed:
         names = np.arange(schema.n_features) if schema.names is None else schema.names
         raise ValueError(
-            f"Input X contains NaN, in the columns {names[is_missing][:10].tolist()}. Logistic "
-            "regression needs every number: fill them in, for example with SimpleImputer, or "
-            "drop those rows."
+            f"Input X contains NaN, in the columns {names[is_missing.any(axis=0)][:10].tolist()}. "
+            "Logistic regression fills missing numbers in only if it is fitted on a data frame. "
+            "Fit on one, use SimpleImputer, or drop those rows."
         )
+    return is_missing if is_missing.any() else None

@@ -43,8 +43,9 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     """Logistic regression that reaches its optimum, with the interface of scikit-learn's.
 
     It minimises ``sum(weight * loss) + ((1 - l1_ratio) / 2 * ||W||**2 + l1_ratio * ||W||_1) / C``
-    with a sigmoid for two classes and a softmax for more. X need not be scaled, and its text
-    and categorical columns get a coefficient for each level.
+    with a sigmoid for two classes and a softmax for more. The solver needs no scaling, but a
+    penalty depends on units unless `standardize` is set. Text and categorical columns get a
+    coefficient for each level.
 
     {sections}
 
@@ -95,6 +96,12 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         "0 for ridge, 1 for lasso, between for the elastic net.",
     )
     fit_intercept: bool = parameter(True, ["boolean"], "Add a constant to the scores.")
+    standardize: bool = parameter(
+        False,
+        ["boolean"],
+        "Put the penalty on columns of unit variance, as glmnet does, so that the fit does not "
+        "depend on any column's unit. `coef_` stays in the given units, and sparse input sparse.",
+    )
     class_weight: Any = parameter(
         None, [dict, one_of("balanced"), None], "Multiplies the sample weights."
     )
@@ -271,21 +278,51 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
     def terms_(self) -> Array:
         """What each coefficient is for: a column of numbers, or a level such as ``home[RENT]``.
 
-        Without a penalty, a column's first level is its reference and has no term.
+        Missing cells have a term such as ``income[missing]``. Without a penalty, a column's first
+        level is its reference and has no term.
         """
         return np.array(self._fitted().term_names, dtype=object)
 
+    @property
+    def column_importances_(self) -> Array:
+        """How much each column moves the scores, of shape (n_features,). Only for data frames.
+
+        It is the standard deviation of the column's `predict_contributions` over the training rows,
+        so it has no unit, and takes a column's levels together. Several classes add in squares.
+        """
+        model = self._fitted()
+        if model.term_deviations is None:
+            raise AttributeError(
+                "column_importances_ needs a fit on a data frame. After one on an array, coef_ has "
+                "an entry for each column."
+            )
+        return model.importances()
+
     def summary(
-        self, X: Any, y: Any, sample_weight: Any = None, *, alpha: float = 0.05
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        alpha: float = 0.05,
+        cov_type: str = "auto",
+        groups: Any = None,
     ) -> pd.DataFrame:
         """Return standard errors, Wald tests and odds ratios for an unpenalised fit.
 
         Parameters
         ----------
         X, y, sample_weight
-            The training data. Weights are taken as counts of rows.
+            The training data.
         alpha : float, default=0.05
             The confidence intervals cover ``1 - alpha``.
+        cov_type : {"auto", "nonrobust", "robust", "cluster"}, default="auto"
+            "nonrobust" trusts the model, and takes weights as counts of rows. "robust" is the
+            sandwich estimate (HC0), in which a row is one observation whatever its weight.
+            "cluster" allows any dependence within `groups`. "auto" is "cluster" if those are given,
+            "robust" if a weight is not whole, and otherwise "nonrobust".
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, such as its person or its site.
 
         Returns
         -------
@@ -293,6 +330,9 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
             ``coef``, ``std_err``, ``z``, ``p_value``, ``ci_lower``, ``ci_upper``, ``odds_ratio``,
             ``odds_ratio_lower`` and ``odds_ratio_upper`` for each term. With more than two classes
             the index is (class, term), and each class is compared with the first of `classes_`.
+            Its ``attrs`` hold ``cov_type``, ``n_observations``, ``log_likelihood``,
+            ``null_log_likelihood``, ``aic`` and ``bic``. Under a sandwich, those are for weights
+            that average 1.
 
         Raises
         ------
@@ -305,7 +345,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         values = model.term_values(self._read(model, X))
         labels, weight = _fitting.read_labels(self, settings, values, y, sample_weight)
         rows = _fitting.LogisticRows(model.schema, model.terms, values, labels, weight)
-        return coefficient_table(model, rows, settings, alpha)
+        return coefficient_table(model, rows, settings, alpha, cov_type, groups)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, and return the estimator."""
@@ -323,7 +363,7 @@ class LogisticRegression(CallbackSupportMixin, ClassifierMixin, Estimator):
         Raises
         ------
         ValueError
-            For categorical or date columns.
+            For categorical or date columns, or if the training rows had missing numbers.
         """
         return logistic_to_sklearn(self, self._fitted())
 

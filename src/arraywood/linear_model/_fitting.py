@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from arraywood._cart.trees import RARE
 from arraywood._columns.schema import Order, Schema
+from arraywood._columns.tables import as_table
 from arraywood._columns.targets import Labels, encode_labels, row_weights, target_array
 from arraywood._estimator.base import Estimator
 from arraywood._interop.sklearn_private import check_sample_weight
@@ -21,7 +24,7 @@ from arraywood._models.logistic import (
     LogisticModel,
     Penalty,
     Terms,
-    refuse_missing_numbers,
+    missing_numbers,
     setting,
 )
 from arraywood._utils.arrays import Array, Matrix, dense
@@ -39,6 +42,7 @@ class Settings(NamedTuple):
 
     penalty: Penalty
     fit_intercept: bool
+    standardize: bool
     class_weight: Any
     solver: str
     tol: float
@@ -50,7 +54,8 @@ class Settings(NamedTuple):
         """Return the settings that an estimator's parameters stand for."""
         rate = None if given["learning_rate"] == "auto" else float(given["learning_rate"])
         plain = (given[name] for name in ("class_weight", "solver", "tol", "max_iter"))
-        return cls(Penalty.of(given), bool(given["fit_intercept"]), *plain, rate)  # type: ignore[call-arg]
+        flags = bool(given["fit_intercept"]), bool(given["standardize"])
+        return cls(Penalty.of(given), *flags, *plain, rate)  # type: ignore[call-arg]
 
 
 def check_parameters(given: Mapping[str, Any]) -> None:
@@ -95,6 +100,7 @@ class LogisticRows(NamedTuple):
     values: Matrix
     labels: Labels
     weight: Array
+    is_frame: bool = False
 
 
 def read_rows(
@@ -103,12 +109,14 @@ def read_rows(
     """Check the arguments of ``fit``, and turn the columns into terms."""
     is_penalised = settings.penalty.strength > 0
     order: Order = "sorted" if is_penalised else "declared"
+    X = as_table(X)
+    is_frame = nw.dependencies.is_into_dataframe(X)
     schema, codes = Schema.learn(X, type(estimator).__name__, estimator.categorical_features, order)
-    refuse_missing_numbers(schema, codes)
+    was_missing = missing_numbers(schema, codes, are_allowed=is_frame)
     labels, weight = read_labels(estimator, settings, codes, y, sample_weight)
     _check_classes(labels.classes[0], settings.solver)
-    if schema.has_kind("levels") is None:
-        return LogisticRows(schema, None, codes, labels, weight)
+    if schema.has_kind("levels") is None and was_missing is None:
+        return LogisticRows(schema, None, codes, labels, weight, is_frame)
     counted = slice(None) if is_penalised or weight.all() else weight > 0
     if not isinstance(counted, slice):
         schema = _with_levels_of(schema, codes, counted)
@@ -117,10 +125,14 @@ def read_rows(
     )
     if not terms.sizes.any():
         raise ValueError("Every column of X has a single level, so there is nothing to fit.")
-    values = terms.of(schema, codes)
+    if was_missing is not None:
+        shares = weight[:, None] * ~was_missing
+        shares /= np.maximum(shares.sum(axis=0), 1e-300)
+        codes = np.where(was_missing, (np.nan_to_num(codes) * shares).sum(axis=0), codes)
+    values = terms.of(schema, codes, was_missing)
     if not is_penalised:
         terms = terms._replace(if_unseen=weight / weight.sum() @ values)
-    return LogisticRows(schema, terms, values, labels, weight)
+    return LogisticRows(schema, terms, values, labels, weight, is_frame)
 
 
 def read_labels(
@@ -187,11 +199,19 @@ class Problem:
         ridge, lasso = (min(each / total, 1e300) for each in (penalty.ridge, penalty.lasso))
         is_free = has_intercept and penalty.intercept_scaling is None
         if settings.learning_rate is None:
-            design = rescaled(X, has_intercept, centred=is_free, least_scale=max(ridge**0.5, lasso))
+            least_scale = 0.0 if settings.standardize else max(ridge**0.5, lasso)
+            design = rescaled(X, has_intercept, centred=is_free, least_scale=least_scale)
         else:
             design = as_given(X, has_intercept)
         scale = np.append(design.scale, [penalty.intercept_scaling or np.inf] * has_intercept)
         offset = np.append(np.abs(design.centre), [0] * has_intercept) / scale
+        if settings.standardize:
+            # The penalty takes each column as divided by its deviation, whatever unit it came in.
+            # A constant column has only its size.
+            mean, deviation = (each[: len(design.scale)] for each in design.Z.moments(weight))
+            scale[: len(mean)] = 1 / np.select(
+                [deviation > 0, mean != 0], [deviation, abs(mean)], 1
+            )
         n_classes = rows.labels.n_classes[0]
         penalties = ridge / scale / scale, lasso / scale
         objective = Objective(
@@ -242,6 +262,10 @@ class Problem:
             return gradient_descent.minimise(self.objective, W, run, self.settings.learning_rate)
         return newton.minimise(self.objective, W, run)
 
+    @cached_property
+    def _deviations(self) -> Array:
+        return self.objective.Z.moments(self.objective.weight)[1][: len(self.design.scale)]
+
     def model_at(self, W: Array) -> LogisticModel:
         """Return the model that has these (scores, columns) weights.
 
@@ -268,4 +292,5 @@ class Problem:
             terms=rows.terms,
             term_means=design.centre + design.scale * means,
             total_weight=self.total_weight,
+            term_deviations=design.scale * self._deviations if rows.is_frame else None,
         )

@@ -24,6 +24,7 @@ MATCHING = {
     "categorical_split": "best",
     "tie_break": "lowest",
     "learning_rate": "auto",
+    "standardize": False,
 }
 #: Parameters that say how to search or what to report, not which model is wanted.
 _INCIDENTAL = {

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from arraywood._estimator.base import Estimator
-from arraywood._models.logistic import LogisticModel
+from arraywood._models.logistic import LogisticModel, missing_numbers
 from arraywood.parity import _equivalents
 from arraywood.parity._data import Data
 from arraywood.parity._equivalents import level_columns
@@ -65,7 +65,7 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     # A generator among the parameters moves on during a fit.
     on_numbers = clone(model)
     seconds = _timed_fit(model, table)
-    if model._model.schema.encoded is None:
+    if model._model.schema.encoded is None and not _fills_cells(model, table):
         return Fitted(whole, model, table, seconds)
     encoder = FunctionTransformer(partial(_encoded, model))
     data = replace(
@@ -77,6 +77,15 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     is_equal = np.allclose(np.hstack(table.outcomes(model)), np.hstack(data.outcomes(on_numbers)))
     faults = () if is_equal else ("The table and its encoded columns give different models.",)
     return Fitted(whole, on_numbers, data, seconds, encoder, faults)
+
+
+def _fills_cells(estimator: Any, table: Data) -> bool:
+    """Whether a logistic regression fills in missing numbers, which scikit-learn's would refuse."""
+    model = estimator._model
+    if not isinstance(model, LogisticModel):
+        return False
+    codes = estimator._read(model, table.X_test)
+    return model.terms is not None or missing_numbers(model.schema, codes, True) is not None
 
 
 def their_side(ours: Fitted, reference: Any, raw: Data) -> Fitted:
