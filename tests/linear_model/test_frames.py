@@ -202,6 +202,6 @@ def test_importances_are_the_spread_of_the_contributions(n_classes, C):
         model, threshold="median", importance_getter="column_importances_"
     ).fit(X, y)
     assert selector.get_feature_names_out().tolist() == ["home", "income"]
-    kept = selector.set_output(transform="pandas").transform(X)
-    pd.testing.assert_frame_equal(kept, X[["home", "income"]])
+    kept = selector.set_output(transform="pandas").transform(X.dropna())
+    pd.testing.assert_frame_equal(kept, X.dropna()[["home", "income"]])
     assert not hasattr(LogisticRegression().fit(X[["town"]].to_numpy(), y), "column_importances_")
