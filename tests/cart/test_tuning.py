@@ -47,7 +47,11 @@ SIZES = {
         (shared_tuning, "BATCH_SAMPLES", 1),
         (shared_tuning, "KERNEL_BATCH_SAMPLES", 1),
     ],
-    "small tables": [(shared_tuning, "TABLE_CELLS", 7), (shared_tuning, "LEVEL_CELLS_PER_ROW", 0)],
+    "small tables": [
+        (shared_tuning, "TABLE_CELLS", 7),
+        (shared_tuning, "LEVEL_CELLS_PER_ROW", 0),
+        (shared_tuning, "LEVEL_CELLS", 0),
+    ],
     "wide keys": [(tuning, "MAX_PACKED_BITS", 0), (tuning, "BLOCK_CELLS", 0)],
     "few segments": [(tuning, "BLOCK_ENTRIES", 500), (tuning, "NARROW_SEGMENTS", 10**9)],
     "a column at a time": [(shared_tuning, "RANKED_CELLS", 1), (tuning, "ROUTE_STEPS", 1)],

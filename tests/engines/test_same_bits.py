@@ -128,7 +128,12 @@ TUNINGS = {
     "sorting only": {"PAIRS_UP_TO": 0, "HISTOGRAM_FROM": 10**6, "FEW_KEYS": 2, "FEW_CLASSES": 0},
     "few bins everywhere": {
         **{"PAIRS_UP_TO": 0, "HISTOGRAM_FROM": 3, "BINS_PER_ROOT": 1.0, "MAX_BINS": 9},
-        **{"NARROW_WINDOWS_FROM": 0, "MAX_HISTOGRAM_CLASSES": 3, "MAX_LOGARITHMS": 5},
+        **{
+            "NARROW_WINDOWS_FROM": 0,
+            "MAX_HISTOGRAM_CLASSES": 3,
+            "MAX_HISTOGRAM_OUTPUTS": 2,
+            "MAX_LOGARITHMS": 5,
+        },
     },
     "little memory": {
         **{"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "ROUTE_CELLS": 500, "FIRST_NODES": 0},

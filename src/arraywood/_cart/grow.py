@@ -18,7 +18,7 @@ from arraywood._cart.trees import Trees
 from arraywood._utils.arrays import Array, Matrix
 
 #: The criteria that have kernels. They are named here, so that asking imports none.
-_KERNEL_CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
+KERNEL_CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
 #: The kernels pack a class into 16 bits.
 _MOST_CLASSES, _MOST_ROWS = 1 << 16, 1 << 30
 
@@ -107,9 +107,9 @@ def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
     if target.criterion == "absolute_error":
         n_sums += X.shape[0] // 32
     return bool(
-        target.criterion in _KERNEL_CRITERIA
+        target.criterion in KERNEL_CRITERIA
         and target.width <= _MOST_CLASSES
-        and n_levels * n_sums <= tuning.LEVEL_CELLS_PER_ROW * max(X.shape[0], 5000)
+        and n_levels * n_sums <= max(tuning.LEVEL_CELLS_PER_ROW * X.shape[0], tuning.LEVEL_CELLS)
         and max(X.shape) <= _MOST_ROWS
     )
 

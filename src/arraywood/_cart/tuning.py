@@ -7,9 +7,9 @@ import numpy as np
 BATCH_SAMPLES, KERNEL_BATCH_SAMPLES = 1 << 20, 1 << 16
 #: Nodes, times their classes, that are tabulated at once for prediction.
 TABLE_CELLS = 1 << 18
-#: The kernels fill a table of levels times sums in each node. Above this many cells for each row,
-#: NumPy, which lists only the cells that occur, is faster.
-LEVEL_CELLS_PER_ROW = 32
+#: The kernels fill a table of levels times sums in each node. Above this many cells, and this many
+#: for each row, NumPy, which lists only the cells that occur, is faster.
+LEVEL_CELLS, LEVEL_CELLS_PER_ROW = 160_000, 32
 #: Least work, in seconds, that repays starting worker processes; and threads.
 WORKER_SECONDS, THREAD_SECONDS = 0.8, 0.02
 #: Rows that one thread predicts in one go.

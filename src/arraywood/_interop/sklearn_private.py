@@ -31,7 +31,7 @@ FIT_TIME_ATTRIBUTES = ("_callback_fit_ctx", "_skl_callbacks_to_teardown", "_pare
 
 
 class QuickParameterCheck:
-    """Checks only the parameters that were changed. Checking all is a sixth of a small fit."""
+    """Checks only the parameters that were changed. Checking all is an eighth of a small fit."""
 
     def _validate_params(self: Any) -> None:
         values = ((each, getattr(self, each.name)) for each in fields(self))

@@ -222,6 +222,17 @@ class ClassCriterion(Criterion):
     def sum_random_cuts(self, grower: Grower, cuts: RandomCuts) -> None:
         """Add each sample's weight to its class, in the lanes that send it left."""
         n_left = int64s(0)
+        if self.n_labels() == 1 and grower.node.n_sums == 2:
+            both = second = int64s(0)
+            for i in range(grower.node.size):
+                goes_left = goes_left_of_cuts(cuts, i)
+                n_left = where(goes_left, n_left + 1, n_left)
+                both = where(goes_left, both + grower.samples.weight[i], both)
+                second = where(goes_left, second + grower.samples.weight[i] * self.label[i], second)
+            store(cuts.sums, 0, both - second)
+            store(cuts.sums, 8, second)
+            store(cuts.n_left, 0, n_left)
+            return
         for k in range(grower.node.n_sums):
             store(cuts.sums, 8 * k, 0)
         for i in range(grower.node.size):
@@ -266,6 +277,7 @@ class ClassCriterion(Criterion):
     def fill_histogram(self, grower: Grower, bins: Histogram, rank: Buffer[int]) -> None:
         """Count each class's weight in each bin, then take running sums."""
         node, sums, stride = grower.node, bins.sums, bins.n_bins + 2
+        bins.sum_step, bins.bin_step = stride, 1
         for cell in range(node.n_sums * stride):
             sums[cell] = 0
         for i in range(node.size):

@@ -113,7 +113,9 @@ def _sizes(
         outputs=len(target.y),
         sums=n_sums,
         bins=tuning.MAX_BINS + 4,
-        bin_sums=min(n_sums, tuning.MAX_HISTOGRAM_CLASSES * min(len(target.y), 32)),
+        bin_sums=min(
+            n_sums, tuning.MAX_HISTOGRAM_CLASSES * min(len(target.y), tuning.MAX_HISTOGRAM_OUTPUTS)
+        ),
         levels=0 if rules.has_levels is None else columns.n_distinct[rules.has_levels].max() + 1,
     )
 

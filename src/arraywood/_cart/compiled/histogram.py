@@ -60,7 +60,6 @@ def estimate_by_bins(
     # The lowest rank gets a bin of its own, since in many columns it is most of the rows.
     bins.base, bins.shift, bins.last_rank = lowest - (1 << shift) + 1, shift, highest
     bins.n_bins = ((highest - bins.base) >> shift) + 1
-    bins.sum_step, bins.bin_step = bins.n_bins + 2, 1
     if n_missing:
         after_all = bins.base + (bins.n_bins << shift)
         for i in range(size):

@@ -232,7 +232,8 @@ class NumberCriterion(ShiftedTargets):
 
     def fill_histogram(self, grower: Grower, bins: Histogram, rank: Buffer[int]) -> None:
         """Add up each bin's weight, weighted targets and absolute residuals; take running sums."""
-        weight, total = bins.sums, bins.sums[bins.n_bins + 2 :]
+        bins.sum_step, bins.bin_step = bins.n_bins + 2, 1
+        weight, total = bins.sums, bins.sums[bins.sum_step :]
         for b in range(bins.n_bins + 2):
             weight[b], total[b], bins.abs_residual[b] = 0, 0, 0.0
         for i in range(grower.node.size):

@@ -243,18 +243,14 @@ class SeveralSquaredErrors(SeveralNumbers):
             store(self.part, k, squared_gain(left, to_floats(left_sum), right, right_sum, 0.0))
         return self.less_parts(grower)
 
-    def sum_left(self, grower: Grower, rank: Buffer[int], cut: int, moved_rank: int) -> int:
-        """List the samples on the left, and add them up eight sums at a time."""
-        chosen, n_left = grower.sorter.keys, 0
-        for i in range(grower.node.size):
-            chosen[n_left] = i * self.n_lanes
-            n_left += (rank[i] <= cut) | (rank[i] == moved_rank)
+    @inline
+    def sum_listed(self, grower: Grower, listed: Buffer[int], n_listed: int) -> None:
+        """Add up eight sums at a time."""
         for k in range(0, self.n_lanes, 8):
             sums = int64s(0)
-            for index in range(n_left):
-                sums += load(self.addends, chosen[index] + k)
+            for index in range(n_listed):
+                sums += load(self.addends, listed[index] * self.n_lanes + k)
             store(self.left, k, sums)
-        return n_left
 
     @inline
     def _squared_residuals(self, sums: Buffer[int], weight: int) -> float:

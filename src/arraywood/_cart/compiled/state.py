@@ -186,7 +186,7 @@ class Histogram(Struct):
     last_rank: int = 0
     #: For each ``i``: its rank, with a missing value moved into its bin.
     binned_rank: Buffer[Int32] = sized(lambda n: n.samples)
-    #: How far apart two sums of a bin lie in `sums`, and two bins.
+    #: How far apart two sums of a bin lie in `sums`, and two bins. The criterion chooses.
     sum_step: int = 0
     bin_step: int = 0
     #: What lies before each of ``n_bins + 2`` bins: the sums, their weight, and their rows.

@@ -12,6 +12,8 @@ NARROW_WINDOWS_FROM = 128
 BINS_PER_ROOT, MAX_BINS = 8.0, 2048
 #: With more classes than this in an output, sorting costs less than counting each in every bin.
 MAX_HISTOGRAM_CLASSES = 32
+#: A histogram has room for that many classes in each of this many outputs.
+MAX_HISTOGRAM_OUTPUTS = 32
 #: Up to this many classes are added up one at a time, in vectors.
 FEW_CLASSES = 10
 #: Entropy looks up the logarithms of whole weights below this in a table.
