@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+import arraywood
 from arraywood import DecisionTreeClassifier, LogisticRegression, RandomForestClassifier
 
 MODELS = [DecisionTreeClassifier(), RandomForestClassifier(3, random_state=0), LogisticRegression()]
@@ -57,3 +59,17 @@ def test_coefficients_can_be_set_by_hand_or_edited_in_place():
     model.fit([[0], [1]], [0, 1]).intercept_ = np.array([5.0])
     model.coef_[0, 0] = -1
     assert_allclose(model.decision_function([[3]]), 2)
+
+
+def test_a_deep_copy_shares_nothing_that_can_be_changed():
+    X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    forest = arraywood.RandomForestClassifier(3, bootstrap=False, class_weight={"a": 2}).fit(X, y)
+    copied = deepcopy(forest)
+    forest.classes_[0], forest.class_weight["a"] = "c", 5
+    forest.feature_importances_[:] = 0
+    del forest.estimators_[1:]
+    assert forest.predict(X).tolist() == ["c", "c", "b", "b"]
+    assert copied.predict(X).tolist() == y
+    assert copied.class_weight == {"a": 2}
+    assert len(copied.estimators_) == 3
+    assert forest.feature_importances_.tolist() == copied.feature_importances_.tolist() == [1]

@@ -16,7 +16,9 @@ from scipy import sparse
 
 from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
 from arraywood._cart.compiled.grower import Grower
-from arraywood._cart.criteria import CLASS_CRITERIA
+from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
+from arraywood._cart.engines import growing_job
+from arraywood._cart.grow import KERNEL_CRITERIA
 from arraywood._columns.schema import Schema
 from arraywood._jit.kernel import Kernel
 
@@ -147,3 +149,14 @@ def test_a_criterion_without_a_kernel_runs_on_numpy(monkeypatch):
     with sklearn.config_context(skip_parameter_validation=True):
         tree = DecisionTreeClassifier(criterion="copy").fit(X, y)
     assert_array_equal(tree.apply(X), DecisionTreeClassifier().fit(X, y).apply(X))
+
+
+def test_the_criteria_that_are_sent_to_kernels_are_those_that_have_them():
+    from arraywood._cart.compiled.grow import GROW
+
+    named = {
+        name
+        for name in [*CLASS_CRITERIA, *NUMBER_CRITERIA]
+        if growing_job(name, False, "best cuts") in GROW
+    }
+    assert named == set(KERNEL_CRITERIA)

@@ -122,13 +122,16 @@ def decision_paths(trees: Trees, X: Matrix, number: Array) -> Matrix:
     `number` is (nodes,): each node's column, which must grow along every path.
     """
     leaf = leaves(trees, X).T.ravel()
-    depth = trees.depths
-    bounds = bounds_of(depth.take(leaf) + 1)
+    depth = trees.depths.take(leaf)
+    bounds = bounds_of(depth + 1)
     index_type = np.int32 if max(bounds[-1], trees.n_nodes) < 2**31 else np.int64
-    column = np.empty(bounds[-1], dtype=index_type)
-    column[bounds[1:] - 1] = number.take(leaf)
-    for walker, _, parent in steps_up(trees.parents, leaf):
-        column[bounds.take(walker) + depth.take(parent)] = number.take(parent)
+    column, number = np.empty(bounds[-1], dtype=index_type), number.astype(index_type, copy=False)
+    # Paths are written from the leaf up. In order of depth, those that have ended come first.
+    order = depth.astype(np.min_scalar_type(depth.max())).argsort(kind="stable")
+    node, place = leaf.take(order), bounds[1:].take(order) - 1
+    for n_ended in np.bincount(depth).tolist():
+        column[place] = number.take(node)
+        node, place = trees.parents.take(node[n_ended:]), place[n_ended:] - 1
     parts = (np.ones(len(column), np.intp), column, bounds[:: trees.n_trees].astype(index_type))
     return sparse.csr_array(parts, shape=(X.shape[0], trees.n_nodes))
 

@@ -1,14 +1,15 @@
 """What single trees and forests share: their parameters of growth, and explaining a model."""
 
+from copy import deepcopy
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
-from arraywood._cart.gains import importances
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import path_contributions
 from arraywood._cart.shapley import shapley_values
@@ -22,7 +23,7 @@ from arraywood._estimator.parameters import (
     parameter,
     with_parameters,
 )
-from arraywood._interop.sklearn_private import Interval, RealNotInt
+from arraywood._interop.sklearn_private import FIT_TIME_ATTRIBUTES, Interval, RealNotInt
 from arraywood._interop.to_onnx import trees_graph
 from arraywood._models import Contributions, check_method
 from arraywood._models.trees import TreeModel
@@ -156,8 +157,18 @@ class TreeEstimator(MultiOutputMixin, Estimator):
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the impurity that the splits remove, of shape (n_features,)."""
-        model = self._fitted()
-        return importances(model.trees, model.schema.n_features)
+        return self._fitted().importances.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Nothing can change the trees, so a copy shares them.
+        if (model := self._stored_model()) is not None:
+            schema, classes = deepcopy((model.schema, model.classes), memo)
+            memo[id(model)] = replace(model, schema=schema, classes=classes)
+        copied = memo[id(self)] = object.__new__(type(self))
+        left_out = "_members", *FIT_TIME_ATTRIBUTES
+        kept = {name: value for name, value in vars(self).items() if name not in left_out}
+        copied.__dict__.update(deepcopy(kept, memo))
+        return copied
 
     def _table(self, model: TreeModel) -> LeafTable:
         """Return what each leaf adds to a row's prediction."""

@@ -13,7 +13,7 @@ from arraywood._utils.arrays import Array, bounds_of
 
 def pack_trees(trees: Trees) -> dict[str, Array]:
     """Return the arrays that ``docs/model-format.md`` lists for trees."""
-    split, leaf = trees.is_split, ~trees.is_split
+    split, leaf = trees.is_split.nonzero()[0], (~trees.is_split).nonzero()[0]
     on_levels = np.isnan(trees.threshold).nonzero()[0]
     sets = trees.levels
     is_pool = trees.levels.level == RARE
@@ -22,7 +22,7 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
     saw_rare[set_of_key[is_pool]], rare_left[set_of_key[is_pool]] = True, sets.goes_left[is_pool]
     return _pack_values(trees.values, leaf) | {
         "tree_sizes": narrowed(np.diff(trees.offsets)),
-        "is_split": split,
+        "is_split": trees.is_split,
         "feature": narrowed(trees.feature[split]),
         "threshold": trees.threshold[split],
         "margin_power": trees.margin_power[split],
@@ -130,7 +130,7 @@ def _pack_values(values: NodeValues, leaf: Array) -> dict[str, Array]:
             "value": np.ascontiguousarray(values.value),
             "deviation": values.deviation,
         }
-    packed = {"leaf_counts": narrowed(values.counts.compress(leaf, axis=1))}
+    packed = {"leaf_counts": narrowed(values.counts.take(leaf, axis=1))}
     if values.clipped is not None:
         packed["clipped"] = values.clipped
     if values.first_seen is not None:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.draws import RowSampler
-from arraywood._cart.gains import best_first_order, preorder
+from arraywood._cart.gains import best_first_order, importances, preorder
 from arraywood._cart.levels import Hiding
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import partial_dependence
@@ -70,6 +70,11 @@ class TreeModel(Model):
     def node_numbers(self) -> Array:
         """The (nodes,) number that scikit-learn gives each node within its tree."""
         return best_first_order(self.trees) if self.best_first else preorder(self.trees)
+
+    @cached_property
+    def importances(self) -> Array:
+        """Each feature's (features,) share of the gains."""
+        return importances(self.trees, self.schema.n_features)
 
     @cached_property
     def hard_votes(self) -> LeafTable:

@@ -397,9 +397,11 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, with repeats."""
         model = self._fitted()
-        repeats = np.ones(model.sampler.n_rows, np.intp) if model.repeats is None else model.repeats
-        given = np.arange(len(repeats), dtype=np.int32).repeat(repeats)
-        return [given.take(rows) for rows in model.sampler.rows(model.seeds)]
+        drawn = [rows.astype(np.int32) for rows in model.sampler.rows(model.seeds)]
+        if model.repeats is None:
+            return drawn
+        given = np.arange(len(model.repeats), dtype=np.int32).repeat(model.repeats)
+        return [given.take(rows) for rows in drawn]
 
     @property
     def estimators_features_(self) -> list[Array]:
