@@ -17,6 +17,7 @@ from benchmarks import (
     levels,
     logistic,
     options,
+    paths,
     peers,
     publishing,
     serving,
@@ -56,10 +57,12 @@ TABLES = {
     "logistic-standardised": logistic.standardised,
     "logistic-lasso": logistic.lasso,
     "logistic-text": logistic.text,
+    "logistic-paths": paths.against_sklearn,
     "shapley": serving.shapley,
     "records": serving.records,
     "peers": peers.peers,
     "peers-predict": peers.peers_predict,
+    "peers-glmnet": paths.against_glmnet,
     "peers-xgboost": boosters.predict,
     "peers-xgboost-shapley": boosters.shapley,
 }
@@ -88,7 +91,7 @@ def main():
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []
-        with threadpool_limits(None if name.startswith("logistic") else 1):
+        with threadpool_limits(None if name.startswith(("logistic", "peers-glmnet")) else 1):
             for row in TABLES[name](asked.sets, asked.rounds):
                 if not rows:
                     print(publishing.line(row))

@@ -97,12 +97,14 @@ def _against_one_thread(X, y, rounds, **settings):
     return {"our time over one thread's": f"{np.median(np.divide(default, single)):.2f}"}
 
 
-def _wide(n_rows, n_features):
+def wide(n_rows, n_features):
+    """Return standardised synthetic columns, 50 of them informative."""
     X, y = make_classification(n_rows, n_features, n_informative=50, n_redundant=0, random_state=0)
     return scale(X), y
 
 
-def _standardised(name):
+def standardised_set(name):
+    """Return a set with columns of mean 0 and variance 1."""
     X, y = load(name)
     return scale(X), y
 
@@ -120,8 +122,8 @@ def _memory(X, y):
 
 def standardised(sets, rounds):
     """Ridge on standardised columns, and on wide tables."""
-    data = {name: partial(_standardised, name) for name in sets}
-    data |= {f"{n:,} × {d:,}": partial(_wide, n, d) for n, d in ((5000, 1100), (500, 5000))}  # noqa: RUF001
+    data = {name: partial(standardised_set, name) for name in sets}
+    data |= {f"{n:,} × {d:,}": partial(wide, n, d) for n, d in ((5000, 1100), (500, 5000))}  # noqa: RUF001
     for name, make in data.items():
         X, y = make()
         ours, default = arraywood.LogisticRegression(), sklearn.linear_model.LogisticRegression()
@@ -138,8 +140,10 @@ def standardised(sets, rounds):
 
 def lasso(_, rounds):
     """Lasso and elastic net with C=0.1 on standardised columns. Needs scikit-learn 1.10."""
-    data = {name: _standardised(name) for name in ("cancer", "digits", "synthetic-100k", "flights")}
-    data |= {f"{n:,} × {d:,}": _wide(n, d) for n, d in ((5000, 300), (500, 5000))}  # noqa: RUF001
+    data = {
+        name: standardised_set(name) for name in ("cancer", "digits", "synthetic-100k", "flights")
+    }
+    data |= {f"{n:,} × {d:,}": wide(n, d) for n, d in ((5000, 300), (500, 5000))}  # noqa: RUF001
     for name, (X, y) in data.items():
         for l1_ratio in (1, 0.5):
             row = _row(X, y, rounds, ["auto"], C=0.1, l1_ratio=l1_ratio)

@@ -32,6 +32,7 @@ from arraywood import (
     RandomForestRegressor,
     compare_models,
 )
+from arraywood.linear_model import LogisticRegressionCV
 from tests.helpers import penguins, real_set
 
 X, y = real_set("wine")
@@ -73,6 +74,8 @@ def expected_failures(estimator):
         DecisionTreeClassifier(criterion="entropy", splitter="random"),
         DecisionTreeRegressor(),
         DecisionTreeRegressor(criterion="absolute_error"),
+        LogisticRegressionCV(),
+        LogisticRegressionCV(cv=3, Cs=[0.1, 1], l1_ratios=[0.5, 1], standardize=True, tol=1e-6),
         ExtraTreeClassifier(),
         ExtraTreeRegressor(),
         ExtraTreesClassifier(5),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         RandomForestClassifier,
         RandomForestRegressor,
     )
-    from arraywood.linear_model import LogisticRegression
+    from arraywood.linear_model import LogisticRegression, LogisticRegressionCV, plot_path
     from arraywood.parity._scores import compare_models
     from arraywood.tree import (
         DecisionTreeClassifier,
@@ -34,6 +34,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "compare_models",
@@ -42,6 +43,7 @@ __all__ = [
     "from_sklearn",
     "get_config",
     "load",
+    "plot_path",
     "plot_tree",
     "save",
     "set_config",
@@ -57,7 +59,7 @@ _HOMES = {
     "_interop.model_file": ("load", "save"),
     "parity._scores": ("compare_models",),
     "ensemble": [name for name in __all__ if name.startswith(("ExtraTrees", "RandomForest"))],
-    "linear_model": ("LogisticRegression",),
+    "linear_model": ("LogisticRegression", "LogisticRegressionCV", "plot_path"),
     "tree": __all__,
 }
 

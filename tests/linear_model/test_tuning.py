@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import make_classification
 
-from arraywood import LogisticRegression
+from arraywood import LogisticRegression, LogisticRegressionCV
 from arraywood._logistic import tuning
 
 TUNINGS = {
@@ -23,6 +23,9 @@ TUNINGS = {
     "exact steps": {"ROUGHEST_SOLVE": 0.01, "FINEST_SOLVE": 1e-4, "EASY_STEPS": 0},
     "no square roots": {"EASY_STEPS": 0, "CHEAP_SQUARE_ROOT": 0},
     "much damping": {"OVERSHOT_STEP": 1.0, "FIRST_DAMPING": 1.0},
+    "screened": {"SCREENED_FROM": 1, "MIN_ADMITTED": 1, "PULL_CHANGE": 0, "ALL_STORED_TIMES": 1},
+    "always near": {"NEAR_SHARE": 1, "NEAR_FACTORS": 1, "SIGN_GUESSES": 1, "HISTORY": 1},
+    "wild forecasts": {"LONGEST_FORECAST": -3},
     "small blocks": {"BLOCK_CELLS": 1, "HESSIAN_BLOCK_CELLS": 1, "DENSE_SHARE": 2},
 }
 
@@ -37,8 +40,19 @@ def test_heuristics_do_not_move_the_optimum(name, n_classes, l1_ratio, container
     )
     model = LogisticRegression(C=0.1, l1_ratio=l1_ratio, tol=1e-6, max_iter=300)
     expected = model.fit(container(X), y).predict_proba(X)
+    folds = [(np.arange(600), np.arange(600, 700))]
+    search = LogisticRegressionCV(
+        alphas=[100, 30, 10, 3],
+        l1_ratios=[l1_ratio],
+        cv=folds,
+        tol=1e-6,
+        max_iter=300,
+        use_legacy_attributes=False,
+    )
+    expected_paths = search.fit(container(X), y).coefs_paths_
     for setting, value in TUNINGS[name].items():
         monkeypatch.setattr(tuning, setting, value)
+    assert_allclose(search.fit(container(X), y).coefs_paths_, expected_paths, atol=1e-4)
     assert_allclose(model.fit(container(X), y).predict_proba(X), expected, atol=1e-5)
 
 

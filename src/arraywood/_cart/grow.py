@@ -15,7 +15,7 @@ from arraywood._cart.predict import routing_job
 from arraywood._cart.ranks import RankedColumns, rank_dense, rank_sparse
 from arraywood._cart.rules import Rules
 from arraywood._cart.trees import Trees
-from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.arrays import Array, Matrix, keep_freed_memory
 
 #: The criteria that have kernels. They are named here, so that asking imports none.
 KERNEL_CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
@@ -129,7 +129,7 @@ def grow_batch(
     if training.balance_each_tree:
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules
-    tuning.keep_freed_memory()
+    keep_freed_memory()
     if training.uses_kernels(len(seeds)):
         trees = engines.module("compiled", "grow").grow(*task, check_in)
     else:

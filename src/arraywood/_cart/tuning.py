@@ -1,7 +1,5 @@
 """Sizes and rough times that both engines use. None of them can change a model or a prediction."""
 
-import numpy as np
-
 #: Samples in a batch of trees. NumPy grows them together. The kernels gain nothing from a large
 #: batch, and the nodes of a small one stay in the cache.
 BATCH_SAMPLES, KERNEL_BATCH_SAMPLES = 1 << 20, 1 << 16
@@ -54,13 +52,3 @@ def trees_per_batch(n_trees: int, n_rows: int, width: int, n_workers: int, on_ke
 def routing_threads(n_rows: int, n_trees: int) -> int:
     """Return the most threads that a prediction of this size can keep busy."""
     return max(1, n_rows * n_trees // THREAD_PAIRS)
-
-
-def keep_freed_memory() -> None:
-    """Stop the C allocator from handing each freed temporary back to the system.
-
-    Fresh pages are faulted in one by one, which costs as much as the arithmetic on them. glibc
-    keeps freed blocks up to the size of the largest it has seen, so show it one. The block is
-    never touched, and other allocators ignore the hint.
-    """
-    np.empty(31 << 20, dtype=np.uint8)

@@ -103,7 +103,9 @@ def _type_text(valid: list[Any]) -> str:
     """Word constraints as numpydoc does, such as "int, float or None"."""
     names = []
     for each in valid:
-        if isinstance(each, StrOptions):
+        if isinstance(each, StrOptions) and len(each.options) > 12:
+            names.append("str")
+        elif isinstance(each, StrOptions):
             names.append("{" + ", ".join(map(repr, sorted(each.options))) + "}")
         elif not isinstance(each, Hidden):
             names.append(_TYPE_NAMES[each.type if isinstance(each, Interval) else each])

@@ -8,11 +8,14 @@ import struct
 import zlib
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
+from inspect import signature
 from math import isfinite, prod
 from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+from sklearn import model_selection
 
 from arraywood._interop.state import FORMAT_VERSION, check_format_version
 from arraywood._utils.arrays import Array
@@ -22,6 +25,7 @@ MAGIC = b"\x89arraywood\r\n"
 PREAMBLE = struct.Struct("<12sIQQ")
 MAX_HEADER_BYTES = 256 << 20
 MAX_ARRAY_BYTES = 4 << 30
+_MOST_AXES = 5
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _PIECE_BYTES = 1 << 20
 #: Deflate cannot shrink data by more than this.
@@ -109,7 +113,7 @@ def _declared_bytes(entry: dict[str, Any]) -> int:
     if not _DTYPE.fullmatch(entry["dtype"]):
         raise ValueError(f"an array has the unsupported dtype {entry['dtype']!r}")
     sizes = [*entry["shape"], entry["bytes"]]
-    if len(sizes) > 4 or not all(type(size) is int and size >= 0 for size in sizes):
+    if len(sizes) > _MOST_AXES + 1 or not all(type(size) is int and size >= 0 for size in sizes):
         raise ValueError("an array has an impossible shape")
     return prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize
 
@@ -151,6 +155,22 @@ def _objects(items: list[Any]) -> Array:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
+def _settings_of(splitter: Any) -> list[Any]:
+    given = vars(splitter) | getattr(splitter, "cvargs", {})
+    return [{name: given[name] for name in signature(type(splitter)).parameters}]
+
+
+def _splitter(kind: type, settings: dict[str, Any]) -> Any:
+    return kind(**settings)
+
+
+#: The values of ``cv`` that are stored, by their settings.
+_SPLITTERS = (
+    *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
+    *("RepeatedKFold", "RepeatedStratifiedKFold", "PredefinedSplit"),
+    *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
+    *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut"),
+)
 #: For each tag: the exact type, its parts, and how to put them together again.
 _TAGS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "float": (float, lambda value: [repr(value)], float),
@@ -175,6 +195,8 @@ _TAGS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = 
         _random_state,
     ),
 }
+for _kind in map(vars(model_selection).__getitem__, _SPLITTERS):
+    _TAGS[_kind.__name__] = _kind, _settings_of, partial(_splitter, _kind)
 _TAG_OF_TYPE = {kind: tag for tag, (kind, _, _) in _TAGS.items()}
 
 
@@ -198,7 +220,7 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
         array = np.asarray(value)
         if array.dtype == object and array.ndim == 1:
             return {"objects": to_json(array.tolist(), arrays)}
-        if is_plain(array.dtype) and array.ndim <= 3:
+        if is_plain(array.dtype) and array.ndim <= _MOST_AXES:
             arrays.append(array)
             return {"array": len(arrays) - 1}
     raise UnstorableError(f"a value of type {kind.__name__}")

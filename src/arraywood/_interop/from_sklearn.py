@@ -17,12 +17,15 @@ from arraywood._columns.tables import python_values
 from arraywood._interop.sklearn_private import (
     bootstrap_state,
     left_codes_of,
+    storing_name,
     their_categories,
     their_unseen_code,
 )
 from arraywood._interop.state import estimator_class
 from arraywood._interop.to_sklearn import in_our_terms, sklearn_class
+from arraywood._models.cv_results import CV_RESULTS
 from arraywood._models.logistic import LogisticModel
+from arraywood._models.penalties import Grid
 from arraywood._models.trees import SYNONYMS, ForestModel, TreeModel, seeds_of
 from arraywood._utils.arrays import Array, bounds_of
 
@@ -38,7 +41,7 @@ def from_sklearn(model: Any) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted tree, forest, extra trees or ``LogisticRegression``. It is not changed.
+        A fitted tree, forest, extra trees or logistic regression. It is not changed.
 
     Returns
     -------
@@ -55,7 +58,7 @@ def from_sklearn(model: Any) -> Any:
     if kind is None or sklearn_class(kind()) is not type(model):
         raise TypeError(
             "from_sklearn takes scikit-learn's own trees, forests, extra trees and "
-            f"LogisticRegression, not {type(model).__module__}.{name}. Of a "
+            f"logistic regressions, not {type(model).__module__}.{name}. Of a "
             "Pipeline or a search, pass the fitted model inside."
         )
     check_is_fitted(model)
@@ -64,9 +67,12 @@ def from_sklearn(model: Any) -> Any:
     ours = kind(**{name: deepcopy(given[name]) for name in kind().get_params() if name in given})
     schema = Schema(model.n_features_in_, deepcopy(getattr(model, "feature_names_in_", None)))
     if is_logistic:
-        n_iter = np.max(model.n_iter_, keepdims=True).astype(np.int32)
-        solver = getattr(model, "solver_", model.solver)
-        ours._install(_logistic(model, schema), n_iter_=n_iter, solver_=solver, separable_=False)
+        reports = {"solver_": getattr(model, "solver_", model.solver), "separable_": False}
+        if hasattr(model, "cv"):
+            reports |= _cv_attributes(model)
+        else:
+            reports["n_iter_"] = np.max(model.n_iter_, keepdims=True).astype(np.int32)
+        ours._install(_logistic(model, schema), **reports)
         return ours
     trees = _trees(model, schema)
     if trees.schema.encoded:
@@ -80,6 +86,20 @@ def _logistic(theirs: BaseEstimator, schema: Schema) -> LogisticModel:
     coef = theirs.coef_.copy()
     intercept = np.zeros(coef.shape[0], coef.dtype) + theirs.intercept_
     return LogisticModel(schema, classes=np.array(theirs.classes_), coef=coef, intercept=intercept)
+
+
+def _cv_attributes(theirs: BaseEstimator) -> dict[str, Any]:
+    """Return the results of their cross-validation, with what their release leaves out."""
+    stored = {name: storing_name(type(theirs), name) for name in (*CV_RESULTS, "n_iter_")}
+    found = {name: deepcopy(vars(theirs).get(place)) for name, place in stored.items()}
+    found["alphas_"], found["alpha_"] = (
+        1 / found[inverse] if found[name] is None else found[name]
+        for name, inverse in (("alphas_", "Cs_"), ("alpha_", "C_"))
+    )
+    if len(ratios := np.unique(Grid.of(theirs.get_params()).l1_ratios)) == 1:
+        # In place of a ratio that was not searched for, 1.9 may report None or 0.
+        found["l1_ratio_"] = np.full(np.shape(found["C_"]), ratios[0])[()]
+    return found
 
 
 def _trees(theirs: BaseEstimator, schema: Schema) -> TreeModel:

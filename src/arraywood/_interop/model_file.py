@@ -15,6 +15,7 @@ from arraywood._interop import container
 from arraywood._interop.container import UnstorableError, from_json, to_json
 from arraywood._interop.sklearn_private import validate_parameters
 from arraywood._interop.state import estimator_class, migrated
+from arraywood._models.cv_results import CV_RESULTS, CvResults
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.trees import ForestModel
 from arraywood._utils.arrays import Array
@@ -132,6 +133,8 @@ def _fitted_attributes(kind: Any) -> tuple[set[str], set[str]]:
     sometimes = {"feature_names_in_"}
     if kind._model_class is LogisticModel:
         always |= {"classes_", "intercept_", "n_iter_", "separable_", "solver_"}
+        if hasattr(kind, "cv"):
+            always |= set(CV_RESULTS)
         return always, sometimes | {"loss_curve_"}
     always |= {"n_outputs_"}
     if has_classes := issubclass(kind, ClassifierMixin):
@@ -194,7 +197,7 @@ def _check_logistic(attributes: dict[str, Any], packed: dict[str, Any]) -> None:
     classes = attributes["classes_"]
     _require(_is_distinct(classes) and len(classes) >= 2, "classes_")
     n_scores = 1 if len(classes) == 2 else len(classes)
-    n_terms = _checked_term_count(attributes, packed["terms"])
+    n_terms = _checked_term_count(attributes, packed["terms"], packed["fills_missing"])
     means, total = packed["term_means"], packed["total_weight"]
     _require(means is None or _is_array(means, "f", (n_terms,)), "term_means")
     _require(total is None or type(total) is float, "total_weight")
@@ -203,13 +206,31 @@ def _check_logistic(attributes: dict[str, Any], packed: dict[str, Any]) -> None:
         ("intercept_", attributes["intercept_"], (n_scores,)),
     ):
         _require(_is_array(value, "f", shape) and np.isfinite(value).all(), name)
-    _require(_is_array(attributes["n_iter_"], "i", (1,)), "n_iter_")
+    if "coefs_paths_" in attributes:
+        _check_cv_results(attributes, n_scores, n_terms)
+    else:
+        _require(_is_array(attributes["n_iter_"], "i", (1,)), "n_iter_")
+    fills_missing = packed["fills_missing"]
+    _require(
+        fills_missing is False or (fills_missing is True and means is not None), "fills_missing"
+    )
     _require(type(packed["sparse"]) is type(attributes["separable_"]) is bool, "a flag")
     if (deviations := packed["term_deviations"]) is not None:
         _require(means is not None and _is_array(deviations, "f", (n_terms,)), "term_deviations")
 
 
-def _checked_term_count(attributes: dict[str, Any], terms: Any) -> int:
+def _check_cv_results(attributes: dict[str, Any], n_scores: int, n_terms: int) -> None:
+    results = CvResults.of_attributes(attributes)
+    shape = len(results.scores), len(attributes["l1_ratios_"]), len(attributes["alphas_"])
+    _require(_is_array(results.scores, "f", shape), "scores_")
+    _require(_is_array(results.n_iter, "i", shape), "n_iter_")
+    widths = n_terms, n_terms + 1
+    is_valid = any(_is_array(results.coefs, "f", (*shape, n_scores, each)) for each in widths)
+    _require(is_valid, "coefs_paths_")
+    _require(results.alpha >= 0 and 0 <= results.l1_ratio <= 1, "the chosen penalty")
+
+
+def _checked_term_count(attributes: dict[str, Any], terms: Any, fills_missing: Any) -> int:
     n_features, categories = attributes["n_features_in_"], attributes["categories_"]
     _require(terms is not None or categories is None, "terms")
     if terms is None:
@@ -220,9 +241,10 @@ def _checked_term_count(attributes: dict[str, Any], terms: Any) -> int:
     for levels, size, first in zip(
         categories or [None] * n_features, sizes, has_reference, strict=True
     ):
-        is_valid = (
-            size in (1, 2) and not first if levels is None else size + first - len(levels) in (0, 1)
-        )
+        if levels is None:
+            is_valid = (size == 1 or (size == 2 and fills_missing)) and not first
+        else:
+            is_valid = size + first - len(levels) in (0, 1)
         _require(is_valid and size >= 0, "terms")
     if_unseen, shape = terms["if_unseen"], (int(sizes.sum()),)
     is_valid = if_unseen is None or (

@@ -3,8 +3,10 @@
 What just one feature needs is imported inside its function, and so can break only that feature.
 """
 
+from copy import copy
 from dataclasses import fields
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -197,3 +199,26 @@ def bootstrap_state(forest: Any) -> tuple[int, int | None, Array | None]:
     n_draws, weight = forest._n_samples_bootstrap, forest._sample_weight
     weight = None if weight is None else np.array(weight, dtype=np.float64)
     return int(forest._n_samples), None if n_draws is None else int(n_draws), weight
+
+
+def knowing_classes(scorer: Any, classes: Array) -> Any:
+    """Return a scorer that knows all classes, even if a fold lacks one. The last is positive."""
+    if not hasattr(scorer, "_score_func"):
+        return scorer
+    known = {"labels": classes} | ({"pos_label": classes[-1]} if len(classes) == 2 else {})
+    taken = signature(scorer._score_func).parameters
+    scorer = copy(scorer)
+    scorer._kwargs = {name: known[name] for name in known if name in taken} | scorer._kwargs
+    return scorer
+
+
+def metadata_of_rows(X: Matrix, metadata: dict[str, Any], rows: Array) -> dict[str, Any]:
+    """Return the metadata of (n,) rows. What has no entry for each row of X stays whole."""
+    from sklearn.utils.validation import _check_method_params
+
+    return _check_method_params(X, metadata, rows)
+
+
+def storing_name(kind: type, attribute: str) -> str:
+    """Return where one of their classes keeps an attribute: behind a property, if deprecated."""
+    return f"_{attribute}" if attribute in ("C_", "Cs_") and hasattr(kind, attribute) else attribute

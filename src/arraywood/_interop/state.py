@@ -60,6 +60,7 @@ def state_of(attributes: State, model: Model | None) -> State:
             "term_means": model.term_means,
             "total_weight": model.total_weight,
             "term_deviations": model.term_deviations,
+            "fills_missing": model.fills_missing,
         }
     if isinstance(model, TreeModel):
         packed = {
@@ -98,6 +99,7 @@ def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
         term_means=packed["term_means"],
         total_weight=packed["total_weight"],
         term_deviations=packed["term_deviations"],
+        fills_missing=packed["fills_missing"],
     )
     return {"_model": model, "coef_": coef}
 
@@ -186,7 +188,7 @@ def _trees_from_2(attributes: State, packed: State) -> None:
 def _logistic_from_2(attributes: State, packed: State) -> None:
     """Format 2 gave an unseen level no terms, and refused missing numbers."""
     if packed:
-        packed |= {"spellings": [], "term_deviations": None}
+        packed |= {"spellings": [], "term_deviations": None, "fills_missing": False}
     if packed.get("terms") is not None:
         packed["terms"] = packed["terms"] | {"if_unseen": None}
 

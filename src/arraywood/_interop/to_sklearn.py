@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,21 @@ from arraywood._interop.sklearn_private import (
     allowed_options,
     set_bootstrap_state,
     set_columns,
+    storing_name,
     their_tree_of,
 )
 from arraywood._interop.tree_view import TreeView
 from arraywood._models import Model
-from arraywood._models.logistic import DEPRECATED_DEFAULTS, LogisticModel, Penalty, setting
+from arraywood._models.logistic import LogisticModel
+from arraywood._models.penalties import (
+    DEPRECATED_DEFAULTS,
+    Grid,
+    Penalty,
+    has_lasso,
+    has_legacy_attributes,
+    is_given,
+    setting,
+)
 from arraywood._models.trees import ForestModel, TreeModel
 from arraywood._utils.arrays import Array
 
@@ -63,6 +74,8 @@ def _logistic_settings(ours: dict[str, Any], kind: Any) -> dict[str, Any]:
     for name in DEPRECATED_DEFAULTS.keys() & defaults.keys():
         is_default = name == "C" or setting(ours, name) == DEPRECATED_DEFAULTS[name]
         settings[name] = defaults[name] if is_default else setting(ours, name)
+    if "cv" in ours:
+        return settings | _grid_settings(ours, defaults)
     if "alpha" not in defaults:
         return settings | {"C": in_our_terms(ours)["C"]}
     penalty = Penalty.of(ours)
@@ -70,12 +83,27 @@ def _logistic_settings(ours: dict[str, Any], kind: Any) -> dict[str, Any]:
     return settings | {"alpha": penalty.strength, "l1_ratio": ratio}
 
 
+def _grid_settings(ours: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Return the grid and the layout in the terms of the release that has these defaults."""
+    grid, settings = Grid.of(ours), {}
+    if "alphas" not in defaults:
+        given = ours["Cs" if grid.is_given_in_Cs else "alphas"]
+        settings["Cs"] = given if grid.is_given_in_Cs or isinstance(given, Integral) else grid.Cs
+    elif not is_given(ours["Cs"]):
+        settings["Cs"] = defaults["Cs"]
+    if "penalty" not in defaults:
+        settings["l1_ratios"] = tuple(grid.l1_ratios.tolist())
+    if ours["use_legacy_attributes"] != defaults["use_legacy_attributes"]:
+        settings["use_legacy_attributes"] = has_legacy_attributes(ours)
+    return settings
+
+
 def their_solver(ours: Mapping[str, Any], kind: Any) -> str:
     """Return the solver with which scikit-learn's class fits the objective of our parameters."""
     theirs = allowed_options(kind, "solver")
     if ours["solver"] in theirs:
         return str(ours["solver"])
-    return "auto" if "auto" in theirs else "saga" if Penalty.of(ours).lasso else "lbfgs"
+    return "auto" if "auto" in theirs else "saga" if has_lasso(ours) else "lbfgs"
 
 
 def in_our_terms(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,7 +167,7 @@ def _with_attributes(estimator: BaseEstimator, model: Model) -> Any:
     theirs = unfitted_equivalent(estimator)
     for name, value in (vars(estimator) | model.attributes()).items():
         if name.endswith("_") and not name.startswith("_") and name not in _ONLY_OURS:
-            setattr(theirs, name, deepcopy(value))
+            setattr(theirs, storing_name(type(theirs), name), deepcopy(value))
     return theirs
 
 

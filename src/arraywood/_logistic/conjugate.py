@@ -43,16 +43,21 @@ def conjugate_gradients(
 class _Products:
     """The Hessian of the weights flagged in (scores, columns) `free`; a `lasso.Quadratic`.
 
-    Solves raise its diagonal by the share `jitter`.
+    Solves raise its diagonal by the share `jitter`. Their preconditioner is the diagonal; for two
+    classes with a free intercept, that of the centred columns, since common words go with it.
     """
 
-    def __init__(self, curvature: Curvature, free: Array, jitter: float) -> None:
+    def __init__(self, curvature: Curvature, free: Array, jitter: float, is_centred: bool) -> None:
         self._curvature = curvature
         self._free = free
         self._place = free.ravel().nonzero()[0]
         self.diagonal = without_zeros(curvature.diagonal()[free])
         self._raised = jitter * self.diagonal
-        self.n_products = 0
+        self._means, self.n_products = np.zeros(len(self.diagonal)), 0
+        if is_centred:
+            self._means[:-1] = (
+                curvature.Z.sums(curvature.row_curvature)[free][:-1] / self.diagonal[-1]
+            )
 
     def times(self, vector: Array) -> Array:
         self.n_products += 1
@@ -64,8 +69,16 @@ class _Products:
         def times(vector: Array) -> Array:
             return self.times(vector) + self._raised * vector
 
-        inverse = partial(np.multiply, moving / self.diagonal)
-        return conjugate_gradients(times, inverse, target, max(accuracy, tuning.ROUND_ACCURACY))
+        def precondition(vector: Array) -> Array:
+            solution = (vector - means * vector[-1]) * inverse
+            solution[-1] -= inner(means, solution)
+            return solution
+
+        means = self._means * moving
+        inverse = moving / (self.diagonal - 0.999 * means**2 * self.diagonal[-1])
+        return conjugate_gradients(
+            times, precondition, target, max(accuracy, tuning.ROUND_ACCURACY)
+        )
 
 
 class ConjugateSteps:
@@ -119,7 +132,8 @@ class ConjugateSteps:
         column = np.flatnonzero(free.any(axis=0))
         curvature = self.curvature.of_columns(column)
         lasso = objective.lasso[free.nonzero()[1]]
-        model = _Products(curvature, free[:, column], self._jitter)
+        is_centred = objective.has_free_intercept and objective.n_scores == 1
+        model = _Products(curvature, free[:, column], self._jitter, is_centred)
         W, gradient = point.W[free], point.gradient[free]
         step[free] = lasso_step(model, W, gradient, lasso, accuracy, tuning.CONJUGATE_ROUNDS)
         self.seconds += model.n_products * curvature.Z.product_seconds(len(free))

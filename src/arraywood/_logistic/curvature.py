@@ -160,6 +160,9 @@ class Curvature:
         if Z.is_sparse and Z.density < tuning.DENSE_SHARE:
             yield slice(None), Z.stored
             return
+        if Z.is_sparse and Z.shape[0] * Z.shape[1] <= 8 * tuning.HESSIAN_BLOCK_CELLS:
+            # Slicing a sparse matrix takes longer than making it dense.
+            Z = DesignMatrix(dense(Z.stored))
         for rows, block in Z.blocks(max(512, size, tuning.HESSIAN_BLOCK_CELLS // max(size, 1))):
             yield rows, dense(block)
 

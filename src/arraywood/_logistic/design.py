@@ -39,8 +39,12 @@ class DesignMatrix:
 
     @cached_property
     def _squares(self) -> Matrix:
-        stored = self.stored
-        return sparse.csr_array((stored.data**2, stored.indices, stored.indptr), stored.shape)
+        return self._with_values(self.stored.data**2)
+
+    def _with_values(self, values: Array) -> Matrix:
+        return sparse.csr_array(
+            (values, self.stored.indices, self.stored.indptr), self.stored.shape
+        )
 
     @property
     def density(self) -> float:
@@ -62,7 +66,7 @@ class DesignMatrix:
         if self.is_sparse:
             return np.ascontiguousarray((self.stored @ factors.T).T)
         sums = factors @ self._transposed
-        return np.column_stack([sums, factors.sum(axis=1)]) if self.adds_ones else sums
+        return np.concatenate([sums, factors.sum(1, keepdims=True)], 1) if self.adds_ones else sums
 
     def sums_of_squares(self, factors: Array) -> Array:
         """Return the (scores, columns) ``factors @ (Z**2).T``."""
@@ -73,12 +77,11 @@ class DesignMatrix:
     def sums_of_magnitudes(self, factors: Array) -> Array:
         """Return the (scores, columns) ``factors @ abs(Z).T``."""
         if self.is_sparse:
-            return (abs(self.stored) @ factors.T).T
+            return (self._with_values(np.abs(self.stored.data)) @ factors.T).T
         return reduce(np.add, (factors[:, rows] @ np.abs(Z).T for rows, Z in self.blocks()))
 
-    def moments(self, weight: Array) -> tuple[Array, Array]:
-        """Return the (columns,) means and standard deviations, for (rows,) weights of sum 1."""
-        mean = self.sums(weight[None])[0]
+    def deviations(self, weight: Array, mean: Array) -> Array:
+        """Return the (columns,) standard deviations, for (rows,) weights of sum 1."""
         if self.is_sparse:
             Z, column = self.stored, np.arange(len(mean)).repeat(np.diff(self.stored.indptr))
             own_weight = weight.take(Z.indices)
@@ -89,7 +92,7 @@ class DesignMatrix:
             parts = ((Z - mean[:, None]) ** 2 @ weight[rows] for rows, Z in self.blocks())
             variance = reduce(np.add, parts)
         # The mean of a constant column is rounded.
-        return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
+        return np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
 
     def whole(self) -> Matrix:
         """Return Z as one array or sparse matrix."""
@@ -115,9 +118,7 @@ class DesignMatrix:
         return type(self)(self.stored.take(row, axis=1), self.adds_ones)
 
     def of_columns(self, column: Array) -> Self:
-        """Return (n,) ascending columns."""
-        if len(column) == self.shape[0]:
-            return self
+        """Return a copy of (n,) columns. If the last is among them, it must come last."""
         adds_ones = self.adds_ones and self.shape[0] - 1 in column[-1:]
         return type(self)(self.stored[column[: len(column) - adds_ones]], adds_ones)
 
@@ -183,8 +184,8 @@ def rescaled(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: floa
         return Design(DesignMatrix(X.T, has_intercept), centre, np.ones(n_features), has_intercept)
     Z = as_given(X, has_intercept).Z.stored
     if sparse.issparse(Z):
-        # A column that is half zeros cannot be far off centre, and must stay sparse.
-        full = (2 * np.diff(Z.indptr)[:n_features] > n_rows).nonzero()[0]
+        # A column with a tenth of zeros cannot be far off centre, and must stay sparse.
+        full = (np.diff(Z.indptr)[:n_features] > 0.9 * n_rows).nonzero()[0]
         if centred and len(full):
             values = Z[full].toarray()
             centre[full] = _centres(values, values.min(axis=1), values.max(axis=1))

@@ -35,6 +35,16 @@ class Proof(NamedTuple):
 
     gap: float
     keeps_every_class: bool
+    #: q is the point's probabilities, with this (scores, n) weighted change in some of the rows.
+    point: Point
+    change: Array
+    row: Array | None
+
+    def residuals(self, objective: Objective) -> Array:
+        """Return the (scores, rows) weighted residuals under q, from which g follows."""
+        residuals = objective.residuals(self.point)
+        residuals[:, slice(None) if self.row is None else self.row] += self.change
+        return residuals
 
 
 def gradient_rounding(objective: Objective, point: Point) -> Array:
@@ -69,7 +79,13 @@ def prove(
     balanced = -objective.ridge * point.W - objective.lasso * np.sign(point.W)
     excess = gradient - balanced
     gradient = balanced + np.copysign(np.maximum(np.abs(excess) - allowed, 0), excess)
-    return Proof(_gap(objective, point, gradient, divergence), keeps_every_class)
+    return Proof(
+        _gap(objective, point, gradient, divergence),
+        keeps_every_class,
+        point,
+        change,
+        curvature.row,
+    )
 
 
 def _balance_intercept(curvature: Curvature, change: Array, gradient: Array, limit: float) -> None:

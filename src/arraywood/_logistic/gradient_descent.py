@@ -38,7 +38,7 @@ def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | No
                     f"Gradient descent diverged: the loss overflowed in epoch {len(losses)}. "
                     f"Lower learning_rate={learning_rate}, or use learning_rate='auto'."
                 )
-            if run.report(point.value, W):
+            if run.report and run.report(point.value, W):
                 outcome = "interrupted"
     if outcome == "max_iter" and _is_unstable(np.array([*losses, point.value])):
         outcome = "diverged"

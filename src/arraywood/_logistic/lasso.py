@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from arraywood._logistic import tuning
-from arraywood._logistic.objective import Objective, Point, steepest
+from arraywood._logistic.objective import Objective, Point, soft_threshold, steepest
 from arraywood._utils.arrays import Array, inner
 
 
@@ -41,12 +41,44 @@ def working_set(objective: Objective, point: Point) -> Array:
         .ravel()
         .nonzero()[0]
     )
-    n_admitted = max(tuning.MIN_ADMITTED, int(free.sum())) * (10 if objective.Z.is_sparse else 1)
-    if len(waiting) > n_admitted:
-        pull = np.abs(point.gradient.take(waiting)) / objective.lasso.take(waiting % free.shape[1])
-        waiting = waiting[np.argpartition(-pull, n_admitted)[:n_admitted]]
-    free.ravel()[waiting] = True
+    shares = np.abs(point.gradient.take(waiting)) / objective.lasso.take(waiting % free.shape[1])
+    free.ravel()[hardest_pulled(objective, waiting, shares, int(free.sum()))] = True
     return free
+
+
+def hardest_pulled(objective: Objective, waiting: Array, shares: Array, n_used: int) -> Array:
+    """Return the (n,) places that may join now, by their pulls' (n,) shares of the lasso."""
+    n_admitted = max(tuning.MIN_ADMITTED, n_used) * (10 if objective.Z.is_sparse else 1)
+    if len(waiting) <= n_admitted:
+        return waiting
+    return waiting[np.argpartition(-shares, n_admitted)[:n_admitted]]
+
+
+def signs_of(W: Array, gradient: Array, lasso: Array) -> Array:
+    """Return the side of zero that each weight is on or is pulled to; 0 if the lasso holds it."""
+    return np.sign(np.where(W == 0, -soft_threshold(gradient, lasso), W))
+
+
+def step_by_signs(model: Quadratic, W: Array, gradient: Array, lasso: Array) -> Array | None:
+    """Return the minimum of a quadratic model plus the lasso term, if a few guesses find its signs.
+
+    Each round solves for the guessed signs. A weight that ends on the wrong side is then guessed
+    to be zero, and one at zero that is pulled too hard is let go. Near the optimum that ends at
+    once. Far from it, the guesses may cycle. All arrays are (size,).
+    """
+    sign, is_penalised = signs_of(W, gradient, lasso), lasso > 0
+    for _ in range(tuning.SIGN_GUESSES):
+        is_held = (sign == 0) & is_penalised
+        step = -W * is_held
+        slope = gradient + model.times(step) if step.any() else gradient
+        step += model.solve(-slope - lasso * sign, ~is_held, 0)
+        slope = gradient + model.times(step)
+        crosses = ((W + step) * sign < 0) & is_penalised
+        leaves_zero = is_held & (np.abs(slope) > lasso * (1 + 1e-12))
+        if not (crosses | leaves_zero).any():
+            return step
+        sign = np.where(leaves_zero, -np.sign(slope), sign * ~crosses)
+    return None
 
 
 def lasso_step(

@@ -1,14 +1,14 @@
 """The loop that finds the optimum: take a Newton step, until a duality gap proves it is over."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from arraywood._logistic import tuning
 from arraywood._logistic.conjugate import ConjugateSteps
-from arraywood._logistic.duality import gradient_rounding, prove
+from arraywood._logistic.duality import Proof, gradient_rounding, prove
 from arraywood._logistic.lasso import working_set
 from arraywood._logistic.objective import Objective, Point, steepest
 from arraywood._logistic.separation import separating_at, separating_columns
@@ -50,6 +50,8 @@ class Solution(NamedTuple):
     losses: list[float] | None = None
     #: Whether the run had to fall back to its last level.
     is_hard: bool = False
+    #: What has shown the gap to be small enough, if anything has.
+    proof: Proof | None = None
 
 
 @dataclass
@@ -61,19 +63,22 @@ class Run:
 
     tol: float
     max_iter: int
-    report: Callable[[float, Array], bool] = field(default=lambda value, W: False)
+    report: Callable[[float, Array], bool] | None = None
 
 
-def minimise(objective: Objective, W: Array, run: Run) -> Solution:
-    """Minimise from (scores, columns) weights."""
+def minimise(objective: Objective, W: Array, run: Run, near: StoredSteps | None = None) -> Solution:
+    """Minimise from (scores, columns) weights.
+
+    For a start that is known to be near the optimum, `near` has the steps to go on with.
+    """
     # A trial step may overflow. The line search then sees that it is no better.
     with np.errstate(all="ignore"):
-        start = _start_from_sample(objective, W) if run.max_iter else objective.at(W)
-        newton = _Newton(objective, start, run.tol)
+        start = _start_from_sample(objective, W) if run.max_iter and not near else objective.at(W)
+        newton = _Newton(objective, start, run.tol, near)
         outcome, n_iter = None, 0
         while outcome is None and n_iter < run.max_iter:
             outcome, n_iter = newton.advance(n_iter), n_iter + 1
-            if run.report(newton.point.value, newton.W):
+            if run.report and run.report(newton.point.value, newton.W):
                 outcome = outcome or "interrupted"
         separating = newton.separating(is_finished=outcome in ("converged", "stalled"))
     method = "lbfgs" if newton.is_stored and not objective.has_lasso else "newton"
@@ -85,6 +90,7 @@ def minimise(objective: Objective, W: Array, run: Run) -> Solution:
         newton.gap,
         separating,
         is_hard=newton.fallback > 1,
+        proof=newton.proof,
     )
 
 
@@ -98,10 +104,14 @@ class _Newton:
     2. Singular Hessians are solved by their square root, and line searches are thorough.
     """
 
-    def __init__(self, objective: Objective, point: Point, tol: float) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, tol: float, near: StoredSteps | None = None
+    ) -> None:
         self._objective, self.point, self.W = objective, point, point.W
         self._wanted_gap = max(tol**2, _FINEST_GAP)
-        self._stored, self._conjugate = StoredSteps(objective), ConjugateSteps(objective)
+        self._stored, self._conjugate = near or StoredSteps(objective), ConjugateSteps(objective)
+        self._is_near = near is not None
+        self.proof: Proof | None = None
         self.fallback, self.gap, self.is_stored = 0, 1.0, False
         self._accuracy, self._damping_factor, self._n_idle = tuning.ROUGHEST_SOLVE, 0.0, 0
         self._separating: Array | None = None
@@ -137,8 +147,10 @@ class _Newton:
                 return "converged"
             if fallback and self.separating() is not None:
                 return "converged"
-            # The gap falls with the square of the residual, so aim a little below what is missing.
-            self._accuracy = _clipped(0.3 * (self._wanted_gap / self.gap) ** 0.5, 1e-4, 0.1)
+            # Aim a little below what is missing. With a ridge, the gap falls with the square of
+            # the residual.
+            power = 0.5 if objective.ridge.any() or not objective.has_lasso else 1
+            self._accuracy = _clipped(0.3 * (self._wanted_gap / self.gap) ** power, 1e-4, 0.1)
             # Near the optimum a step cuts the gap tenfold; a first proof should at least halve it.
             is_stuck = self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
             self.fallback += is_stuck
@@ -147,6 +159,8 @@ class _Newton:
         self.W = self.point.W
         steps.record(point, self.point, length)
         self._adjust_damping(length)
+        is_near = self._is_near or predicted_decrease < tuning.NEAR_SHARE
+        self._is_near = is_near and length >= 1 and objective.is_penalised
         has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
         # An extreme row can recede for a long way before the objective shows it.
         has_moved = length * np.abs(step).max() > 0.3 and np.abs(step).max() < 100
@@ -189,7 +203,9 @@ class _Newton:
         A rare class or an extreme row has next to no curvature, until a long step wakes it.
         """
         objective, point = self._objective, self.point
-        factor = self._damping_factor + tuning.LASSO_DAMPING * objective.has_lasso
+        factor = self._damping_factor + tuning.LASSO_DAMPING * (
+            objective.has_lasso and not self._is_near
+        )
         if self.fallback or not factor:
             return np.zeros(point.W.shape[1])
         return factor * np.abs(steepest(point.W, point.gradient, objective.lasso)).max(axis=0)
@@ -202,16 +218,19 @@ class _Newton:
         # A proof without a penalty needs an exact solve, so there any trouble is reason enough.
         if size <= tuning.ALWAYS_STORED or self.fallback > objective.is_penalised:
             return True
-        if self.is_stored and not objective.has_lasso:
+        if self.is_stored and (self._is_near or not objective.has_lasso):
             return True
         Z = objective.Z
         n_rows = min(Z.shape[1], tuning.sample_size(min(size, Z.shape[0])))
-        n_factors = tuning.STORED_ROUNDS if objective.has_lasso else 1
-        cost = tuning.hessian_seconds(
-            Z.density, n_rows, size
-        ) + n_factors * tuning.factoring_seconds(size)
-        to_come = tuning.EXPECTED_PRODUCTS * Z.product_seconds(len(free))
-        return tuning.HESSIANS_PER_RUN * cost <= self._conjugate.seconds + to_come
+        n_hessians, n_factors, n_products = tuning.HESSIANS_PER_RUN, 1, tuning.EXPECTED_PRODUCTS
+        if objective.has_lasso:
+            n_factors = tuning.NEAR_FACTORS if self._is_near else tuning.STORED_ROUNDS
+            # A lasso's proof needs twice the digits.
+            n_products *= 1 + self._is_near
+        cost = tuning.hessian_seconds(Z.density, n_rows, size)
+        cost += n_factors * tuning.factoring_seconds(size)
+        to_come = n_products * Z.product_seconds(len(free))
+        return (1 if self._is_near else n_hessians) * cost <= self._conjugate.seconds + to_come
 
     def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:
         """Return the duality gap relative to the objective, and note if the classes overlap."""
@@ -223,6 +242,7 @@ class _Newton:
         )
         proof = prove(objective, point, steps.curvature, step, rounding)
         gap = proof.gap / point.value
+        self.proof = proof if gap <= self._wanted_gap else None
         # Positive probabilities that balance every column exist only if nothing separates
         # (Stiemke's lemma). Tiny ones are lost in rounding, unless the equations are sound.
         if not self._knows_separation and gap < 1e-3 and proof.keeps_every_class:

@@ -8,9 +8,9 @@ This is scikit-learn's objective divided by the total sample weight. Two classes
 scores, for the second class; more classes have one row each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -63,6 +63,34 @@ class Objective:
     lasso: Array
     has_free_intercept: bool = False
     offset: Array | float = 0.0
+
+    def scaled(self, factor: float) -> Self:
+        """Return the objective under a multiple of its penalty."""
+        if factor == 1:
+            return self
+        with np.errstate(over="ignore"):
+            ridge, lasso = (np.minimum(each * factor, 1e300) for each in (self.ridge, self.lasso))
+        return self._with_same_rows(ridge=ridge, lasso=lasso)
+
+    def with_penalty(self, ridge: Array, lasso: Array) -> Self:
+        """Return the objective of the same rows under a (columns,) ridge and lasso."""
+        return self._with_same_rows(ridge=ridge, lasso=lasso)
+
+    def of_columns(self, column: Array) -> Self:
+        """Return the objective in (n,) columns, which must end with any intercept's."""
+        return self._with_same_rows(
+            Z=self.Z.of_columns(column),
+            ridge=self.ridge.take(column),
+            lasso=self.lasso.take(column),
+            offset=self.offset if np.isscalar(self.offset) else np.take(self.offset, column),
+        )
+
+    def _with_same_rows(self, **changes: Any) -> Self:
+        changed = replace(self, **changes)
+        # What is cached of the rows still holds.
+        shared = "wrong_sign" if self.n_scores == 1 else "_own_cell"
+        vars(changed)[shared] = getattr(self, shared)
+        return changed
 
     @cached_property
     def has_lasso(self) -> bool:

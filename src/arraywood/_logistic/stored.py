@@ -4,6 +4,9 @@ The Hessian comes from a sample of the rows, and is renewed every few steps. In 
 steps' own history corrects it, as in L-BFGS.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from arraywood._logistic import tuning
@@ -16,7 +19,7 @@ from arraywood._logistic.curvature import (
     without_zeros,
 )
 from arraywood._logistic.duality import gradient_rounding
-from arraywood._logistic.lasso import lasso_step
+from arraywood._logistic.lasso import lasso_step, signs_of, step_by_signs
 from arraywood._logistic.objective import Objective, Point
 from arraywood._utils.arrays import Array
 
@@ -43,6 +46,11 @@ class _Hessian:
         """Make solves add (size,) `damping` to the diagonal, and raise it by the share `jitter`."""
         if jitter != self._jitter or (damping != self.damping).any():
             self.damping, self._jitter, self.factor = damping, jitter, None
+
+    def add_ridge(self, ridge: Array) -> None:
+        """Add a (size,) ridge, which may be negative."""
+        self._matrix.ravel()[:: len(ridge) + 1] += ridge
+        self.diagonal, self.factor = without_zeros(self._matrix.diagonal()), None
 
     def times(self, vector: Array) -> Array:
         if self._root is not None:
@@ -87,6 +95,16 @@ class StoredSteps:
         self._value_at_renewal = self._renewal_cost = 0.0
         self._gains = (np.inf, np.inf)
 
+    def move_to(self, objective: Objective) -> None:
+        """Go on with the same rows and columns under another penalty, and keep what was learnt."""
+        added, self._objective = objective.ridge - self._objective.ridge, objective
+        self._age, self._gains = min(self._age, 1), (np.inf, np.inf)
+        if self._hessian is not None and added.any():
+            self._hessian.add_ridge(added.take(self._column))
+            pairs, self._history = self._history, []
+            for moved, change, _ in pairs:
+                self._remember(moved, change + added * moved)
+
     @property
     def is_singular(self) -> bool:
         """Whether the last step's equations had few true digits."""
@@ -104,34 +122,34 @@ class StoredSteps:
         if fallback or self._is_due(point, free):
             self._renew(point, free, fallback)
         assert self._hessian is not None
-        damping = np.broadcast_to(damping, free.shape)[self._free]
-        if self._objective.has_lasso:
+        is_damped, has_lasso = damping.any(), self._objective.has_lasso
+        damping = damping.take(self._column)
+        if has_lasso and not (is_damped or fallback):
+            self._hessian.damp(damping)
+            step = self._step_within_signs(point) if self._history else None
+            if step is not None or (step := self._lasso_step(point, step_by_signs)) is not None:
+                return step
+        if has_lasso:
             # Far from the optimum the weights in use are often dependent, so moves overshoot.
             self._hessian.damp(damping, JITTER if fallback else max(JITTER, 0.3 * accuracy**3))
-            return self._lasso_step(point, accuracy / 2)
+            self._is_plain = False
+            return self._step_in_rounds(point, accuracy / 2)
         # A new damping needs a new factor, so a lower one waits for the next Hessian.
-        if not self._age or not damping.any() or damping.sum() > 2 * self._hessian.damping.sum():
+        if not self._age or not is_damped or damping.sum() > 2 * self._hessian.damping.sum():
             self._hessian.damp(damping)
-        # The two-loop recursion of L-BFGS.
-        step, shares = -point.gradient, []
-        for moved, change, moved_change in reversed(self._history):
-            shares.append(np.vdot(moved, step) / moved_change)
-            step -= shares[-1] * change
-        step = self._solve(step)
-        for (moved, change, moved_change), share in zip(
-            self._history, reversed(shares), strict=True
-        ):
-            step += (share - np.vdot(change, step) / moved_change) * moved
-        return step
+        self._is_plain = not (self._history or is_damped)
+        return self._corrected(-point.gradient, self._solve)
 
     def plain_step(self, point: Point, step: Array) -> Array:
         """Return the (scores, columns) step that `curvature` alone gives, without the history."""
         assert self._hessian is not None
-        is_plain = not (self._history or self._hessian.damping.any())
+        if self._is_plain:
+            return step
         self._hessian.damp(0 * self._hessian.damping)
-        if self._objective.has_lasso:
-            return self._lasso_step(point, 1e-6)
-        return step if is_plain else self._solve(-point.gradient)
+        if not self._objective.has_lasso:
+            return self._solve(-point.gradient)
+        plain = None if self._is_exact else self._lasso_step(point, step_by_signs)
+        return self._step_in_rounds(point, 1e-6) if plain is None else plain
 
     def record(self, point: Point, better: Point, length: float) -> None:
         """Learn from a move of `length` times the last step."""
@@ -141,9 +159,40 @@ class StoredSteps:
             # The sample has missed some direction, such as a rare category's.
             self._sample_growth = min(4 * self._sample_growth, 1 << 30)
             self._age = tuning.MAX_HESSIAN_AGE
-        moved, change = better.W - point.W, better.gradient - point.gradient
-        if not self._objective.has_lasso and (moved_change := float(np.vdot(moved, change))) > 0:
-            self._history.append((moved, change, moved_change))
+        self._remember(better.W - point.W, better.gradient - point.gradient)
+
+    def _remember(self, moved: Array, change: Array) -> None:
+        if (moved_change := float(np.vdot(moved, change))) > 0:
+            self._history = [*self._history, (moved, change, moved_change)][-tuning.HISTORY :]
+
+    def _corrected(self, target: Array, solve: Callable[[Array], Array]) -> Array:
+        """Solve for a (scores, columns) target, with the two-loop recursion of L-BFGS around it."""
+        step, shares = target, []
+        for moved, change, moved_change in reversed(self._history):
+            shares.append(np.vdot(moved, step) / moved_change)
+            step -= shares[-1] * change
+        step = solve(step)
+        for (moved, change, moved_change), share in zip(
+            self._history, reversed(shares), strict=True
+        ):
+            step += (share - np.vdot(change, step) / moved_change) * moved
+        return step
+
+    def _step_within_signs(self, point: Point) -> Array | None:
+        """Return the step of L-BFGS under a lasso, unless it takes a weight across zero."""
+        lasso, free = self._objective.lasso, self._free
+        sign = signs_of(point.W, point.gradient, lasso)
+        is_held = (sign == 0) & (lasso > 0)
+        self._history = [each for each in self._history if not np.vdot(each[0] != 0, is_held)]
+
+        def solve(target: Array) -> Array:
+            assert self._hessian is not None
+            solution = np.zeros(free.shape)
+            solution[free] = self._hessian.solve(target[free], ~is_held[free])
+            return solution
+
+        step, self._is_plain = self._corrected(-point.gradient - lasso * sign, solve), False
+        return None if ((point.W + step) * sign * lasso < 0).any() else step
 
     def _is_due(self, point: Point, free: Array) -> bool:
         """Whether the Hessian lacks a weight that must move, or is old and has repaid its cost."""
@@ -155,39 +204,58 @@ class StoredSteps:
         step_cost = 2 * objective.Z.product_seconds(len(free)) + 5e-5
         has_paid_off = self._age * step_cost >= self._renewal_cost
         is_outdated = point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
-        # Under a lasso, no history corrects an old Hessian.
-        is_slow = objective.has_lasso or self._gains[1] > tuning.SLOW_SHARE * self._gains[0]
+        # A lasso's last step has no history, so an exact Hessian is kept fresh.
+        is_slow = (objective.has_lasso and self.curvature.row is None) or self._gains[
+            1
+        ] > tuning.SLOW_SHARE * self._gains[0]
         return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
 
     def _renew(self, point: Point, free: Array, fallback: int) -> None:
         objective = self._objective
         n_rows = len(self._objective.weight)
-        # With few weights left out, taking them all in spares a new Hessian when one joins.
-        if free.size <= min(max(2 * int(free.sum()), 150), tuning.MAX_STORED):
+        if free.size <= min(
+            max(tuning.ALL_STORED_TIMES * free.sum(), tuning.ALWAYS_STORED), tuning.MAX_STORED
+        ):
             free = np.ones_like(free)
         size = int(free.sum())
         n_sampled = self._sample_growth * tuning.sample_size(int(free.any(axis=0).sum()))
         # Even a sample as large as the data leaves out the rows that hardly bend.
         uses_all = fallback or n_sampled > 16 * n_rows or n_rows * size**2 < tuning.SMALL_HESSIAN
+        # A sample would miss the rare columns.
+        uses_all = uses_all or objective.Z.density < tuning.DENSE_SHARE
         self.curvature = Curvature.at(objective, point, None if uses_all else n_sampled)
         self._hessian = _Hessian(objective, self.curvature, free)
-        self._free = free
+        self._free, self._column, self._is_exact = free, free.nonzero()[1], fallback > 0
         if fallback > 1:
             self._hessian.rounding = gradient_rounding(objective, point)[free]
         self._age, self._value_at_renewal, self._history = 0, point.value, []
         summing = tuning.hessian_seconds(objective.Z.density, len(self.curvature.weight), size)
-        self._renewal_cost = summing + tuning.factoring_seconds(size)
+        sampling = 0 if uses_all else tuning.sampling_seconds(n_rows, len(free))
+        self._renewal_cost = sampling + summing + tuning.factoring_seconds(size)
 
     def _solve(self, target: Array) -> Array:
         assert self._hessian is not None
         return self._hessian.factored(self._free.ravel()).solve(target)
 
-    def _lasso_step(self, point: Point, accuracy: float) -> Array:
-        assert self._hessian is not None
-        free, step = self._free, np.zeros_like(point.W)
-        W = point.W[free]
-        gradient = point.gradient[free]
-        lasso = self._objective.lasso
-        lasso = np.broadcast_to(lasso, free.shape)[free]
-        step[free] = lasso_step(self._hessian, W, gradient, lasso, accuracy, tuning.STORED_ROUNDS)
+    def _step_in_rounds(self, point: Point, accuracy: float) -> Array:
+        step = self._lasso_step(
+            point, partial(lasso_step, accuracy=accuracy, n_rounds=tuning.STORED_ROUNDS)
+        )
+        self._is_plain = False
+        assert step is not None
+        return step
+
+    def _lasso_step(self, point: Point, method: Callable[..., Array | None]) -> Array | None:
+        """Apply one of the methods of `lasso` to the weights that the Hessian covers."""
+        free, step = self._free, np.zeros(point.W.shape)
+        found = method(
+            self._hessian,
+            point.W[free],
+            point.gradient[free],
+            self._objective.lasso.take(self._column),
+        )
+        self._is_plain = True
+        if found is None:
+            return None
+        step[free] = found
         return step

@@ -5,8 +5,25 @@ ALWAYS_STORED, MAX_STORED = 100, 3000
 #: Conjugate gradients give way to a stored Hessian once they have cost about as much as the
 #: Hessians of a whole run would. They are expected to take this many more products.
 HESSIANS_PER_RUN, EXPECTED_PRODUCTS = 6, 30
+#: Near the optimum, one Hessian is enough, and a lasso needs about this many factors of it.
+NEAR_FACTORS = 3
+#: A run is near once a full step has expected to gain less than this share.
+NEAR_SHARE = 1e-3
 #: Most sets of signs that a lasso step tries: with a stored Hessian, and by products.
 STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
+#: Sets of signs that a step near the optimum guesses, before it turns to those rounds.
+SIGN_GUESSES = 6
+#: From this many columns on, a lasso is solved on some of them, and sparse ones are put in order.
+SCREENED_FROM = 200
+#: Steps that L-BFGS remembers.
+HISTORY = 8
+#: A stored Hessian takes in all weights if they are always stored, or at most this many times
+#: the free ones. That spares a new one when a weight joins.
+ALL_STORED_TIMES = 1.3
+#: Along a path, a column is kept if its pull could reach the lasso by changing this fast.
+PULL_CHANGE = 0.6
+#: A forecast goes at most this many times as far as the last optimum moved.
+LONGEST_FORECAST = 2.0
 #: A weight at zero joins the working set when its gradient passes this share of its penalty.
 #: At least this many may join at once, or ten times as many if X is sparse.
 ADMITTED_PULL, MIN_ADMITTED = 0.9, 100
@@ -47,6 +64,10 @@ DENSE_TERMS = 8
 BLOCK_CELLS, HESSIAN_BLOCK_CELLS = 1 << 16, 1 << 18
 #: From this many features on, an X that is well scaled already is not worth copying.
 WIDE = 200
+#: Held-out scores that are computed at once, for the fits of a path.
+SCORED_CELLS = 1 << 18
+#: Least values of X, times the strengths of a path, for which threads pay.
+THREAD_CELLS = 1 << 22
 
 
 def sample_size(n_columns: int) -> int:
@@ -69,3 +90,8 @@ def hessian_seconds(density: float, n_rows: int, size: int) -> float:
 def factoring_seconds(size: int) -> float:
     """Return the rough time of one Cholesky factor."""
     return 1e-9 * size**2 * (size / 70 + 8) + 2e-5
+
+
+def sampling_seconds(n_rows: int, n_scores: int) -> float:
+    """Return the rough time of choosing the rows of a Hessian."""
+    return 1e-9 * n_rows * (10 + 4 * n_scores)

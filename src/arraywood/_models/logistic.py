@@ -1,4 +1,4 @@
-"""A fitted logistic regression, its terms, and its penalty."""
+"""A fitted logistic regression and its terms."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,46 +11,6 @@ from arraywood._columns.schema import Schema
 from arraywood._logistic import tuning
 from arraywood._models import Contributions, Model
 from arraywood._utils.arrays import Array, Matrix, bounds_of, dense, ranges
-
-#: This very object means that C was not given; any other 1.0 was. Cloning keeps it.
-DEFAULT_C = float("1")
-
-
-#: From 1.10, scikit-learn has the default "deprecated" for these.
-DEPRECATED_DEFAULTS = {"C": DEFAULT_C, "dual": False, "intercept_scaling": 1}
-
-
-def setting(parameters: Mapping[str, Any], name: str) -> Any:
-    """Return one of our parameters or scikit-learn's, or the default that "deprecated" means."""
-    value = parameters.get(name, "deprecated")
-    return DEPRECATED_DEFAULTS[name] if isinstance(value, str) else value
-
-
-class Penalty(NamedTuple):
-    """The factors of ``||W||**2 / 2`` and of ``||W||_1`` beside the summed loss.
-
-    `intercept_scaling` is set when the intercept is penalised too, as liblinear does it: as the
-    weight of a column that holds this constant.
-    """
-
-    ridge: float
-    lasso: float
-    intercept_scaling: float | None = None
-
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Return the penalty that our parameters or scikit-learn's ask for."""
-        name, C = parameters.get("penalty", "deprecated"), float(setting(parameters, "C"))
-        ratio = {"l1": 1.0, "l2": 0.0}.get(name, parameters["l1_ratio"] or 0.0)
-        strength = 0.0 if name is None else float(parameters.get("alpha", 1)) if C == 1 else 1 / C
-        penalises_intercept = parameters["solver"] == "liblinear" and parameters["fit_intercept"]
-        scaling = float(setting(parameters, "intercept_scaling")) if penalises_intercept else None
-        return cls((1 - ratio) * strength, ratio * strength, scaling)
-
-    @property
-    def strength(self) -> float:
-        """The sum of both factors, which is ``1 / C``."""
-        return self.ridge + self.lasso
 
 
 class Terms(NamedTuple):
@@ -129,7 +89,9 @@ class LogisticModel(Model):
     term_means, total_weight : ndarray of shape (terms,) and float, or None
         Of the training rows. Coefficients that came from elsewhere have none.
     term_deviations : ndarray of shape (terms,) or None
-        Their standard deviations. Only a fit on a data frame keeps them.
+        Their standard deviations. They cost a pass, so a plain fit on an array has none.
+    fills_missing : bool
+        Whether a missing number takes its column's mean, as it does after a fit on a data frame.
     """
 
     classes: Array
@@ -139,11 +101,13 @@ class LogisticModel(Model):
     term_means: Array | None = None
     total_weight: float | None = None
     term_deviations: Array | None = None
+    fills_missing: bool = False
 
     @property
-    def fills_missing(self) -> bool:
-        """Whether a missing number takes its column's mean: after a fit on a data frame."""
-        return self.term_deviations is not None
+    def feature_of_term(self) -> Array:
+        """The (terms,) column that each term belongs to."""
+        features = np.arange(self.schema.n_features)
+        return features if self.terms is None else features.repeat(self.terms.sizes)
 
     @classmethod
     def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
@@ -212,22 +176,21 @@ class LogisticModel(Model):
         assert self.term_means is not None
         assert self.term_deviations is not None
         coef = dense(self.coef).astype(np.float64)
-        sizes = np.ones(coef.shape[1], np.intp) if self.terms is None else self.terms.sizes
-        feature = np.arange(len(sizes)).repeat(sizes)
+        feature, n_features = self.feature_of_term, self.schema.n_features
         shares = np.where(self.schema.n_levels.take(feature) >= 0, self.term_means, 0)
         squares = np.where(shares > 0, shares * coef * coef, (coef * self.term_deviations) ** 2)
-        means = np.array([np.bincount(feature, shares * each, len(sizes)) for each in coef])
-        variance = np.bincount(feature, squares.sum(axis=0), len(sizes)) - (means**2).sum(axis=0)
+        means = np.array([np.bincount(feature, shares * each, n_features) for each in coef])
+        variance = np.bincount(feature, squares.sum(axis=0), n_features) - (means**2).sum(axis=0)
         return np.sqrt(np.maximum(variance, 0))
 
     def contributions(self, codes: Matrix) -> Contributions:
         """Return how far each column moves the scores from those of the mean training row."""
         values, coef = self.term_values(codes), dense(self.coef).astype(np.float64)
         means = np.zeros(coef.shape[1]) if self.term_means is None else self.term_means
-        sizes = np.ones(len(means), np.intp) if self.terms is None else self.terms.sizes
         # For each score, a (terms, features) matrix that adds up each column's terms.
-        layout = np.arange(len(sizes)).repeat(sizes), np.arange(len(means) + 1)
-        adders = [sparse.csr_array((each, *layout), (len(means), len(sizes))) for each in coef]
+        layout = self.feature_of_term, np.arange(len(means) + 1)
+        shape = len(means), self.schema.n_features
+        adders = [sparse.csr_array((each, *layout), shape) for each in coef]
         parts = np.stack([dense(values @ adder) - means @ adder for adder in adders], axis=2)
         baseline = coef @ means + self.intercept
         if len(coef) == 1:

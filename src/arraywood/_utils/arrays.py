@@ -131,3 +131,13 @@ def columns_at(array: Array, place: Array | slice) -> Array:
     if array.flags.c_contiguous:
         return array.take(place, axis=-1)
     return np.ascontiguousarray(array[..., place])
+
+
+def keep_freed_memory() -> None:
+    """Stop the C allocator from handing each freed temporary back to the system.
+
+    Fresh pages are faulted in one by one, which costs as much as the arithmetic on them. glibc
+    keeps freed blocks up to the size of the largest it has seen, so show it one. The block is
+    never touched, and other allocators ignore the hint.
+    """
+    np.empty(31 << 20, dtype=np.uint8)

@@ -1,7 +1,7 @@
 """From parameters and data to the objective that they mean, and from its optimum to a model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -15,19 +15,13 @@ from arraywood._columns.tables import as_table
 from arraywood._columns.targets import Labels, encode_labels, row_weights, target_array
 from arraywood._estimator.base import Estimator
 from arraywood._interop.sklearn_private import check_sample_weight
-from arraywood._logistic import gradient_descent, newton
-from arraywood._logistic.design import Design, as_given, rescaled
+from arraywood._logistic import gradient_descent, path
+from arraywood._logistic.design import as_given, rescaled
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
-from arraywood._models.logistic import (
-    DEFAULT_C,
-    LogisticModel,
-    Penalty,
-    Terms,
-    missing_numbers,
-    setting,
-)
-from arraywood._utils.arrays import Array, Matrix, dense
+from arraywood._models.logistic import LogisticModel, Terms, missing_numbers
+from arraywood._models.penalties import DEFAULT_C, Penalty, setting
+from arraywood._utils.arrays import Array, Matrix, dense, keep_freed_memory
 from arraywood._utils.output import warn
 
 #: scikit-learn's solvers: those for a ridge or no penalty, and those that also take a lasso.
@@ -50,12 +44,13 @@ class Settings(NamedTuple):
     learning_rate: float | None
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
-        """Return the settings that an estimator's parameters stand for."""
-        rate = None if given["learning_rate"] == "auto" else float(given["learning_rate"])
+    def of(cls, given: Mapping[str, Any], penalty: Penalty) -> Self:
+        """Return the settings that an estimator's parameters stand for, under one penalty."""
+        rate = given.get("learning_rate", "auto")
+        rate = None if rate == "auto" else float(rate)
         plain = (given[name] for name in ("class_weight", "solver", "tol", "max_iter"))
         flags = bool(given["fit_intercept"]), bool(given["standardize"])
-        return cls(Penalty.of(given), *flags, *plain, rate)  # type: ignore[call-arg]
+        return cls(penalty, *flags, *plain, rate)  # type: ignore[call-arg]
 
 
 def check_parameters(given: Mapping[str, Any]) -> None:
@@ -68,7 +63,21 @@ def check_parameters(given: Mapping[str, Any]) -> None:
             f"Set either alpha or C, but not both: alpha is 1 / C. Got alpha={given['alpha']} "
             f"and C={given['C']}."
         )
-    ridge, lasso, _ = Penalty.of(given)
+    check_solver(given, Penalty.of(given))
+    if given["learning_rate"] != "auto" and solver != "gd":
+        raise ValueError(f"learning_rate is for solver='gd', but solver={solver!r}.")
+    if name in ("l1", "l2", None) and ratio and (name, ratio) != ("l1", 1):
+        message = (
+            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={name})"
+        )
+        warn(message)
+    if name is None and (setting(given, "C") not in (1, np.inf) or given["alpha"] not in (0, 1)):
+        warn("Setting penalty=None will ignore the C and l1_ratio parameters")
+
+
+def check_solver(given: Mapping[str, Any], penalty: Penalty) -> None:
+    """Refuse a penalty, or `dual`, that the named solver does not take in scikit-learn."""
+    solver, (ridge, lasso, _) = given["solver"], penalty
     if lasso and solver in _SMOOTH_SOLVERS:
         raise ValueError(
             f"Solver {solver} supports only 'l2' or None penalties, got "
@@ -81,19 +90,13 @@ def check_parameters(given: Mapping[str, Any]) -> None:
             "The liblinear solver needs an l1 or an l2 penalty: elasticnet, C=np.inf and "
             "penalty=None are not supported. Use solver='auto'."
         )
-    if given["learning_rate"] != "auto" and solver != "gd":
-        raise ValueError(f"learning_rate is for solver='gd', but solver={solver!r}.")
-    if name in ("l1", "l2", None) and ratio and (name, ratio) != ("l1", 1):
-        message = (
-            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={name})"
-        )
-        warn(message)
-    if name is None and (setting(given, "C") not in (1, np.inf) or given["alpha"] not in (0, 1)):
-        warn("Setting penalty=None will ignore the C and l1_ratio parameters")
 
 
 class LogisticRows(NamedTuple):
-    """Checked training data: (rows, terms) values, and (rows,) sample times class weights."""
+    """Checked training data: (rows, terms) values, and (rows,) sample times class weights.
+
+    If numbers were missing, `unfilled` has the (rows, features) numbers and codes as read.
+    """
 
     schema: Schema
     terms: Terms | None
@@ -101,6 +104,22 @@ class LogisticRows(NamedTuple):
     labels: Labels
     weight: Array
     is_frame: bool = False
+    unfilled: Array | None = None
+
+    def split(self, train: Array, test: Array) -> tuple["LogisticRows", Matrix]:
+        """Return the (n,) training rows, and the values of the (k,) test rows.
+
+        Missing numbers take the means of those training rows alone.
+        """
+        values, weight = self.values, self.weight.take(train)
+        if self.unfilled is not None:
+            assert self.terms is not None
+            was_missing = missing_numbers(self.schema, self.unfilled, are_allowed=True)
+            means = _means(self.unfilled[train], weight)
+            filled = np.where(was_missing, means, self.unfilled)  # type: ignore[arg-type]
+            values = self.terms.of(self.schema, filled, was_missing)
+        labels = Labels(self.labels.classes, self.labels.codes[:, train])
+        return LogisticRows(self.schema, self.terms, values[train], labels, weight), values[test]
 
 
 def read_rows(
@@ -125,14 +144,20 @@ def read_rows(
     )
     if not terms.sizes.any():
         raise ValueError("Every column of X has a single level, so there is nothing to fit.")
+    unfilled = None
     if was_missing is not None:
-        shares = weight[:, None] * ~was_missing
-        shares /= np.maximum(shares.sum(axis=0), 1e-300)
-        codes = np.where(was_missing, (np.nan_to_num(codes) * shares).sum(axis=0), codes)
+        unfilled, codes = codes, np.where(was_missing, _means(codes, weight), codes)
     values = terms.of(schema, codes, was_missing)
     if not is_penalised:
         terms = terms._replace(if_unseen=weight / weight.sum() @ values)
-    return LogisticRows(schema, terms, values, labels, weight, is_frame)
+    return LogisticRows(schema, terms, values, labels, weight, is_frame, unfilled)
+
+
+def _means(codes: Array, weight: Array) -> Array:
+    """Return the (features,) means of the cells of (rows, features) that are there, or else 0."""
+    shares = weight[:, None] * ~np.isnan(codes)
+    shares /= np.maximum(shares.sum(axis=0), 1e-300)
+    return (np.nan_to_num(codes) * shares).sum(axis=0)
 
 
 def read_labels(
@@ -174,56 +199,70 @@ def _with_levels_of(schema: Schema, codes: Array, rows: Array) -> Schema:
     return schema.with_columns(columns)
 
 
-@dataclass(frozen=True, eq=False)
 class Problem:
     """An objective in the solver's coordinates, and what leads back to the user's."""
 
-    rows: LogisticRows
-    settings: Settings
-    objective: Objective
-    design: Design
-    total_weight: float
-
-    @classmethod
-    def of(cls, rows: LogisticRows, settings: Settings) -> Self:
-        """Set a problem up. Scaling a column scales its penalty too, so the optimum stays."""
-        X, target, total = rows.values, rows.labels.codes[0], float(rows.weight.sum())
-        weight, penalty, has_intercept = (
-            rows.weight / total,
-            settings.penalty,
-            settings.fit_intercept,
-        )
+    def __init__(self, rows: LogisticRows, settings: Settings) -> None:
+        keep_freed_memory()
+        self.rows, self.settings, self.total_weight = rows, settings, float(rows.weight.sum())
+        X, target, weight = rows.values, rows.labels.codes[0], rows.weight / self.total_weight
         if not weight.all():
             kept = weight.nonzero()[0]
             X, target, weight = X[kept], target[kept], weight[kept]
-        ridge, lasso = (min(each / total, 1e300) for each in (penalty.ridge, penalty.lasso))
-        is_free = has_intercept and penalty.intercept_scaling is None
+        self._weight, has_intercept = weight, settings.fit_intercept
+        is_free = has_intercept and settings.penalty.intercept_scaling is None
         if settings.learning_rate is None:
+            ridge, lasso = self._per_unit_weight(settings.penalty)
             least_scale = 0.0 if settings.standardize else max(ridge**0.5, lasso)
-            design = rescaled(X, has_intercept, centred=is_free, least_scale=least_scale)
+            self.design = rescaled(X, has_intercept, centred=is_free, least_scale=least_scale)
         else:
-            design = as_given(X, has_intercept)
-        scale = np.append(design.scale, [penalty.intercept_scaling or np.inf] * has_intercept)
-        offset = np.append(np.abs(design.centre), [0] * has_intercept) / scale
-        if settings.standardize:
-            # The penalty takes each column as divided by its deviation, whatever unit it came in.
-            # A constant column has only its size.
-            mean, deviation = (each[: len(design.scale)] for each in design.Z.moments(weight))
-            scale[: len(mean)] = 1 / np.select(
-                [deviation > 0, mean != 0], [deviation, abs(mean)], 1
-            )
+            self.design = as_given(X, has_intercept)
+        offset = np.append(np.abs(self.design.centre) / self.design.scale, [0] * has_intercept)
         n_classes = rows.labels.n_classes[0]
-        penalties = ridge / scale / scale, lasso / scale
-        objective = Objective(
-            design.Z,
+        self.objective = Objective(
+            self.design.Z,
             target,
             weight,
             1 if n_classes == 2 else n_classes,
-            *penalties,
+            *self._factors(settings.penalty),
             is_free,
             offset,
         )
-        return cls(rows, settings, objective, design, total)
+
+    def objective_under(self, penalty: Penalty) -> Objective:
+        """Return the objective of the same rows under another penalty."""
+        return self.objective.with_penalty(*self._factors(penalty))
+
+    def _per_unit_weight(self, penalty: Penalty) -> tuple[float, float]:
+        ridge, lasso = (min(each / self.total_weight, 1e300) for each in penalty[:2])
+        return ridge, lasso
+
+    def _factors(self, penalty: Penalty) -> tuple[Array, Array]:
+        """Return the (columns,) ridge and lasso. They are scaled like Z, so the optimum stays."""
+        ridge, lasso = self._per_unit_weight(penalty)
+        return ridge / self._penalty_units / self._penalty_units, lasso / self._penalty_units
+
+    @cached_property
+    def _penalty_units(self) -> Array:
+        """The (columns,) weights that the penalty counts as 1. A free intercept's is infinite."""
+        units = self.design.scale
+        if self.settings.standardize:
+            # The penalty takes each column as divided by its deviation, whatever unit it came in.
+            # A constant column has only its size.
+            mean, deviation = self._means, self._deviations
+            units = (
+                1 / np.select([deviation > 0, mean != 0], [deviation, abs(mean)], 1)[: len(units)]
+            )
+        intercept = self.settings.penalty.intercept_scaling or np.inf
+        return np.append(units, [intercept] * self.design.has_intercept)
+
+    @cached_property
+    def _means(self) -> Array:
+        return self.design.Z.sums(self._weight[None])[0]
+
+    @cached_property
+    def _deviations(self) -> Array:
+        return self.design.Z.deviations(self._weight, self._means)
 
     def starting_weights(self, last: LogisticModel | None) -> Array:
         """Return the (scores, columns) weights to start from, perhaps those of the last fit."""
@@ -255,16 +294,20 @@ class Problem:
             # Coefficients for other data can be far worse than none.
             return warm if objective.at(warm).value <= objective.at(W).value else W
 
-    def solve(self, W: Array, report: Callable[[float, Array], bool]) -> Solution:
+    def solve(self, W: Array, report: Callable[[float, Array], bool] | None = None) -> Solution:
         """Minimise from (scores, columns) weights. `report` is that of `newton.Run`."""
         run = Run(self.settings.tol, self.settings.max_iter, report)
         if self.settings.solver == "gd":
             return gradient_descent.minimise(self.objective, W, run, self.settings.learning_rate)
-        return newton.minimise(self.objective, W, run)
+        return path.minimise(self.objective, W, run)
 
-    @cached_property
-    def _deviations(self) -> Array:
-        return self.objective.Z.moments(self.objective.weight)[1][: len(self.design.scale)]
+    def coefficients_at(self, W: Array, has_lasso: bool) -> tuple[Array, Array]:
+        """Return the user's (scores, terms) coefficients and (scores,) intercepts for weights."""
+        if len(W) == 1:
+            return self.design.to_user(W)
+        # Of the weights that give the same softmax and penalty, report those that sum to zero.
+        coef, intercept = self.design.to_user(W if has_lasso else W - W.mean(axis=0))
+        return coef, intercept - intercept.mean()
 
     def model_at(self, W: Array) -> LogisticModel:
         """Return the model that has these (scores, columns) weights.
@@ -272,25 +315,21 @@ class Problem:
         For float32 X the coefficients are float32, as scikit-learn's are, unless that would spoil
         the scores, as it does for a column far from zero.
         """
-        design, objective, rows = self.design, self.objective, self.rows
-        if len(W) > 1:
-            # Of the weights that give the same softmax and penalty, report those that sum to zero.
-            W = W - W.mean(axis=0) * (objective.lasso == 0)
-        coef, intercept = design.to_user(W)
-        if len(W) > 1:
-            intercept -= intercept.mean()
+        design, rows, terms = self.design, self.rows, slice(len(self.design.scale))
+        coef, intercept = self.coefficients_at(W, self.objective.has_lasso)
         if rows.values.dtype == np.float32 and self.settings.solver != "liblinear":
             scores = np.abs(coef) @ (np.abs(design.centre) + design.scale) + np.abs(intercept)
             if scores.max() < _MAX_FLOAT32_SCORE and np.abs(coef).max() < _MAX_FLOAT32_COEFFICIENT:
                 coef, intercept = coef.astype(np.float32), intercept.astype(np.float32)
-        means = objective.Z.sums(objective.weight[None])[0, : len(design.scale)]
+        has_deviations = rows.is_frame or self.settings.standardize
         return LogisticModel(
             rows.schema,
             classes=rows.labels.classes[0],
             coef=coef,
             intercept=intercept,
             terms=rows.terms,
-            term_means=design.centre + design.scale * means,
+            term_means=design.centre + design.scale * self._means[terms],
             total_weight=self.total_weight,
-            term_deviations=design.scale * self._deviations if rows.is_frame else None,
+            term_deviations=design.scale * self._deviations[terms] if has_deviations else None,
+            fills_missing=rows.is_frame,
         )

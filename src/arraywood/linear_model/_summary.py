@@ -83,7 +83,7 @@ def coefficient_table(
             f"the coefficients are not the optimum for this data. {_NOT_THE_FIT}."
         )
 
-    problem = Problem.of(rows, settings._replace(learning_rate=None))
+    problem = Problem(rows, settings._replace(learning_rate=None))
     objective = problem.objective
     W = problem.design.from_user(coef, model.intercept)
     terms = model.term_names + ["intercept"] * settings.fit_intercept

@@ -5,6 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from arraywood._logistic.inference import diagnose, unresolved_columns
 from arraywood._logistic.newton import Solution
+from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel
 from arraywood._utils.arrays import Array, dense
 from arraywood._utils.output import warn
@@ -47,11 +48,14 @@ def separation_text(model: LogisticModel, columns: Array) -> str:
 
 def warn_of_outcome(model: LogisticModel, problem: Problem, solution: Solution) -> None:
     """Warn unless the fit reached an optimum, or stopped where the user told it to."""
-    if message := _message(model, problem, solution):
+    if message := outcome_text(model, problem, problem.objective, solution):
         warn(message, ConvergenceWarning)
 
 
-def _message(model: LogisticModel, problem: Problem, solution: Solution) -> str | None:
+def outcome_text(
+    model: LogisticModel, problem: Problem, objective: Objective, solution: Solution
+) -> str | None:
+    """Say why a solution of one of a problem's objectives is no optimum; None if it is one."""
     settings = problem.settings
     if solution.outcome == "diverged":
         return (
@@ -73,14 +77,14 @@ def _message(model: LogisticModel, problem: Problem, solution: Solution) -> str 
             "had become too short. Use solver='auto'."
         )
     if solution.outcome in ("max_iter", "stalled"):
-        cause = diagnose(problem.objective) if solution.is_hard else None
+        cause = diagnose(objective) if solution.is_hard else None
         why = _CAUSES[cause.name].format(terms=listed_terms(model, cause.columns)) if cause else ""
         if solution.outcome == "stalled":
             return f"{solver} could not prove that it is at the optimum. {why}"
         lead = _LEADS.get(solver, f"{solver} failed to converge").format(max_iter=settings.max_iter)
         why = f" {why}" if cause and cause.name != "unknown" else ""
         return f"{lead} (max_iter={settings.max_iter}). Increase the number of iterations.{why}"
-    if solution.is_hard and len(columns := unresolved_columns(problem.objective)):
+    if solution.is_hard and len(columns := unresolved_columns(objective)):
         return _CAUSES["collinear"].format(terms=listed_terms(model, columns))
     error = 2.0**-53 * np.abs(dense(model.coef) * problem.design.centre).max(axis=0)
     if error.max() > _COARSE_SCORE:

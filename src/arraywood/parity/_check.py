@@ -11,8 +11,8 @@ from arraywood._cart.criteria import output_slices
 from arraywood._cart.predict import leaves
 from arraywood._columns.tables import as_table
 from arraywood._utils.arrays import Array
-from arraywood.linear_model import LogisticRegression
-from arraywood.parity import _equivalents, _logistic, _sampling, _trees
+from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
+from arraywood.parity import _equivalents, _logistic, _paths, _sampling, _trees
 from arraywood.parity._audit import audit
 from arraywood.parity._data import Data
 from arraywood.parity._report import Evidence, ParityReport, Verdict
@@ -183,6 +183,8 @@ def _label(outputs: Any) -> Any:
 
 def _explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     """Find the causes for two fitted estimators that were asked for the same model."""
+    if isinstance(ours, LogisticRegressionCV):
+        return _paths.explain(ours, theirs, data)
     if isinstance(ours, LogisticRegression):
         return _logistic.explain(ours, theirs, data)
     is_exhaustive = (

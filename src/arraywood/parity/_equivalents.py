@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -13,9 +14,9 @@ from arraywood._interop.to_sklearn import (
     their_solver,
     unfitted_equivalent,
 )
-from arraywood._models.logistic import Penalty
+from arraywood._models.penalties import Grid, Penalty, has_lasso
 from arraywood._utils.arrays import Array
-from arraywood.linear_model import LogisticRegression
+from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
 
 #: Our own parameters, with the values under which they match scikit-learn.
 MATCHING = {
@@ -62,7 +63,7 @@ def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
     equivalent = unfitted_equivalent(estimator)
     if isinstance(estimator, LogisticRegression):
         solvers = equivalent.solver, getattr(searching_like, "solver", None)
-        if "liblinear" not in solvers and not Penalty.of(estimator.get_params()).lasso:
+        if "liblinear" not in solvers and not has_lasso(estimator.get_params()):
             borrowed.add("solver")
     elif hasattr(estimator, "feature_kinds_"):
         set_level_columns(equivalent, estimator)
@@ -95,10 +96,28 @@ def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, A
             ours, their_class(estimator)
         ):
             del ours["solver"]
+    if isinstance(estimator, LogisticRegressionCV):
+        ours, theirs = _in_one_spelling(ours, estimator), _in_one_spelling(theirs, reference)
     shared = (name for name in ours if name in theirs)
     return {
         name: (ours[name], theirs[name]) for name in shared if not _same(ours[name], theirs[name])
     }
+
+
+def _in_one_spelling(parameters: dict[str, Any], estimator: BaseEstimator) -> dict[str, Any]:
+    """Return a cross-validation's parameters so that the same wish compares equal."""
+    grid, cv, scoring = Grid.of(estimator.get_params()), parameters["cv"], parameters["scoring"]
+    if isinstance(cv, list | tuple):
+        cv = f"given folds, with the hash {joblib.hash(cv)[:8]}"
+    spelled = {
+        "alphas": [float(f"{each:.12g}") for each in grid.alphas],
+        "l1_ratios": grid.l1_ratios.tolist(),
+        "intercept_scaling": grid.intercept_scaling,
+        "cv": str(5 if cv is None else cv),
+        "scoring": "accuracy" if scoring in (None, "warn") else str(scoring),
+    }
+    left_out = "Cs", "penalty", "use_legacy_attributes"
+    return {name: each for name, each in parameters.items() if name not in left_out} | spelled
 
 
 def _same(ours: Any, theirs: Any) -> bool:
@@ -113,7 +132,7 @@ def _same(ours: Any, theirs: Any) -> bool:
 def model_settings(estimator: Any, reference: Any) -> list[str]:
     """Return the differing parameters that ask for a different model."""
     names = list(differing_settings(estimator, reference))
-    if not isinstance(estimator, LogisticRegression):
+    if not isinstance(estimator, LogisticRegression) or hasattr(estimator, "cv"):
         return [name for name in names if name not in _INCIDENTAL]
     ours, theirs = Penalty.of(estimator.get_params()), Penalty.of(reference.get_params())
     is_same = np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from arraywood._models.logistic import Penalty
+from arraywood._models.penalties import Penalty
 from arraywood._utils.arrays import Array, Matrix, dense
 from arraywood.linear_model import LogisticRegression
 from arraywood.parity._data import Data

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from time import perf_counter
 from typing import Any
 
@@ -75,6 +76,8 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
         on_numbers.set_params(categorical_features=level_columns(model), handle_unknown="ignore")
     )
     is_equal = np.allclose(np.hstack(table.outcomes(model)), np.hstack(data.outcomes(on_numbers)))
+    # Each fold fills missing numbers in by itself, which the encoded columns cannot show.
+    is_equal |= hasattr(model, "cv") and _has_missing_numbers(model, table.X_train)
     faults = () if is_equal else ("The table and its encoded columns give different models.",)
     return Fitted(whole, on_numbers, data, seconds, encoder, faults)
 
@@ -84,8 +87,12 @@ def _fills_cells(estimator: Any, table: Data) -> bool:
     model = estimator._model
     if not isinstance(model, LogisticModel):
         return False
-    codes = estimator._read(model, table.X_test)
-    return model.terms is not None or missing_numbers(model.schema, codes, True) is not None
+    return model.terms is not None or _has_missing_numbers(estimator, table.X_test)
+
+
+def _has_missing_numbers(estimator: Any, X: Any) -> bool:
+    model = estimator._model
+    return missing_numbers(model.schema, estimator._read(model, X), are_allowed=True) is not None
 
 
 def their_side(ours: Fitted, reference: Any, raw: Data) -> Fitted:
@@ -111,7 +118,15 @@ def _seeded(estimator: Any) -> Any:
     for name, value in estimator.get_params().items():
         if name.rpartition("__")[2] == "random_state" and value is None:
             estimator.set_params(**{name: _DEFAULT_SEED})
+        if name.rpartition("__")[2] == "cv" and _draws_anew(value):
+            value.random_state = _DEFAULT_SEED
     return estimator
+
+
+def _draws_anew(splitter: Any) -> bool:
+    """Whether a splitter gives other folds each time."""
+    is_random = getattr(splitter, "shuffle", True) and hasattr(splitter, "random_state")
+    return is_random and not isinstance(splitter.random_state, Integral)
 
 
 def _prepare(model: Any, data: Data) -> tuple[Any, Data]:

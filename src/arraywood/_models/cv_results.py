@@ -1,0 +1,101 @@
+"""What a cross-validation of penalties has found, and the attributes that show it.
+
+scikit-learn 1.10 shows arrays with the axes (folds, ratios, strengths). 1.9 by default shows the
+*legacy* layout: a dict with an array of (folds, strengths, ratios) for each class, without that
+last axis if no ratios were given, and the chosen penalty repeated for each class.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from arraywood._models.penalties import Grid, has_l1_ratios, has_legacy_attributes
+from arraywood._utils.arrays import Array
+
+#: The attributes that only a cross-validated fit has.
+CV_RESULTS = (
+    *("alpha_", "alphas_", "C_", "Cs_", "l1_ratio_", "l1_ratios_"),
+    *("scores_", "coefs_paths_"),
+)
+
+
+class CvResults(NamedTuple):
+    """The fits of every fold under every penalty, and the penalty that was chosen.
+
+    Attributes
+    ----------
+    coefs : ndarray of shape (folds, ratios, strengths, scores, terms)
+        Any intercept follows the terms.
+    scores, n_iter : ndarray of shape (folds, ratios, strengths)
+    """
+
+    coefs: Array
+    scores: Array
+    n_iter: Array
+    alpha: float
+    C: float
+    l1_ratio: float
+
+    def attributes(self, parameters: Mapping[str, Any], classes: Array) -> dict[str, Any]:
+        """Return the public attributes, in the layout that an estimator's parameters ask for."""
+        grid, has_ratios = Grid.of(parameters), has_l1_ratios(parameters)
+        # Without ratios, 1.9 shows None in their place.
+        ratios = grid.l1_ratios if has_ratios else np.array([None])
+        tried = {"alphas_": grid.alphas, "Cs_": grid.Cs, "l1_ratios_": ratios}
+        chosen = {"alpha_": self.alpha, "C_": self.C, "l1_ratio_": self.l1_ratio}
+        if not has_legacy_attributes(parameters):
+            arrays = {"coefs_paths_": self.coefs, "scores_": self.scores, "n_iter_": self.n_iter}
+            return tried | chosen | arrays
+        coefs, scores, n_iter = (
+            each.swapaxes(1, 2) if has_ratios else each[:, 0] for each in self[:3]
+        )
+        labels = classes[-coefs.shape[-2] :]
+        return {
+            **tried,
+            **{name: np.full(len(labels), value) for name, value in chosen.items()},
+            "coefs_paths_": dict(zip(labels, np.moveaxis(coefs, -2, 0), strict=True)),
+            "scores_": dict.fromkeys(labels, scores),
+            "n_iter_": n_iter[None],
+        }
+
+    @classmethod
+    def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
+        """Undo `attributes`, from either layout."""
+        coefs, scores, n_iter = (
+            attributes[name] for name in ("coefs_paths_", "scores_", "n_iter_")
+        )
+        if isinstance(scores, dict):
+            arrays = np.stack(list(coefs.values()), axis=-2), next(iter(scores.values())), n_iter[0]
+            has_ratios = n_iter.ndim == 4
+            coefs, scores, n_iter = (
+                each.swapaxes(1, 2) if has_ratios else each[:, None] for each in arrays
+            )
+        return cls(coefs, scores, n_iter, *chosen_penalty(attributes))
+
+
+def chosen_penalty(attributes: Mapping[str, Any]) -> tuple[float, float, float]:
+    """Return ``alpha_``, ``C_`` and ``l1_ratio_`` as numbers, from either layout."""
+    alpha, C, ratio = (np.ravel(attributes[name])[0] for name in ("alpha_", "C_", "l1_ratio_"))
+    return float(alpha), float(C), float(ratio)
+
+
+def scored_folds(scores: Array) -> Array:
+    """Return the (n,) folds in which any of the (folds, ratios, strengths) scores is a number."""
+    return np.flatnonzero(~np.isnan(scores).all(axis=(1, 2)))
+
+
+def best_place(scores: Array) -> tuple[int, int]:
+    """Return the ratio and strength of the highest of (ratios, strengths) scores.
+
+    A tie goes to the first strength, and then to the first ratio. NaN is the lowest score.
+    """
+    strength, ratio = divmod(
+        int(np.where(np.isnan(scores), -np.inf, scores).T.argmax()), len(scores)
+    )
+    return ratio, strength
+
+
+def split_intercepts(coefs: Array, n_terms: int) -> tuple[Array, Array]:
+    """Return the (..., terms) coefficients and the (...,) intercepts, which are 0 if absent."""
+    return coefs[..., :n_terms], coefs[..., n_terms:].sum(axis=-1)

@@ -1,0 +1,145 @@
+"""The penalty, or the grid of them, that our parameters or scikit-learn's ask for."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from arraywood._utils.arrays import Array
+
+#: This very object means that C was not given; any other 1.0 was. Cloning keeps it.
+DEFAULT_C = float("1")
+DEFAULT_GRID_SIZE = 10
+
+
+#: From 1.10, scikit-learn has the default "deprecated" for these.
+DEPRECATED_DEFAULTS = {"C": DEFAULT_C, "dual": False, "intercept_scaling": 1}
+
+
+def setting(parameters: Mapping[str, Any], name: str) -> Any:
+    """Return one of our parameters or scikit-learn's, or the default that "deprecated" means."""
+    value = parameters.get(name, "deprecated")
+    return DEPRECATED_DEFAULTS[name] if isinstance(value, str) else value
+
+
+class Penalty(NamedTuple):
+    """The factors of ``||W||**2 / 2`` and of ``||W||_1`` beside the summed loss.
+
+    `intercept_scaling` is set when the intercept is penalised too, as liblinear does it: as the
+    weight of a column that holds this constant.
+    """
+
+    ridge: float
+    lasso: float
+    intercept_scaling: float | None = None
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Return the penalty that our parameters or scikit-learn's ask for."""
+        name, C = parameters.get("penalty", "deprecated"), float(setting(parameters, "C"))
+        ratio = {"l1": 1.0, "l2": 0.0}.get(name, parameters["l1_ratio"] or 0.0)
+        strength = 0.0 if name is None else float(parameters.get("alpha", 1)) if C == 1 else 1 / C
+        return cls((1 - ratio) * strength, ratio * strength, _intercept_scaling(parameters))
+
+    @property
+    def strength(self) -> float:
+        """The sum of both factors, which is ``1 / C``."""
+        return self.ridge + self.lasso
+
+
+def _intercept_scaling(parameters: Mapping[str, Any]) -> float | None:
+    is_penalised = parameters["solver"] == "liblinear" and parameters["fit_intercept"]
+    return float(setting(parameters, "intercept_scaling")) if is_penalised else None
+
+
+class Grid(NamedTuple):
+    """The penalties that a cross-validation tries: each strength with each ratio.
+
+    Attributes
+    ----------
+    alphas, Cs : ndarray of shape (strengths,)
+        The strengths and their inverses, in the order given.
+    l1_ratios : ndarray of shape (ratios,)
+    is_given_in_Cs : bool
+        If so, a mean of several strengths is that of their inverses.
+    """
+
+    alphas: Array
+    Cs: Array
+    l1_ratios: Array
+    is_given_in_Cs: bool
+    intercept_scaling: float | None
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Return the grid that our parameters or scikit-learn's ask for, or raise ValueError."""
+        Cs, alphas = parameters.get("Cs", "deprecated"), parameters.get("alphas", DEFAULT_GRID_SIZE)
+        if is_given(Cs) and is_given(alphas):
+            raise ValueError(
+                "You must set either 'alphas' or 'Cs', but not both: alphas is 1 / Cs."
+            )
+        is_given_in_Cs = not (isinstance(Cs, str) or is_given(alphas))
+        with np.errstate(divide="ignore", over="ignore"):
+            if is_given_in_Cs:
+                Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, Integral) else _numbers(Cs, "Cs")
+                alphas = 1 / Cs
+            else:
+                is_count = isinstance(alphas, Integral)
+                alphas = np.logspace(4, -4, alphas) if is_count else _numbers(alphas, "alphas")
+                Cs = 1 / alphas
+        if not (Cs > 0).all():
+            raise ValueError("Cs must be above 0, and alphas must be finite and at least 0.")
+        return cls(
+            alphas, Cs, _l1_ratios(parameters), is_given_in_Cs, _intercept_scaling(parameters)
+        )
+
+    def penalty(self, alpha: float, l1_ratio: float) -> Penalty:
+        """Return the penalty of one strength and one ratio."""
+        return Penalty(
+            float((1 - l1_ratio) * alpha), float(l1_ratio * alpha), self.intercept_scaling
+        )
+
+
+def has_lasso(parameters: Mapping[str, Any]) -> bool:
+    """Whether either kind of estimator asks for a lasso, if only in part."""
+    if "cv" in parameters:
+        return bool(Grid.of(parameters).l1_ratios.any())
+    return Penalty.of(parameters).lasso > 0
+
+
+def is_given(strengths: Any) -> bool:
+    """Whether ``Cs`` or ``alphas`` has another value than its default."""
+    is_count = isinstance(strengths, Integral)
+    return bool(strengths != DEFAULT_GRID_SIZE) if is_count else not isinstance(strengths, str)
+
+
+def has_l1_ratios(parameters: Mapping[str, Any]) -> bool:
+    """Whether ``l1_ratios`` holds numbers. In scikit-learn 1.9, its default does not."""
+    return not isinstance(parameters["l1_ratios"], str | None)
+
+
+def has_legacy_attributes(parameters: Mapping[str, Any]) -> bool:
+    """Whether the results go in dicts by class. That is the default of 1.9, and not of 1.10."""
+    return parameters.get("use_legacy_attributes", False) in (True, "warn")
+
+
+def _l1_ratios(parameters: Mapping[str, Any]) -> Array:
+    name = parameters.get("penalty", "deprecated")
+    if name == "elasticnet" and not has_l1_ratios(parameters):
+        raise ValueError("l1_ratios must be specified when penalty is elasticnet.")
+    ratios = _numbers(parameters["l1_ratios"] if has_l1_ratios(parameters) else [0], "l1_ratios")
+    if not ((ratios >= 0) & (ratios <= 1)).all():
+        raise ValueError(
+            "l1_ratios must be an array-like of numbers between 0 and 1; "
+            f"got l1_ratios={parameters['l1_ratios']}"
+        )
+    return np.full_like(ratios, name == "l1") if name in ("l1", "l2") else ratios
+
+
+def _numbers(given: Any, name: str) -> Array:
+    """Return a parameter as (n,) floats."""
+    numbers = np.asarray(given)
+    if numbers.dtype.kind not in "biuf" or numbers.ndim != 1 or not len(numbers):
+        raise ValueError(f"{name} must be an array-like of numbers, with at least one: {given!r}")
+    return numbers.astype(np.float64)

@@ -1,0 +1,120 @@
+"""Drawing a cross-validated path: the coefficients and the scores, against the penalty."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from arraywood._models.cv_results import CvResults, scored_folds
+from arraywood._models.logistic import LogisticModel
+from arraywood._utils.arrays import Array
+from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
+from arraywood.linear_model._base import LogisticEstimator
+
+#: With more coefficients than this, only those that grow largest are drawn.
+_MOST_LINES = 200
+_LONGEST_NAME = 32
+
+
+def plot_path(model: Any, *, max_names: int = 8, axes: Any = None) -> Any:
+    """Draw the coefficients and the scores of a cross-validation, against the penalty's strength.
+
+    The coefficients are the folds' means under the chosen `l1_ratio_`, and at most the 200 largest.
+    After a fit on a data frame or with `standardize`, each is per standard deviation of its term,
+    so that they can be compared. The scores are means too, in a band of one standard error.
+
+    Parameters
+    ----------
+    model : LogisticRegressionCV
+        A fitted one.
+    max_names : int, default=8
+        How many of the largest coefficients get a colour and a name; at most 10.
+    axes : pair of matplotlib.axes.Axes, default=None
+        For the coefficients and for the scores. By default a new figure is made.
+
+    Returns
+    -------
+    pair of matplotlib.axes.Axes
+
+    Raises
+    ------
+    TypeError
+        For another kind of model.
+    """
+    if not (isinstance(model, LogisticEstimator) and hasattr(model, "cv")):
+        kind = type(model)
+        raise TypeError(
+            f"plot_path takes our LogisticRegressionCV, not {kind.__module__}.{kind.__name__}. "
+            "Of a Pipeline pass the last step, and convert scikit-learn's with from_sklearn."
+        )
+    check_is_fitted(model)
+    if max_names not in range(len(PALETTE) + 1):
+        raise ValueError(f"max_names must be from 0 to {len(PALETTE)}, not {max_names!r}.")
+    require_matplotlib()
+    from matplotlib import pyplot
+
+    if axes is None:
+        axes = pyplot.subplots(2, sharex=True, figsize=(8, 6.5), layout="constrained")[1]
+    results, order = CvResults.of_attributes(vars(model)), np.argsort(model.alphas_)
+    alphas = model.alphas_[order]
+    ratios = np.array([results.l1_ratio if each is None else each for each in model.l1_ratios_])
+    coefs = results.coefs[:, np.abs(ratios - results.l1_ratio).argmin()].mean(axis=0)
+    _draw_coefficients(axes[0], model._fitted(), alphas, coefs[order], max_names)
+    _draw_scores(axes[1], alphas, ratios, results.scores[..., order], model.scoring)
+    for ax in axes:
+        if alphas[0] > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=min(alphas[alphas > 0], default=1))
+        ax.xaxis.set_inverted(True)
+        chosen = ax.axvline(results.alpha, color="black", linestyle=":", linewidth=1)
+        ax.spines[["top", "right"]].set_visible(False)
+    chosen.set_label(f"chosen: alpha {results.alpha:.3g}")
+    axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes[1].set_xlabel("alpha = 1 / C, from the strongest penalty to the weakest")
+    return axes
+
+
+def _draw_coefficients(
+    ax: Any, model: LogisticModel, alphas: Array, coefs: Array, max_names: int
+) -> None:
+    """Draw (strengths, scores, terms) coefficients, which an intercept may follow."""
+    terms, n_scores = model.term_names, coefs.shape[1]
+    units = 1 if model.term_deviations is None else model.term_deviations
+    lines = (coefs[..., : len(terms)] * units).reshape(len(alphas), -1)
+    largest = np.argsort(-np.abs(lines).max(axis=0), kind="stable")[:_MOST_LINES]
+    ax.plot(alphas, lines[:, largest[max_names:]], color="#cccccc", linewidth=0.7)
+    handles, names = [], []
+    for line, colour in zip(largest[:max_names], PALETTE, strict=False):
+        score, term = divmod(line, len(terms))
+        name = printable(terms[term] if n_scores == 1 else f"{model.classes[score]}: {terms[term]}")
+        names.append(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+        handles += ax.plot(alphas, lines[:, line], color=colour, marker=".", markersize=4)
+    if names:
+        # Names are set afterwards, since a legend would drop one that begins with an underscore.
+        legend = ax.legend(
+            handles, ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        )
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set(text=name, **literal_text())
+    ax.set_ylabel(
+        "coefficient" if model.term_deviations is None else "coefficient per standard deviation"
+    )
+
+
+def _draw_scores(ax: Any, alphas: Array, ratios: Array, scores: Array, scoring: Any) -> None:
+    """Draw (folds, ratios, strengths) scores, without the folds that have none."""
+    scores = scores[scored_folds(scores)]
+    means, errors = scores.mean(axis=0), scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
+    for ratio, mean, error, colour in zip(ratios, means, errors, cycle(PALETTE)):
+        ax.plot(alphas, mean, color=colour, marker=".", label=f"l1_ratio {ratio:g}")
+        ax.fill_between(alphas, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
+    name = (
+        "accuracy"
+        if scoring in (None, "warn")
+        else scoring
+        if isinstance(scoring, str)
+        else "score"
+    )
+    ax.set_ylabel(f"held-out {name}")

@@ -1,0 +1,134 @@
+"""Why two cross-validated fits differ: by each fit on their paths, its score, and the choice."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from arraywood._columns.targets import Labels
+from arraywood._interop.from_sklearn import from_sklearn
+from arraywood._interop.sklearn_private import knowing_classes
+from arraywood._models.cv_results import CvResults, best_place, scored_folds, split_intercepts
+from arraywood._models.penalties import Grid
+from arraywood._utils.arrays import Array
+from arraywood.linear_model import LogisticRegression
+from arraywood.linear_model._cross_validation import SCORES_WEIGH_CLASSES
+from arraywood.linear_model._scoring import scorer_of
+from arraywood.parity import _logistic
+from arraywood.parity._data import Data
+from arraywood.parity._report import Evidence, Verdict
+from arraywood.parity._sampling import CONTRADICTION
+
+
+def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
+    """Give all differing rows the cause that the paths and the final fits show."""
+    theirs = from_sklearn(theirs)
+    our_results, their_results = (CvResults.of_attributes(vars(each)) for each in (ours, theirs))
+    excess, rescored = _along_the_paths(ours, our_results, their_results, data)
+    faults = _choice_faults(ours, our_results)
+    is_finished = our_results.n_iter < ours.max_iter
+    if (-excess[is_finished] > 10 * max(1e-8, ours.tol**2)).any():
+        faults.append(f"A fit on our path is {-excess.min():.1e} above scikit-learn's objective.")
+    if not np.allclose(our_results.scores, rescored, rtol=1e-6, atol=1e-9, equal_nan=True):
+        faults.append("Our scores are not those of our coefficients on the test rows.")
+
+    evidence = Evidence()
+    is_same_choice = np.allclose(our_results[3:], their_results[3:], rtol=1e-9, atol=0)
+    if ours.refit:
+        final = _final_fit(ours, our_results)
+        # Under another penalty, their fit says nothing of ours, which is then checked by itself.
+        other = _final_fit(theirs, their_results) if is_same_choice else final
+        evidence = _logistic.explain(final, other.to_sklearn(), data)
+    evidence.faults += faults
+    evidence.checks += ["each fit on the paths, its score, and the choice among them"]
+    if evidence.faults:
+        verdict = Verdict("unexplained", evidence.faults[0])
+    elif ours.refit and is_same_choice:
+        return evidence
+    else:
+        verdict = _verdict(our_results, their_results, excess)
+    follows = data.predicts_its_best(ours)
+    for row in data.differing_rows(ours, theirs).tolist():
+        evidence.verdicts[row] = verdict if follows[row] else Verdict("unexplained", CONTRADICTION)
+    return evidence
+
+
+def _verdict(ours: CvResults, theirs: CvResults, excess: Array) -> Verdict:
+    """Word the cause, given how far each of their objectives is above ours."""
+    chosen = (
+        f"alpha {ours.alpha:.3g} and l1_ratio {ours.l1_ratio:g} against "
+        f"{theirs.alpha:.3g} and {theirs.l1_ratio:g}"
+    )
+    if np.abs(excess).max() <= 1e-12:
+        return Verdict("tie", f"The paths are equally good, and rounding chose {chosen}.")
+    side = "scikit-learn" if excess.max() >= -excess.min() else "arraywood"
+    return Verdict(
+        "not converged",
+        f"On the path, {side} stopped up to {np.abs(excess).max():.1e} of the objective short. "
+        f"The choices are {chosen}.",
+    )
+
+
+def _along_the_paths(
+    estimator: Any, ours: CvResults, theirs: CvResults, data: Data
+) -> tuple[Array, Array]:
+    """Return how far their objectives are above ours, and our scores as a scorer gives them.
+
+    Both are (folds, ratios, strengths).
+    """
+    grid, classes, y = Grid.of(estimator.get_params()), estimator.classes_, np.ravel(data.y)
+    weight = data.weight(estimator.class_weight, balance_by_weight=True)
+    score_weight = data.weight(
+        estimator.class_weight if SCORES_WEIGH_CLASSES else None, balance_by_weight=True
+    )
+    scorer = knowing_classes(scorer_of(estimator.scoring), classes)
+    excess, rescored = np.empty((2, *ours.scores.shape))
+    target = data.labels.codes[0]
+    folds = check_cv(estimator.cv, target, classifier=True).split(data.train, target)
+    for fold, (train, test) in enumerate(folds):
+        rows = Data(data.train[train], y[train], weight[train], data.train[test])
+        rows.labels = Labels([classes], target[None, train])
+        weights = {} if (score_weight == 1).all() else {"sample_weight": score_weight[test]}
+        for place in np.ndindex(ours.scores.shape[1:]):
+            fits = [
+                _plain(estimator, grid.alphas[place[1]], grid.l1_ratios[place[0]]) for _ in range(2)
+            ]
+            for fit, results in zip(fits, (ours, theirs), strict=True):
+                fit.classes_, fit.class_weight = classes, None
+                fit.coef_, fit.intercept_ = split_intercepts(
+                    results.coefs[fold][place], rows.train.shape[1]
+                )
+            our_value, their_value = (_logistic.objective_value(fit, rows) for fit in fits)
+            # A fit without an optimum ends near zero, where only a share of the weight matters.
+            excess[fold][place] = (their_value - our_value) / (our_value + 1e-6 * weight.sum())
+            rescored[fold][place] = scorer(fits[0], rows.test, y[test], **weights)
+    return excess, rescored
+
+
+def _choice_faults(estimator: Any, results: CvResults) -> list[str]:
+    """Check that the penalty has the best mean score; or without a refit, is each fold's best."""
+    grid = Grid.of(estimator.get_params())
+    folds = scored_folds(results.scores)
+    if estimator.refit:
+        mean = results.scores[folds].mean(axis=0)
+        chosen = mean[grid.l1_ratios == results.l1_ratio][:, grid.alphas == results.alpha]
+        is_right = chosen.size and chosen.max() >= np.nanmax(mean) - 1e-12
+    else:
+        best = [results.coefs[fold][best_place(results.scores[fold])] for fold in folds]
+        coef, _ = split_intercepts(np.mean(best, axis=0), estimator.coef_.shape[1])
+        is_right = np.allclose(estimator.coef_, coef, rtol=1e-5, atol=1e-7 * np.abs(coef).max())
+    return [] if is_right else ["Our model is not the one that our scores choose."]
+
+
+def _plain(estimator: Any, alpha: Any, l1_ratio: Any) -> LogisticRegression:
+    """Return the unfitted estimator of one penalty, with the settings of a cross-validated one."""
+    names = {each.name for each in fields(LogisticRegression)} - {"penalty", "verbose"}
+    shared = {name: value for name, value in estimator.get_params().items() if name in names}
+    return LogisticRegression(**shared, alpha=float(alpha), l1_ratio=float(l1_ratio))
+
+
+def _final_fit(estimator: Any, results: CvResults) -> LogisticRegression:
+    final = _plain(estimator, results.alpha, results.l1_ratio)
+    final._install(estimator._model, n_iter_=results.n_iter.max(keepdims=True).ravel())
+    return final
