@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import sklearn.linear_model
 from scipy import sparse, special
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
@@ -40,7 +41,7 @@ def lasso_grid(X, y, l1_ratio):
     residuals = (y[:, None] == np.unique(y)) - np.bincount(y) / len(y)
     strongest = 0.8 * np.abs(X.T @ residuals).max() / l1_ratio
     is_tall = X.shape[0] >= X.shape[1] and not sparse.issparse(X)
-    return strongest * np.geomspace(1, 1 / 1000 if is_tall else 1 / 20, N_PENALTIES)
+    return strongest * np.geomspace(1, 1 / 100 if is_tall else 1 / 20, N_PENALTIES)
 
 
 def estimator_path(kind, X, y, folds, alphas, l1_ratio, **settings):
@@ -94,7 +95,10 @@ def objectives(paths, X, y, folds, alphas, l1_ratio):
 def _trial(path, task, optimum):
     """Return the seconds of one run, and its worst gap."""
     found = []
-    seconds = seconds_of(lambda: found.append(path(*task)))
+    try:
+        seconds = seconds_of(lambda: found.append(path(*task)))
+    except ConvergenceWarning:  # scikit-learn's lasso raises it.
+        return 0.0, np.inf
     # Where glmnet does not converge, it gives a shorter path.
     if any(len(each[0] if isinstance(each, tuple) else each) < N_PENALTIES for each in found[0]):
         return 0.0, np.inf

@@ -74,7 +74,7 @@ def expected_failures(estimator):
         DecisionTreeClassifier(criterion="entropy", splitter="random"),
         DecisionTreeRegressor(),
         DecisionTreeRegressor(criterion="absolute_error"),
-        LogisticRegressionCV(),
+        LogisticRegressionCV(cv=3),
         LogisticRegressionCV(cv=3, Cs=[0.1, 1], l1_ratios=[0.5, 1], standardize=True, tol=1e-6),
         ExtraTreeClassifier(),
         ExtraTreeRegressor(),

@@ -74,8 +74,9 @@ def test_ordinary_fits_do_not_look_for_it(monkeypatch):
     assert not LogisticRegression().fit(X, y).separable_
 
 
-def test_a_level_that_one_class_lacks_needs_no_linear_program_and_no_square_root(monkeypatch):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_level_that_one_class_lacks_needs_no_linear_program_and_no_square_root(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
     y = rng.zipf(1.5, 500) % 8
     X = np.hstack([np.eye(15)[rng.zipf(1.6, 500) % 15] for _ in range(4)])
     monkeypatch.setattr("arraywood._logistic.separation.linprog", None)

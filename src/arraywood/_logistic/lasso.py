@@ -54,6 +54,19 @@ def hardest_pulled(objective: Objective, waiting: Array, shares: Array, n_used: 
     return waiting[np.argpartition(-shares, n_admitted)[:n_admitted]]
 
 
+def least_lasso(objective: Objective, point: Point) -> Point:
+    """Shift each column's weights for several classes to their median, where a pure lasso is least.
+
+    The loss is flat along that shift, so Newton's steps would only crawl there.
+    """
+    if objective.n_scores == 1 or not objective.has_lasso or objective.ridge.any():
+        return point
+    ordered, n = np.sort(point.W, axis=0), objective.n_scores
+    W = point.W - np.clip(0, ordered[(n - 1) // 2], ordered[n // 2]) * (objective.lasso > 0)
+    saved = ((np.abs(point.W) - np.abs(W)) * objective.lasso).sum()
+    return point._replace(W=W, value=float(point.value - saved))
+
+
 def signs_of(W: Array, gradient: Array, lasso: Array) -> Array:
     """Return the side of zero that each weight is on or is pulled to; 0 if the lasso holds it."""
     return np.sign(np.where(W == 0, -soft_threshold(gradient, lasso), W))

@@ -9,7 +9,7 @@ import numpy as np
 from arraywood._logistic import tuning
 from arraywood._logistic.conjugate import ConjugateSteps
 from arraywood._logistic.duality import Proof, gradient_rounding, prove
-from arraywood._logistic.lasso import working_set
+from arraywood._logistic.lasso import least_lasso, working_set
 from arraywood._logistic.objective import Objective, Point, steepest
 from arraywood._logistic.separation import separating_at, separating_columns
 from arraywood._logistic.stored import StoredSteps
@@ -156,14 +156,21 @@ class _Newton:
             self.fallback += is_stuck
 
         self.point, length = line_search(objective, point, step, slope, is_thorough=fallback > 1)
-        self.W = self.point.W
+        longest = length * np.abs(step).max()
+        is_vast = longest > 1e4 and longest > 1e4 * np.abs(point.W).max()
+        if is_vast and self.point.value > 0.999 * point.value and fallback < 2:
+            # Such a step is made of rounding. Where the loss is flat it does no harm, but it
+            # leaves the other classes' weights without digits.
+            self.point, length = point, 0.0
         steps.record(point, self.point, length)
+        self.point = least_lasso(objective, self.point)
+        self.W = self.point.W
         self._adjust_damping(length)
         is_near = self._is_near or predicted_decrease < tuning.NEAR_SHARE
         self._is_near = is_near and length >= 1 and objective.is_penalised
         has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
         # An extreme row can recede for a long way before the objective shows it.
-        has_moved = length * np.abs(step).max() > 0.3 and np.abs(step).max() < 100
+        has_moved = longest > 0.3 and np.abs(step).max() < 100
         self._n_idle = 0 if has_gained or has_moved else self._n_idle + 1
         is_slow = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * fallback
         self.fallback += length == 0 or is_slow or self._n_idle > 1
@@ -222,15 +229,17 @@ class _Newton:
             return True
         Z = objective.Z
         n_rows = min(Z.shape[1], tuning.sample_size(min(size, Z.shape[0])))
-        n_hessians, n_factors, n_products = tuning.HESSIANS_PER_RUN, 1, tuning.EXPECTED_PRODUCTS
+        # Few Hessians are left to pay for near the optimum, or once products have given way.
+        is_late = self._is_near or self._stored.size >= 0.8 * size
+        n_factors, n_products = 1, tuning.EXPECTED_PRODUCTS
         if objective.has_lasso:
-            n_factors = tuning.NEAR_FACTORS if self._is_near else tuning.STORED_ROUNDS
+            n_factors = tuning.NEAR_FACTORS if is_late else tuning.STORED_ROUNDS
             # A lasso's proof needs twice the digits.
-            n_products *= 1 + self._is_near
+            n_products *= 1 + is_late
         cost = tuning.hessian_seconds(Z.density, n_rows, size)
         cost += n_factors * tuning.factoring_seconds(size)
-        to_come = n_products * Z.product_seconds(len(free))
-        return (1 if self._is_near else n_hessians) * cost <= self._conjugate.seconds + to_come
+        cost *= 1 if is_late else tuning.HESSIANS_PER_RUN
+        return cost <= self._conjugate.seconds + n_products * Z.product_seconds(len(free))
 
     def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:
         """Return the duality gap relative to the objective, and note if the classes overlap."""

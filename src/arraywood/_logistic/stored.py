@@ -106,6 +106,11 @@ class StoredSteps:
                 self._remember(moved, change + added * moved)
 
     @property
+    def size(self) -> int:
+        """The number of weights in the last Hessian; 0 before the first."""
+        return 0 if self._hessian is None else len(self._hessian.diagonal)
+
+    @property
     def is_singular(self) -> bool:
         """Whether the last step's equations had few true digits."""
         factor = None if self._hessian is None else self._hessian.factor

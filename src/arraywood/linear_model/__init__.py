@@ -2,13 +2,13 @@
 
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.linear_model
 from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import get_scorer_names
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from arraywood._estimator.base import Progress, checks_parameters
 from arraywood._estimator.parameters import (
@@ -270,6 +270,9 @@ class LogisticRegressionCV(LogisticEstimator):
         )
         return self
 
+    # The weights are the scorer's to request.
+    __metadata_request__score: ClassVar[dict[str, Any]] = {"sample_weight": UNUSED}
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """Return the score that `scoring` names.
 
@@ -285,8 +288,6 @@ class LogisticRegressionCV(LogisticEstimator):
         -------
         float
         """
-        if self.scoring in (None, "warn") and not score_params:
-            return super().score(X, y, sample_weight)
         metadata = routed_metadata(self, "score", sample_weight, score_params)
         return scorer_of(self.scoring)(self, X, y, **metadata.for_scorer)
 
