@@ -86,12 +86,14 @@ def main():
         parser.error("--write needs all sets")
     names = asked.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
-    arraywood.set_config(engine="numba")
-    command(["compile"])
+    logistic_tables = "logistic", "peers-glmnet"
+    if not all(name.startswith(logistic_tables) for name in names):
+        arraywood.set_config(engine="numba")
+        command(["compile"])
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []
-        with threadpool_limits(None if name.startswith(("logistic", "peers-glmnet")) else 1):
+        with threadpool_limits(None if name.startswith(logistic_tables) else 1):
             for row in TABLES[name](asked.sets, asked.rounds):
                 if not rows:
                     print(publishing.line(row))

@@ -240,12 +240,12 @@ def test_groups_and_other_metadata():
         assert np.isfinite(outer["test_score"]).all()
 
 
-def test_threads_give_the_same_model(monkeypatch, capsys):
-    monkeypatch.setattr(tuning, "THREAD_CELLS", 0)
+def test_workers_give_the_same_model(monkeypatch, capsys):
+    monkeypatch.setattr(tuning, "WORKER_CELLS", 0)
     X, y = data(3)
     one, two = (search(l1_ratios=[0, 1], n_jobs=n, verbose=1).fit(X, y) for n in (1, 2))
-    assert_array_equal(one.coefs_paths_, two.coefs_paths_)
-    assert capsys.readouterr().out.count("best score") == 12
+    assert_allclose(one.coefs_paths_, two.coefs_paths_, atol=1e-12)
+    assert capsys.readouterr().out.count("best score") == 6
 
 
 @pytest.mark.parametrize(

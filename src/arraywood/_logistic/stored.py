@@ -94,6 +94,8 @@ class StoredSteps:
         self._age, self._sample_growth = 0, 1
         self._value_at_renewal = self._renewal_cost = 0.0
         self._gains = (np.inf, np.inf)
+        #: Whether the last step came from the Hessian alone: exactly, without damping or history.
+        self._is_plain = False
 
     def move_to(self, objective: Objective) -> None:
         """Go on with the same rows and columns under another penalty, and keep what was learnt."""
@@ -137,7 +139,6 @@ class StoredSteps:
         if has_lasso:
             # Far from the optimum the weights in use are often dependent, so moves overshoot.
             self._hessian.damp(damping, JITTER if fallback else max(JITTER, 0.3 * accuracy**3))
-            self._is_plain = False
             return self._step_in_rounds(point, accuracy / 2)
         # A new damping needs a new factor, so a lower one waits for the next Hessian.
         if not self._age or not is_damped or damping.sum() > 2 * self._hessian.damping.sum():
@@ -209,10 +210,9 @@ class StoredSteps:
         step_cost = 2 * objective.Z.product_seconds(len(free)) + 5e-5
         has_paid_off = self._age * step_cost >= self._renewal_cost
         is_outdated = point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
-        # A lasso's last step has no history, so an exact Hessian is kept fresh.
-        is_slow = (objective.has_lasso and self.curvature.row is None) or self._gains[
-            1
-        ] > tuning.SLOW_SHARE * self._gains[0]
+        is_slow = self._gains[1] > tuning.SLOW_SHARE * self._gains[0]
+        # A lasso's last step has no history, so a Hessian that costs next to nothing is kept fresh.
+        is_slow |= objective.has_lasso and self._renewal_cost < tuning.FRESH_HESSIAN_SECONDS
         return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
 
     def _renew(self, point: Point, free: Array, fallback: int) -> None:

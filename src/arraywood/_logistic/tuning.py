@@ -15,6 +15,8 @@ STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
 SIGN_GUESSES = 6
 #: From this many columns on, a lasso is solved on some of them, and sparse ones are put in order.
 SCREENED_FROM = 200
+#: Under a lasso, a Hessian that takes less time than this is renewed at every step.
+FRESH_HESSIAN_SECONDS = 1.5e-4
 #: Steps that L-BFGS remembers.
 HISTORY = 8
 #: A stored Hessian takes in all weights if they are always stored, or at most this many times
@@ -66,8 +68,8 @@ BLOCK_CELLS, HESSIAN_BLOCK_CELLS = 1 << 16, 1 << 18
 WIDE = 200
 #: Held-out scores that are computed at once, for the fits of a path.
 SCORED_CELLS = 1 << 18
-#: Least values of X, times the strengths of a path, for which threads pay.
-THREAD_CELLS = 1 << 22
+#: Least values of X, times the fits and their scores, that repay starting worker processes.
+WORKER_CELLS = 1 << 28
 
 
 def sample_size(n_columns: int) -> int:

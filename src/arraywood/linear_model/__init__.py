@@ -232,9 +232,9 @@ class LogisticRegressionCV(LogisticEstimator):
         "accepts the penalties that it accepts there.",
     )
     n_jobs: int | None = parameter(
-        None, [Integral, None], "Threads that share the folds, if those are large enough to gain."
+        None, [Integral, None], "Processes that share the folds, if the table is large."
     )
-    verbose: int = parameter(0, ["verbose"], "Print a line for each path.")
+    verbose: int = parameter(0, ["verbose"], "Print a line for each fold.")
     use_legacy_attributes: Any = parameter(
         _THEIR_DEFAULTS.get("use_legacy_attributes", "deprecated"),
         ["boolean", _WARN, UNSET],

@@ -1,6 +1,7 @@
 """Fitting a grid of penalties on each fold, choosing the best, and fitting that on all rows."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -63,15 +64,18 @@ def cross_validate(
     splitter = check_cv(estimator.cv, target, classifier=True)
     folds = _checked_folds(splitter.split(rows.values, target, **metadata.for_splitter), rows)
 
-    paths = _Paths(estimator, rows, settings, grid, metadata.for_scorer, estimator_of, len(folds))
-    is_large = rows.values.size * len(grid.alphas) >= tuning.THREAD_CELLS
-    if estimator.n_jobs in (None, 1) or not is_large:
-        messages = [paths.fit_fold(index, *fold) for index, fold in enumerate(folds)]
-    else:
-        tasks = (delayed(paths.fit_fold)(index, *fold) for index, fold in enumerate(folds))
-        messages = Parallel(estimator.n_jobs, require="sharedmem")(tasks)
-    if message := next(filter(None, messages), None):
-        warn(message, ConvergenceWarning)
+    task = _Task(
+        rows,
+        settings,
+        grid,
+        estimator.scoring,
+        metadata.for_scorer,
+        estimator_of,
+        estimator.verbose,
+    )
+    paths = task.fit_folds(folds, estimator.n_jobs)
+    if paths.warning:
+        warn(paths.warning, ConvergenceWarning)
 
     results, coefs = _choose(paths, grid, is_refit=estimator.refit)
     problem = Problem(
@@ -117,81 +121,86 @@ def _checked_folds(folds: Any, rows: LogisticRows) -> list[tuple[Array, Array]]:
     return checked
 
 
+@dataclass
 class _Paths:
-    """Fits and scores folds, and fills in the arrays of `CvResults`."""
+    """The arrays of `CvResults`, for all folds or for one, with a solver and a warning."""
 
-    def __init__(
-        self,
-        estimator: Any,
-        rows: LogisticRows,
-        settings: Settings,
-        grid: Grid,
-        metadata: dict[str, Any],
-        estimator_of: EstimatorOf,
-        n_folds: int,
-    ) -> None:
-        self._estimator, self._rows, self._settings, self._grid = estimator, rows, settings, grid
-        self._metadata, self._estimator_of = metadata, estimator_of
-        shape, n_classes = (
-            (n_folds, len(grid.l1_ratios), len(grid.alphas)),
-            rows.labels.n_classes[0],
-        )
-        width = rows.values.shape[1] + settings.fit_intercept
-        self.coefs = np.zeros((*shape, 1 if n_classes == 2 else n_classes, width))
-        self.scores, self.n_iter = np.empty(shape), np.empty(shape, np.int32)
-        self.method = ""
+    coefs: Array
+    scores: Array
+    n_iter: Array
+    method: str = ""
+    warning: str | None = None
 
-    def fit_fold(self, fold: int, train: Array, test: Array) -> str | None:
-        """Fit every penalty on (n,) rows and score it on (k,) others. Return a warning, if any."""
-        grid, message = self._grid, None
-        rows, test_values = self._rows.split(train, test)
+
+@dataclass(frozen=True)
+class _Task:
+    """All that the folds share, which is also what a worker is sent."""
+
+    rows: LogisticRows
+    settings: Settings
+    grid: Grid
+    scoring: Any
+    metadata: dict[str, Any]
+    estimator_of: EstimatorOf
+    verbose: int
+
+    def fit_folds(self, folds: list[tuple[Array, Array]], n_jobs: int | None) -> _Paths:
+        """Fit and score every fold, in worker processes if there is enough to do."""
+        paths = self._empty_paths(len(folds))
+        work = self.rows.values.size * paths.scores.size * paths.coefs.shape[-2]
+        parallel = Parallel(n_jobs if work >= tuning.WORKER_CELLS else 1, return_as="generator")
+        for index, one in enumerate(
+            parallel(delayed(self._fit_fold)(index, *fold) for index, fold in enumerate(folds))
+        ):
+            paths.coefs[index], paths.scores[index], paths.n_iter[index] = (
+                one.coefs,
+                one.scores,
+                one.n_iter,
+            )
+            paths.method, paths.warning = one.method, paths.warning or one.warning
+            if self.verbose:
+                best = np.fmax.reduce(one.scores, axis=None)
+                print(f"[LogisticRegressionCV] fold {index + 1}: best score {best:.6g}", flush=True)
+        return paths
+
+    def _empty_paths(self, *n_folds: int) -> _Paths:
+        shape = *n_folds, len(self.grid.l1_ratios), len(self.grid.alphas)
+        n_classes, width = self.rows.labels.n_classes[0], self.rows.values.shape[1]
+        weights = 1 if n_classes == 2 else n_classes, width + self.settings.fit_intercept
+        return _Paths(np.empty((*shape, *weights)), np.empty(shape), np.empty(shape, np.int32))
+
+    def _fit_fold(self, index: int, train: Array, test: Array) -> _Paths:
+        """Fit every penalty on (n,) rows, and score it on (k,) others."""
+        grid, settings, paths = self.grid, self.settings, self._empty_paths()
+        rows, test_values = self.rows.split(train, test)
         # The columns are scaled to suit the weakest penalty, whose fit is the hardest.
         weakest = grid.alphas.min(where=grid.alphas > 0, initial=grid.alphas.max())
-        penalty = grid.penalty(weakest, grid.l1_ratios.min())
-        problem = Problem(rows, self._settings._replace(penalty=penalty))
-        order, run = (
-            np.argsort(-grid.alphas, kind="stable"),
-            Run(self._settings.tol, self._settings.max_iter),
+        problem = Problem(
+            rows, settings._replace(penalty=grid.penalty(weakest, grid.l1_ratios.min()))
         )
-        factors = grid.alphas[order] / (weakest or 1)
+        order, run = np.argsort(-grid.alphas, kind="stable"), Run(settings.tol, settings.max_iter)
+        factors, n_terms = grid.alphas[order] / (weakest or 1), rows.values.shape[1]
         for place, ratio in enumerate(grid.l1_ratios):
             objective = problem.objective_under(grid.penalty(weakest, ratio))
             solutions = minimise_path(objective, factors, problem.starting_weights(None), run)
             for at, factor, solution in zip(order, factors, solutions, strict=True):
                 coef, intercept = problem.coefficients_at(solution.W, ratio * factor > 0)
-                coefs = self.coefs[fold, place, at]
-                coefs[:, : coef.shape[1]], coefs[:, coef.shape[1] :] = coef, intercept[:, None]
-                self.n_iter[fold, place, at], self.method = solution.n_iter, solution.method
-                is_plain = (
-                    solution.outcome == "converged"
-                    and solution.separating is None
-                    and not solution.is_hard
-                )
-                if not (message or is_plain):
-                    why = outcome_text(
-                        _model(rows, coef, intercept), problem, objective.scaled(factor), solution
-                    )
-                    message = (
-                        why
-                        and f"{why} That was in fold {fold + 1}, at alpha={grid.alphas[at]:.3g}."
-                    )
-            self.scores[fold, place] = self._score(
-                self.coefs[fold, place], ratio, test_values, test
-            )
-            if self._estimator.verbose:
-                best = np.fmax.reduce(self.scores[fold, place])
-                print(
-                    f"[LogisticRegressionCV] fold {fold + 1}, l1_ratio {ratio:g}: "
-                    f"best score {best:.6g}",
-                    flush=True,
-                )
-        return message
+                coefs = paths.coefs[place, at]
+                coefs[:, :n_terms], coefs[:, n_terms:] = coef, intercept[:, None]
+                paths.n_iter[place, at], paths.method = solution.n_iter, solution.method
+                if not paths.warning and (solution.proof is None or solution.is_hard or not factor):
+                    model = _model(rows, coef, intercept)
+                    why = outcome_text(model, problem, objective.scaled(factor), solution)
+                    where = f"That was in fold {index + 1}, at alpha={grid.alphas[at]:.3g}."
+                    paths.warning = why and f"{why} {where}"
+            paths.scores[place] = self._score(paths.coefs[place], ratio, test_values, test)
+        return paths
 
     def _score(self, coefs: Array, l1_ratio: float, values: Matrix, test: Array) -> Array:
         """Return the (strengths,) scores of a path on the (k, terms) values of (k,) rows."""
-        rows, scoring = self._rows, self._estimator.scoring
+        rows, scoring = self.rows, self.scoring
         coef, intercept = split_intercepts(coefs, values.shape[1])
-        metadata = metadata_of_rows(rows.values, self._metadata, test)
+        metadata = metadata_of_rows(rows.values, self.metadata, test)
         classes, target = rows.labels.classes[0], rows.labels.codes[0].take(test)
         if metadata.keys() <= {"sample_weight"}:
             weight = metadata.get("sample_weight")
@@ -200,11 +209,11 @@ class _Paths:
             if scores is not None:
                 return scores
         scorer, scores = knowing_classes(scorer_of(scoring), classes), np.empty(len(coefs))
-        for at, alpha in enumerate(self._grid.alphas):
+        for at, alpha in enumerate(self.grid.alphas):
             model = LogisticModel(
                 Schema(values.shape[1]), classes=classes, coef=coef[at], intercept=intercept[at]
             )
-            fit = self._estimator_of(alpha, l1_ratio, model)
+            fit = self.estimator_of(alpha, l1_ratio, model)
             scores[at] = scorer(fit, values, classes.take(target), **metadata)
         return scores
 
