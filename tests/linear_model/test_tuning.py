@@ -18,6 +18,7 @@ TUNINGS = {
     "small samples": {
         **{"SAMPLED_ROWS": 50, "SAMPLED_ROWS_PER_COLUMN": 3, "SMALL_HESSIAN": 0},
         **{"MIN_SAMPLE_STRIDE": 2, "SAMPLE_STEPS": 2, "SHORT_STEP": 0.9},
+        **{"PATH_SAMPLE_STRIDE": 5, "RESAMPLED_SHARE": 0},
     },
     "fresh Hessians": {"FRESH_HESSIAN_SECONDS": 1},
     "old Hessians": {

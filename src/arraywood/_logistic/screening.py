@@ -61,9 +61,9 @@ def minimise_screened(
     while True:
         column = kept_columns(objective, is_kept, pull, least_share)
         part, rest = objective.of_columns(column), replace(run, max_iter=run.max_iter - n_iter)
-        solution = minimise(
-            part, W.take(column, axis=1), on_columns(rest, column, W), StoredSteps(part)
-        )
+        steps = StoredSteps(part)
+        steps.move_to(part)
+        solution = minimise(part, W.take(column, axis=1), on_columns(rest, column, W), steps)
         solution = widened(solution, column, W)
         W, n_iter = solution.W, n_iter + solution.n_iter
         if solution.outcome == "interrupted":

@@ -1,10 +1,11 @@
 """Steps from a stored Hessian: for few weights.
 
 The Hessian comes from a sample of the rows, and is renewed every few steps. In between, the
-steps' own history corrects it, as in L-BFGS.
+steps' own history corrects it, as in L-BFGS. Along a path, both pass from one run to the next.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -96,11 +97,14 @@ class StoredSteps:
         self._gains = (np.inf, np.inf)
         #: Whether the last step came from the Hessian alone: exactly, without damping or history.
         self._is_plain = False
+        self._is_on_path = self._has_moved_on = False
+        self._value_at_sampling = np.inf
 
     def move_to(self, objective: Objective) -> None:
         """Go on with the same rows and columns under another penalty, and keep what was learnt."""
         added, self._objective = objective.ridge - self._objective.ridge, objective
         self._age, self._gains = min(self._age, 1), (np.inf, np.inf)
+        self._is_on_path = self._has_moved_on = True
         if self._hessian is not None and added.any():
             self._hessian.add_ridge(added.take(self._column))
             pairs, self._history = self._history, []
@@ -203,40 +207,61 @@ class StoredSteps:
     def _is_due(self, point: Point, free: Array) -> bool:
         """Whether the Hessian lacks a weight that must move, or is old and has repaid its cost."""
         if self._hessian is None or self._age >= tuning.MAX_HESSIAN_AGE:
+            self._has_moved_on = False
             return True
         objective = self._objective
         if objective.has_lasso and (np.abs(point.gradient) > objective.lasso)[~self._free].any():
             return True
         step_cost = 2 * objective.Z.product_seconds(len(free)) + 5e-5
+        # A fresh Hessian at the start of a run on a path saves a step.
+        has_moved_on, self._has_moved_on = self._has_moved_on, False
+        if has_moved_on and self._renewal_cost < step_cost + tuning.FRESH_HESSIAN_SECONDS:
+            return point.value < 0.999 * self._value_at_renewal
         has_paid_off = self._age * step_cost >= self._renewal_cost
         is_outdated = point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
         is_slow = self._gains[1] > tuning.SLOW_SHARE * self._gains[0]
         # A lasso's last step has no history, so a Hessian that costs next to nothing is kept fresh.
-        is_slow |= objective.has_lasso and self._renewal_cost < tuning.FRESH_HESSIAN_SECONDS
+        is_cheap = self._renewal_cost < tuning.FRESH_HESSIAN_SECONDS
+        is_slow |= objective.has_lasso and is_cheap and not self._is_on_path
         return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
 
     def _renew(self, point: Point, free: Array, fallback: int) -> None:
         objective = self._objective
-        n_rows = len(self._objective.weight)
-        if free.size <= min(
-            max(tuning.ALL_STORED_TIMES * free.sum(), tuning.ALWAYS_STORED), tuning.MAX_STORED
-        ):
+        most = max(tuning.ALL_STORED_TIMES * free.sum(), tuning.ALWAYS_STORED)
+        if free.size <= min(most, tuning.MAX_STORED) and not self._is_on_path:
             free = np.ones_like(free)
-        size = int(free.sum())
-        n_sampled = self._sample_growth * tuning.sample_size(int(free.any(axis=0).sum()))
-        # Even a sample as large as the data leaves out the rows that hardly bend.
-        uses_all = fallback or n_sampled > 16 * n_rows or n_rows * size**2 < tuning.SMALL_HESSIAN
-        # A sample would miss the rare columns.
-        uses_all = uses_all or objective.Z.density < tuning.DENSE_SHARE
-        self.curvature = Curvature.at(objective, point, None if uses_all else n_sampled)
+        self.curvature = Curvature.at(objective, point) if fallback else self._sample(point, free)
         self._hessian = _Hessian(objective, self.curvature, free)
         self._free, self._column, self._is_exact = free, free.nonzero()[1], fallback > 0
         if fallback > 1:
             self._hessian.rounding = gradient_rounding(objective, point)[free]
         self._age, self._value_at_renewal, self._history = 0, point.value, []
-        summing = tuning.hessian_seconds(objective.Z.density, len(self.curvature.weight), size)
-        sampling = 0 if uses_all else tuning.sampling_seconds(n_rows, len(free))
-        self._renewal_cost = sampling + summing + tuning.factoring_seconds(size)
+        n_rows, size = len(self.curvature.weight), len(self._column)
+        self._renewal_cost = tuning.hessian_seconds(objective.Z.density, n_rows, size)
+        self._renewal_cost += tuning.factoring_seconds(size)
+        if self.curvature.row is not None and not self._is_on_path:
+            self._renewal_cost += tuning.sampling_seconds(len(objective.weight), len(free))
+
+    def _sample(self, point: Point, free: Array) -> Curvature:
+        """Return the curvature of enough rows for the (scores, columns) `free` weights."""
+        objective, n_rows = self._objective, len(self._objective.weight)
+        n_sampled = self._sample_growth * tuning.sample_size(int(free.any(axis=0).sum()))
+        if self._is_on_path:
+            # A path keeps its rows for long, so it can afford more, which make proofs sharper.
+            n_sampled = max(n_sampled, n_rows // tuning.PATH_SAMPLE_STRIDE)
+            row = None if self._hessian is None else self.curvature.row
+            is_recent = point.value > tuning.RESAMPLED_SHARE * self._value_at_sampling
+            if row is not None and is_recent and 2 * len(row) > n_sampled:
+                proba = point.proba.take(row, axis=1)
+                return replace(self.curvature, proba=proba, ridge=objective.ridge)
+        self._value_at_sampling = point.value
+        is_small = n_rows * int(free.sum()) ** 2 < tuning.SMALL_HESSIAN
+        is_sample_kept = self._is_on_path and not objective.Z.is_sparse and n_rows > 4 * n_sampled
+        # Even a sample as large as the data leaves out the rows that hardly bend.
+        uses_all = n_sampled > 16 * n_rows or (is_small and not is_sample_kept)
+        # A sample would miss the rare columns.
+        uses_all |= objective.Z.density < tuning.DENSE_SHARE
+        return Curvature.at(objective, point, None if uses_all else n_sampled)
 
     def _solve(self, target: Array) -> Array:
         assert self._hessian is not None

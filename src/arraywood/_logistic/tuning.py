@@ -15,7 +15,7 @@ STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
 SIGN_GUESSES = 6
 #: From this many columns on, a lasso is solved on some of them, and sparse ones are put in order.
 SCREENED_FROM = 200
-#: Under a lasso, a Hessian that takes less time than this is renewed at every step.
+#: A Hessian that takes less time than this costs no more than the Python around a step.
 FRESH_HESSIAN_SECONDS = 1.5e-4
 #: Steps that L-BFGS remembers.
 HISTORY = 8
@@ -36,6 +36,9 @@ MAX_PRODUCTS = 1000
 
 #: A Hessian of sampled rows has at least this many, and this many for each column.
 SAMPLED_ROWS, SAMPLED_ROWS_PER_COLUMN = 2000, 20
+#: A path samples at least one in so many rows, and keeps them until the objective has fallen below
+#: this share.
+PATH_SAMPLE_STRIDE, RESAMPLED_SHARE = 8, 0.6
 #: Below this many rows times weights squared, summing all rows costs no more than sampling them.
 SMALL_HESSIAN = 1e7
 #: Most steps on one stored Hessian; and the step length below which its sample seems too small.
