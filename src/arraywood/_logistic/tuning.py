@@ -16,7 +16,7 @@ SIGN_GUESSES = 6
 #: From this many columns on, a lasso is solved on some of them, and sparse ones are put in order.
 SCREENED_FROM = 200
 #: A Hessian that takes less time than this costs no more than the Python around a step.
-FRESH_HESSIAN_SECONDS = 1.5e-4
+FRESH_HESSIAN_SECONDS = 3e-4
 #: Steps that L-BFGS remembers.
 HISTORY = 8
 #: A stored Hessian takes in all weights if they are always stored, or at most this many times
