@@ -144,7 +144,8 @@ class Design:
         coef = W[:, : len(self.scale)] / self.scale
         if not self.has_intercept:
             return coef, np.zeros(len(W))
-        return coef, W[:, -1] - coef @ self.centre
+        # A matrix product would wake BLAS's threads, which then spin through the next fit.
+        return coef, W[:, -1] - np.einsum("st,t", coef, self.centre)
 
     def from_user(self, coef: Array, intercept: Array) -> Array:
         """Undo `to_user`."""

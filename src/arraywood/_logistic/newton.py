@@ -166,8 +166,8 @@ class _Newton:
         self.point = least_lasso(objective, self.point)
         self.W = self.point.W
         self._adjust_damping(length)
-        is_near = self._is_near or predicted_decrease < tuning.NEAR_SHARE
-        self._is_near = is_near and length >= 1 and objective.is_penalised
+        has_come_near = objective.has_lasso and predicted_decrease < tuning.NEAR_SHARE
+        self._is_near = (self._is_near or has_come_near) and length >= 1
         has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
         # An extreme row can recede for a long way before the objective shows it.
         has_moved = longest > 0.3 and np.abs(step).max() < 100

@@ -7,7 +7,7 @@ ALWAYS_STORED, MAX_STORED = 100, 3000
 HESSIANS_PER_RUN, EXPECTED_PRODUCTS = 6, 30
 #: Near the optimum, one Hessian is enough, and a lasso needs about this many factors of it.
 NEAR_FACTORS = 3
-#: A run is near once a full step has expected to gain less than this share.
+#: A lasso is near once a full step has expected to gain less than this share.
 NEAR_SHARE = 1e-3
 #: Most sets of signs that a lasso step tries: with a stored Hessian, and by products.
 STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
