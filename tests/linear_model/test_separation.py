@@ -22,13 +22,21 @@ def is_separable(X, y):
 
 
 @pytest.mark.filterwarnings("ignore:The classes are separable")
-@pytest.mark.parametrize("seed", [*range(60), 80, 172, 264])
-def test_against_a_plain_linear_program(seed):
+@pytest.mark.parametrize(
+    ("seed", "n_classes"),
+    [
+        *((seed, 2 + seed % 3) for seed in range(60)),
+        *((seed, 4) for seed in (80, 172, 264, 704)),
+        # Separable in one class only, or with an optimum at probabilities far below rounding.
+        *[(373, 3), (376, 3), (433, 3), (567, 2), (1032, 2)],
+    ],
+)
+def test_against_a_plain_linear_program(seed, n_classes):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(30, 3))
     X[:, 0] = X[:, 0] > 1
     y = (X @ rng.normal(size=(3, 4)) * 3 + rng.gumbel(size=(30, 4))).argmax(1)
-    y = np.unique(y % (2 + seed % 3) if seed < 60 else y, return_inverse=True)[1]
+    y = np.unique(y % n_classes, return_inverse=True)[1]
     expected = is_separable(X, y)
     for data, weight in (X, None), (sparse.csr_array(X), 10.0 ** rng.uniform(-3, 3, 30)):
         assert LogisticRegression(C=np.inf).fit(data, y, weight).separable_ == expected

@@ -29,6 +29,8 @@ _SETTLED = 1e-7
 _IDLE_STEPS = 8
 #: Relative rounding error of the objective.
 ROUNDING = 8 * 2.0**-52
+#: A move of this share of a weight is the solve's rounding.
+_LAST_DIGITS = 1e-13
 _MOST_TRIALS = 80
 #: A line search ends where the slope has eased to this share of the first (Wolfe's condition).
 _EASED = 0.9
@@ -155,6 +157,10 @@ class _Newton:
             is_stuck = self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
             self.fallback += is_stuck
 
+        if fallback > 1:
+            # The slope of moves in a weight's last digits would hide that of a nearly flat one.
+            step = np.where(np.abs(step) > _LAST_DIGITS * np.abs(point.W), step, 0)
+            slope = objective.slopes(point, step)[1]
         self.point, length = line_search(objective, point, step, slope, is_thorough=fallback > 1)
         longest = length * np.abs(step).max()
         is_vast = longest > 1e4 and longest > 1e4 * np.abs(point.W).max()

@@ -22,21 +22,21 @@ def is_screened(objective: Objective) -> bool:
     return objective.has_lasso and objective.Z.shape[0] >= tuning.SCREENED_FROM
 
 
-def narrowed(objective: Objective, W: Array, least: float = 1) -> tuple[Objective, Array]:
+def narrowed(objective: Objective, W: Array, least_factor: float = 1) -> tuple[Objective, Array]:
     """Return a sparse objective in the columns that can matter, and those (n,) columns.
 
     No residual exceeds its row's weight. So a lasso holds most words of a text at zero, since they
     are rare, unless (scores, columns) W uses them. The rest are put in order of their number of
     values: a product then takes half the time, as the processor foresees where each one ends.
+    The columns suffice for any multiple of the penalty down to `least_factor`.
     """
-    Z = objective.Z
-    if not (
-        Z.is_sparse and objective.is_penalised and least and Z.shape[0] >= tuning.SCREENED_FROM
-    ):
+    Z, lasso = objective.Z, objective.lasso * least_factor
+    is_penalised = objective.is_penalised and least_factor > 0
+    if not (Z.is_sparse and is_penalised and Z.shape[0] >= tuning.SCREENED_FROM):
         return objective, np.arange(Z.shape[0])
-    is_possible = W.any(axis=0) | (objective.lasso * least == 0)
+    is_possible = W.any(axis=0) | (lasso == 0)
     if not is_possible.all():
-        is_possible |= Z.sums_of_magnitudes(objective.weight[None])[0] > objective.lasso * least
+        is_possible |= Z.sums_of_magnitudes(objective.weight[None])[0] > lasso
     # A solver needs some column, and takes the last for any intercept.
     column = is_possible[:-1].nonzero()[0]
     sizes = np.diff(Z.stored.indptr).take(column).clip(max=255).astype(np.uint8)
@@ -52,7 +52,7 @@ def pulls(objective: Objective, residuals: Array) -> Array:
 def minimise_screened(
     objective: Objective, W: Array, run: Run, pull: Array, least_share: float
 ) -> tuple[Solution, Array]:
-    """Minimise from (scores, columns) weights near the optimum. Also return the last pulls.
+    """Minimise at one point of a path, from (scores, columns) weights. Also return the last pulls.
 
     It begins with the columns in use, and those whose (columns,) `pull` is over `least_share` of
     their lasso. Any others that then prove to be pulled too hard are added, for another round.
@@ -63,11 +63,9 @@ def minimise_screened(
         part, rest = objective.of_columns(column), replace(run, max_iter=run.max_iter - n_iter)
         steps = StoredSteps(part)
         steps.move_to(part)
-        solution = minimise(part, W.take(column, axis=1), on_columns(rest, column, W), steps)
+        solution = minimise(part, W.take(column, axis=1), rest, steps)
         solution = widened(solution, column, W)
         W, n_iter = solution.W, n_iter + solution.n_iter
-        if solution.outcome == "interrupted":
-            break
         if solution.proof is None or solution.is_hard:
             solution = minimise(objective, W, replace(run, max_iter=run.max_iter - n_iter))
             n_iter += solution.n_iter
@@ -83,7 +81,7 @@ def kept_columns(objective: Objective, is_kept: Array, pull: Array, least_share:
     waiting = ((pull > least_share * objective.lasso) & ~is_kept).nonzero()[0]
     shares = pull.take(waiting) / objective.lasso.take(waiting)
     is_kept[hardest_pulled(objective, waiting, shares, int(is_kept.sum()))] = True
-    is_kept[-1] = True
+    is_kept[-1] = True  # As in `narrowed`.
     return is_kept.nonzero()[0]
 
 

@@ -117,6 +117,8 @@ def _separating_direction(X: Matrix, target: Array, n_features: int, hint: Array
         if result.status != _SOLVED:
             return None
         direction = np.subtract(*result.x.reshape(2, n_classes - 1, n_columns))
+        # Between two classes that the direction does not part, its rounding would fail rows.
+        direction[np.abs(direction) < _ROUNDING * np.abs(direction).max()] = 0
         weights = np.vstack([np.zeros(n_columns), direction])
         scores = weights @ X.T
         sizes = np.abs(weights) @ abs(X).T

@@ -97,6 +97,8 @@ class StoredSteps:
         self._gains = (np.inf, np.inf)
         #: Whether the last step came from the Hessian alone: exactly, without damping or history.
         self._is_plain = False
+        #: Whether the Hessian is that of all rows, at the present point.
+        self._is_exact = False
         self._is_on_path = self._has_moved_on = False
         self._value_at_sampling = np.inf
 

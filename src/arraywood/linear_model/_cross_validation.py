@@ -99,12 +99,9 @@ def _checked_grid(given: dict[str, Any]) -> Grid:
     for alpha, ratio in product((grid.alphas.min(), grid.alphas.max()), grid.l1_ratios):
         check_solver(given, grid.penalty(alpha, ratio))
     name = given["penalty"]
-    if (
-        name in ("l1", "l2")
-        and has_l1_ratios(given)
-        and (grid.l1_ratios != given["l1_ratios"]).any()
-        and np.any(given["l1_ratios"])
-    ):
+    # The default ratio of 0 does not count as asked for.
+    asked = np.array(given["l1_ratios"] if has_l1_ratios(given) else [0])
+    if name in ("l1", "l2") and asked.any() and (asked != grid.l1_ratios).any():
         warn(f"l1_ratios parameter is only used when penalty is 'elasticnet'. Got (penalty={name})")
     return grid
 
