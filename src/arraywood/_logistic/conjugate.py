@@ -43,8 +43,7 @@ def conjugate_gradients(
 class _Products:
     """The Hessian of the weights flagged in (scores, columns) `free`; a `lasso.Quadratic`.
 
-    Solves raise its diagonal by the share `jitter`. Their preconditioner is the diagonal; for two
-    classes with a free intercept, that of the centred columns, since common words go with it.
+    Solves raise its diagonal by the share `jitter`, and are preconditioned by that diagonal.
     """
 
     def __init__(self, curvature: Curvature, free: Array, jitter: float, is_centred: bool) -> None:
@@ -53,11 +52,8 @@ class _Products:
         self._place = free.ravel().nonzero()[0]
         self.diagonal = without_zeros(curvature.diagonal()[free])
         self._raised = jitter * self.diagonal
-        self._means, self.n_products = np.zeros(len(self.diagonal)), 0
-        if is_centred:
-            self._means[:-1] = (
-                curvature.Z.sums(curvature.row_curvature)[free][:-1] / self.diagonal[-1]
-            )
+        self._means = _means(curvature)[free] if is_centred else np.zeros(len(self.diagonal))
+        self.n_products = 0
 
     def times(self, vector: Array) -> Array:
         self.n_products += 1
@@ -69,13 +65,8 @@ class _Products:
         def times(vector: Array) -> Array:
             return self.times(vector) + self._raised * vector
 
-        def precondition(vector: Array) -> Array:
-            solution = (vector - means * vector[-1]) * inverse
-            solution[-1] -= inner(means, solution)
-            return solution
-
         means = self._means * moving
-        inverse = moving / (self.diagonal - 0.999 * means**2 * self.diagonal[-1])
+        precondition = _centred(moving / _centred_diagonal(self.diagonal, means), means)
         return conjugate_gradients(
             times, precondition, target, max(accuracy, tuning.ROUND_ACCURACY)
         )
@@ -90,6 +81,7 @@ class ConjugateSteps:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._jitter = objective, 1e-2
         self._longest_step = self.seconds = 0.0
+        self._is_centred = objective.has_free_intercept and objective.n_scores == 1
 
     def step(
         self, point: Point, free: Array, fallback: int, accuracy: float, damping: Array
@@ -102,7 +94,11 @@ class ConjugateSteps:
         self.curvature = curvature = replace(curvature, ridge=curvature.ridge + damping)
         if objective.has_lasso:
             return self._lasso_step(point, free, accuracy)
-        precondition = preconditioner(curvature, self._longest_step, is_fallback=fallback > 0)
+        if objective.n_scores == 1:
+            is_centred = self._is_centred and curvature.Z.is_sparse
+            precondition = _by_diagonal(curvature, is_fallback=fallback > 0, is_centred=is_centred)
+        else:
+            precondition = _for_classes(curvature, self._longest_step, is_fallback=fallback > 0)
         before = self.seconds
         cost = curvature.Z.product_seconds(len(free))
 
@@ -132,20 +128,17 @@ class ConjugateSteps:
         column = np.flatnonzero(free.any(axis=0))
         curvature = self.curvature.of_columns(column)
         lasso = objective.lasso[free.nonzero()[1]]
-        is_centred = objective.has_free_intercept and objective.n_scores == 1
-        model = _Products(curvature, free[:, column], self._jitter, is_centred)
+        model = _Products(curvature, free[:, column], self._jitter, self._is_centred)
         W, gradient = point.W[free], point.gradient[free]
         step[free] = lasso_step(model, W, gradient, lasso, accuracy, tuning.CONJUGATE_ROUNDS)
         self.seconds += model.n_products * curvature.Z.product_seconds(len(free))
         return step
 
 
-def preconditioner(curvature: Curvature, step_seconds: float, *, is_fallback: bool) -> Operator:
-    """Return the best stand-in that is cheap beside steps that take so many seconds."""
+def _for_classes(curvature: Curvature, step_seconds: float, *, is_fallback: bool) -> Operator:
+    """Return the best softmax preconditioner that is cheap beside steps of so many seconds."""
     n_scores = len(curvature.proba)
     n_columns, n_rows = curvature.Z.shape
-    if n_scores == 1:
-        return _by_diagonal(curvature, is_fallback=is_fallback)
     block_seconds = tuning.hessian_seconds(
         curvature.Z.density, n_rows // 2, n_columns
     ) + tuning.factoring_seconds(n_columns)
@@ -160,25 +153,56 @@ def preconditioner(curvature: Curvature, step_seconds: float, *, is_fallback: bo
         solve = _by_diagonal(curvature, is_fallback=is_fallback)
 
     # Solutions must not add the same to each class, which only the ridge would undo.
-    def centred(vector: Array) -> Array:
+    def balanced(vector: Array) -> Array:
         solution = solve(vector - vector.mean(axis=0))
         return solution - solution.mean(axis=0)
 
-    return centred
+    return balanced
 
 
-def _by_diagonal(curvature: Curvature, *, is_fallback: bool) -> Operator:
+def _by_diagonal(curvature: Curvature, *, is_fallback: bool, is_centred: bool = False) -> Operator:
     Z, ridge = curvature.Z, curvature.ridge
     if Z.adds_ones and not is_fallback:
         # Columns that were not copied are alike, so the rows' curvature is all that matters.
         diagonal = curvature.row_curvature.sum(axis=1, keepdims=True) + ridge
     else:
         diagonal = curvature.diagonal()
+    if is_centred:
+        means = _means(curvature)
+        diagonal = _centred_diagonal(diagonal, means)
     if Z.is_sparse and Z.shape[1] < diagonal.size and not is_fallback:
         # Evening out the curvature would favour rare columns. Early steps would fit single rows
         # with them, and later ones take long to undo that.
-        diagonal = np.where(diagonal < 1e6 * ridge, 0.01 * diagonal + ridge, diagonal)
-    return partial(np.multiply, 1 / without_zeros(diagonal))
+        diagonal = np.where(diagonal < 1e6 * ridge, 0.03 * diagonal + ridge, diagonal)
+    inverse = 1 / without_zeros(diagonal)
+    return _centred(inverse, means) if is_centred else partial(np.multiply, inverse)
+
+
+def _centred(inverse: Array, means: Array) -> Operator:
+    """Return the preconditioner that is a diagonal's `inverse` for columns less their `means`.
+
+    A sparse matrix cannot be centred itself, so its common words go with the intercept, which a
+    plain diagonal does not see. Both arrays are shaped like the weights, with the intercept last.
+    """
+
+    def solve(vector: Array) -> Array:
+        solution = (vector - means * vector.flat[-1]) * inverse
+        solution.flat[-1] -= inner(means, solution)
+        return solution
+
+    return solve
+
+
+def _means(curvature: Curvature) -> Array:
+    """Return the (1, columns) means under the rows' curvature, with 0 for the intercept."""
+    sums = curvature.Z.sums(curvature.row_curvature)
+    total, sums[0, -1] = max(sums[0, -1], 1e-300), 0
+    return sums / total
+
+
+def _centred_diagonal(diagonal: Array, means: Array) -> Array:
+    """Return the Hessian's diagonal for centred columns. A constant one keeps a little."""
+    return diagonal - 0.999 * means**2 * diagonal.flat[-1]
 
 
 def _block(curvature: Curvature, row_curvature: Array) -> Cholesky:
