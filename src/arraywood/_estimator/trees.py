@@ -25,7 +25,8 @@ from arraywood._estimator.parameters import (
 )
 from arraywood._interop.sklearn_private import FIT_TIME_ATTRIBUTES, Interval, RealNotInt
 from arraywood._interop.to_onnx import trees_graph
-from arraywood._models import Contributions, check_method
+from arraywood._interop.to_shap import explanation
+from arraywood._models import Contributions, checked_method
 from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array
 
@@ -112,17 +113,22 @@ class TreeEstimator(MultiOutputMixin, Estimator):
     )
     random_state: Any = parameter(None, ["random_state"], "Seeds every draw.")
 
-    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
+    def predict_contributions(
+        self, X: Any, method: str | None = None, *, as_explanation: bool = False
+    ) -> Any:
         """Split each prediction into a baseline and a part for each feature.
 
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-        method : {"path", "shapley"}, default="path"
+        method : {"path", "shapley"}, optional
             With "path", every split on a row's path changes the prediction, and that change goes
             to the split's feature; the parts depend on the order of the splits. "shapley" takes
             longer, and gives the exact path-dependent Shapley values, as shap's ``TreeExplainer``
-            does.
+            does. The default is "path", or for an explanation "shapley".
+        as_explanation : bool, default=False
+            Return a ``shap.Explanation`` instead, with the names of the columns and classes, and
+            the rows' data. Needs shap.
 
         Returns
         -------
@@ -130,11 +136,21 @@ class TreeEstimator(MultiOutputMixin, Estimator):
         contributions : ndarray of shape (n_samples, n_features[, n_classes])
             ``baseline + contributions.sum(axis=1)`` equals `predict_proba`, or a regressor's
             `predict`. With several outputs a classifier gives lists, and a regressor one more axis.
+
+        Raises
+        ------
+        ValueError
+            For a forest with ``voting="hard"``.
         """
-        check_method(method)
-        model = self._fitted()
+        method, model = checked_method(method, as_explanation), self._fitted()
+        if getattr(self, "voting", None) == "hard":
+            raise ValueError("predict_contributions needs voting='soft': a vote has no parts.")
         explain = shapley_values if method == "shapley" else path_contributions
-        return Contributions(*map(model.by_output, explain(model.trees, self._read(model, X))))
+        codes = self._read(model, X)
+        parts = Contributions(*map(model.by_output, explain(model.trees, codes)))
+        if not as_explanation:
+            return parts
+        return explanation(parts, model.schema, X, codes, model.attributes().get("classes_"))
 
     def to_onnx(self) -> Any:
         """Return this model as an ONNX graph. Needs the ``onnx`` extra.

@@ -47,7 +47,10 @@ class Contributions(NamedTuple):
     contributions: Any
 
 
-def check_method(method: Any) -> None:
-    """Refuse an unknown `method` of ``predict_contributions``."""
+def checked_method(method: Any, as_explanation: bool) -> str:
+    """Return the `method` that ``predict_contributions`` is to use, or refuse an unknown one."""
+    if method is None:
+        return "shapley" if as_explanation else "path"
     if method not in ("path", "shapley"):
         raise ValueError(f"method must be 'path' or 'shapley', not {method!r}.")
+    return method

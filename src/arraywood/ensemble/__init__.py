@@ -44,7 +44,6 @@ from arraywood._estimator.trees import (
 from arraywood._interop.sklearn_private import Interval, PartialDependenceHook, RealNotInt
 from arraywood._interop.to_sklearn import forest_to_sklearn
 from arraywood._interop.tree_view import preferred_sparse_type
-from arraywood._models import Contributions
 from arraywood._models.trees import ForestModel, TreeModel, seeds_of
 from arraywood._utils.arrays import Array, Matrix, by_row
 from arraywood._utils.output import warn
@@ -468,7 +467,11 @@ class ForestClassifier(ClassifierMixin, Forest):
         "Multiplies the sample weights. A list has one dict for each output. 'balanced_subsample' "
         "balances each tree's own sample.",
     )
-    voting: str = choice(["soft", "hard"], "Average the trees' class shares, or count their votes.")
+    voting: str = choice(
+        ["soft", "hard"],
+        "Average the trees' class shares, or count their votes. `predict_proba` is then the "
+        "share of votes.",
+    )
     tie_break: str = class_tie_break()
 
     def predict(self, X: Any) -> Array:
@@ -513,16 +516,6 @@ class ForestClassifier(ClassifierMixin, Forest):
         """
         return logarithms(self.predict_proba(X))
 
-    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
-        """Split each probability into a baseline and a part for each feature.
-
-        The mean over the trees of `DecisionTreeClassifier.predict_contributions`, which has the
-        details. Only for soft voting.
-        """
-        if self.voting == "hard":
-            raise ValueError("predict_contributions needs voting='soft': a vote has no parts.")
-        return super().predict_contributions(X, method)
-
     def _table(self, model: TreeModel) -> LeafTable:
         return model.hard_votes if self.voting == "hard" else model.trees.table
 
@@ -540,7 +533,9 @@ class ForestRegressor(RegressorMixin, PartialDependenceHook, Forest):
     criterion: str = number_criterion()
     max_features: float | str | None = 1.0
     keep_targets: bool = parameter(
-        False, ["boolean"], "Keep the training targets in the model, as `predict_quantiles` needs."
+        False,
+        ["boolean"],
+        "Keep the training targets, also in a saved model, as `predict_quantiles` needs.",
     )
 
     def predict(self, X: Any) -> Array:

@@ -88,14 +88,15 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
     solver: str = choice(
         ["auto", "gd", *_fitting.THEIR_SOLVERS],
         "'auto' picks one of our second-order solvers. So does each of scikit-learn's names, which "
-        "accepts the penalties that it accepts there. 'gd' is full-batch gradient descent.",
+        "accepts the penalties that it accepts there. 'gd' is full-batch gradient descent from "
+        "zero weights; with ``tol=0`` it runs all `max_iter` epochs.",
     )
     learning_rate: float | str = parameter(
         "auto",
         [one_of("auto"), POSITIVE],
         "For ``solver='gd'``: the step on the mean loss and the data as given, or with 'auto' a "
         "preconditioned step that never raises the loss. Under a number, the fit ends when no "
-        "gradient exceeds `tol`.",
+        "gradient exceeds `tol`, and divergence is a warning, or an error once it overflows.",
     )
     warm_start: bool = parameter(
         False,

@@ -20,9 +20,10 @@ from arraywood._estimator.parameters import (
 )
 from arraywood._interop.sklearn_private import Hidden
 from arraywood._interop.to_onnx import logistic_graph
+from arraywood._interop.to_shap import explanation
 from arraywood._interop.to_sklearn import logistic_to_sklearn
 from arraywood._interop.tree_view import preferred_sparse_type
-from arraywood._models import Contributions, check_method
+from arraywood._models import checked_method
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import Penalty
 from arraywood._utils.arrays import Array, dense
@@ -48,7 +49,8 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         solver_ : {"lbfgs", "newton", "gd"}
             The solver that ran.
         separable_ : bool
-            Whether the fit has no penalty, and the data gives it no finite optimum.
+            Whether the fit has no penalty, and the data gives it no finite optimum. For a fit of
+            over 200 coefficients that was cut short, False means only that no separation was found.
     """
 
     fit_intercept: bool = parameter(True, ["boolean"], "Add a constant to the scores.")
@@ -145,7 +147,9 @@ class LogisticEstimator(ClassifierMixin, Estimator):
             return special.log_expit(np.column_stack([-scores, scores]))
         return special.log_softmax(scores, axis=1)
 
-    def predict_contributions(self, X: Any, method: str = "path") -> Contributions:
+    def predict_contributions(
+        self, X: Any, method: str | None = None, *, as_explanation: bool = False
+    ) -> Any:
         """Split each score, which for two classes is the log-odds, into a part for each column.
 
         A column's part is how far it moves the score from that of the mean training row.
@@ -153,8 +157,11 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-        method : {"path", "shapley"}, default="path"
+        method : {"path", "shapley"}, optional
             Both give the same: in a linear model, these parts are the Shapley values.
+        as_explanation : bool, default=False
+            Return a ``shap.Explanation`` instead, with the names of the columns and classes, and
+            the rows' data. Needs shap.
 
         Returns
         -------
@@ -162,14 +169,17 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         contributions : ndarray of shape (n_samples, n_features[, n_classes])
             ``baseline + contributions.sum(axis=1)`` equals `decision_function`.
         """
-        model = self._fitted()
-        check_method(method)
+        model, method = self._fitted(), checked_method(method, as_explanation)
         if method == "shapley" and model.term_means is None:
             raise ValueError(
                 "Shapley values need the means of the training rows, which this model did not "
                 "keep. Fit it again; method='path' measures from zero instead."
             )
-        return model.contributions(self._read(model, X))
+        codes = self._read(model, X)
+        parts, classes = model.contributions(codes), model.classes
+        if not as_explanation:
+            return parts
+        return explanation(parts, model.schema, X, codes, classes if len(classes) > 2 else None)
 
     @property
     def terms_(self) -> Array:
@@ -211,14 +221,15 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         Parameters
         ----------
         X, y, sample_weight
-            The training data.
+            The training data, with the weights that the fit had.
         alpha : float, default=0.05
             The confidence intervals cover ``1 - alpha``.
         cov_type : {"auto", "nonrobust", "robust", "cluster"}, default="auto"
             "nonrobust" trusts the model, and takes weights as counts of rows. "robust" is the
             sandwich estimate (HC0), in which a row is one observation whatever its weight.
             "cluster" allows any dependence within `groups`. "auto" is "cluster" if those are given,
-            "robust" if a weight is not whole, and otherwise "nonrobust".
+            "robust" if a weight is not whole, and otherwise "nonrobust". Choose "robust" for survey
+            weights that happen to be whole.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, such as its person or its site.
 
