@@ -96,9 +96,10 @@ class ParityReport:
         return lines + [f"Unexplained: {fault}" for fault in self.faults[:_SHOWN_ROWS]]
 
     def _shown(self) -> tuple[pd.DataFrame, list[str]]:
-        """Return the first differences, unexplained ones first, and a line about any others."""
+        """Return a few unlike differences, unexplained ones first, and a line about any others."""
         is_explained = self.differences["cause"] != "unexplained"
-        shown = self.differences.iloc[is_explained.argsort(kind="stable")].head(_SHOWN_ROWS)
+        shown = self.differences.iloc[is_explained.argsort(kind="stable")]
+        shown = shown.drop_duplicates(["ours", "reference", "detail"]).head(_SHOWN_ROWS)
         n_hidden = len(self.differences) - len(shown)
         return shown, [f"... and {n_hidden:,} more in report.differences."] if n_hidden else []
 
