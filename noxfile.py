@@ -30,6 +30,15 @@ def lint(session):
     session.run("mypy")
 
 
+@nox.session
+def docs(session):
+    """Build the site in build/site, running the examples. A warning or a broken link fails it."""
+    session.install("-e", ".[examples]", *group("docs"))
+    for generated in ("build/site", "docs/examples", "docs/reference"):
+        shutil.rmtree(HERE / generated, ignore_errors=True)
+    session.run("sphinx-build", "--quiet", "--fail-on-warning", "docs", "build/site")
+
+
 @nox.session(python=["3.11", "3.13"])
 def tests(session):
     """Run the test suite."""

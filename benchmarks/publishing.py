@@ -1,11 +1,11 @@
-"""Writing results into ``docs/performance.md``, and drawing its chart from the tables there."""
+"""Writing results into ``docs/benchmarks.md``, and drawing its chart from the tables there."""
 
 import re
 from pathlib import Path
 
 import numpy as np
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 CHARTED = {"peers": "Forest fit", "peers-predict": "Forest prediction"}
 _COLOURS = {"arraywood": "#0072b2", "intelex, binned": "#e69f00", "YDF": "#999999"}
 
