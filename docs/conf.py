@@ -19,6 +19,8 @@ extensions = [
 ]
 templates_path = exclude_patterns = ["_templates"]
 myst_heading_anchors = 3
+# Quotes in docstrings are Python's.
+smartquotes = False
 
 html_theme = "furo"
 html_title = f"arraywood {release}"

@@ -47,7 +47,9 @@ calibrated = CalibratedClassifierCV(search.best_estimator_, cv=3).fit(X_train, y
 
 _, ax = plt.subplots(figsize=(5.5, 4.5), layout="constrained")
 for name, model in {"as searched": search, "calibrated": calibrated}.items():
-    CalibrationDisplay.from_estimator(model, X_test, y_test, n_bins=6, name=name, ax=ax)
+    CalibrationDisplay.from_estimator(
+        model, X_test, y_test, n_bins=10, strategy="quantile", name=name, ax=ax
+    )
     print(f"{name}: log loss {log_loss(y_test, model.predict_proba(X_test)):.3f}")
 
 # %%

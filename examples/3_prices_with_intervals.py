@@ -10,6 +10,7 @@ travel agent, and by date.
 # %%
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.dates import DateFormatter
 from sklearn.model_selection import GroupKFold, KFold
 
 from arraywood import RandomForestRegressor
@@ -60,7 +61,8 @@ print(pd.DataFrame(map(scores, tests.values()), index=list(tests)).round(2))
 # ------------------
 # A tree sees only the order of a date. To it, every day after the training rows is the same as the
 # last, and nothing links this August to the one before. Columns that repeat supply that link. They
-# replace the date, which would otherwise take their splits.
+# replace the date, which would otherwise take their splits. The error nearly halves. Prices have
+# also risen since last summer, which no forest can foresee, so the intervals still miss too many.
 
 seasonal = X.drop(columns="arrival").assign(
     weekday=X["arrival"].dt.day_name(), day_of_year=X["arrival"].dt.day_of_year
@@ -75,6 +77,7 @@ for ax, (name, rows) in zip(axes, forecasts.items(), strict=True):
     ax.plot(daily["guess"], label="predicted")
     ax.plot(daily["price"], "k.", label="paid")
     ax.set_title(f"From {name}")
+    ax.xaxis.set_major_formatter(DateFormatter("%d %b"))
     ax.tick_params(axis="x", rotation=30)
 axes[0].set_ylabel("mean price of the day, in euros")
 axes[0].legend(loc="upper left")

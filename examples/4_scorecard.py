@@ -20,7 +20,7 @@ from arraywood import LogisticRegression, LogisticRegressionCV, plot_path
 
 flights = pd.read_csv("data/flights.csv.xz").sample(20_000, random_state=0)
 X = flights[["carrier", "origin"]].assign(
-    month=flights["month"].map(dict(enumerate(calendar.month_abbr))),
+    month=pd.Categorical.from_codes(flights["month"] - 1, calendar.month_abbr[1:]),
     hour=flights["sched_dep_time"] // 100,
     thousand_miles=flights["distance"] / 1000,
 )
@@ -68,13 +68,14 @@ print(pd.DataFrame({"odds ratio": np.exp(coef), "points": 20 * coef / np.log(2)}
 kept = X_test[["month", "origin", "hour"]]
 plain = LogisticRegression(alpha=0).fit(kept, y_test)
 _, ax = plt.subplots(figsize=(6.5, 5), layout="constrained")
-for shift, (name, groups) in enumerate({"independent rows": None, "by day": day[is_test]}.items()):
+for name, groups, shift in ("independent rows", None, 0), ("by day", day[is_test], 0.3):
     table = plain.summary(kept, y_test, groups=groups).drop(index="intercept")
-    ratio, place = table["odds_ratio"], np.arange(len(table)) + 0.3 * shift
+    ratio, place = table["odds_ratio"], np.arange(len(table)) + shift
     errors = [ratio - table["odds_ratio_lower"], table["odds_ratio_upper"] - ratio]
     ax.errorbar(ratio, place, xerr=errors, fmt="o", markersize=4, label=name)
 ax.axvline(1, color="grey", linewidth=0.8)
 ax.set_yticks(place - 0.15, table.index)
-ax.set_xlabel("odds ratio against April and EWR, with its 95% interval")
+ax.invert_yaxis()
+ax.set_xlabel("odds ratio against January and EWR, with its 95% interval")
 ax.legend(title="errors")
 plt.show()

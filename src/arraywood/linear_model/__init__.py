@@ -202,7 +202,7 @@ class LogisticRegressionCV(LogisticEstimator):
     Cs: Any = parameter(
         _THEIR_DEFAULTS.get("Cs", "deprecated"),
         [at_least(1), "array-like", UNSET],
-        "The same as inverses, ``1 / alphas``. Set only one of the two.",
+        "The inverse strengths to try, ``1 / alphas``, or how many. Set only one of the two.",
     )
     l1_ratios: Any = parameter(
         _THEIR_DEFAULTS["l1_ratios"],
