@@ -71,7 +71,46 @@ def test_amounts_in_one_unit_are_numbers(name, n_values, dtype, tmp_path):
 
 def test_a_word_among_many_numbers_is_missing():
     texts = [*map(str, NUMBERS), "unknown"]
-    assert_array_equal(read(fitted(texts), frame(texts)), [*NUMBERS, np.nan])
+    with pytest.warns(UserWarning, match=r"column 'c', words such as \['unknown'\] are read as"):
+        tree = fitted(texts)
+    assert_array_equal(read(tree, frame(texts)), [*NUMBERS, np.nan])
+
+
+def test_an_array_of_text_and_a_series_get_advice():
+    X = frame(["yes", "no"])
+    with pytest.raises(ValueError, match="fit on the data frame itself"):
+        DecisionTreeRegressor().fit(X.to_numpy(), X.index)
+    with pytest.raises(ValueError, match="one row, as a Series"):
+        fitted(X["c"]).predict(X.iloc[0])
+
+
+@pytest.mark.filterwarnings("ignore:In column 'c', words")
+def test_a_later_word_is_reported_unless_the_fit_saw_it(tmp_path):
+    save(fitted([*map(str, NUMBERS), "unknown"]), tmp_path / "model")
+    tree = load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="'abc', which is not spelled as in training"):
+        assert np.isnan(read(tree, {"c": "abc"}))
+    tree.set_params(handle_unknown="error")
+    assert np.isnan(read(tree, frame(["Unknown", "?"]))).all()
+    with pytest.raises(ValueError, match="'abc', which is not spelled as in training"):
+        tree.predict({"c": "abc"})
+
+
+@pytest.mark.filterwarnings("ignore:In column 'c', words")
+def test_two_common_words_among_numbers_do_not_merge():
+    assert fitted([*map(str, NUMBERS), *["low"] * 30, "LOW", "typo"]).feature_kinds_ is None
+    with pytest.raises(ValueError, match="'high' and 'low' would both become missing"):
+        fitted([*map(str, NUMBERS), *["low", "high"] * 30])
+
+
+def test_a_point_in_money_is_not_taken_for_granted():
+    euros = [f"{each} \N{EURO SIGN}" for each in ("950", "1.200", "2.500")]
+    with pytest.raises(ValueError, match=r"row 1: .* could have decimals or thousands"):
+        fitted(euros)
+    X = frame(euros).assign(other=["1,5", "2", "3"])
+    assert read(DecisionTreeRegressor().fit(X, X.index), X).tolist() == [950, 1200, 2500]
+    assert read(fitted(["$3.459", "$3.199"]), {"c": "$2.999"}) == 2.999
+    assert read(fitted([each.replace(".", ",") for each in euros]), {"c": 1200}) == 1200
 
 
 @pytest.mark.parametrize(
@@ -89,6 +128,7 @@ def test_a_word_among_many_numbers_is_missing():
         ["01", "1", "001"],
         ["3.1", "3.10", "3.2"],
         ["<=50K", ">50K"],
+        ["+", "-", "1", "2"],
         ["1st", "2nd", "3rd"],
         ["1 month", "3 months", "1 year"] * 5,
         ["2008-09", "2009-10", "2010-11", "2011-12"],

@@ -143,6 +143,8 @@ def test_a_category_of_numbers_is_read_as_numbers_where_their_order_matters():
     assert DecisionTreeRegressor().fit(X, range(100)).score(X, range(100)) == 1
     named_tree = DecisionTreeRegressor(categorical_features=["x"]).fit(X, range(100))
     assert named_tree.feature_kinds_ == ["levels"]
+    with pytest.raises(ValueError, match="never saw"):
+        DecisionTreeRegressor(handle_unknown="error").fit(X, range(100)).predict({"x": 999})
 
 
 @pytest.mark.parametrize("seed", range(5))

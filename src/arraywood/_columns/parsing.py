@@ -38,6 +38,8 @@ KINDS = ("number", *CATEGORICAL_KINDS, *TIME_KINDS)
 MAX_CODES = 30
 #: A column holds numbers or dates if all but this share of its distinct values do.
 _ODD_SHARE = 0.1
+#: Two words that each fill so many cells among numbers may well mean different things.
+_COMMON_WORD = 10
 #: So many distinct values are enough to see that a column is plain text, or a date's order.
 _SAMPLE = 500
 _IF_LEVELS = "If it holds levels, give it the category dtype, or name it in categorical_features."
@@ -79,11 +81,13 @@ def read_table(
     other columns and `usual_mark` agree on.
     """
     columns = [_reading_by_dtype(cells) or _TextColumn(cells) for cells in table]
-    shown = {usual_mark, *(each.mark for each in columns if isinstance(each, _TextColumn))} - {None}
-    agreed, readings, problems = shown.pop() if len(shown) == 1 else None, [], []
+    shown = {each.mark for each in columns if isinstance(each, _TextColumn)}
+    readings, problems = [], []
     for each in columns:
         try:
             if isinstance(each, _TextColumn):
+                marks = (shown if each.is_money_with_points else shown | {usual_mark}) - {None}
+                agreed = marks.pop() if len(marks) == 1 else None
                 each = each.learn(mark or each.mark or agreed, date_order)
             readings.append(each)
         except AmbiguousColumnsError as error:
@@ -93,13 +97,15 @@ def read_table(
     return readings
 
 
-def read_cells(cells: pd.Series, kind: str, spelling: Spelling | None) -> Array:
+def read_cells(
+    cells: pd.Series, kind: str, spelling: Spelling | None, handle_unknown: str = "ignore"
+) -> Array:
     """Return the (rows,) numbers or seconds of a column of a known kind; NaN for missing cells.
 
     Dates count from the start of 1970, in UTC if they have a time zone.
     """
     if cells.dtype.kind not in "fiubcMm":
-        return _TextColumn(cells).read(kind, spelling)
+        return _TextColumn(cells).read(kind, spelling, handle_unknown)
     found = _reading_by_dtype(cells)
     if found and found.kind == kind and found.values is not None:
         return found.values
@@ -196,6 +202,14 @@ class _TextColumn:
         counts = self._counted(lambda amount: amount.marks)
         return None if counts["."] == counts[","] else max(".,", key=counts.__getitem__)
 
+    @property
+    def is_money_with_points(self) -> bool:
+        """Whether a point may part thousands in spite of the usual mark, as in 1.200 euros."""
+        return any(
+            "." in each.number and each.unit != "$#" and re.search(CURRENCY, each.unit)
+            for each in self._amounts.values()
+        )
+
     def learn(self, mark: str | None, date_order: str) -> Reading:
         """Return what the column holds, or raise AmbiguousColumnsError."""
         texts = [each for each in self._values if isinstance(each, str)]
@@ -212,11 +226,24 @@ class _TextColumn:
             ]
             if numbers.nunique() < numbers.dropna().index.nunique():
                 return Reading("levels")
-        # A word is a marker, but a cell with digits means a value.
-        for index in np.isnan(values).nonzero()[0].tolist():
-            if re.search(r"\d", self._texts.texts[index]):
-                self._refuse(index, f"cannot be read like the other {_DESCRIBED[kind]}")
+        spelling = spelling._replace(markers=self._markers(values, kind))
         return Reading(kind, spelling if texts else None, self._by_row(values))
+
+    def _markers(self, values: Array, kind: str) -> tuple[str, ...]:
+        """Return the words among (distinct,) values that could not be read, or refuse the cells."""
+        sizes = np.bincount(self._rows + 1)[1:]
+        words, place = Counter[str](), {}
+        for index in np.isnan(values).nonzero()[0].tolist():
+            if re.search(r"\d", text := self._texts.texts[index].lower()):
+                self._refuse(index, f"cannot be read like the other {_DESCRIBED[kind]}")
+            if not is_marker(text):
+                words[text] += sizes[index]
+                place[text] = index
+        common = [place[word] for word, size in words.items() if size >= _COMMON_WORD]
+        if len(common) > 1:
+            merged = f"and {self._values[common[0]]!r} would both become missing cells"
+            self._refuse(common[1], f"{merged}, among the {_DESCRIBED[kind]}")
+        return tuple(sorted(words))
 
     def _as_numbers(self, mark: str | None) -> tuple[str, Spelling] | None:
         amounts, units = self._amounts, self._counted(lambda amount: amount.unit)
@@ -256,15 +283,16 @@ class _TextColumn:
             self._refuse(differs.argmax(), "does not show which of its numbers is the day")
         return kind, Spelling(date_order=orders[0])
 
-    def read(self, kind: str, spelling: Spelling | None) -> Array:
+    def read(self, kind: str, spelling: Spelling | None, handle_unknown: str = "ignore") -> Array:
         """Return the (rows,) values, by what a fit has learnt."""
         values, odd = self._texts.read(kind, spelling or Spelling()), None
+        markers = set(spelling.markers if spelling else ())
         for index in np.isnan(values).nonzero()[0].tolist():
             value, text = self._values[index], self._texts.texts[index]
             said = f"Column {self._cells.name!r} must hold {_DESCRIBED[kind]}, but holds {value!r}"
             if kind == "number" and isinstance(value, Real | Decimal):
                 values[index] = float(text)
-            elif is_marker(text):
+            elif is_marker(text) or text.lower() in markers:
                 continue
             elif spelling is None or not isinstance(value, str):
                 raise ValueError(f"{said}. {_IF_LEVELS}" if kind == "number" else f"{said}.")
@@ -272,11 +300,13 @@ class _TextColumn:
                 raise ValueError(
                     f"{said}, in another unit than {spelling.unit.replace('#', '12')}."
                 )
-            elif re.search(r"\d", text):
-                odd = said
-        # Other rows of the same table could have made the column levels, so this is no error.
+            else:
+                odd = f"{said}, which is not spelled as in training."
+        if odd and handle_unknown == "error":
+            raise ValueError(odd)
+        # Other rows of the same table could have made the column levels, so a fold must not fail.
         if odd:
-            warn(f"{odd}, which is not spelled as in training. It is taken for a missing cell.")
+            warn(f"{odd} It is taken for a missing cell.")
         return self._by_row(values)
 
     def _by_row(self, values: Array) -> Array:

@@ -30,6 +30,7 @@ from arraywood._columns.tables import (
     split_columns,
 )
 from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.output import warn
 
 #: An ordered category is "cut" in its order, or else is plain levels. Those of another category
 #: are "sorted", or stay as they are "declared".
@@ -71,7 +72,7 @@ class Column:
     def encode(self, cells: pd.Series, handle_unknown: str = "ignore") -> Array:
         """Return the (rows,) numbers, codes or seconds of some cells."""
         if self.levels is None:
-            return read_cells(cells, self.kind, self.spelling)
+            return read_cells(cells, self.kind, self.spelling, handle_unknown)
         read = self._lookup.codes if self.kind == "levels" else self._lookup.positions
         return read(cells, handle_unknown)
 
@@ -120,6 +121,9 @@ class Schema:
         schema = _checked_columns(X, owner, None)
         readings = _readings(table, categorical_features, order)
         schema = schema.with_columns(map(partial(Column.learn, order=order), table, readings))
+        for column in schema.encoded or ():
+            if column.spelling and (words := list(column.spelling.markers[:5])):
+                warn(f"In column {column.name!r}, words such as {words} are read as missing cells.")
         return schema, schema._encode(table, owner, "ignore", [each.values for each in readings])
 
     def extend(self, X: Any, owner: str, categorical_features: Any) -> tuple["Schema", Matrix]:
@@ -289,7 +293,12 @@ def _checked_numbers(
 ) -> tuple[Schema, Matrix]:
     options = {"accept_sparse": sparse_format, "ensure_all_finite": "allow-nan"}
     X = checked_sparse(X) if sparse.issparse(X) else X
-    schema, X = _validated(X, owner, known, dtype=[np.float64, np.float32], **options)
+    try:
+        schema, X = _validated(X, owner, known, dtype=[np.float64, np.float32], **options)
+    except ValueError as error:
+        if "could not convert string" in str(error):
+            error.add_note("For text columns, fit on the data frame itself, and not on its array.")
+        raise
     if sparse.issparse(X) and np.isnan(X.data).any():
         raise ValueError("Input X contains NaN, which is accepted only when X is dense.")
     return schema, X

@@ -25,7 +25,7 @@ from arraywood._utils.arrays import Array
 
 #: What ``str`` makes of a missing value. Unless one of these is a level, it is missing.
 MISSING_TEXTS = ("", "nan", "None", "<NA>", "NaT")
-#: What stands for a missing cell among numbers or dates, in lower case. So does any punctuation.
+#: What stands for a missing cell among numbers or dates, in lower case. So does punctuation.
 MISSING_MARKERS = {*map(str.lower, MISSING_TEXTS), "?", "na", "n/a", "#n/a", "null", "\\n"}
 TIME_KINDS = ("date", "zoned date", "duration", "time of day")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -82,12 +82,15 @@ class Spelling(NamedTuple):
         One of `DATE_ORDERS`, for dates that do not show it themselves.
     may_be_codes : bool
         Whether the cells might as well be codes, so that a later one need not be like them.
+    markers : tuple of str
+        The further words, in lower case, that stood for missing cells, such as "unknown".
     """
 
     unit: str = "#"
     decimal: str = "."
     date_order: str = "ymd"
     may_be_codes: bool = False
+    markers: tuple[str, ...] = ()
 
 
 class Amount(NamedTuple):
@@ -213,7 +216,8 @@ def _parsed_times(texts: Array, pattern: str) -> Array:
 
 def is_marker(text: str) -> bool:
     """Whether a text among numbers or dates stands for a missing cell."""
-    return text.strip().lower() in MISSING_MARKERS or not any(map(str.isalnum, text))
+    # A plus or a comparison says something about the value.
+    return text.strip().lower() in MISSING_MARKERS or not re.search(r"[^\W_]|[+<>]", text)
 
 
 @lru_cache(4096)

@@ -132,6 +132,8 @@ def as_table(X: Any, names: Sequence[str] | None = None) -> Any:
 
 def as_fitted_table(X: Any, names: Array | None) -> Any:
     """Return dicts as a data frame with the (features,) names that a model was fitted on."""
+    if isinstance(X, pd.Series) and names is not None and X.index.isin(names).all():
+        raise ValueError("X is one row, as a Series. Pass X.to_dict(), or take it with iloc[[i]].")
     if names is None and _records(X) is not None:
         raise ValueError(
             "A dict is matched to the columns by its keys, but this model was fitted without "

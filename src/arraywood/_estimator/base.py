@@ -56,14 +56,16 @@ class Estimator(QuickParameterCheck, BaseEstimator, metaclass=ABCMeta):
         "from_dtype",
         [one_of("from_dtype"), "array-like", None],
         "The columns that hold levels: by default the categorical and text columns of a data "
-        "frame, unless the text is numbers or dates; or column names, indices, or a mask.",
+        "frame, unless the text is numbers or dates, or a tree finds that the order of a category "
+        "of many numbers matters. Or column names, indices, or a mask.",
     )
     handle_unknown: str = choice(
         ["ignore", "warn", "error"],
         "What a level that fit never saw does. If ignored, a tree sends it with the rare or the "
         "missing ones. In logistic regression it adds nothing to the scores, or without a penalty "
         "as much as the mean training row does. The warning and the error name the column and the "
-        "value.",
+        "value. 'error' also refuses a cell that cannot be read, in a column of numbers or dates "
+        "that was text.",
     )
 
     def _install(self, model: Model, **reports: Any) -> None:

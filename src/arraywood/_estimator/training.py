@@ -63,7 +63,9 @@ def read_rows(
     schema, X = learn(X, type(estimator).__name__, estimator.categorical_features)
     weight = None if sample_weight is None else check_sample_weight(sample_weight, X)
     rows = TrainingRows(schema, X, *read_target(estimator, y, X.shape[0]), weight)
-    if known is None and isinstance(estimator.categorical_features, str):
+    # A column of numbers has no unseen levels to report.
+    may_be_numbers = estimator.handle_unknown == "ignore" and known is None
+    if may_be_numbers and isinstance(estimator.categorical_features, str):
         rows = _with_ordered_numbers(rows, _guarded_columns(estimator, rows, None))
     if weight is not None and _guarded_columns(estimator, rows, weight) is not None:
         # The guard takes rows for evidence, so a table of counts is written out.

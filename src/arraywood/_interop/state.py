@@ -108,7 +108,9 @@ def _unpacked_schema(attributes: State, packed: State) -> Schema:
     spellings = [each and Spelling(**each) for each in packed["spellings"]]
     for each in filter(None, spellings):
         is_known = each.decimal in (".", ",") and each.date_order in DATE_ORDERS
-        require(is_known and isinstance(each.unit, str), "a column's spelling is unknown")
+        is_known &= isinstance(each.markers, tuple)
+        is_text = is_known and all(isinstance(text, str) for text in (each.unit, *each.markers))
+        require(is_text, "a column's spelling is unknown")
     require(len(spellings) in (0, attributes["n_features_in_"]), "the spellings do not add up")
     return Schema.of_attributes(attributes, spellings)
 
