@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -49,3 +50,16 @@ def test_cross_check_puts_differences_down_to_the_setting():
     )
     assert report.ok
     assert "settings" in report.causes
+
+
+@pytest.mark.parametrize("n_levels", [3, 200])
+def test_levels_and_missing_cells_are_not_scaled(n_levels):
+    X, y = data(2)
+    level = [f"level {each % n_levels:03}x" for each in range(300)]
+    number = pd.Series(X[:, 3] * 1000).mask(np.arange(300) % 50 == 0)
+    frame = pd.DataFrame({"level": pd.Categorical(level), "number": number})
+    filled = number.fillna(number.mean())
+    encoded = np.column_stack([pd.get_dummies(level), filled / filled.std(ddof=0), number.isna()])
+    ours = LogisticRegression(standardize=True, tol=1e-7).fit(frame, y)
+    expected = LogisticRegression(tol=1e-7).fit(encoded, y)
+    assert_allclose(ours.predict_proba(frame), expected.predict_proba(encoded), atol=1e-6)

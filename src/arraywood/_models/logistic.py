@@ -46,6 +46,12 @@ class Terms(NamedTuple):
             abs(schema.n_levels) + np.isnan(codes).any(axis=0) - has_reference, has_reference
         )
 
+    def indicators(self, schema: Schema) -> Array:
+        """Flag the (terms,) that are 0 or 1 for a level or for a missing cell."""
+        is_indicator = np.ones(self.sizes.sum(), dtype=bool)
+        is_indicator[bounds_of(self.sizes)[:-1][schema.n_levels < 0]] = False
+        return is_indicator
+
     def of(self, schema: Schema, codes: Array, was_missing: Array | None) -> Matrix:
         """Return the (rows, terms) values for (rows, features) numbers and codes.
 

@@ -58,7 +58,8 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         False,
         ["boolean"],
         "Put the penalty on columns of unit variance, as glmnet does, so that the fit does not "
-        "depend on any column's unit. `coef_` stays in the given units, and sparse input sparse.",
+        "depend on any column's unit. The terms of levels and of missing cells stay 0 or 1. "
+        "`coef_` stays in the given units, and sparse input sparse.",
     )
     class_weight: Any = parameter(
         None, [dict, one_of("balanced"), None], "Multiplies the sample weights."
@@ -87,7 +88,7 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         """Return the penalty under which the model is the optimum."""
 
     def decision_function(self, X: Any) -> Array:
-        """Return the scores ``X @ coef_.T + intercept_``.
+        """Return the scores: each row's terms times `coef_`, plus `intercept_`.
 
         Parameters
         ----------
@@ -158,7 +159,8 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
         method : {"path", "shapley"}, optional
-            Both give the same: in a linear model, these parts are the Shapley values.
+            Both give the same: in a linear model, these parts are the Shapley values. A model from
+            `from_sklearn` has no mean row: "path" measures it from zero, and "shapley" is refused.
         as_explanation : bool, default=False
             Return a ``shap.Explanation`` instead, with the names of the columns and classes, and
             the rows' data. Needs shap.

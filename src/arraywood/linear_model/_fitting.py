@@ -250,9 +250,11 @@ class Problem:
             # The penalty takes each column as divided by its deviation, whatever unit it came in.
             # A constant column has only its size.
             mean, deviation = self._means, self._deviations
-            units = (
-                1 / np.select([deviation > 0, mean != 0], [deviation, abs(mean)], 1)[: len(units)]
-            )
+            spread = np.select([deviation > 0, mean != 0], [deviation, abs(mean)], 1)
+            units = 1 / spread[: len(units)]
+            if (terms := self.rows.terms) is not None:
+                # A level has no unit. Scaled up, a rare one would go nearly unpenalised.
+                units = np.where(terms.indicators(self.rows.schema), self.design.scale, units)
         intercept = self.settings.penalty.intercept_scaling or np.inf
         return np.append(units, [intercept] * self.design.has_intercept)
 
