@@ -152,8 +152,8 @@ WITHOUT = """
 import sklearn.linear_model, sklearn.tree._tree, sklearn.ensemble
 del sklearn.tree._tree.NODE_DTYPE
 Theirs = sklearn.linear_model.LogisticRegression
-names = [name for name in Theirs._get_param_names() if name not in ("dual", "intercept_scaling")]
-Theirs._get_param_names = classmethod(lambda cls: names)
+names_of, gone = Theirs._get_param_names.__func__, ("dual", "intercept_scaling")
+Theirs._get_param_names = classmethod(lambda cls: [n for n in names_of(cls) if n not in gone])
 
 import arraywood, arraywood.parity
 from sklearn.datasets import load_iris

@@ -395,6 +395,14 @@ def test_the_plot_shows_the_results_and_keeps_names_as_text(legacy):
     pyplot.close("all")
 
 
+def test_the_plot_names_the_final_models_largest_terms():
+    model = search(l1_ratios=[1]).fit(*data())
+    model.coef_ = np.eye(8)[[5]]
+    legend = plot_path(model, max_names=1)[0].get_legend()
+    pyplot.close("all")
+    assert [each.get_text() for each in legend.get_texts()] == ["x5"]
+
+
 def test_the_plot_refuses_other_models():
     with pytest.raises(TypeError, match="LogisticRegressionCV"):
         plot_path(LogisticRegression())

@@ -77,7 +77,9 @@ def test_a_dict_shows_its_own_cells(forest):
     row = X.iloc[0].to_dict() | {"island": "Atlantis", "sex": None, "seen": "2020-01-03"}
     found = forest.predict_contributions(row, as_explanation=True)
     shown, data = (dict(zip(X, each[0], strict=True)) for each in (found.display_data, found.data))
-    assert (shown["island"], shown["sex"], shown["seen"]) == ("Atlantis", "missing", "2020-01-03")
+    assert (shown["island"], shown["sex"]) == ("Atlantis", "missing")
+    assert str(shown["seen"]) == "2020-01-03"
+    assert shown["seen"] == data["seen"] == pytest.approx(2020 + 2 / 365, abs=1 / 365)
     assert shown["body_mass_g"] == data["body_mass_g"] == row["body_mass_g"]
     assert np.isnan(data["island"])
 
@@ -101,7 +103,9 @@ def test_the_data_is_a_copy():
     ("plot", "part", "label"),
     [
         ("waterfall", 200, "Biscoe"),
-        ("bar", 200, "2020-01-03"),
+        ("waterfall", 200, "2020-01-03"),
+        ("bar", 200, "Biscoe"),
+        ("scatter", (slice(None), "seen"), "seen"),
         ("bar", slice(None), "flipper_length_mm"),
         ("beeswarm", slice(None), "island"),
         ("scatter", (slice(None), "island"), "Torgersen"),

@@ -45,8 +45,8 @@ def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     """
     if type(model) is not estimator_class(type(model).__name__):
         raise UnstorableError(
-            f"save takes one of arraywood's estimators, not {type(model).__module__}."
-            f"{type(model).__name__}. Pickle a pipeline or a subclass instead."
+            f"save takes one of arraywood's estimators first, and then the path, but got "
+            f"{type(model).__module__}.{type(model).__name__}. Pickle a pipeline or a subclass."
         )
     check_is_fitted(model)
     validate_parameters(model)

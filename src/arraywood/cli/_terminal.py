@@ -35,7 +35,11 @@ def reading(comparison: Comparison) -> list[str]:
         f"seed {comparison.seed})",
         f"Target: {table.target.name}, {_target(table)}",
     ]
-    for kind, names in ("Numeric", table.numeric_columns), ("Text", table.text_columns):
+    texts = [name for name in table.text_columns if name not in table.time_kinds]
+    kinds = {"Numeric": table.numeric_columns, "Text": texts}
+    if times := [name for name in table.text_columns if name in table.time_kinds]:
+        kinds["Date and time"] = times
+    for kind, names in kinds.items():
         lines.append(f"{kind} columns: {len(names)}" + f" ({listed(names)})" * bool(names))
     lines += [
         f"Missing cells: {table.features.isna().sum().sum():,}",

@@ -67,7 +67,8 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
     penalty: str | None = parameter(
         "deprecated",
         [one_of("l1", "l2", "elasticnet"), UNSET, None],
-        "If given, it decides the kind of penalty instead of `l1_ratio` and `C`.",
+        "If given, it decides the kind of penalty instead of `l1_ratio` and `C`. The default "
+        "stands for not given.",
         positional=True,
     )
     C: float = parameter(
@@ -167,7 +168,8 @@ class LogisticRegressionCV(LogisticEstimator):
     proven to be at its optimum. The penalty with the best mean score is then fitted on all rows.
     `plot_path` draws the coefficients and the scores.
 
-    The shapes below are those of scikit-learn 1.10. See `use_legacy_attributes` for 1.9's.
+    The shapes below are those of scikit-learn 1.10. See `use_legacy_attributes` for 1.9's. The
+    defaults 'warn' and 'deprecated' are scikit-learn's words for not given, and cause no warning.
 
     {sections}
 

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from arraywood._models.cv_results import CvResults, scored_folds
 from arraywood._models.logistic import LogisticModel
-from arraywood._utils.arrays import Array
+from arraywood._utils.arrays import Array, dense
 from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
 from arraywood.linear_model._base import LogisticEstimator
 
@@ -20,9 +20,10 @@ _LONGEST_NAME = 32
 def plot_path(model: Any, *, max_names: int = 8, axes: Any = None) -> Any:
     """Draw the coefficients and the scores of a cross-validation, against the penalty's strength.
 
-    The coefficients are the folds' means under the chosen `l1_ratio_`, and at most the 200 largest.
-    After a fit on a data frame or with `standardize`, each is per standard deviation of its term,
-    so that they can be compared. The scores are means too, in a band of one standard error.
+    The coefficients are the folds' means under the chosen `l1_ratio_`, and at most the 200 that are
+    largest in the final model. After a fit on a data frame or with `standardize`, each is per
+    standard deviation of its term, so that they can be compared. The scores are means too, in a
+    band of one standard error.
 
     Parameters
     ----------
@@ -83,7 +84,8 @@ def _draw_coefficients(
     terms, n_scores = model.term_names, coefs.shape[1]
     units = 1 if model.term_deviations is None else model.term_deviations
     lines = (coefs[..., : len(terms)] * units).reshape(len(alphas), -1)
-    largest = np.argsort(-np.abs(lines).max(axis=0), kind="stable")[:_MOST_LINES]
+    chosen = np.abs(dense(model.coef) * units).ravel()
+    largest = np.lexsort((-np.abs(lines).max(axis=0), -chosen))[:_MOST_LINES]
     ax.plot(alphas, lines[:, largest[max_names:]], color="#cccccc", linewidth=0.7)
     handles, names = [], []
     for line, colour in zip(largest[:max_names], PALETTE, strict=False):
@@ -110,11 +112,5 @@ def _draw_scores(ax: Any, alphas: Array, ratios: Array, scores: Array, scoring: 
     for ratio, mean, error, colour in zip(ratios, means, errors, cycle(PALETTE)):
         ax.plot(alphas, mean, color=colour, marker=".", label=f"l1_ratio {ratio:g}")
         ax.fill_between(alphas, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
-    name = (
-        "accuracy"
-        if scoring in (None, "warn")
-        else scoring
-        if isinstance(scoring, str)
-        else "score"
-    )
-    ax.set_ylabel(f"held-out {name}")
+    name = "accuracy" if scoring in (None, "warn") else scoring
+    ax.set_ylabel(f"held-out {name if isinstance(name, str) else 'score'}")

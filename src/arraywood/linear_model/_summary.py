@@ -25,7 +25,9 @@ def check_summary(model: LogisticModel, settings: Settings, alpha: float) -> Non
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
     if settings.penalty.strength:
-        raise ValueError("A penalised fit has no valid standard errors. Fit with C=np.inf.")
+        raise ValueError(
+            "A penalised fit has no valid standard errors. Fit LogisticRegression(C=np.inf)."
+        )
     if settings.class_weight is not None:
         raise ValueError("Class weights are not counts of rows, so standard errors would be wrong.")
     if prod(model.coef.shape) > inference.MAX_COEFFICIENTS:
@@ -88,9 +90,12 @@ def coefficient_table(
     W = problem.design.from_user(coef, model.intercept)
     terms = model.term_names + ["intercept"] * settings.fit_intercept
     if len(dependent := dependent_columns(objective, 1e-9)):
+        features = np.unique(model.feature_of_term[dependent[dependent < coef.shape[1]]])
         raise ValueError(
             f"X is rank-deficient: {listed_terms(model, dependent)} are constant or linearly "
-            "dependent, so their coefficients are not determined. Drop one of them."
+            "dependent, so their coefficients are not determined. Of the columns "
+            f"{[model.schema.feature_names[each] for each in features[:20]]}, drop each that is "
+            "constant or follows from the others."
         )
     if (separating := minimise(objective, W, Run(1e-4, 100)).separating) is not None:
         raise ValueError(

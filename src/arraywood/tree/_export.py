@@ -30,20 +30,22 @@ def format_tree(
 
     Thresholds have four decimals, or more where four would send a training row the wrong way.
     A side that training rows with missing values took says "or missing". A long set of levels is
-    cut short; `tree_rules` has it whole.
+    cut short; `tree_rules` has it whole. A level that could be misread is quoted, as in
+    ``{'a, b', c}``.
 
     Parameters
     ----------
     model : tree
+        A fitted tree, or one of a forest, such as ``forest[0]``.
     max_depth : int, optional
-        Levels of splits to show. By default all.
+        The depth to show. By default all.
     feature_names, class_names : sequence, optional
         By default the model's own.
 
     Returns
     -------
     str
-        One line for each side of a split and for each leaf, indented two spaces a level.
+        One line for each side of a split and for each leaf, indented two spaces for each depth.
 
     Examples
     --------
@@ -80,6 +82,7 @@ def tree_rules(
     Parameters
     ----------
     model : tree
+        A fitted tree, or one of a forest, such as ``forest[0]``.
     feature_names, class_names : sequence, optional
         By default the model's own.
 
@@ -222,7 +225,7 @@ def export_graphviz(
         One of ours, or one of scikit-learn's.
     out_file : str, path-like or text file, optional
     max_depth, label, filled, impurity, node_ids, proportion, rounded, precision, fill_colors
-        As for `plot_tree`.
+        They mean what they do for `plot_tree`, but have scikit-learn's defaults.
     feature_names : sequence, optional
     class_names : sequence or True, optional
         Name each node's class; with True, by its index.

@@ -66,8 +66,9 @@ def plot_tree(
     Parameters
     ----------
     decision_tree : tree
+        A fitted tree, or one of a forest, such as ``forest[0]``.
     max_depth : int, optional
-        Levels of splits to draw. By default as many as give at most 20 end boxes; the limit is
+        The depth to draw. By default the greatest that gives at most 20 end boxes; the limit is
         256 of them.
     feature_names, class_names : sequence, optional
         By default the model's own, as for ``class_names=True``.
