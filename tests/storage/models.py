@@ -1,13 +1,17 @@
 """Small models that between them use every part of the format."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import KFold
 
 from arraywood import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreesClassifier,
     LogisticRegression,
+    LogisticRegressionCV,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -35,8 +39,24 @@ INPUTS_SINCE_2 = {
     "extra-trees": FRAME,
     "logistic-levels": FRAME[["sex", "year"]].astype("category"),
 }
+#: The models that format 2 could not hold.
+INPUTS_SINCE_3 = {
+    "tree-spellings": pd.DataFrame(
+        {
+            "mass": [f"{each / 1000} kg".replace(".", ",") for each in NUMBERS["body_mass_g"]],
+            "bill": FRAME["bill_length_mm"].astype(object).fillna("unknown").astype(str),
+            "seen": [f"{1 + row % 28}/{1 + row // 30}/2009" for row in range(len(FRAME))],
+        }
+    ),
+    "forest-counts": pd.DataFrame(
+        {"nest": [f"n{row // 2 % 43}" for row in range(len(FRAME))], "week": FRAME.index // 86}
+    ),
+    "logistic-missing": FRAME,
+    "logistic-cv": FRAME,
+}
 INPUTS_OF_FORMAT = {1: dict(INPUTS), 2: INPUTS | INPUTS_SINCE_2}
-INPUTS |= INPUTS_SINCE_2
+INPUTS |= INPUTS_SINCE_2 | INPUTS_SINCE_3
+INPUTS_OF_FORMAT[3] = dict(INPUTS)
 
 
 def fitted_models():
@@ -91,8 +111,29 @@ def fitted_models():
             None,
         ),
         "logistic-sparse": (LogisticRegression(l1_ratio=1, C=0.01), SPECIES == "Gentoo", None),
+        "tree-spellings": (DecisionTreeClassifier(max_depth=4), SPECIES, None),
+        "forest-counts": (
+            RandomForestClassifier(3, max_depth=4, random_state=0),
+            FRAME.index % 2,
+            1 + FRAME.index % 2 * (FRAME.index % 86 // 20) * 2,
+        ),
+        "logistic-missing": (LogisticRegression(standardize=True), SPECIES, weight),
+        "logistic-cv": (
+            LogisticRegressionCV(
+                alphas=[10, 1],
+                l1_ratios=[0, 1],
+                cv=KFold(2, shuffle=True, random_state=0),
+                scoring="neg_log_loss",
+                standardize=True,
+                use_legacy_attributes=True,
+            ),
+            FRAME["sex"] == "male",
+            None,
+        ),
     }
-    models = {name: model.fit(INPUTS[name], *data) for name, (model, *data) in plans.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "In column 'bill', words")
+        models = {name: model.fit(INPUTS[name], *data) for name, (model, *data) in plans.items()}
     models["logistic-sparse"].sparsify()
     models["extra-trees"].threshold = 0.3
     return models

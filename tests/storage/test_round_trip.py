@@ -36,6 +36,8 @@ def public_state(model):
     def comparable(value):
         if isinstance(value, np.random.RandomState):
             return value.get_state()
+        if hasattr(value, "get_n_splits"):
+            return type(value), vars(value)
         if sparse.issparse(value):
             return "sparse", value.toarray()
         return value.dtype if isinstance(value, np.ndarray) else type(value), value
