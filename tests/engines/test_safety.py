@@ -117,6 +117,8 @@ def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch
         run(kernel, state)
 
     monkeypatch.setattr(Kernel, "__call__", run_and_interrupt)
+    # Python drops an interrupt that lands in a finaliser, such as those of the compiler's garbage.
+    gc.collect()
     rng = np.random.default_rng(0)
     with pytest.raises(KeyboardInterrupt):
         forest.set_params(n_estimators=2000).fit(rng.random((50_000, 4)), rng.random(50_000) > 0.5)
