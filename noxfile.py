@@ -24,7 +24,7 @@ def group(*names):
 @nox.session
 def lint(session):
     """Run ruff on all code, and mypy on the source."""
-    session.install("-e", ".", *group("lint"))
+    session.install("-e", ".[fast,onnx]", *group("lint"))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
