@@ -160,7 +160,7 @@ def test_another_user_loads_kernels_from_a_read_only_installation(objects):
     before = """
         import os, sys
         import importlib.resources.readers, llvmlite.binding, platformdirs, sklearn.ensemble
-        import sklearn.callback, narwhals.stable.v2, numba
+        import concurrent.futures.thread, sklearn.callback, narwhals.stable.v2, numba, pandas
         if os.geteuid() == 0:
             os.setgid(65534); os.setuid(65534)
     """

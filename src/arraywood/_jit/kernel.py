@@ -109,8 +109,10 @@ def _machine(processor: str) -> Any:
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
-    # LLVM overrates the instructions that load and store scattered lanes.
-    features = "+prefer-no-gather,+prefer-no-scatter" if target.name.startswith("x86") else ""
+    # LLVM overrates the instructions that load and store scattered lanes. LLVM 15, which Numba 0.61
+    # has, cannot be told so, and would complain on standard error.
+    can_be_told = target.name.startswith("x86") and binding.llvm_version_info[0] > 15
+    features = "+prefer-no-gather,+prefer-no-scatter" if can_be_told else ""
     return target.create_target_machine(
         processor, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True
     )
