@@ -58,8 +58,11 @@ def awkward_data(seed, n_rows=40, missing=False, n_classes=None):
 
 def assert_same_tree(ours, theirs, weights=True):
     ours, theirs = ours.tree_, theirs.tree_
-    for name in ("children_left", "children_right", "feature", "threshold"):
+    for name in ("children_left", "children_right", "feature"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name), err_msg=name)
+    # Ours has moved to the highest number with the same float32, which scikit-learn's has not.
+    precision = np.float64 if type(ours) is type(theirs) else np.float32
+    assert_array_equal(precision(ours.threshold), precision(theirs.threshold))
     assert_allclose(ours.value, theirs.value, rtol=1e-12, atol=1e-15)
     if weights:
         assert_array_equal(ours.n_node_samples, theirs.n_node_samples)

@@ -27,6 +27,18 @@ def cost(Y, weight, criterion="gini"):
     return sum(costs) / len(costs)
 
 
+def moved(threshold):
+    """The highest number with the same float32, by bisection; but halves are shown as they are."""
+    narrow = np.float32(threshold)
+    if np.isinf(narrow) or narrow % 0.5 == 0:
+        return float(narrow)
+    low, high = threshold, float(np.nextafter(narrow, np.float32(np.inf)))
+    while np.nextafter(low, np.inf) < high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if np.float32(middle) == narrow else (low, middle)
+    return low
+
+
 def candidates(x):
     """Yield (threshold, missing goes left, mask of left rows), in the order that breaks ties."""
     missing = np.isnan(x)

@@ -188,7 +188,7 @@ def test_conversion_refuses_what_it_cannot_represent(settings):
 
 
 def test_exporters_take_our_tree():
-    data = X.astype(np.float32)
+    data = (100 * X).round()
     ours = DecisionTreeClassifier(max_depth=2).fit(data, y)
     theirs = tree.DecisionTreeClassifier(max_depth=2, random_state=0).fit(data, y)
     assert tree.export_text(ours, show_weights=True) == tree.export_text(theirs, show_weights=True)

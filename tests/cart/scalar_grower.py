@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from arraywood._cart.criteria import CLASS_CRITERIA
+from tests.reference import moved
 
 TIE = Fraction(1, 10**12)
 
@@ -98,7 +99,7 @@ def grow(X, y, weight, seed, *, criterion, n_drawn=None, is_random=False, min_sa
         is_classes = criterion in CLASS_CRITERIA
         limit = least + TIE * (least if is_classes else cost(criterion, y[rows], weight[rows]))
         _, feature, threshold, sides = next(each for each in candidates if each[0] <= limit)
-        nodes.append((feature, threshold, len(rows)))
+        nodes.append((feature, moved(threshold), len(rows)))
         queue += [(sides[0], bits(seed, -1)), (sides[1], bits(seed, -2))]
     return nodes
 

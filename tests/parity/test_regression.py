@@ -8,7 +8,8 @@ import pytest
 import sklearn.tree
 from sklearn.datasets import load_diabetes
 
-from arraywood import DecisionTreeRegressor
+from arraywood import DecisionTreeRegressor, RandomForestRegressor
+from arraywood.parity import cross_check
 from tests.cart import scalar_grower
 from tests.helpers import DATA
 
@@ -68,3 +69,20 @@ def test_large_leaves_hold_the_same_rows(name, criterion):
         for kind in (DecisionTreeRegressor, sklearn.tree.DecisionTreeRegressor)
     )
     np.testing.assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3, 1e7])
+def test_a_split_that_gains_nothing_is_no_fault(scale):
+    y = np.array([32, 34, 30, 33, 33, 30]) * scale
+    assert cross_check(DecisionTreeRegressor(), np.repeat([[0], [1]], 3, axis=0), y).ok
+
+
+@pytest.mark.parametrize("huge", [1e3, 1e15])
+def test_columns_that_isolate_one_target_equally_well_are_ties(huge):
+    rng = np.random.default_rng(7)
+    X, y = rng.normal(size=(20, 5)), rng.normal(size=20)
+    X[0], y[0] = [10, -10, 10, -10, -10], huge
+    forest = RandomForestRegressor(max_depth=1, bootstrap=False)
+    report = cross_check(forest, X, y, 4 * rng.normal(size=(100, 5)))
+    assert report.ok
+    assert list(report.causes) == ["tie"]

@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 import arraywood
 from arraywood import from_sklearn, load, save
-from arraywood._interop.from_sklearn import unrounded_thresholds
+from arraywood._cart.thresholds import unrounded_thresholds
 from tests.helpers import awkward_data, real_set
 from tests.serving.models import mixed_table, with_unseen
 

@@ -2,6 +2,7 @@
 
 ==============================  ========================================================
 rules, draws, levels, criteria  All that decides a tree
+thresholds                      Where a split lies between two values
 ranks                           The training data as the engines read it
 grow                            Draws the rows, calls an engine, and prunes
 vectorised, compiled            The NumPy engine and the Numba engine

@@ -12,6 +12,10 @@ node, so that a node of very light rows keeps as many digits as any other. For e
 whose largest weight is 0.75 are scaled by 2**59: each is then below 2**59, and their sum is below
 2**61.
 
+Several outputs share one scale in the search, which adds up their costs. A node's means are taken
+again, each on a scale of its own, so that a rate keeps its digits beside an amount of 1e14. Under
+Poisson, where a sum of zero rules a cut out, no target above the lowest is rounded down to nothing.
+
 Monotonic constraints bind a node's *first value*: the first of two classes' share, or a number.
 Each node has bounds on that value. A split on a constrained feature parts them between the children
 at the middle of their values, so no leaf below can cross it. For example, children with 0.2 and 0.6
@@ -31,7 +35,6 @@ TIE_TOLERANCE = 1e-12
 SUM_BITS = 61
 #: Whole weights must add up to less than this.
 WHOLE_LIMIT = 2**31
-_BELOW_ALL_FLOATS = -1075
 
 
 @dataclass(frozen=True)
@@ -124,31 +127,6 @@ def scaling_exponents(largest: Array, multiplier: Array) -> Array:
 def fixed_weights(weight: Array, exponent: Array) -> Array:
     """Return (samples,) positive weights as int64. None is rounded down to nothing."""
     return np.maximum(np.rint(np.ldexp(weight, exponent)).astype(np.int64), 1)
-
-
-def midpoints(low: Array, high: Array) -> Array:
-    """Return (n,) thresholds t with ``low <= t < high``; infinity where `high` is NaN.
-
-    Halving first cannot overflow. Between neighbouring floats the midpoint rounds to one of
-    them, and must then be the lower.
-    """
-    middle = low / 2 + high / 2
-    return np.where((middle >= high) | (middle < low), low, np.fmin(middle, np.inf))
-
-
-def random_thresholds(low: Array, high: Array, share: Array) -> Array:
-    """Return (n,) thresholds that lie a `share` of the way from `low` up to just below `high`."""
-    threshold = low * (1 - share) + high * share
-    return np.where((low <= threshold) & (threshold < high), threshold, low)
-
-
-def margin_powers(low: Array, threshold: Array, high: Array) -> Array:
-    """Return (n,) int16 powers p such that neither side is within ``2**p`` of its threshold.
-
-    Printing rounds a threshold by less than that.
-    """
-    margin = 2 * np.minimum(threshold / 2 - low / 2, high / 2 - threshold / 2)
-    return np.where(margin > 0, np.frexp(margin)[1] - 1, _BELOW_ALL_FLOATS).astype(np.int16)
 
 
 def is_monotonic(values: Array, direction: Array, limits: Array, slack: Array | float) -> Array:

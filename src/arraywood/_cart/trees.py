@@ -9,7 +9,8 @@ import numpy as np
 
 from arraywood._cart import tuning
 from arraywood._cart.node_values import LeafTable, NodeValues
-from arraywood._cart.rules import Rules, margin_powers, midpoints
+from arraywood._cart.rules import Rules
+from arraywood._cart.thresholds import for_either_precision, midpoints
 from arraywood._utils.arrays import Array, GrowingArray, bounds_of, find_sorted
 
 MAX_LEVELS = 1_000_000
@@ -119,7 +120,7 @@ class Trees:
     saw_missing, missing_left : ndarray of shape (nodes,)
         Whether training rows had missing values here, and the side that such values take.
     margin_power : ndarray of shape (nodes,)
-        No training value of the node lies within ``2**margin_power`` of its threshold.
+        How far printing may round a threshold, as a power of two; see `thresholds`.
     chance : ndarray of shape (nodes,)
         The share of a split's gain that is put down to chance.
     """
@@ -382,13 +383,12 @@ def build_trees(
 ) -> Trees:
     """Return the trees with these nodes and splits."""
     low, high = splits.low, splits.high
-    threshold = midpoints(low, high)
-    if rules.random_cuts:
-        # Adding zero turns -0.0, which only one engine might read, into 0.0.
-        threshold = np.where(threshold < np.inf, splits.drawn + 0.0, threshold)
+    # Adding zero turns -0.0, which only one engine might read, into 0.0.
+    threshold = splits.drawn + 0.0 if rules.random_cuts else midpoints(low, high)
+    threshold, margin_power = for_either_precision(low, threshold, high)
+    threshold[np.isnan(high)] = np.inf
     if rules.has_levels is not None:
         threshold[rules.has_levels.take(splits.feature)] = np.nan
-    margin_power = margin_powers(low, threshold, high)
 
     trees = Trees.of_leaves(offsets, values, n_rows)
     flags = splits.saw_missing, splits.missing_left

@@ -305,20 +305,6 @@ def as_seconds(times: Any) -> Array:
         return spans // _SECOND + spans % _SECOND / _SECOND
 
 
-def time_text(seconds: float, kind: str, margin: float) -> str:
-    """Print seconds as a date or time, in the coarsest unit that stays within `margin`."""
-    for unit, size in ("D", 86_400), ("m", 60), ("s", 1), ("ms", 1e-3), ("us", 1e-6):  # noqa: B007
-        count = round(seconds / size)
-        if abs(count * size - seconds) < margin or count * size == seconds:
-            break
-    if kind == "duration":
-        return str(pd.Timedelta(count, unit.replace("m", "min") if unit == "m" else unit))
-    date, _, time = str(np.datetime64(count, unit)).partition("T")  # type: ignore[call-overload]
-    if kind == "time of day":
-        return time or "00:00"
-    return f"{date} {time}".strip() + " UTC" * (kind == "zoned date")
-
-
 def are_like_codes(texts: list[str]) -> bool:
     """Whether texts that could be times are seasons, such as 2008-09, or a few ratios like 1:10."""
     seasons = [re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", text) for text in texts if not is_marker(text)]

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
@@ -205,8 +205,15 @@ class TreeEstimator(MultiOutputMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = True
+        return tags
+
+
+class TreeClassifierMixin(ClassifierMixin):
+    """What the trees and forests that predict classes share."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
         return tags
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from arraywood._cart.criteria import NUMBER_CRITERIA
 from arraywood._cart.draws import RowSampler
 from arraywood._cart.node_values import ClassCounts, NumberSummaries
+from arraywood._cart.thresholds import unrounded_thresholds
 from arraywood._cart.trees import MAX_LEVELS, RARE, LevelSets, Trees
 from arraywood._columns.schema import Column, Schema
 from arraywood._columns.tables import python_values
@@ -163,19 +164,6 @@ def _take_none_for_missing(trees: Trees, categories: list[Array | None], names: 
     trees.levels = LevelSets(sets.keys[~is_none], sets.goes_left[~is_none])
 
 
-def unrounded_thresholds(threshold: Array) -> Array:
-    """Return the (n,) limits t for which ``x <= t`` exactly when ``float32(x) <= threshold``.
-
-    With a threshold of 1, the next float32 is 1 + 2**-23. All that is below halfway there rounds
-    down to 1, and so does the halfway point itself, since a tie goes to the even neighbour.
-    """
-    with np.errstate(over="ignore"):
-        low = threshold.astype(np.float32)
-        low = np.where(low > threshold, np.nextafter(low, np.float32(-np.inf)), low)
-        middle = (low.astype(np.float64) + np.nextafter(low, np.float32(np.inf))) / 2
-        return np.where(middle.astype(np.float32) > low, np.nextafter(middle, -np.inf), middle)
-
-
 def _converted_tree(tree: Any, criterion: str, n_levels: Array, unseen_code: float) -> Trees:
     """Convert a ``tree_``. `n_levels` is (features,), with 0 for a column of numbers.
 
@@ -190,8 +178,8 @@ def _converted_tree(tree: Any, criterion: str, n_levels: Array, unseen_code: flo
     missing_left = tree.missing_go_to_left[theirs] != 0
     on_levels = n_levels.take(feature) > 0
     threshold = np.where(on_levels, np.nan, unrounded_thresholds(tree.threshold[theirs]))
-    # Training values were float32, and their gaps are not recorded.
-    margin_power = np.maximum(np.frexp(threshold)[1] - 27, -152)
+    # Their gaps are not recorded, but they took every training value for its float32.
+    margin_power = np.maximum(np.frexp(threshold)[1] - 24, -149)
     # Without missing values in training, they go with the larger side.
     sizes = [
         tree.n_node_samples[each[theirs]] for each in (tree.children_left, tree.children_right)

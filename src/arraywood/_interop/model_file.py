@@ -14,7 +14,7 @@ from arraywood._columns.parsing import CATEGORICAL_KINDS, KINDS
 from arraywood._interop import container
 from arraywood._interop.container import UnstorableError, from_json, to_json
 from arraywood._interop.sklearn_private import validate_parameters
-from arraywood._interop.state import estimator_class, migrated
+from arraywood._interop.state import FORMAT_VERSION, estimator_class, migrated
 from arraywood._models.cv_results import CV_RESULTS, CvResults
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.trees import ForestModel
@@ -23,6 +23,10 @@ from arraywood._utils.output import write_atomically
 
 MAX_FEATURES = 1 << 28
 MAX_ROWS = (1 << 31) - 1
+_SIGNS_OF_DAMAGE = (
+    *(ArithmeticError, AttributeError, LookupError, RecursionError),
+    *(TypeError, ValueError, zlib.error),
+)
 
 
 def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
@@ -59,12 +63,14 @@ def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
             stored[name] = to_json(value, arrays)
         except UnstorableError as error:
             raise UnstorableError(f"Cannot save {name}: it holds {error}.") from None
-    try:
-        _check_state(type(model), attributes, state["packed"])
-    except ValueError as error:
-        raise ValueError(f"Cannot save this model: {error}.") from None
     packed = to_json(state["packed"], arrays)
     content = {"class": type(model).__name__, "attributes": stored, "packed": packed}
+    try:
+        _restored(FORMAT_VERSION, content, arrays)
+    except _SIGNS_OF_DAMAGE as error:
+        raise ValueError(
+            f"Cannot save this model, since it would not load: {_why(error)}"
+        ) from None
     pieces = container.encode(content, arrays)
     if isinstance(path, str | os.PathLike):
         write_atomically(path, pieces)
@@ -94,29 +100,27 @@ def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
     else:
         version, header, blobs = container.read_checked(_binary(path))
     try:
-        content, arrays = container.decode(header, blobs)
-        if (kind := estimator_class(content["class"])) is None:
-            raise KeyError(content["class"])
-        attributes = {name: from_json(each, arrays) for name, each in content["attributes"].items()}
-        packed = from_json(content["packed"], arrays)
-        model = kind()
-        stored = {"format": version, "attributes": attributes, "packed": packed}
-        state = migrated(stored, kind)
-        _check_state(kind, state["attributes"], state["packed"])
-        model.__setstate__(state)
-        validate_parameters(model)
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-        zlib.error,
-    ) as error:
-        reason = f"{error} is absent or unknown" if isinstance(error, KeyError) else error
-        raise ValueError(f"The model file is altered or invalid: {reason}") from error
+        return _restored(version, *container.decode(header, blobs))
+    except _SIGNS_OF_DAMAGE as error:
+        raise ValueError(f"The model file is altered or invalid: {_why(error)}") from error
+
+
+def _restored(version: int, content: dict[str, Any], arrays: list[Array]) -> Any:
+    """Return the estimator that a file's header and arrays describe, after checking all of it."""
+    if (kind := estimator_class(content["class"])) is None:
+        raise KeyError(content["class"])
+    attributes = {name: from_json(each, arrays) for name, each in content["attributes"].items()}
+    packed = from_json(content["packed"], arrays)
+    state = migrated({"format": version, "attributes": attributes, "packed": packed}, kind)
+    _check_state(kind, state["attributes"], state["packed"])
+    model = kind()
+    model.__setstate__(state)
+    validate_parameters(model)
     return model
+
+
+def _why(error: BaseException) -> str:
+    return f"{error} is absent or unknown" if isinstance(error, KeyError) else str(error)
 
 
 def _binary(file: Any) -> BinaryIO:

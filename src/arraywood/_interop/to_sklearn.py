@@ -157,8 +157,9 @@ def tree_to_sklearn(estimator: BaseEstimator, model: TreeModel, *, encodes: bool
     asked = node[has_levels]
     codes = np.array([ours[each] for each in trees.feature[asked].tolist()], dtype=np.float64)
     goes_left = ~trees.sends_right(asked.repeat(N_CODES), codes.ravel()).reshape(-1, N_CODES)
-    threshold = np.where(has_levels, np.nan, np.where(is_split, trees.threshold[node], -2))
-    theirs.tree_ = their_tree_of(TreeView.of(model), threshold, goes_left, n_levels)
+    view = TreeView.of(model)
+    threshold = np.where(has_levels, np.nan, view._threshold)
+    theirs.tree_ = their_tree_of(view, threshold, goes_left, n_levels)
     return theirs
 
 

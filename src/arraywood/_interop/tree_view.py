@@ -11,6 +11,7 @@ from arraywood._cart.criteria import output_slices
 from arraywood._cart.gains import cost_units, gains, importances
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import decision_paths, leaves, partial_dependence
+from arraywood._cart.thresholds import as_in_sklearn
 from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array, Matrix
 
@@ -57,7 +58,8 @@ class TreeView:
         self.children_left = np.where(split, number[left], _NO_CHILD)
         self.children_right = np.where(split, number[left + split], _NO_CHILD)
         self.feature = np.where(split, trees.feature[node], _UNDEFINED).astype(np.intp)
-        self._threshold = np.where(split, trees.threshold[node], _UNDEFINED)
+        threshold = as_in_sklearn(trees.threshold[node], trees.margin_power[node])
+        self._threshold = np.where(split, threshold, _UNDEFINED)
         self.split_kind = np.where(split, np.isnan(self._threshold), -1).astype(np.int8)
         self.missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
         self.impurity = values.impurities()[node]

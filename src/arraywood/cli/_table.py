@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
+from arraywood._cart.thresholds import Printable
 from arraywood._columns.levels import level_key
 from arraywood._columns.parsing import AmbiguousColumnsError, read_table
-from arraywood._columns.spellings import MISSING_MARKERS, TIME_KINDS, time_text
+from arraywood._columns.spellings import MISSING_MARKERS, TIME_KINDS
 from arraywood.cli._errors import InputError, listed
 from arraywood.cli._files import StoredNumber, read_sheet
 from arraywood.cli._layout import find_table
+from arraywood.tree._labels import time_text
 
 MAX_CLASSES = 100
 MIN_ROWS = 4
@@ -124,9 +126,8 @@ def _typed(
             columns[name] = pd.Series(values, cells.index)
         if kind in TIME_KINDS:
             table.time_kinds[name] = kind
-            spelled = {
-                each: time_text(each, kind, 1e-6) for each in columns[name].dropna().unique()
-            }
+            moments = columns[name].dropna().unique()
+            spelled = {each: time_text(Printable.within(each, 1e-6), kind) for each in moments}
             columns[name] = columns[name].map(spelled).astype(object)
     for name, column in columns.items():
         if column.dtype == object and name not in table.time_kinds:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import sklearn.ensemble
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
@@ -35,6 +35,7 @@ from arraywood._estimator.training import (
 )
 from arraywood._estimator.trees import (
     CLASS_ATTRIBUTES,
+    TreeClassifierMixin,
     TreeEstimator,
     class_criterion,
     class_tie_break,
@@ -451,7 +452,7 @@ def _draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
 
 
 @with_parameters
-class ForestClassifier(ClassifierMixin, Forest):
+class ForestClassifier(TreeClassifierMixin, Forest):
     """Base of the two forests that predict classes."""
 
     _attributes = f"""{CLASS_ATTRIBUTES}\

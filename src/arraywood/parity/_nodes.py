@@ -53,6 +53,7 @@ class Side:
         else:
             self._stored_node = model._model.node_numbers.argsort()
             self.threshold = model._model.trees.threshold[self._stored_node]
+        self._shown = self.threshold if rounds else tree._threshold
         self.depth = tree.compute_node_depths() - 1
         #: Pruning hides how many leaves were grown.
         self.has_spent_its_leaves = bool(model.max_leaf_nodes) and (
@@ -96,7 +97,11 @@ class Side:
         threshold = self.threshold[node]
         if self.splits_levels(node):
             return f"a set of levels of {name}"
-        return f"{name} is not missing" if threshold == np.inf else f"{name} <= {threshold:.10g}"
+        return (
+            f"{name} is not missing"
+            if threshold == np.inf
+            else f"{name} <= {self._shown[node]:.10g}"
+        )
 
     def is_at_monotonic_limit(self, node: int) -> bool:
         """Whether a constrained split's sides tie with each other, or with a limit from above."""

@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from arraywood._cart.criteria import NUMBER_CRITERIA
+from arraywood._models.trees import SYNONYMS
 from arraywood._utils.arrays import Array, Matrix
 from arraywood.parity._data import Data
 from arraywood.parity._equivalents import cuts_at_random, their_class
@@ -49,7 +51,8 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     )
     verdict = Verdict("sampling", str(spread))
     if not spread.is_within:
-        verdict = _float32_verdict(ours, theirs, data) or Verdict("unexplained", str(spread))
+        found = _float32_verdict(ours, theirs, data) or _tie_verdict(ours, theirs, data)
+        verdict = found or Verdict("unexplained", str(spread))
     if verdict.cause == "unexplained":
         evidence.faults.append(verdict.detail)
 
@@ -86,23 +89,24 @@ def _other_rule(ours: Any, data: Data) -> str | None:
     return None
 
 
-def _spread(ours: Any, theirs: Any, data: Data) -> Spread:
+def _spread(ours: Any, theirs: Any, data: Data, *, varies_rounding: bool = False) -> Spread:
     """Compare our distance from scikit-learn's other seeds with theirs from each other."""
 
-    def probabilities(model: Any) -> Array:
-        parts = data.outcomes(model)
+    def probabilities(model: Any, rows: Data) -> Array:
+        parts = rows.outcomes(model)
         if len(parts[0]) < _FEWEST_ROWS:
             # A few rows say too little, so the training rows join in.
-            parts += replace(data, X_test=data.X_train).outcomes(model)
+            parts += replace(rows, X_test=rows.X_train).outcomes(model)
         return np.concatenate([part.ravel() for part in parts])
 
-    mine = probabilities(ours)
-    seeds = [probabilities(theirs)]
+    mine = probabilities(ours, data)
+    seeds = [probabilities(theirs, data)]
     for n_seeds in _SEED_COUNTS:
         while len(seeds) < n_seeds:
             another = their_class(ours)(**theirs.get_params())
             another.set_params(random_state=2**31 + len(seeds))
-            seeds.append(probabilities(data.fit(another)))
+            rows = _in_other_units(another, data, 1 + len(seeds) / 21) if varies_rounding else data
+            seeds.append(probabilities(rows.fit(another), rows))
         among = np.zeros((n_seeds, n_seeds))
         for i, j in combinations(range(n_seeds), 2):
             among[i, j] = among[j, i] = np.mean((seeds[i] - seeds[j]) ** 2)
@@ -117,6 +121,29 @@ def _spread(ours: Any, theirs: Any, data: Data) -> Spread:
         if is_within := bool(max(distance, to_first / 1.5) <= limit + 1e-20):
             break
     return Spread(float(distance) ** 0.5, float(each.mean()) ** 0.5, n_seeds, is_within)
+
+
+def _tie_verdict(ours: Any, theirs: Any, data: Data) -> Verdict | None:
+    """Blame ties if scikit-learn differs as much from itself, once its sums round in other ways.
+
+    Of equally good splits it takes the one that rounding favours, which no seed changes.
+    """
+    spread = _spread(ours, theirs, data, varies_rounding=True)
+    if not spread.is_within:
+        return None
+    return Verdict("tie", f"Rounding decides between scikit-learn's equally good splits. {spread}")
+
+
+def _in_other_units(model: Any, data: Data, factor: float) -> Data:
+    """Multiply a numeric target, or else the weights, by a factor. The model's limits follow."""
+    if not data.is_regression:
+        # A bootstrap turns weights into whole counts, whose sums are exact.
+        factor = 1 if getattr(model, "bootstrap", False) else factor
+        return replace(data, sample_weight=data.weight(None, balance_by_weight=False) * factor)
+    scale = factor ** NUMBER_CRITERIA[SYNONYMS.get(model.criterion, model.criterion)].power
+    model.ccp_alpha *= scale
+    model.min_impurity_decrease *= scale
+    return replace(data, y=data.target.T.reshape(np.shape(data.y)) * factor)
 
 
 def _float32_verdict(ours: Any, theirs: Any, data: Data) -> Verdict | None:

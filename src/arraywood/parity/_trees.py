@@ -73,11 +73,9 @@ class _Stops:
         side, node = self._longer(parting)
         who = "ours" if side is self._ours else "scikit-learn"
         fact = f"At node {parting.ours} only {who} splits, on {side.rule(node)}"
-        if (
-            abs(side.gain(node) - model.min_impurity_decrease)
-            <= 1e-14
-            < model.min_impurity_decrease
-        ):
+        weight = self._judge.weight
+        rounding = self._judge.rounding(parting.train) * weight[parting.train].sum() / weight.sum()
+        if abs(side.gain(node) - model.min_impurity_decrease) <= rounding:
             return Verdict("tie", f"{fact}, which gains exactly min_impurity_decrease.")
         if model.ccp_alpha and np.isclose(side.link_strength(node), model.ccp_alpha, 1e-9, 0):
             return Verdict("tie", f"{fact}; at this ccp_alpha the branch and a leaf cost the same.")
@@ -206,11 +204,12 @@ def _judge_routing(
             return Verdict("unexplained", f"{rules}, and the row goes different ways.")
         return Verdict("tie", f"{rules}; no training row there has this row's level.")
     low, high = judge.neighbours(train, feature, ours.sends_left(mine, judge.train, train))
-    if not np.isclose(ours.threshold[mine], low / 2 + high / 2, rtol=1e-15, atol=1e-320):
+    # Both libraries round a threshold, or a row, to float32.
+    reach = 2.0**-22 * max(abs(low), abs(high))
+    if abs(ours.threshold[mine] - (low / 2 + high / 2)) > reach:
         return Verdict("unexplained", f"{rules}; ours is not midway from {low!r} to {high!r}.")
     if feature != theirs.feature[other]:
         return Verdict("tie", f"{rules}; both divide the training rows alike.")
-    reach = 2.0**-22 * max(abs(low), abs(high))
     if (np.abs(judge.test(test, feature) - ours.threshold[mine]) <= reach).all():
         return Verdict("float32", f"{rules}; rounding to float32 moves the row across it.")
     return Verdict("unexplained", f"{rules}, and the row goes different ways.")

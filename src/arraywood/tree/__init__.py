@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.tree
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import RegressorMixin, clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -19,6 +19,7 @@ from arraywood._estimator.parameters import choice, one_of, parameter, with_para
 from arraywood._estimator.training import feature_count, plan_training, read_rows
 from arraywood._estimator.trees import (
     CLASS_ATTRIBUTES,
+    TreeClassifierMixin,
     TreeEstimator,
     class_criterion,
     class_tie_break,
@@ -180,7 +181,7 @@ class SingleTree(TreeEstimator):
 
 
 @with_parameters
-class DecisionTreeClassifier(ClassifierMixin, SingleTree):
+class DecisionTreeClassifier(TreeClassifierMixin, SingleTree):
     """An exact CART classifier with the interface of scikit-learn's.
 
     Thresholds lie midway between neighbouring values, at the input's own precision. Among

@@ -5,15 +5,16 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import floor, inf, isnan, ldexp
+from math import floor, inf, isnan, nextafter
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.node_values import ClassCounts
+from arraywood._cart.thresholds import Printable, as_in_sklearn
 from arraywood._cart.trees import RARE
-from arraywood._columns.spellings import time_text
 from arraywood._estimator.trees import TreeEstimator
 from arraywood._models.trees import TreeModel
 from arraywood._utils.output import printable
@@ -21,8 +22,11 @@ from arraywood._utils.output import printable
 #: What would make a level look like several, like none, or like part of the sentence.
 _MISLEADING = re.compile(r"""^$|^\s|\s$|^['"]|[,{}]|\.\.\.|\b(and|or|missing)\b""")
 _LONGEST_LEVEL = 40
-
-
+#: What a time is rounded to, from coarse to fine: NumPy's unit, its seconds, and so many of it.
+_TIME_STEPS = (
+    *(("D", 86_400, 1), ("m", 60, 30), ("m", 60, 1)),
+    *(("s", 1, 1), ("ms", 1e-3, 1), ("us", 1e-6, 1)),
+)
 _BOX_CLASSES, _BOX_LEVELS = 3, 8
 
 
@@ -190,7 +194,8 @@ class TreeLabels:
         # Enough digits to tell apart values that differ by a thousandth of their range.
         pairs = zip(self.prediction(node), self._value_ranges, strict=True)
         return ", ".join(
-            threshold_text(value, span / 1000, self.options.decimals) for (value,), span in pairs
+            number_text(Printable.within(value, span / 1000), self.options.decimals)
+            for (value,), span in pairs
         )
 
     @cached_property
@@ -201,7 +206,7 @@ class TreeLabels:
         """Return the condition for a child, as scikit-learn words it if it is a plain threshold."""
         if not self._is_plain_threshold(parent):
             return str(self.condition(parent, child))
-        name, threshold = self.columns[self.trees.feature[parent]], self.trees.threshold[parent]
+        name, threshold = self.columns[self.trees.feature[parent]], self._rounded(parent, decimals)
         sign = "<=" if child == self.trees.left[parent] else "> "
         return f"{name} {sign} {threshold:.{decimals}f}"
 
@@ -239,7 +244,7 @@ class TreeLabels:
     ) -> list[str]:
         options = self.options
         if question and self._is_plain_threshold(node):
-            threshold = round(self.trees.threshold[node], options.decimals)
+            threshold = self._rounded(node, options.decimals)
             question = f"{self.columns[self.trees.feature[node]]} <= {threshold}"
         figures = {"samples": rows, "value": self._value_text(node)}
         if options.impurity:
@@ -279,10 +284,9 @@ class TreeLabels:
         """Return what a row must satisfy to go from `parent` to `child`."""
         trees = self.trees
         is_left = bool(child == self.trees.left[parent])
-        feature = trees.feature[parent]
         threshold = float(trees.threshold[parent])
         condition = Condition(
-            self.columns[feature],
+            self.columns[trees.feature[parent]],
             takes_missing=bool(trees.missing_left[parent]) == is_left,
             saw_missing=bool(trees.saw_missing[parent]),
         )
@@ -290,7 +294,7 @@ class TreeLabels:
             return self._on_levels(condition, parent, is_left)
         if threshold == inf:
             return replace(condition, takes_values=is_left)
-        bound = self._bound(feature, threshold, ldexp(1, int(trees.margin_power[parent])))
+        bound = self._bound(parent)
         return replace(condition, at_most=bound) if is_left else replace(condition, above=bound)
 
     def _on_levels(self, condition: Condition, node: int, is_left: bool) -> Condition:
@@ -307,13 +311,23 @@ class TreeLabels:
         level = self._encoded[feature].levels[code]  # type: ignore[index]
         return level_text(level, among_others=self._has_mixed_levels[feature])
 
-    def _bound(self, feature: int, threshold: float, margin: float) -> str:
+    def _threshold(self, node: int) -> Printable:
+        trees = self.trees
+        return Printable.of_threshold(float(trees.threshold[node]), int(trees.margin_power[node]))
+
+    def _rounded(self, node: int, decimals: int) -> float:
+        """Round a threshold. Halfway, as 2.085 is for two decimals, go the way of ``tree_``."""
+        held = as_in_sklearn(self.trees.threshold[[node]], self.trees.margin_power[[node]]).item()
+        return round(nextafter(self._threshold(node).value, held), decimals)
+
+    def _bound(self, node: int) -> str:
+        feature = self.trees.feature[node]
         kind = self._kind(feature)
         if kind == "number":
-            return threshold_text(threshold, margin, self.options.decimals)
+            return number_text(self._threshold(node), self.options.decimals)
         if kind == "ordered":
-            return self._level(feature, floor(threshold))
-        return time_text(threshold, kind, margin)
+            return self._level(feature, floor(self.trees.threshold[node]))
+        return time_text(self._threshold(node), kind)
 
 
 def check_depth(max_depth: int | None) -> None:
@@ -329,14 +343,28 @@ def level_text(level: Any, *, among_others: bool) -> str:
     return text if is_plain and not (among_others and isinstance(level, str)) else repr(text)
 
 
-def threshold_text(threshold: float, margin: float, decimals: int) -> str:
-    """Print a threshold with `decimals`, or as many more as keep it within `margin` of itself."""
-    is_ordinary = threshold == 0 or 1e-12 <= abs(threshold) < 1e15
+def number_text(number: Printable, decimals: int) -> str:
+    """Print a number with `decimals`, or as many more as it needs."""
+    is_ordinary = number.value == 0 or 1e-12 <= abs(number.value) < 1e15
     for digits in range(decimals, decimals + 30):
-        text = f"{threshold:z.{digits}{'f' if is_ordinary else 'e'}}"
-        if float(text) == threshold or abs(float(text) - threshold) < margin:
+        text = f"{number.value:z.{digits}{'f' if is_ordinary else 'e'}}"
+        if number.allows(float(text)):
             break
     return text
+
+
+def time_text(seconds: Printable, kind: str) -> str:
+    """Print seconds as a date or a time, as coarsely as they may be rounded."""
+    for unit, unit_seconds, step in _TIME_STEPS:  # noqa: B007
+        count = round(seconds.value / (unit_seconds * step)) * step
+        if seconds.allows(count * unit_seconds):
+            break
+    if kind == "duration":
+        return str(pd.Timedelta(count, "min" if unit == "m" else unit))
+    date, _, time = str(np.datetime64(count, unit)).partition("T")  # type: ignore[call-overload]
+    if kind == "time of day":
+        return time or "00:00"
+    return f"{date} {time}".strip() + " UTC" * (kind == "zoned date")
 
 
 def is_our_tree(tree: Any) -> bool:

@@ -37,7 +37,7 @@ class AbsoluteError(SeveralNumbers):
     rank: Buffer[UInt32]
     #: The levels below the root of a sum tree, which has 2 to this power leaves.
     depth: int = 0
-    #: For each output and ``i``, its leaf; and for each output and leaf, its shifted target.
+    #: For each output and ``i``, its leaf; and for each output and leaf, its target.
     leaf: Buffer[Int32] = sized(lambda n: n.outputs * n.samples)
     sorted_y: Buffer[float] = sized(lambda n: n.outputs * n.samples)
     #: The (outputs, cells, 2) sum trees of all samples, and of those on the left.
@@ -71,7 +71,7 @@ class AbsoluteError(SeveralNumbers):
             for place in range(node.size):
                 i = sorter.sorted_keys[place] & LOW_32
                 self.leaf[first + i] = (1 << self.depth) + place
-                self.sorted_y[first + place] = self.shifted(grower, i, output + 1)
+                self.sorted_y[first + place] = self.targets(grower, i)[output + 1]
         self._fill(node, self.whole_tree, self.total[self.n_lanes :])
         for word in range(n_words):
             self.held[word] = 0
@@ -83,9 +83,15 @@ class AbsoluteError(SeveralNumbers):
             median, cost = self._median(node, output, node.weight, True), 0.0
             for i in range(node.size):
                 cost += abs(self.shifted(grower, i, output + 1) - median) * grower.samples.weight[i]
-            self.centre[output + 1], node.cost = median, node.cost + cost
+            node.cost += cost
         node.cost /= self.n_outputs
         node.margin = _MARGIN * node.cost + _ROUNDING * 2.0**SUM_BITS
+
+    def predict(self, grower: Grower) -> None:
+        """Take the medians of the targets as they were given, which an outlier cannot round."""
+        for output in range(self.n_outputs):
+            lower, upper = self._middle_targets(grower.node, output, grower.node.weight, True)
+            self.prediction_of[output + 1] = (lower + upper) / 2 + 0.0
 
     def _fill(self, node: Node, trees: Buffer[int], bits: Buffer[int]) -> None:
         """Make each output's sum tree hold the samples whose bits are set."""
@@ -128,18 +134,27 @@ class AbsoluteError(SeveralNumbers):
             to_go, j = select(is_skipped, to_go - weight, to_go), 2 * j + is_skipped
         return self.sorted_y[output * node.size + j - (1 << self.depth)], goal - to_go, sum_below
 
-    def _median(self, node: Node, output: int, weight: int, on_right: bool) -> float:
-        """Return the middle of a side's lower and upper median, given its weight."""
+    def _middle_targets(
+        self, node: Node, output: int, weight: int, on_right: bool
+    ) -> tuple[float, float]:
+        """Return a side's lower and upper median, given its weight."""
         lower, upper = _median_weights(weight)
         lower_median = self._find(node, output, lower, on_right)[0]
-        return (lower_median + self._find(node, output, upper, on_right)[0]) / 2
+        return lower_median, self._find(node, output, upper, on_right)[0]
+
+    def _median(self, node: Node, output: int, weight: int, on_right: bool) -> float:
+        """Return the middle of those two, shifted."""
+        lower, upper = self._middle_targets(node, output, weight, on_right)
+        return (self.shift(lower, output + 1) + self.shift(upper, output + 1)) / 2
 
     @inline
     def _side_cost(self, node: Node, output: int, weight: int, total: int, on_right: bool) -> float:
         goal = _median_weights(weight)[0]
         median, weight_below, sum_below = self._find(node, output, goal, on_right)
         # Rows above the median add their target less the median, and those below subtract it.
-        return (total - 2 * sum_below) - median * (weight - 2 * weight_below)
+        return (total - 2 * sum_below) - self.shift(median, output + 1) * (
+            weight - 2 * weight_below
+        )
 
     @inline
     def add_sample(self, grower: Grower, sums: Buffer[int], i: int) -> None:

@@ -53,6 +53,8 @@ class ShiftedTargets(Criterion):
     costs_cancel = True
     #: The loss has the target's units to this power.
     power: ClassVar[int]
+    #: Whether a target above the lowest adds at least 1 to a sum; see `rules`.
+    keeps_positive: ClassVar[bool] = False
 
     #: A shifted target is ``(y - lowest) * 2**exponent``.
     lowest: float = 0.0
@@ -137,8 +139,11 @@ class NumberCriterion(ShiftedTargets):
         first, second = two_factors(self.exponent)
         total = 0
         for i in range(node.size):
+            least = self.keeps_positive and shifted_y[i] > lowest
             shifted_y[i] = (shifted_y[i] - lowest) * first * second
             self.weighted_y[i] = int(rint(shifted_y[i] * weight[i]))
+            if least and not self.weighted_y[i]:
+                self.weighted_y[i] = 1
             total += self.weighted_y[i]
         self.total[0], self.total[1], node.n_sums = node.weight, total, 2
         mean, squared_error = total / node.weight, 0.0
@@ -318,7 +323,7 @@ class SquaredError(NumberCriterion):
 class Poisson(NumberCriterion):
     """Half the Poisson deviance. Estimates are upper bounds, which need no logarithm."""
 
-    overestimates = True
+    overestimates = keeps_positive = True
     power = 1
 
     #: The node's lowest target, on the scale of the shifted ones.

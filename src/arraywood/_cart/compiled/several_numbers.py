@@ -62,10 +62,16 @@ class SeveralNumbers(ShiftedTargets):
     #: The two factors that scale the node's targets.
     factor: float = 0.0
     other_factor: float = 0.0
-    #: For each ``k``: the node's lowest target, and the shifted targets' mean and prediction.
+    #: For each ``k``: the node's lowest target, its range, and its prediction.
     lowest_of: Buffer[float] = sized(lambda n: n.outputs + 8)
+    span_of: Buffer[float] = sized(lambda n: n.outputs + 8)
+    prediction_of: Buffer[float] = sized(lambda n: n.outputs + 8)
+    #: For each ``k``: the power of two that its own range allows, and that as two factors.
+    own_exponent: Buffer[int] = sized(lambda n: n.outputs + 8)
+    own_factor: Buffer[float] = sized(lambda n: n.outputs + 8)
+    own_other_factor: Buffer[float] = sized(lambda n: n.outputs + 8)
+    #: For each ``k``: the mean of the shifted targets.
     mean: Buffer[float] = sized(lambda n: n.outputs + 8)
-    centre: Buffer[float] = sized(lambda n: n.outputs + 8)
     #: For each ``k``: its part of the cost or the gain that is being added up.
     part: Buffer[float] = sized(lambda n: n.outputs + 8)
     #: For each ``i``, what it adds to the sums.
@@ -83,8 +89,25 @@ class SeveralNumbers(ShiftedTargets):
         return target.width + 8 & -8
 
     def measure_loss(self, grower: Grower) -> None:
-        """Set the node's cost and margin, and `centre` where that is not the mean."""
+        """Set the node's cost and margin."""
         raise NotImplementedError
+
+    def predict(self, grower: Grower) -> None:
+        """Fill `prediction_of` with the means, from sums that are scaled by their own range."""
+        node = grower.node
+        for k in range(self.n_lanes):
+            self.own_exponent[k] = exponent_for(self.span_of[k], node.weight)
+            self.own_factor[k], self.own_other_factor[k] = two_factors(self.own_exponent[k])
+        for k in range(0, self.n_lanes, 8):
+            factor, other_factor = load(self.own_factor, k), load(self.own_other_factor, k)
+            total = int64s(0)
+            for i in range(node.size):
+                shifted_y = self._above_lowest(grower, i, k) * factor * other_factor
+                total += to_integers(shifted_y * grower.samples.weight[i])
+            store(self.prediction_of, k, to_floats(total) / node.weight)
+        for k in range(1, self.n_outputs + 1):
+            above_lowest = ldexp(self.prediction_of[k], -self.own_exponent[k])
+            self.prediction_of[k] = self.lowest_of[k] + above_lowest
 
     def estimate_gain(self, grower: Grower) -> float:
         """Estimate the gain of the cut that has `left` on its left."""
@@ -96,22 +119,21 @@ class SeveralNumbers(ShiftedTargets):
         for k in range(0, self.n_lanes, 8):
             lowest, highest = float64s(inf), float64s(-inf)
             for i in range(node.size):
-                y = load(self._targets(grower, i), k)
+                y = load(self.targets(grower, i), k)
                 lowest, highest = minimum(y, lowest), maximum(y, highest)
             store(self.lowest_of, k, lowest)
-            store(self.centre, k, 0.0)
+            store(self.span_of, k, highest - lowest)
+            store(self.prediction_of, k, lowest + 0.0)
             spans = maximum(highest - lowest, spans)
         span, node.cost = max_lane(spans), 0.0
         if span > 0:
             self._add_up(grower, span)
             self.measure_loss(grower)
+            self.predict(grower)
         self.record(grower, node.cost)
         for k in range(1, self.n_outputs + 1):
-            grower.output.add_value(
-                k + 1, self.lowest_of[k] + ldexp(self.centre[k], -self.exponent)
-            )
-        self.lowest = self.lowest_of[1]
-        self.prediction = self.lowest + ldexp(self.centre[1], -self.exponent)
+            grower.output.add_value(k + 1, self.prediction_of[k])
+        self.lowest, self.prediction = self.lowest_of[1], self.prediction_of[1]
         return span > 0
 
     @inline
@@ -124,27 +146,38 @@ class SeveralNumbers(ShiftedTargets):
             for i in range(node.size):
                 weight = grower.samples.weight[i]
                 weighted_y = to_integers(self.shifted_vector(grower, i, k) * weight)
+                if self.keeps_positive:
+                    least = where(self._above_lowest(grower, i, k) > 0.0, 1, 0)
+                    weighted_y = maximum(weighted_y, least)
                 addends = where(first_lanes(1 - k), weight, weighted_y)
                 store(self.addends, i * self.n_lanes + k, addends)
                 total += addends
             store(self.total, k, total)
             store(self.mean, k, to_floats(total) / node.weight)
-            store(self.centre, k, to_floats(total) / node.weight)
 
     @inline
-    def _targets(self, grower: Grower, i: int) -> Buffer[float]:
+    def targets(self, grower: Grower, i: int) -> Buffer[float]:
+        """Return a sample's targets as they were given, the first at 1."""
         return self.y[(grower.samples.packed[grower.node.start + i] >> ROW_SHIFT) * self.n_lanes :]
+
+    @inline
+    def _above_lowest(self, grower: Grower, i: int, k: int) -> Vector[float]:
+        return load(self.targets(grower, i), k) - load(self.lowest_of, k)
 
     @inline
     def shifted_vector(self, grower: Grower, i: int, k: int) -> Vector[float]:
         """Return eight of a sample's shifted targets."""
-        above_lowest = load(self._targets(grower, i), k) - load(self.lowest_of, k)
-        return above_lowest * self.factor * self.other_factor
+        return self._above_lowest(grower, i, k) * self.factor * self.other_factor
+
+    @inline
+    def shift(self, y: float, k: int) -> float:
+        """Return one output's target as a shifted one."""
+        return (y - self.lowest_of[k]) * self.factor * self.other_factor
 
     @inline
     def shifted(self, grower: Grower, i: int, k: int) -> float:
         """Return one of a sample's shifted targets."""
-        return (self._targets(grower, i)[k] - self.lowest_of[k]) * self.factor * self.other_factor
+        return self.shift(self.targets(grower, i)[k], k)
 
     @inline
     def add_sample(self, grower: Grower, sums: Buffer[int], i: int) -> None:
@@ -343,7 +376,7 @@ class SeveralSquaredErrors(SeveralNumbers):
 class SeveralPoissons(SeveralNumbers):
     """Half the Poisson deviance in several outputs."""
 
-    overestimates = True
+    overestimates = keeps_positive = True
     power = 1
 
     #: For each ``k``: the node's lowest target, on the scale of the shifted ones.

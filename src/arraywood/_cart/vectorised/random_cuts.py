@@ -4,7 +4,7 @@ import numpy as np
 
 from arraywood._cart import draws
 from arraywood._cart.criteria import Target
-from arraywood._cart.rules import random_thresholds
+from arraywood._cart.thresholds import random_thresholds
 from arraywood._cart.vectorised.candidates import best_cuts, uses_medians
 from arraywood._cart.vectorised.cuts import Cuts, Groups
 from arraywood._cart.vectorised.segments import KeyFormat, Segments, UnsortedSegments

@@ -39,8 +39,8 @@ class NodeSums(NamedTuple):
         Weights have been multiplied by 2 to this power; None if they are whole.
     lowest, y_exponent : ndarray of shape (outputs, nodes) and (nodes,), or None
         For numbers: a shifted target is ``(y - lowest) * 2**y_exponent``.
-    centre, cost : ndarray of shape (outputs, nodes) and (nodes,), or None
-        For numbers: the shifted prediction, and the loss under it.
+    prediction, cost : ndarray of shape (outputs, nodes) and (nodes,), or None
+        For numbers: the prediction, in the user's units; and the shifted targets' loss.
     """
 
     totals: Array
@@ -49,7 +49,7 @@ class NodeSums(NamedTuple):
     weight_exponent: Array | None
     lowest: Array | None = None
     y_exponent: Array | None = None
-    centre: Array | None = None
+    prediction: Array | None = None
     cost: Array | None = None
 
     def take(self, node: Array | slice) -> "NodeSums":
@@ -122,16 +122,38 @@ def sum_numbers(
 
     shifted = sums.shifted_y(y, node)
     weighted_y = np.rint(shifted * weight).astype(np.int64)
-    for total, output in zip(totals, weighted_y, strict=True):
-        np.add.at(total, node, output)
+    if criterion.needs_floor:
+        np.maximum(weighted_y, y > lowest.take(node, axis=1), out=weighted_y)
+    _add_by_node(totals, node, weighted_y)
     if criterion.gain is None:
-        centre = np.stack([_medians(node, each, weight, total_weight) for each in shifted])
+        middles = np.stack([_middle_targets(node, each, weight, total_weight) for each in y], 1)
+        centre = sum(sums.shifted_y(each, np.arange(n_nodes)) for each in middles) / 2
+        prediction = (middles[0] + middles[1]) / 2 + 0.0
     else:
         centre = totals / np.maximum(total_weight, 1)
+        prediction = lowest + np.ldexp(centre, -y_exponent)
+        if len(y) > 1:
+            prediction = _own_means(y, node, weight, sums, highest)
     floor = sums.floors().take(node, axis=1) if criterion.needs_floor else 0.0
     loss = criterion.loss(shifted, centre.take(node, axis=1), floor) * weight
     cost = sum(np.bincount(node, output, n_nodes) for output in loss) / len(y)
-    return sums._replace(centre=centre, cost=np.asarray(cost)), weighted_y
+    return sums._replace(prediction=prediction, cost=np.asarray(cost)), weighted_y
+
+
+def _own_means(y: Array, node: Array, weight: Array, sums: NodeSums, highest: Array) -> Array:
+    """Return the (outputs, nodes) means of (outputs, samples) y, each scaled by its own range."""
+    assert sums.lowest is not None
+    exponent = scaling_exponents(highest - sums.lowest, sums.weight)
+    shifted = np.ldexp(y - sums.lowest.take(node, axis=1), exponent.take(node, axis=1))
+    totals = np.zeros_like(sums.totals)
+    _add_by_node(totals, node, np.rint(shifted * weight).astype(np.int64))
+    return sums.lowest + np.ldexp(totals / np.maximum(sums.weight, 1), -exponent)
+
+
+def _add_by_node(totals: Array, node: Array, addends: Array) -> None:
+    """Add (outputs, samples) integers to the (outputs, nodes) totals of their (samples,) nodes."""
+    for total, output in zip(totals, addends, strict=True):
+        np.add.at(total, node, output)
 
 
 def median_weights(total_weight: Array) -> Array:
@@ -143,34 +165,30 @@ def median_weights(total_weight: Array) -> Array:
     return np.stack([(total_weight - slack + 1) // 2, (total_weight + slack) // 2 + 1])
 
 
-def _medians(node: Array, shifted: Array, weight: Array, total_weight: Array) -> Array:
-    """Return the (nodes,) weighted medians of (samples,) shifted targets."""
-    order = np.lexsort((shifted, node))
+def _middle_targets(node: Array, y: Array, weight: Array, total_weight: Array) -> Array:
+    """Return the (2, nodes) lower and upper weighted medians of (samples,) targets."""
+    order = np.lexsort((y, node))
     node = node.take(order)
     start = bounds_of(np.bincount(node, minlength=len(total_weight)))[:-1]
     running = totals_before(weight.take(order).astype(np.int64))
     reached = running[1:] - running.take(start).take(node)
-    middle = (
-        order.take(
-            start + np.bincount(node[reached < goal.take(node)], None, len(start)), mode="clip"
-        )
-        for goal in median_weights(total_weight)
-    )
-    return sum(shifted.take(each) for each in middle) / 2  # type: ignore[return-value]
+    goals = median_weights(total_weight)
+    n_below = [np.bincount(node[reached < goal.take(node)], None, len(start)) for goal in goals]
+    return y.take(order.take(start + np.array(n_below), mode="clip"))
 
 
 def node_values(target: Target, sums: NodeSums) -> NodeValues:
     """Return what a model keeps of the sums, in the user's units."""
     if isinstance(target, Classes):
         return ClassCounts(target.criterion, target.n_classes, sums.in_given_weights(sums.totals))
-    _, weight, _, _, lowest, exponent, centre, cost = sums
-    assert exponent is not None and centre is not None and cost is not None  # noqa: PT018
+    weight, exponent, prediction, cost = sums.weight, sums.y_exponent, sums.prediction, sums.cost
+    assert exponent is not None and prediction is not None and cost is not None  # noqa: PT018
     impurity = np.maximum(cost / weight, 0)
     deviation = np.sqrt(impurity) if NUMBER_CRITERIA[target.criterion].power == 2 else impurity
     return NumberSummaries(
         target.criterion,
         weight=sums.in_given_weights(weight).astype(np.float64),
-        value=lowest + np.ldexp(centre, -exponent),
+        value=prediction,
         deviation=np.ldexp(deviation, -exponent),
     )
 
