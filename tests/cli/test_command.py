@@ -1,3 +1,5 @@
+import errno
+import io
 import json
 import re
 import subprocess
@@ -161,3 +163,31 @@ def test_scores_tell_models_apart_on_a_rare_class(tmp_path, capsys):
     assert baseline["test_auc"] == 0.5 < 0.65 < models["logistic"]["test_auc"]
     assert models["logistic"]["test_log_loss"] < baseline["test_log_loss"]
     assert models["forest, 100 trees"]["largest_gap"] > 0
+
+
+def test_threads_that_switch_often_leave_standard_error_empty(tmp_path):
+    script = (
+        "import sys; from arraywood.cli import main; sys.setswitchinterval(1e-6); main(['compare'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text("\u82b1,y\n" + "1,a\n2,b\n" * 9, encoding="utf-8")
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    assert main(["compare", str(tmp_path / "t.csv"), "--target", "y"]) == 0
+    assert "\u82b1 <= 1.5" in written.getvalue().decode()
+
+
+@pytest.mark.parametrize("error", [BrokenPipeError(), OSError(errno.EINVAL, "Invalid argument")])
+def test_a_closed_pipe_ends_in_silence(error, tmp_path, monkeypatch, capsys):
+    class Closed(io.FileIO):
+        def write(self, _):
+            raise error
+
+    with Closed(tmp_path / "out", "w") as closed:
+        monkeypatch.setattr(sys, "stdout", closed)
+        assert main(["compare", "--json"]) == 141
+    assert not capsys.readouterr().err

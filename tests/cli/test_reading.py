@@ -142,7 +142,8 @@ def test_numbers_can_be_read_as_text(table):
         (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
         (re.sub("Gentoo|Chinstrap", "Adelie", CLEAN), {}, "only one class"),
         ("species,x\na,1\nb,1\nc,2\nd,2\n", {}, "ID-like"),
-        (CLEAN.replace("year", "sex"), {}, "repeats: sex"),
+        (CLEAN.replace("year", "species"), {}, "repeats: species"),
+        (CLEAN.replace("39.5,", "", 1), {}, "Row 3 has 7 cell"),
         (CLEAN.replace("39.5", "39,5", 1), {}, "Row 3 has 9 cell"),
         (CLEAN + "Exported by hand\n", {}, "Row 346 has 1 cell"),
         (CLEAN.splitlines()[0], {}, "no rows"),
@@ -328,3 +329,27 @@ def test_a_hidden_sheet_is_passed_over_and_an_impossible_date_is_named(tmp_path)
             assert_is_penguins(read(path))
     with pytest.raises(InputError, match="Cannot read"):
         read(path)
+
+
+def test_a_header_that_repeats_a_name(table):
+    content = "Why?,Why? (2),Why?,Why?,y\n" + "1,2,3,4,a\n5,6,7,8,b\n" * 2
+    found = table(content, target="y")
+    assert found.features.iloc[0].to_dict() == {
+        "Why?": 1,
+        "Why? (2)": 2,
+        "Why? (3)": 3,
+        "Why? (4)": 4,
+    }
+    assert found.layout_notes == ["The header repeats Why?; a number tells the columns apart."]
+    assert list(table(content, target="y", drop=["Why? (3)"]).features)[-2:] == [
+        "Why? (2)",
+        "Why? (4)",
+    ]
+
+
+def test_rows_that_lack_their_empty_last_cells(table):
+    frame = pd.read_csv(DATA / "penguins.csv")
+    whole = frame[["species", "island", "year", "body_mass_g", "sex"]].to_csv(index=False)
+    found = table(re.sub(",+\n", "\n", whole))
+    assert found.features.equals(table(whole).features)
+    assert found.layout_notes == ["11 row(s), such as row 5, lack their last cells."]

@@ -147,6 +147,21 @@ def stacked_proba(model, name):
     return np.hstack(proba) if isinstance(proba, list) else proba
 
 
+def odd_spellings():
+    """Text that format 3 read in ways of its own."""
+    row = range(90)
+    X = pd.DataFrame(
+        {
+            "money": [f" ${each * 130:,}.00 " if each % 4 else " $-   " for each in row],
+            "power": [f"{each * 7 % 90} {'MW' if each % 2 else 'mW'}" for each in row],
+            "dose": [f"{'<' * (each % 9 == 0)}{each * 11 % 90}" for each in row],
+            "grams": [f"{1 + each * 13 % 90}.{each % 9}00" for each in row],
+            "day": [f"{15 + each % 9}-{1 + each % 12:02}-01" for each in row],
+        }
+    )
+    return X, X.index * 37 % 90
+
+
 def odd_columns():
     """Training data and new rows with columns that format 1 took for unordered levels."""
     row = np.arange(160)

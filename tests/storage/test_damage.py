@@ -35,7 +35,7 @@ def test_each_kind_of_damage_is_named(path):
         assert_refused(path, whole[:length], "truncated")
     assert_refused(path, whole + b"\n", "altered")
     assert_refused(path, pickle.dumps(FOREST), "not an arraywood model file")
-    assert_refused(path, whole[:12] + b"\x04" + whole[13:], "format 4, which is newer")
+    assert_refused(path, whole[:12] + b"\x05" + whole[13:], "format 5, which is newer")
     assert_refused(path, signed(b"[" * 100_000, b""), "altered or invalid")
     rng = random.Random(0)
     for place in [*range(32), *rng.sample(range(len(whole)), 200)]:

@@ -8,7 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from arraywood import DecisionTreeClassifier, format_tree, load, save
-from tests.storage.models import INPUTS, INPUTS_OF_FORMAT, fitted_models, odd_columns, stacked_proba
+from tests.storage.models import (
+    INPUTS,
+    INPUTS_OF_FORMAT,
+    fitted_models,
+    odd_columns,
+    odd_spellings,
+    stacked_proba,
+)
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 STORED = [(folder, name) for folder in FOLDERS for name in INPUTS_OF_FORMAT[int(folder.name[7:])]]
@@ -39,6 +46,16 @@ def test_format_1_keeps_its_reading_of_columns(suffix, read, name, tmp_path):
     assert_array_equal(model.predict_proba(new), expected)
     save(model, tmp_path / "again")
     assert_array_equal(load(tmp_path / "again").predict_proba(new), expected)
+
+
+@pytest.mark.parametrize(("suffix", "read"), [(".arraywood", load), (".pickle", unpickle)])
+def test_format_3_keeps_its_spellings(suffix, read, tmp_path):
+    expected = json.loads((FOLDERS[2] / "odd-spellings.json").read_text())
+    model, (X, _) = read(FOLDERS[2] / f"forest-odd-spellings{suffix}"), odd_spellings()
+    save(model, tmp_path / "again")
+    for each in model, load(tmp_path / "again"):
+        assert_array_equal(each.predict(X), expected)
+        assert_array_equal([each.predict(row)[0] for row in X.to_dict("records")], expected)
 
 
 def test_a_forest_of_format_1_grows_on():

@@ -155,4 +155,4 @@ def test_saving_again_keeps_the_files_permissions(tmp_path):
 
 def test_a_pickle_of_a_newer_format_is_refused():
     with pytest.raises(ValueError, match="newer"):
-        DecisionTreeClassifier().__setstate__(MODELS["tree"].__getstate__() | {"format": 4})
+        DecisionTreeClassifier().__setstate__(MODELS["tree"].__getstate__() | {"format": 5})

@@ -20,7 +20,7 @@ from arraywood._utils.output import warn
 #: If most of at least so many cells are unseen, in a column of at most so many levels, the
 #: column has probably changed its spelling.
 MIN_BATCH, _MAX_FIXED_LEVELS = 10, 12
-_PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 
 
 def level_key(text: str) -> str:
@@ -229,7 +229,7 @@ def _meaning(value: Any) -> tuple[str, Any]:
             return "number", int(value)  # type: ignore[arg-type]
         return "number", float(np.float32(number)) if abs(number) < 1e38 else number
     if kind := kind_of_value(value):
-        return kind, Texts.of([value]).read(kind, Spelling())[0]
+        return kind, Texts([value]).read(kind, Spelling())[0]
     return "text", str(value)
 
 
@@ -247,4 +247,4 @@ def _amounts(values: list[Any]) -> Array | None:
     if all(isinstance(value, Real) for value in values):
         return np.array(values, dtype=np.float64)
     kind, *others = set(map(kind_of_value, values))
-    return Texts.of(values).read(kind, Spelling()) if kind and not others else None
+    return Texts(values).read(kind, Spelling()) if kind and not others else None

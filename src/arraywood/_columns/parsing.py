@@ -1,48 +1,50 @@
-"""The one reader of columns: what a column holds, and its cells as numbers.
+"""The one reader of columns, for the estimators, dicts and the command: what each holds.
 
-``docs/columns.md`` states the rules. The estimators, dicts and the command all come through here.
+Text is read as numbers or dates only if every cell fits one spelling, and all spellings that fit
+agree. Otherwise it is refused, with the cell and the cause. Codes and other text are levels.
 """
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from arraywood._columns.spellings import (
-    CURRENCY,
-    TIME_KINDS,
-    Amount,
-    Spelling,
-    Texts,
-    amount_of,
-    are_like_codes,
-    as_seconds,
-    has_other_unit,
-    is_marker,
-    possible_orders,
-    time_format,
-)
+from arraywood._cart.levels import FEW_LEVELS
+from arraywood._columns import spellings
+from arraywood._columns.spellings import Spelling, Texts, is_marker, time_format
 from arraywood._columns.tables import distinct_values, is_ordered
 from arraywood._utils.arrays import Array
 from arraywood._utils.output import warn
 
 CATEGORICAL_KINDS = ("levels", "ordered")
-KINDS = ("number", *CATEGORICAL_KINDS, *TIME_KINDS)
+KINDS = ("number", *CATEGORICAL_KINDS, *spellings.TIME_KINDS)
 #: Up to this many distinct values may be codes, such as 1, 2 and 3+. More are measurements.
 MAX_CODES = 30
-#: A column holds numbers or dates if all but this share of its distinct values do.
-_ODD_SHARE = 0.1
 #: Two words that each fill so many cells among numbers may well mean different things.
 _COMMON_WORD = 10
 #: So many distinct values are enough to see that a column is plain text, or a date's order.
-_SAMPLE = 500
-_IF_LEVELS = "If it holds levels, give it the category dtype, or name it in categorical_features."
+_SAMPLE = 1000
+_SPAN = 27.5 * 365 * 86_400
+_PARTIAL = rf"(?i)^(\d\d?\W{spellings.MONTH}|{spellings.MONTH}\W\d\d?)$"
+#: What to do about a column {x}, in one line of pandas.
+_IF_LEVELS = "If it holds levels, give it the category dtype: {x} = {x}.astype('category')"
+_IF_ODD = "Correct such cells, or empty them: {x} = {x}.replace({{{cell!r}: None}})"
+_IF_UNITS = (
+    "Convert such cells, or part the numbers from their units: X['unit'], {x} = "
+    r"{x}.str.replace(r'[-\d.,]', '', regex=True), {x}.str.replace(r'[^-\d.,]', '', regex=True)"
+)
+_IF_OPEN = (
+    r"For thousands, drop the mark: {x} = {x}.str.replace(r'[.,](\d\d\d)', r'\1', regex=True)"
+    "\n    For decimals, add a fourth: "
+    r"{x} = {x}.str.replace(r'([.,]\d\d\d)', r'\g<1>0', regex=True)"
+)
+_IF_DATES = "Give its format, such as: {x} = pd.to_datetime({x}, format=%r)"
 _DESCRIBED = {
     "number": "numbers",
     "date": "dates without a time zone",
@@ -53,15 +55,11 @@ _DESCRIBED = {
 
 
 class AmbiguousColumnsError(ValueError):
-    """Some columns could be read in more than one way. `problems` has a sentence for each."""
-
-    def __init__(self, problems: list[str]) -> None:
-        super().__init__(problems)
-        self.problems = problems
+    """Some columns cannot be read for certain. Each argument is a problem and its remedy."""
 
     def __str__(self) -> str:
-        remedy = "Correct those cells, or convert the column with pd.to_numeric or pd.to_datetime."
-        return "\n".join([*self.problems, f"{remedy} {_IF_LEVELS}"])
+        lines = [f"{problem}\n    {remedy}" for problem, remedy in self.args]
+        return "\n".join([*lines, _IF_LEVELS.format(x="X[name]")])
 
 
 class Reading(NamedTuple):
@@ -73,27 +71,25 @@ class Reading(NamedTuple):
 
 
 def read_table(
-    table: Sequence[pd.Series], usual_mark: str | None = ".", mark: str = "", date_order: str = ""
+    table: Sequence[pd.Series], usual_mark: str = "", mark: str = "", date_order: str = ""
 ) -> list[Reading]:
     """Decide what each column holds, or raise one error that names all ambiguous ones.
 
-    Unless the decimal `mark` is given, a column that does not show its own takes the one that the
-    other columns and `usual_mark` agree on.
+    `mark` and `date_order` are the user's. `usual_mark` is what the kind of file suggests.
     """
     columns = [_reading_by_dtype(cells) or _TextColumn(cells) for cells in table]
-    shown = {each.mark for each in columns if isinstance(each, _TextColumn)}
-    readings, problems = [], []
+    shown = {usual_mark, *(each.mark for each in columns if isinstance(each, _TextColumn))} - {""}
+    has_floats = any(each.dtype.kind == "f" for each in table)
+    readings, problems = [], list[tuple[str, str]]()
     for each in columns:
         try:
             if isinstance(each, _TextColumn):
-                marks = (shown if each.is_money_with_points else shown | {usual_mark}) - {None}
-                agreed = marks.pop() if len(marks) == 1 else None
-                each = each.learn(mark or each.mark or agreed, date_order)
+                each = each.learn(Spelling("#", mark, date_order), shown, has_floats)
             readings.append(each)
         except AmbiguousColumnsError as error:
-            problems += error.problems
+            problems += error.args
     if problems:
-        raise AmbiguousColumnsError(problems)
+        raise AmbiguousColumnsError(*problems)
     return readings
 
 
@@ -124,10 +120,10 @@ def _reading_by_dtype(cells: pd.Series) -> Reading | None:
         raise ValueError(f"Column {cells.name!r} must hold numbers, not {cells.dtype}.")
     if cells.dtype.kind in "fiub":
         return Reading("number", None, _finite(cells.to_numpy(np.float64, na_value=np.nan), cells))
-    if cells.dtype.kind == "M" and cells.dt.tz:
-        return Reading("zoned date", None, as_seconds(cells.dt.tz_convert(None).to_numpy()))
     kind = {"M": "date", "m": "duration"}.get(cells.dtype.kind)
-    return Reading(kind, None, as_seconds(cells.to_numpy())) if kind else None
+    if kind == "date" and cells.dt.tz:
+        kind, cells = "zoned date", cells.dt.tz_convert(None)
+    return Reading(kind, None, spellings.as_seconds(cells.to_numpy())) if kind else None
 
 
 def _finite(numbers: Array, cells: pd.Series) -> Array:
@@ -141,178 +137,206 @@ class _TextColumn:
     """A column of text or of other objects, worked on through its distinct values and shapes."""
 
     def __init__(self, cells: pd.Series) -> None:
-        self._cells = cells
+        self._cells, self._code = cells, f"X[{cells.name!r}]"
         self._rows, self._values = distinct_values(cells)
-        self._texts = Texts.of(self._values)
-        self._sample = Texts.of(self._values[:: 1 + len(self._values) // _SAMPLE])
+        sample = self._values[:: 1 + len(self._values) // _SAMPLE]
+        self._sample = Texts([each for each in sample if not is_marker(str(each))] or [""])
         self._is_few = len(self._values) <= MAX_CODES
-
-    def _holds(self, read_shape: Callable[[str], Any]) -> bool:
-        """Whether the values are of a kind, but for markers and, among many, some odd ones."""
-        for texts, odd_share in (self._sample, 0.5), (self._texts, _ODD_SHARE):
-            is_marked, fits = (list(map(test, texts.shapes)) for test in (is_marker, read_shape))
-            n_fitting = texts.counts @ list(map(bool, fits))
-            n_odd = len(texts.place) - n_fitting - texts.counts @ is_marked
-            if not n_fitting or n_odd > (n_fitting > MAX_CODES) * max(
-                2, odd_share * len(texts.place)
-            ):
-                return False
-        return True
+        self._may_be_codes = self._is_few and 2 * len(self._values) <= len(cells)
 
     @cached_property
-    def _amounts(self) -> dict[str, Amount]:
-        """The amount that each shape spells; none at all unless the column holds amounts."""
-        if not self._holds(amount_of):
-            return {}
-        found = {shape: each for shape in self._texts.shapes if (each := amount_of(shape))}
-        whole = [each.number for each in found.values() if not each.has_unit_after_or_sign]
-        if any(re.fullmatch(r"0\d+|\d{16,}", number) for number in whole):
-            return {}
-        # Letters, as in C1042 or seat 12B, belong to a code, unless the numbers show otherwise.
-        has_marks = any(
-            len(each.number) > len(re.sub(r"\W", "", each.number)) for each in found.values()
-        )
-        letters = {
-            each.unit for each in found.values() if re.fullmatch(r"[a-z]#|#[a-z]", each.unit)
-        }
-        codes = (
-            letters if len(letters) > 1 and (not has_marks or "#" not in min(letters)[0]) else set()
-        )
-        for shape, each in found.items():
-            is_like_money = 2 <= len(each.before) <= 3 and (" " in shape or not self._is_few)
-            is_uneven = len(set(map(len, whole))) > 1
-            if re.fullmatch(r"\w+#.*", each.unit) and not (
-                has_marks or (is_like_money and is_uneven)
-            ):
-                codes.add(each.unit)
-        found = {shape: each for shape, each in found.items() if each.unit not in codes}
-        return found if self._holds(found.get) else {}
-
-    def _counted(self, key: Callable[[Amount], str]) -> Counter[str]:
-        """Count the distinct amounts other than zero by some property."""
-        counts = Counter[str]()
-        for shape, count in zip(self._texts.shapes, self._texts.counts.tolist(), strict=True):
-            if (amount := self._amounts.get(shape)) and amount.number.strip("0.,"):
-                counts[key(amount)] += count
-        return counts
+    def _texts(self) -> Texts:
+        return Texts(self._values)
 
     @property
-    def mark(self) -> str | None:
-        """The decimal mark that more of the column's numbers need than the other."""
-        counts = self._counted(lambda amount: amount.marks)
-        return None if counts["."] == counts[","] else max(".,", key=counts.__getitem__)
+    def mark(self) -> str:
+        """The decimal mark, if most of the numbers that have marks fit that one alone."""
+        marks = self._sample.amounts(lambda each: each.marks)[self._sample.match("[.,]")]
+        shown = (mark for mark in ".," if 2 * np.count_nonzero(marks == mark) > len(marks))
+        return next(shown, "") if self._sample.match(r"^\W*\d").mean() > 0.5 else ""
 
-    @property
-    def is_money_with_points(self) -> bool:
-        """Whether a point may part thousands in spite of the usual mark, as in 1.200 euros."""
-        return any(
-            "." in each.number and each.unit != "$#" and re.search(CURRENCY, each.unit)
-            for each in self._amounts.values()
-        )
-
-    def learn(self, mark: str | None, date_order: str) -> Reading:
-        """Return what the column holds, or raise AmbiguousColumnsError."""
-        texts = [each for each in self._values if isinstance(each, str)]
+    def learn(self, given: Spelling, shown: set[str], has_floats: bool) -> Reading:
+        """Return what the column holds, given the decimal marks that its table has `shown`."""
         if self._values and all(isinstance(each, Real | Decimal) for each in self._values):
             return Reading("number", None, self.read("number", None))
-        kind, spelling = self._as_numbers(mark) or self._as_times(date_order) or ("levels", None)
-        if spelling is None:
-            return Reading(kind)
-        values = self._texts.read(kind, spelling)
-        if kind == "number" and self._is_few:
-            # Reading them must not merge two codes, such as 3.1 and 3.10.
-            numbers = pd.Series(values, self._texts.texts)[
-                [isinstance(v, str) for v in self._values]
-            ]
-            if numbers.nunique() < numbers.dropna().index.nunique():
-                return Reading("levels")
-        spelling = spelling._replace(markers=self._markers(values, kind))
-        return Reading(kind, spelling if texts else None, self._by_row(values))
+        if self._holds_numbers():
+            kind, (spelling, values) = "number", self._numbers(given, shown, has_floats)
+        elif kind := self._kind_of_times(given):
+            order = given.date_order or self._date_order(self._sample.readings(kind, given))
+            spelling = given._replace(date_order=order, may_be_codes=self._may_be_codes)
+            values = self._texts.read(kind, spelling)
+        else:
+            return Reading("levels")
+        is_unread = np.isnan(values) & ~self._texts.each(is_marker)
+        is_odd = (is_unread & self._texts.match(r"\d")) | self._texts.match(r"^0\d+$")
+        if is_odd.any() and not spelling.may_be_codes:
+            self._refuse(is_odd, f"cannot be read like the other {_DESCRIBED[kind]}")
+        if self._is_few and (is_unread.any() or (kind == "number" and self._would_merge(values))):
+            return Reading("levels")
+        spelling = spelling._replace(markers=self._missing_words(is_unread, kind))
+        has_text = any(isinstance(each, str) for each in self._values)
+        return Reading(kind, spelling if has_text else None, self._by_row(values))
 
-    def _markers(self, values: Array, kind: str) -> tuple[str, ...]:
-        """Return the words among (distinct,) values that could not be read, or refuse the cells."""
-        sizes = np.bincount(self._rows + 1)[1:]
-        words, place = Counter[str](), {}
-        for index in np.isnan(values).nonzero()[0].tolist():
-            if re.search(r"\d", text := self._texts.texts[index].lower()):
-                self._refuse(index, f"cannot be read like the other {_DESCRIBED[kind]}")
-            if not is_marker(text):
-                words[text] += sizes[index]
-                place[text] = index
-        common = [place[word] for word, size in words.items() if size >= _COMMON_WORD]
-        if len(common) > 1:
-            merged = f"and {self._values[common[0]]!r} would both become missing cells"
-            self._refuse(common[1], f"{merged}, among the {_DESCRIBED[kind]}")
+    def _would_merge(self, values: Array) -> bool:
+        """Whether (distinct,) numbers lose what tells codes apart: 3.1 and 3.10, or 2 and 2+."""
+        is_text = [isinstance(each, str) and not is_marker(each) for each in self._values]
+        numbers = pd.Series(values, self._texts.texts)[is_text]
+        has_bounds = self._texts.match(r"[<>~\u2264\u2265]|\d\+").any()
+        return bool(has_bounds or numbers.nunique() < numbers.index.nunique())
+
+    def _missing_words(self, is_word: Array, kind: str) -> tuple[str, ...]:
+        """Return the flagged (distinct,) words, unless two common ones would become the same."""
+        cells = self._rows[np.append(is_word, False)[self._rows]].tolist()
+        words = Counter(self._texts.texts[index].lower() for index in cells)
+        if len(common := [word for word, count in words.items() if count >= _COMMON_WORD]) > 1:
+            cause = f"and {common[0]!r} would both become missing, among the {_DESCRIBED[kind]}"
+            self._refuse(np.char.lower(self._texts.texts) == common[1], cause)
         return tuple(sorted(words))
 
-    def _as_numbers(self, mark: str | None) -> tuple[str, Spelling] | None:
-        amounts, units = self._amounts, self._counted(lambda amount: amount.unit)
-        is_bound = {bool(re.search(r"[<>~\u2264\u2265]|\d\+", shape)) for shape in amounts}
-        if not amounts or (self._is_few and len(is_bound) > 1):
-            return None
-        signed = [unit for unit in units if re.search(f"%|{CURRENCY}", unit)]
-        unit = max(signed or units or ["#"], key=units.__getitem__)
-        may_be_codes = self._is_few and 2 * len(self._values) <= len(self._cells) and not signed
-        if others := [shape for shape, each in amounts.items() if not each.is_in(unit)]:
-            if may_be_codes or max(units.values()) < units.total() / 3:
-                return None
-            own = next(shape for shape, each in amounts.items() if each.unit == unit)
-            usual, odd = sorted([own, others[0]], key=lambda shape: -units[amounts[shape].unit])
-            example = self._values[self._texts.first_of(usual)]
-            self._refuse(self._texts.first_of(odd), f"has another unit than {example!r}")
-        for shape, each in amounts.items():
-            if mark is None and re.search("[.,]", each.number):
-                self._refuse(self._texts.first_of(shape), "could have decimals or thousands")
-        return "number", Spelling(unit, mark or ".", may_be_codes=may_be_codes)
+    @cached_property
+    def _units(self) -> Counter[str]:
+        return Counter(filter(None, self._sample.amounts(lambda a: a.number and a.unit).tolist()))
 
-    def _as_times(self, date_order: str) -> tuple[str, Spelling] | None:
-        if not self._holds(time_format) or are_like_codes(self._sample.texts):
-            return None
-        kinds = Counter(found[0] for found in map(time_format, self._sample.shapes) if found)
-        kind = max(kinds, key=kinds.__getitem__)
-        orders = [date_order] if date_order else possible_orders(self._sample.texts)
-        for texts in self._sample, self._texts:
-            read = {order: texts.read(kind, Spelling(date_order=order)) for order in orders}
-            n_unread = {order: np.isnan(each).sum() for order, each in read.items()}
-            orders = [order for order in orders if n_unread[order] == min(n_unread.values())]
-            if n_unread[orders[0]] > len(texts.place) / 2:
-                return None
-            if len(orders) == 1:
-                return kind, Spelling(date_order=orders[0])
-        if (differs := np.abs(read[orders[0]] - read[orders[-1]]) > 0).any():
-            self._refuse(differs.argmax(), "does not show which of its numbers is the day")
-        return kind, Spelling(date_order=orders[0])
+    def _holds_numbers(self) -> bool:
+        """Whether the cells are meant as numbers, however well they are spelled."""
+        share = self._sample.amounts(lambda each: each.number != "").mean()
+        if share <= 0.5 or 3 * max(self._units.values()) < self._units.total():
+            return False
+        is_code = self._texts.amounts(lambda each: each.is_code)
+        # The same capitals after every number, as in 220V, are a unit.
+        if re.fullmatch(r"#\w+", " ".join({unit.lower() for unit in self._units})):
+            is_code[:] = False
+        # Bare whole numbers could be IDs. Decimals or a unit show a measurement.
+        is_measured = self._texts.amounts(lambda a: a.unit != "#" or bool(a.number.strip("09")))
+        is_measured &= ~is_code
+        return (share >= 0.9 or is_measured.mean() > 0.5) and is_code.sum() <= is_measured.sum()
+
+    def _numbers(self, given: Spelling, shown: set[str], floats: bool) -> tuple[Spelling, Array]:
+        """Find the commonest unit and the decimal mark, and read by those. Refuse other units."""
+        signed = [unit for unit in self._units if re.search(f"%|{spellings.MONEY}", unit)]
+        unit = max(signed or self._units, key=self._units.__getitem__)
+        differ_in_case = len({each.lower() for each in self._units}) < len(self._units)
+        may_be_codes = self._may_be_codes and not (signed or differ_in_case)
+        spelling = given._replace(unit=unit, may_be_codes=may_be_codes)
+        readings = self._texts.readings("number", spelling)
+        is_other = self._texts.amounts(lambda each: each.is_other_unit(spelling))
+        is_other &= np.isnan([*readings.values()]).all(axis=0) & (not may_be_codes)
+        is_own = self._texts.amounts(lambda each: bool(each.number) and each.unit == unit)
+        self._refuse_rarer(is_own, is_other, "has another unit than", _IF_UNITS)
+        # Had the table's floats been read with a decimal comma, bare numbers would have been too.
+        if re.search(spellings.POINT_MONEY, unit) or (floats and unit == "#"):
+            shown = shown | {"."}
+        usual_mark = "".join(shown) if len(shown) == 1 else ""
+        mark = self._decimal_mark(readings, usual_mark, unit) if len(readings) > 1 else usual_mark
+        mark = given.decimal or mark
+        return spelling._replace(decimal=mark), readings[mark if mark in readings else "."]
+
+    def _decimal_mark(self, readings: dict[str, Array], usual_mark: str, unit: str) -> str:
+        """Return the mark that most cells fit. An *open* cell, such as 1.200, fits both."""
+        n_read = {mark: np.isfinite(values).sum() for mark, values in readings.items()}
+        only_mark = "" if n_read["."] == n_read[","] else max(n_read, key=n_read.__getitem__)
+        smaller, larger = np.sort(np.abs([*readings.values()]), axis=0)
+        is_open = smaller < larger
+        is_padded = np.where(is_open, larger, 1) % 10 == 0
+        is_sure = ~is_open & self._texts.match(r"\d")
+        # A point beside a unit is often for thousands, and so is a comma in bare, round numbers.
+        is_suspect = {".": unit != "#", ",": unit == "#" and is_padded[is_open].all()}
+
+        def is_doubtful(mark: str) -> bool:
+            # Whoever writes 1.2 as 1.200 also writes 850.000 and 1.500, and not 850 or 1.5.
+            has_three = self._texts.match(rf"[{mark}]\d\d\d")
+            needs_proof = is_sure.any() or is_suspect[mark]
+            return needs_proof and has_three[is_padded].any() and not has_three[is_sure].any()
+
+        if only_mark and only_mark != usual_mark and is_doubtful(only_mark):
+            self._refuse_rarer(is_open, is_sure & self._texts.match("[.,]"), "is not spelled like")
+        # In 950 beside 1,200, the comma is for thousands. A point is never taken for those.
+        mark = only_mark or usual_mark or ("." if is_doubtful(",") else "")
+        if is_open.any() and not only_mark and (not mark or is_doubtful(mark)):
+            self._refuse(is_open, "could have decimals or thousands", _IF_OPEN)
+        return mark
+
+    def _kind_of_times(self, given: Spelling) -> str:
+        """Return the kind of dates or times that most cells are meant as, or ""."""
+        if self._sample.match(_PARTIAL).mean() > 0.5 and not self._may_be_codes:
+            self._refuse(self._texts.match(_PARTIAL), "lacks a day or a year", _IF_DATES % "%b-%y")
+        kinds = Counter(kind for kind, _ in map(time_format, self._sample.shapes) if kind)
+        kind = max(kinds, key=kinds.__getitem__, default="")
+        fits = np.isfinite([*self._sample.readings(kind, given).values()]).any(axis=0)
+        return kind if fits.mean() > 0.5 and not _are_codes(self._sample.texts) else ""
+
+    def _date_order(self, readings: dict[str, Array]) -> str:
+        """Return the order that the sample's readings show for certain; "" if they all agree."""
+        # Days run from 1 to 31. Taken for years, they would span a long time.
+        is_short = {o: np.fmax.reduce(s) - np.fmin.reduce(s) < _SPAN for o, s in readings.items()}
+        order = max(readings, key=lambda o: (np.isfinite(readings[o]).sum(), is_short[o]))
+        differences = {rival: np.abs(readings[order] - readings[rival]) > 0 for rival in readings}
+        for rival, differs in differences.items():
+            # One slip of the pen among many cells must not turn all the others round.
+            n_against = (np.isnan(readings[rival]) & np.isfinite(readings[order])).sum()
+            if differs.sum() > MAX_CODES * n_against and is_short[rival] >= is_short[order]:
+                cell = self._sample.texts[differs.argmax()]
+                remedy = _IF_DATES % time_format(Texts([cell]).shapes[0], order)[1]
+                cause = "does not show which of its numbers is the day"
+                self._refuse(np.equal(self._texts.texts, cell), cause, remedy)
+        if not np.any([*differences.values()]):
+            return ""
+        # Dates that look different may come from another source, with another order.
+        layouts = self._texts.each(_layout)
+        is_usual = layouts == Counter(filter(None, layouts)).most_common()[0][0]
+        self._refuse_rarer(is_usual, ~is_usual & (layouts != ""), "may have another order than")
+        return order
 
     def read(self, kind: str, spelling: Spelling | None, handle_unknown: str = "ignore") -> Array:
         """Return the (rows,) values, by what a fit has learnt."""
-        values, odd = self._texts.read(kind, spelling or Spelling()), None
-        markers = set(spelling.markers if spelling else ())
+        known, odd = spelling or Spelling(), None
+        values = self._texts.read(kind, known)
+        is_other_unit = self._texts.amounts(lambda a: a.is_other_unit(known) and not a.is_code)
         for index in np.isnan(values).nonzero()[0].tolist():
             value, text = self._values[index], self._texts.texts[index]
             said = f"Column {self._cells.name!r} must hold {_DESCRIBED[kind]}, but holds {value!r}"
             if kind == "number" and isinstance(value, Real | Decimal):
                 values[index] = float(text)
-            elif is_marker(text) or text.lower() in markers:
+            elif is_marker(text) or text.lower() in known.markers:
                 continue
             elif spelling is None or not isinstance(value, str):
-                raise ValueError(f"{said}. {_IF_LEVELS}" if kind == "number" else f"{said}.")
-            elif kind == "number" and has_other_unit(text, spelling):
-                raise ValueError(
-                    f"{said}, in another unit than {spelling.unit.replace('#', '12')}."
-                )
+                raise ValueError(f"{said}. " + _IF_LEVELS.format(x=self._code) * (kind == "number"))
+            elif kind == "number" and is_other_unit[index] and not spelling.may_be_codes:
+                raise ValueError(f"{said}, in another unit than {spelling.unit.replace('#', '1')}.")
+            elif handle_unknown == "error":
+                raise ValueError(f"{said}, which is not spelled as in training.")
             else:
-                odd = f"{said}, which is not spelled as in training."
-        if odd and handle_unknown == "error":
-            raise ValueError(odd)
+                odd = said
         # Other rows of the same table could have made the column levels, so a fold must not fail.
         if odd:
-            warn(f"{odd} It is taken for a missing cell.")
+            warn(f"{odd}, which is not spelled as in training. It is taken for a missing cell.")
         return self._by_row(values)
 
     def _by_row(self, values: Array) -> Array:
         return _finite(np.append(values, np.nan).take(self._rows), self._cells)
 
-    def _refuse(self, index: Any, cause: str) -> NoReturn:
-        row = self._cells.index[(self._rows == index).argmax()]
-        cell = f"Column {self._cells.name!r}, row {row}: {self._values[index]!r}"
-        raise AmbiguousColumnsError([f"{cell} {cause}."])
+    def _refuse_rarer(self, some: Array, others: Array, cause: str, remedy: str = _IF_ODD) -> None:
+        """If two kinds of (distinct,) values both occur, refuse the column for the rarer."""
+        rare, usual = sorted([others, some], key=np.count_nonzero)
+        if rare.any():
+            self._refuse(rare, f"{cause} {self._values[usual.argmax()]!r}", remedy)
+
+    def _refuse(self, flags: Array, cause: str, remedy: str = _IF_ODD) -> NoReturn:
+        """Refuse the column for the first of its flagged (distinct,) values."""
+        row = self._cells.index[(self._rows == flags.argmax()).argmax()]
+        cell = self._values[flags.argmax()]
+        problem = f"Column {self._cells.name!r}, row {row}: {cell!r} {cause}."
+        raise AmbiguousColumnsError((problem, remedy.format(x=self._code, cell=cell)))
+
+
+def _layout(shape: str) -> str:
+    """Return a date's format without its time, if that depends on the order; else ""."""
+    formats = {time_format(shape, order)[1] for order in spellings.DATE_ORDERS} - {""}
+    return re.sub(r"\W*T?%[HI].*", "", min(formats)) if len(formats) > 1 else ""
+
+
+def _are_codes(texts: list[str]) -> bool:
+    """Whether texts that could be times are seasons, such as 2008-09, or a few ratios like 1:10."""
+    seasons = [re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", text) for text in texts]
+    are_seasons = all(each and (int(each[1]) + 1) % 100 == int(each[2]) for each in seasons)
+    return are_seasons or (len(texts) <= FEW_LEVELS and max(map(len, texts)) <= 5)

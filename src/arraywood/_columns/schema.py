@@ -83,7 +83,7 @@ class Column:
         if self.kind == "number" and isinstance(value, float | int):
             return float(value) if abs(value) < 1e300 else None
         if self.levels is None:
-            number = float(Texts.of([value]).read(self.kind, self.spelling or Spelling())[0])
+            number = float(Texts([value]).read(self.kind, self.spelling or Spelling())[0])
             return number if isfinite(number) else None
         return self._lookup.plain_code(value, self.kind == "levels" and handle_unknown == "ignore")
 

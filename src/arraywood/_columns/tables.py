@@ -3,6 +3,7 @@
 import datetime
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -37,7 +38,7 @@ def split_columns(X: Any) -> list[pd.Series]:
             raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
         X = pd.DataFrame(X if X.dtype.isnative else X.astype(X.dtype.newbyteorder("=")))
     return [
-        _as_pandas(nw.from_native(column, series_only=True)).rename(name)
+        _as_pandas(nw.from_native(column.array.__arrow_array__(), series_only=True).alias(name))
         if isinstance(column.dtype, pd.ArrowDtype)
         else column
         for name, column in X.items()
@@ -65,12 +66,13 @@ def _as_pandas(column: nw.Series[Any]) -> pd.Series:
         moments = column.dt.convert_time_zone("UTC") if dtype.time_zone else column
         values = pd.DatetimeIndex(moments.dt.replace_time_zone(None).to_numpy())
         values = values.tz_localize("UTC") if dtype.time_zone else values
-    elif column.null_count() and column.implementation.is_pandas():
-        values = column.to_native().to_numpy(dtype=object, na_value=None)
-    elif column.null_count() and dtype.is_integer():
-        # As floats, large whole numbers would merge.
+    elif dtype in (nw.Int128, nw.UInt128) or (column.null_count() and dtype.is_integer()):
+        # NumPy has no such type; and as floats, large whole numbers would merge.
         values = np.array(column.to_list(), dtype=object)
-    return pd.Series(column.to_numpy() if values is None else values, name=column.name)
+    try:
+        return pd.Series(column.to_numpy() if values is None else values, name=column.name)
+    except NotImplementedError as error:
+        raise TypeError(f"Column {column.name!r} has a type that cannot be read: {error}") from None
 
 
 def distinct_values(column: pd.Series) -> tuple[Any, list[Any]]:
@@ -146,7 +148,9 @@ def few_rows(X: Any, names: list[str]) -> list[list[Any]] | None:
     """Return the cells of a few dicts, or of a small data frame with these columns; else None."""
     if type(X) is pd.DataFrame:
         is_small = 0 < X.size <= FEW_CELLS and X.columns.tolist() == names
-        return X.to_numpy(dtype=object).tolist() if is_small else None
+        # pandas cannot convert every Arrow type, and `split_columns` then does.
+        with suppress(NotImplementedError):
+            return X.to_numpy(dtype=object).tolist() if is_small else None
     records = _records(X)
     is_small = records is not None and len(records) * len(names) <= FEW_CELLS
     return _rows(records, names) if records and is_small else None

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 
 from arraywood._cart.draws import balancing_weights
+from arraywood._columns.parsing import AmbiguousColumnsError, read_table
 from arraywood._utils.arrays import Array
 
 #: Larger targets could overflow when the trees of a forest are added up.
@@ -62,12 +63,7 @@ def numeric_targets(y: Array, n_rows: int, *, are_counts: bool) -> Array:
         raise ValueError(
             f"y has the type {y.dtype}. Convert it to numbers, in a unit of your choice."
         )
-    try:
-        numbers = np.array(y.reshape(n_rows, -1).T, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"A regressor needs numbers in y: {error}. For classes, use a classifier."
-        ) from None
+    numbers = np.array(as_numbers(y).reshape(n_rows, -1).T, dtype=np.float64, order="C")
     if not (is_usable := np.abs(numbers) <= MAX_TARGET).all():
         row = (~is_usable.all(axis=0)).argmax()
         raise ValueError(
@@ -81,6 +77,31 @@ def numeric_targets(y: Array, n_rows: int, *, are_counts: bool) -> Array:
     if are_counts and not numbers.any(axis=1).all():
         raise ValueError("Sum of y is not positive, which Poisson needs: every target is zero.")
     return numbers
+
+
+def as_numbers(y: Array) -> Array:
+    """Return a (rows,) or (rows, outputs) target of a regressor, with text read as in X."""
+    if y.dtype.kind not in "OSTU":
+        return y
+    cells = (y.astype(str) if y.dtype.kind == "S" else y).astype(object).reshape(len(y), -1)
+    columns = [pd.Series(each, name="y", dtype=object) for each in cells.T]
+    try:
+        readings = read_table(columns)
+    except AmbiguousColumnsError as error:
+        problem, remedy = error.args[0]
+        raise ValueError(f"{problem}\n    " + remedy.replace("X['y']", "y")) from None
+    # Few numbers that repeat, such as 3.1 and 3.10, could be levels in X. Here they cannot.
+    numbers = [
+        pd.to_numeric(column, errors="coerce") if each.kind != "number" else each.values
+        for column, each in zip(columns, readings, strict=True)
+    ]
+    if (is_unread := np.isnan(table := np.array(numbers, dtype=np.float64).T)).any():
+        row, output = np.argwhere(is_unread)[0]
+        raise ValueError(
+            f"A regressor needs numbers in y, but row {row} holds {cells[row, output]!r}. "
+            "For classes, use a classifier."
+        )
+    return table.reshape(y.shape)
 
 
 class Labels(NamedTuple):

@@ -6,13 +6,14 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import path_contributions
 from arraywood._cart.shapley import shapley_values
+from arraywood._columns.targets import as_numbers, target_array
 from arraywood._estimator.base import Estimator
 from arraywood._estimator.parameters import (
     FRACTION,
@@ -23,7 +24,12 @@ from arraywood._estimator.parameters import (
     parameter,
     with_parameters,
 )
-from arraywood._interop.sklearn_private import FIT_TIME_ATTRIBUTES, Interval, RealNotInt
+from arraywood._interop.sklearn_private import (
+    FIT_TIME_ATTRIBUTES,
+    Interval,
+    PartialDependenceHook,
+    RealNotInt,
+)
 from arraywood._interop.to_onnx import trees_graph
 from arraywood._interop.to_shap import explanation
 from arraywood._models import Contributions, checked_method
@@ -215,6 +221,24 @@ class TreeClassifierMixin(ClassifierMixin):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+class TreeRegressorMixin(RegressorMixin, PartialDependenceHook):
+    """What the trees and forests that predict numbers share."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R squared: 1 less the squared error, as a share of that of a constant.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        return super().score(X, as_numbers(target_array(y, type(self).__name__)), sample_weight)
 
 
 def logarithms(proba: Array | list[Array]) -> Any:

@@ -33,7 +33,7 @@ from arraywood._models.trees import ForestModel, TreeModel
 from arraywood._utils.arrays import dense
 
 #: The version of the state that this release stores.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 State: TypeAlias = dict[str, Any]
 
@@ -107,7 +107,7 @@ def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
 def _unpacked_schema(attributes: State, packed: State) -> Schema:
     spellings = [each and Spelling(**each) for each in packed["spellings"]]
     for each in filter(None, spellings):
-        is_known = each.decimal in (".", ",") and each.date_order in DATE_ORDERS
+        is_known = each.decimal in (".", ",", "") and each.date_order in (*DATE_ORDERS, "")
         is_known &= isinstance(each.markers, tuple)
         is_text = is_known and all(isinstance(text, str) for text in (each.unit, *each.markers))
         require(is_text, "a column's spelling is unknown")
@@ -195,10 +195,23 @@ def _logistic_from_2(attributes: State, packed: State) -> None:
         packed["terms"] = packed["terms"] | {"if_unseen": None}
 
 
+def _spellings_from_3(attributes: State, packed: State) -> None:
+    """Format 3 took "MW" for "mW", and a spreadsheet's "$ -" for a missing cell."""
+    packed |= {"spellings": list(map(_spelling_from_3, packed["spellings"]))} if packed else {}
+
+
+def _spelling_from_3(stored: State | None) -> State | None:
+    if stored is None or stored["unit"] == "#":
+        return stored
+    markers = (*stored["markers"], stored["unit"].replace("#", "-"))
+    return stored | {"ignores_case": True, "markers": markers}
+
+
 #: For each old format and family, what changes a state in place into one of the next format.
 _STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {
     1: {"trees": _trees_from_1, "logistic": _logistic_from_1},
     2: {"trees": _trees_from_2, "logistic": _logistic_from_2},
+    3: {"trees": _spellings_from_3, "logistic": _spellings_from_3},
 }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from arraywood import __version__
 from arraywood._utils.output import printable
-from arraywood.cli._errors import InputError
+from arraywood.cli._errors import InputError, print_result
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,8 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         0 if all differences are explained, 1 if one is not, 2 for bad input.
     """
     options = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write a file or a pipe in a code page that lacks most scripts.
+            is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
     try:
         return _compile_kernels(options) if options.command == "compile" else _compare(options)
     except BrokenPipeError:
@@ -116,9 +119,9 @@ def _compare(options: argparse.Namespace) -> int:
     if options.report:
         write_atomically(options.report, [_page.page(comparison).encode()])
     if options.json:
-        print(json.dumps(_comparison.as_json(comparison), indent=2), flush=True)
+        print_result(json.dumps(_comparison.as_json(comparison), indent=2))
     else:
-        print(_terminal.text(comparison), flush=True)
+        print_result(_terminal.text(comparison))
     if options.report:
         print(f"Wrote {printable(options.report)}", file=sys.stderr)
     return 0 if comparison.ok else 1

@@ -6,7 +6,7 @@ import joblib
 
 from arraywood._cart import engines
 from arraywood._jit import background, cache
-from arraywood.cli._errors import InputError
+from arraywood.cli._errors import InputError, print_result
 
 #: A compiler takes about 300 MB, so there are no more than this many at once.
 _MAX_WORKERS = 4
@@ -26,16 +26,16 @@ def compile_all(*, portable: bool) -> None:
             if not all(cache.read(kernel.key, processor) for processor in processors)
         }
         if missing:
-            print(f"Compiling {len(missing)} kernels; this waits for a minute or two.", flush=True)
+            print_result(f"Compiling {len(missing)} kernels; this waits for a minute or two.")
         n_workers = max(1, min(_MAX_WORKERS, joblib.cpu_count(), len(missing)))
         tasks = (joblib.delayed(_compile)(each.key, processors, folder) for each in missing)
         for done, _ in enumerate(joblib.Parallel(n_workers, return_as="generator")(tasks), 1):
-            print(f"Compiled {done} of {len(missing)}", flush=True)
+            print_result(f"Compiled {done} of {len(missing)}")
     except BrokenPipeError:
         raise
     except Exception as error:
         raise InputError(f"The kernels cannot be compiled: {background.describe(error)}") from None
-    print(f"All {len(kernels)} kernels are ready, for {', '.join(processors)}, in {folder}")
+    print_result(f"All {len(kernels)} kernels are ready, for {', '.join(processors)}, in {folder}")
 
 
 def _compile(key: str, processors: list[str], folder: Path) -> None:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import pandas as pd
 
 from arraywood._columns.levels import level_key
+from arraywood._columns.spellings import is_marker
 from arraywood.cli._errors import InputError, listed
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 2_000_000, 5_000, 50_000_000
@@ -35,7 +36,8 @@ def find_table(rows: Iterator[list[str]], target: str | None) -> tuple[pd.DataFr
     if not any(map(any, head)):
         raise InputError("The file is empty.")
     header_at = _find_header(head, target)
-    cells, notes = _under_header(islice(enumerate(chain(head, rows), start=1), header_at, None))
+    numbered = islice(enumerate(chain(head, rows), start=1), header_at, None)
+    cells, notes = _under_header(numbered, target)
     above = [row for row in head[:header_at] if any(row)]
     least_filled = max(2, 0.75 * cells.shape[1])
     like_data = [row for row in above if sum(map(bool, row)) >= least_filled and _has_number(row)]
@@ -65,23 +67,24 @@ def _find_header(rows: list[list[str]], target: str | None) -> int:
     return next(index for index in well_filled if filled[index] >= usual - 1)
 
 
-def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, list[str]]:
+def _under_header(
+    rows: Iterator[tuple[int, list[str]]], target: str | None
+) -> tuple[pd.DataFrame, list[str]]:
     """Name columns by the first numbered row; skip empty rows, and the header if it comes again."""
     header_row, header = next(rows)
     n_named, width = max(index for index, name in enumerate(header) if name) + 1, len(header)
     kept: dict[int, list[str]] = {}
-    n_repeats = 0
+    n_repeats, short = 0, {}
     for number, row in rows:
         n_repeats += row == header
         if not any(row) or row == header:
             continue
         if row[-1].endswith(END):
             raise InputError(f"Row {number} opens a quotation mark that is never closed.")
-        if len(row) < n_named or any(row[width:]):
-            raise InputError(
-                f"Row {number} has {len(row)} cell(s), but the header in row {header_row} names "
-                f"{n_named} columns. It begins with {row[0][:60]!r}."
-            )
+        if len(row) < min(2, n_named - 1) or any(row[width:]):
+            raise _wrong_length(number, row, header_row, n_named)
+        if len(row) < n_named:
+            short[number] = row
         check_size(len(kept) + 1, width)
         kept[number] = row[:width] + [""] * (width - len(row))
     notes = [f"Skipped {n_repeats} row(s) that repeat the header."] if n_repeats else []
@@ -90,11 +93,51 @@ def _under_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[pd.DataFrame, 
     if not kept:
         raise InputError("The table has a header but no rows.")
     cells = pd.DataFrame(list(kept.values()), index=list(kept), dtype=object)
+    if short := {number: row for number, row in short.items() if number in kept}:
+        if shifted := _shifted_row(cells, list(short)):
+            raise _wrong_length(shifted, short[shifted], header_row, n_named)
+        notes.append(f"{len(short):,} row(s), such as row {min(short)}, lack their last cells.")
     used = [index for index in range(width) if header[index] or cells[index].any()]
     names = [" ".join(header[index].split()) or f"unnamed {index + 1}" for index in used]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Row {header_row}, taken for the header, repeats: {listed(repeated)}.")
-    return cells[used].set_axis(names, axis=1), notes
+        if names_column(repeated, target):
+            raise InputError(
+                f"Row {header_row}, taken for the header, repeats: {listed(repeated)}."
+            )
+        notes.append(f"The header repeats {listed(repeated)}; a number tells the columns apart.")
+    return cells[used].set_axis(_told_apart(names), axis=1), notes
+
+
+def _wrong_length(number: int, row: list[str], header_row: int, n_named: int) -> InputError:
+    return InputError(
+        f"Row {number} has {len(row)} cell(s), but the header in row {header_row} names "
+        f"{n_named} columns. It begins with {row[0][:60]!r}."
+    )
+
+
+def _shifted_row(cells: pd.DataFrame, short: list[int]) -> int | None:
+    """Return a short row that has lost a cell in its middle, and not empty ones at its end.
+
+    It shows by text in a column of numbers, or by a number in a column of text.
+    """
+    for _, column in cells.items():
+        has_digits = {text: _has_number([text]) for text in column.unique() if not is_marker(text)}
+        kinds = column.map(has_digits).dropna()
+        is_short = kinds.index.isin(short)
+        if len(usual := kinds[~is_short].unique()) == 1 and (kinds != usual[0]).any():
+            return int((kinds != usual[0]).idxmax())
+    return None
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    """Number the names that come again: Why?, Why? (2), and so on."""
+    taken, seen, distinct = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        distinct.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
+    return distinct
 
 
 def _ends_in_total(rows: list[list[str]]) -> bool:

@@ -110,12 +110,14 @@ def _typed(
         name: _with_stored_numbers(each) for name, each in columns.items() if name not in as_text
     }
     # Where commas part the columns, a point is a decimal point unless some column disagrees.
-    usual_mark = "." if separator == "," else None
+    usual_mark = "." if separator == "," else ""
     try:
-        readings = read_table(list(read.values()), usual_mark, options.decimal, options.dates)
+        given = options.decimal or "", options.dates or ""
+        readings = read_table(list(read.values()), usual_mark, *given)
     except AmbiguousColumnsError as error:
+        problems = " ".join(problem for problem, _ in error.args)
         raise InputError(
-            f"{' '.join(error.problems)} Correct such cells or name them in --missing; say how to "
+            f"{problems} Correct such cells or name them in --missing; say how to "
             "read them with --decimal or --dates; or name the column in --text or --drop."
         ) from None
     except ValueError as error:

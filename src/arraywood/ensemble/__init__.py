@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import sklearn.ensemble
 from scipy import sparse
-from sklearn.base import RegressorMixin
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
@@ -37,12 +36,13 @@ from arraywood._estimator.trees import (
     CLASS_ATTRIBUTES,
     TreeClassifierMixin,
     TreeEstimator,
+    TreeRegressorMixin,
     class_criterion,
     class_tie_break,
     logarithms,
     number_criterion,
 )
-from arraywood._interop.sklearn_private import Interval, PartialDependenceHook, RealNotInt
+from arraywood._interop.sklearn_private import Interval, RealNotInt
 from arraywood._interop.to_sklearn import forest_to_sklearn
 from arraywood._interop.tree_view import preferred_sparse_type
 from arraywood._models.trees import ForestModel, TreeModel, seeds_of
@@ -522,7 +522,7 @@ class ForestClassifier(TreeClassifierMixin, Forest):
 
 
 @with_parameters
-class ForestRegressor(RegressorMixin, PartialDependenceHook, Forest):
+class ForestRegressor(TreeRegressorMixin, Forest):
     """Base of the two forests that predict numbers."""
 
     _attributes = """

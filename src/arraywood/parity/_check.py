@@ -65,9 +65,9 @@ def cross_check(
     X_train = as_table(X_train)
     X_test = X_train if X_test is None else as_table(X_test, getattr(X_train, "columns", None))
     raw = Data(X_train, y_train, sample_weight, X_test)
-    with warnings.catch_warnings():
-        # What the fits would warn of, such as stopping short, is what the report is for.
-        warnings.simplefilter("ignore")
+    # What the fits would warn of, such as stopping short, is what the report is for. A filter alone
+    # would not do, since scikit-learn's threads empty the filters in a race.
+    with warnings.catch_warnings(record=True, action="ignore"):
         ours = our_side(estimator, raw)
         evidence = Evidence()
         no_twin = None

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn.tree
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -21,12 +21,12 @@ from arraywood._estimator.trees import (
     CLASS_ATTRIBUTES,
     TreeClassifierMixin,
     TreeEstimator,
+    TreeRegressorMixin,
     class_criterion,
     class_tie_break,
     logarithms,
     number_criterion,
 )
-from arraywood._interop.sklearn_private import PartialDependenceHook
 from arraywood._interop.to_sklearn import tree_to_sklearn
 from arraywood._interop.tree_view import TreeView
 from arraywood._models.trees import TreeModel
@@ -257,7 +257,7 @@ class DecisionTreeClassifier(TreeClassifierMixin, SingleTree):
 
 
 @with_parameters
-class DecisionTreeRegressor(RegressorMixin, PartialDependenceHook, SingleTree):
+class DecisionTreeRegressor(TreeRegressorMixin, SingleTree):
     """An exact CART regressor with the interface of scikit-learn's.
 
     Ties are broken as in `DecisionTreeClassifier`. The splits do not depend on the target's

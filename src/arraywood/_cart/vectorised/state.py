@@ -127,8 +127,8 @@ def sum_numbers(
     _add_by_node(totals, node, weighted_y)
     if criterion.gain is None:
         middles = np.stack([_middle_targets(node, each, weight, total_weight) for each in y], 1)
-        centre = sum(sums.shifted_y(each, np.arange(n_nodes)) for each in middles) / 2
-        prediction = (middles[0] + middles[1]) / 2 + 0.0
+        lower, upper = (sums.shifted_y(each, np.arange(n_nodes)) for each in middles)
+        centre, prediction = (lower + upper) / 2, (middles[0] + middles[1]) / 2 + 0.0
     else:
         centre = totals / np.maximum(total_weight, 1)
         prediction = lowest + np.ldexp(centre, -y_exponent)
