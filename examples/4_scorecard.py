@@ -44,7 +44,6 @@ model = LogisticRegressionCV(
     alphas=np.logspace(3, 0, 20),
     l1_ratios=[1],
     cv=GroupKFold(5),
-    scoring="neg_log_loss",
     standardize=True,
 ).fit(X_train, y_train, groups=day[~is_test])
 plot_path(model)

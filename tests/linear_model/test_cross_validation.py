@@ -44,7 +44,8 @@ def search(**settings):
 
 
 def their_fit(ours, *data, **settings):
-    theirs = unfitted_equivalent(ours).set_params(**settings)
+    scoring = "neg_log_loss" if ours.scoring == "warn" else ours.scoring
+    theirs = unfitted_equivalent(ours).set_params(scoring=scoring, **settings)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         return theirs.fit(*data)
 
@@ -126,7 +127,9 @@ def test_the_attributes_are_the_installed_scikit_learns(settings, n_classes, ref
     assert ours.l1_ratios_.tolist() == theirs.l1_ratios_.tolist()
     assert np.shape(ours.l1_ratio_) == np.shape(theirs.l1_ratio_)
     assert_allclose(ours.l1_ratio_, np.ravel(theirs.l1_ratio_)[0] or 0)
-    assert ours.score(X, y) == pytest.approx(theirs.score(X, y), rel=1e-5)
+    assert ours.score(X, y) == pytest.approx(
+        theirs.set_params(scoring=ours.scoring).score(X, y), rel=1e-5
+    )
 
 
 def test_it_takes_the_installed_parameters_with_their_defaults():
@@ -187,7 +190,8 @@ def test_folds_that_lack_a_class():
     X, y = data(3)
     order = y.argsort(kind="stable")
     for scoring in "neg_log_loss", "neg_brier_score":
-        model = search(cv=KFold(3), scoring=scoring).fit(X[order], y[order])
+        with pytest.warns(UserWarning, match="The training rows of a fold lack the classes"):
+            model = search(cv=KFold(2), scoring=scoring).fit(X[order], y[order])
         assert np.isfinite(model.scores_).all()
     X, y = data()
     folds = [(np.arange(100), (y == 0).nonzero()[0]), (np.arange(100), np.arange(100, 150))]
@@ -408,3 +412,40 @@ def test_the_plot_refuses_other_models():
         plot_path(LogisticRegression())
     with pytest.raises(NotFittedError):
         plot_path(search())
+
+
+def test_the_default_choice_sees_a_rare_class_and_the_score_stays_accuracy():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 6))
+    y = X[:, 0] + rng.logistic(size=3000) > 4
+    model = LogisticRegressionCV(l1_ratios=[1], standardize=True).fit(X, y)
+    assert get_scorer("roc_auc")(model, X, y) > 0.7
+    assert model.score(X, y) == (model.predict(X) == y).mean()
+    assert not clone(model).set_params(scoring=None).fit(X, y).coef_.any()
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_the_default_choice_is_cross_checked(class_weight):
+    X, y = make_classification(300, 6, weights=[0.85], flip_y=0.1, random_state=0)
+    assert_parity(LogisticRegressionCV(cv=3, class_weight=class_weight), X, y)
+
+
+def test_a_class_that_one_group_alone_has_leaves_the_choice_to_the_others():
+    X, y = data(3, 300)
+    groups = np.where(y == 2, 0, np.arange(300) % 5)
+    fits = []
+    for tol in 1e-3, 1e-4, 1e-7:
+        with pytest.warns(UserWarning, match=r"lack the classes \[2\]"):
+            fits.append(search(alphas=10, cv=GroupKFold(5), tol=tol).fit(X, y, groups=groups))
+    assert len({each.alpha_ for each in fits}) == 1
+    assert_allclose(fits[0].scores_, fits[2].scores_, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated", "ignore:The training rows of a fold")
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_without_a_refit_a_class_of_one_row_keeps_its_share(n_classes):
+    X, y = data(2, 301)
+    y = np.append(y[:-1] * (n_classes - 2), n_classes - 1)
+    model = LogisticRegressionCV(refit=False, alphas=[1e4, 1e3])
+    assert 0.5 < 301 * model.fit(X, y).predict_proba(X)[:, -1].mean() < 2
+    assert_parity(model, X, y)

@@ -99,7 +99,7 @@ def test_a_missing_number_takes_the_mean_and_a_term(C, columns, tmp_path):
     X, weight = with_holes(X)[columns], np.arange(len(y)) % 3
     known = X.income.notna()
     filled = X.fillna({"income": np.average(X.income[known], weights=weight[known])})
-    filled.insert(1, "income[missing]", ~known * 1.0)
+    filled["income[missing]"] = ~known * 1.0
     ours, plain = (LogisticRegression(C=C, tol=1e-7).fit(each, y, weight) for each in (X, filled))
     assert ours.terms_.tolist() == plain.terms_.tolist()
     expected = plain.predict_proba(filled)
@@ -182,8 +182,10 @@ def test_the_reference_is_the_first_declared_level_that_has_weight():
 
 def test_c_of_one_beside_alpha_is_refused_and_the_default_is_not():
     X, y = belts()
-    with pytest.raises(ValueError, match="either alpha or C"):
-        LogisticRegression(C=1.0, alpha=5).fit(X, y)
+    both = LogisticRegression(C=1.0, alpha=5)
+    for same in both, clone(both), pickle.loads(pickle.dumps(both)):
+        with pytest.raises(ValueError, match="either alpha or C"):
+            same.fit(X, y)
     expected = LogisticRegression(C=0.2).fit(X, y).coef_
     model = LogisticRegression(alpha=5)
     for same in clone(model), pickle.loads(pickle.dumps(model)), type(model)(**model.get_params()):
@@ -205,3 +207,12 @@ def test_importances_are_the_spread_of_the_contributions(n_classes, C):
     kept = selector.set_output(transform="pandas").transform(X.dropna())
     pd.testing.assert_frame_equal(kept, X.dropna()[["home", "income"]])
     assert not hasattr(LogisticRegression().fit(X[["town"]].to_numpy(), y), "column_importances_")
+
+
+def test_columns_of_numbers_stand_beside_their_coefficients():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2000, 3)), columns=list("abc"))
+    y = X @ [1, -2, 3] + rng.logistic(size=2000) > 0
+    model = LogisticRegression().fit(X.assign(a=X.a.where(X.index % 50 > 0)), y)
+    assert model.terms_.tolist() == ["a", "b", "c", "a[missing]"]
+    assert dict(zip(X.columns, model.coef_[0].round(), strict=False)) == {"a": 1, "b": -2, "c": 3}

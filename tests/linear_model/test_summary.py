@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.datasets import make_classification
 
 from arraywood import LogisticRegression
+from benchmarks import p_values
 from tests.helpers import real_set
 
 
@@ -67,7 +68,7 @@ def test_refusals():
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("cov_type", ["nonrobust", "robust", "cluster"])
 def test_each_kind_of_errors_matches_statsmodels(cov_type, n_classes, container, monkeypatch):
-    monkeypatch.setattr("arraywood._logistic.inference._SAMPLE_CELLS", 100)
+    monkeypatch.setattr("arraywood._logistic.errors._GRADIENT_CELLS", 100)
     X, y = data(n_classes)
     groups = np.arange(300) % 23 if cov_type == "cluster" else None
     model = LogisticRegression(C=np.inf).fit(container(X), y)
@@ -114,3 +115,94 @@ def test_bad_kinds_of_errors(options, message):
     X, y = data(2)
     with pytest.raises(ValueError, match=message):
         LogisticRegression(C=np.inf).fit(X, y).summary(X, y, **options)
+
+
+def summary(X, y, weight=None, **options):
+    model = LogisticRegression(C=np.inf, tol=1e-6).fit(X, y, weight)
+    return model.summary(X, y, weight, **options)
+
+
+def test_the_printed_table_says_whose_odds_it_has():
+    X, y = data(3)
+    assert "odds of good;" in str(summary(X, np.where(y > 0, "good", "bad")))
+    assert "odds against a;" in str(summary(X, np.array(list("abc"))[y]))
+
+
+@pytest.mark.parametrize(("step", "unit"), [("30D", "year"), ("h", "day"), ("min", "hour")])
+def test_a_date_has_a_unit_that_can_be_read(step, unit):
+    X, y = data(2)
+    seen = pd.Series(pd.date_range("2020", periods=300, freq=step))
+    length = pd.Timedelta({"year": "365.25D", "day": "1D", "hour": "1h"}[unit])
+    dated, plain = (summary(X.assign(t=t), y) for t in (seen, (seen - pd.Timestamp(0)) / length))
+    assert dated.index[-1] == f"t[per {unit}]"
+    assert_allclose(dated, plain, rtol=1e-5)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "robust"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_columns_that_are_missing_in_the_same_rows(n_classes, cov_type):
+    X, y = data(n_classes)
+    is_missing = X.index % 4 == 0
+    X.loc[is_missing, ["a", "c"]] = np.nan
+    table = summary(X, y, cov_type=cov_type)
+    plain = summary(X.fillna(X.mean()).assign(gap=is_missing * 1.0), y, cov_type=cov_type)
+    terms, plain_terms = (each.index.get_level_values("term") for each in (table, plain))
+    is_open = terms.str.endswith("[missing]")
+    assert table[is_open].isna().all(axis=None)
+    assert_allclose(table[~is_open], plain[plain_terms != "gap"], rtol=1e-4)
+    assert table.attrs == pytest.approx(plain.attrs)
+
+
+@pytest.mark.filterwarnings("ignore:The classes are separable")
+@pytest.mark.parametrize("column", ["a", "kind"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_one_missing_cell(n_classes, column):
+    X, y = data(n_classes)
+    X["kind"] = np.resize(["p", "q"], 300)
+    complete = summary(X[1:], y[1:])
+    X.loc[0, column] = None
+    table = summary(X, y)
+    assert_allclose(table.dropna(), complete, rtol=1e-3, atol=1e-5)
+    assert set(table.drop(complete.index).index.get_level_values("term")) == {f"{column}[missing]"}
+    with pytest.raises(ValueError, match=r"separable.*\['e'\]"):
+        summary(X.assign(e=(y == 1) & (X.b > 100)), y)
+
+
+def test_even_groups_have_students_t():
+    X, y = data(2)
+    groups = np.arange(300) % 10
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}, "use_t": True}
+    fit = sm.Logit(y, sm.add_constant(X)).fit(disp=0, **options)
+    table = summary(X, y, groups=groups)
+    assert (table["df"] == 9).all()
+    assert_allclose(table["p_value"], 2 * stats.t.sf(abs(fit.tvalues), 9), rtol=1e-4)
+    assert_allclose(table["ci_upper"], fit.params + stats.t.isf(0.025, 9) * fit.bse, rtol=1e-4)
+
+
+def test_groups_that_are_a_column_give_no_error_for_it():
+    X, y = data(2)
+    site = np.resize(list("pqrs"), 300)
+    with pytest.raises(ValueError, match="No error can be estimated"):
+        summary(pd.DataFrame({"site": site}), y, groups=site)
+    with pytest.warns(UserWarning, match=r"No error can be estimated for \['site\[q\]'"):
+        table = summary(X[["a"]].assign(site=site), y, groups=site)
+    assert table["p_value"].dropna().index.tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("nonrobust", "40 rows"),
+        ("robust", "100 rows, very unequal weights"),
+        ("cluster", "2 groups"),
+        ("cluster", "5 groups of very unequal sizes"),
+        ("cluster", "4 groups, half of them treated"),
+        ("cluster", "50 groups"),
+    ],
+    ids=str,
+)
+def test_noise_is_called_significant_about_once_in_twenty(case):
+    found = p_values.p_values(case[0], p_values.CASES[case], 300)
+    assert np.isnan(found).mean() < 0.03
+    # The upper limit is three standard errors above 5%. Fewer means a cautious test.
+    assert 0 < (found < 0.05).mean() < 0.088

@@ -71,6 +71,7 @@ def from_sklearn(model: Any) -> Any:
         reports = {"solver_": getattr(model, "solver_", model.solver), "separable_": False}
         if hasattr(model, "cv"):
             reports |= _cv_attributes(model)
+            ours.scoring = None if ours.scoring == "warn" else ours.scoring
         else:
             reports["n_iter_"] = np.max(model.n_iter_, keepdims=True).astype(np.int32)
         ours._install(_logistic(model, schema), **reports)

@@ -239,18 +239,20 @@ def _checked_term_count(attributes: dict[str, Any], terms: Any, fills_missing: A
     _require(terms is not None or categories is None, "terms")
     if terms is None:
         return int(n_features)
-    sizes, has_reference = terms["sizes"], terms["has_reference"]
+    sizes, has_reference, had_missing = terms["sizes"], terms["has_reference"], terms["had_missing"]
     _require(_is_array(sizes, "i", (n_features,)), "terms")
-    _require(_is_array(has_reference, "b", (n_features,)), "terms")
-    for levels, size, first in zip(
-        categories or [None] * n_features, sizes, has_reference, strict=True
+    _require(
+        all(_is_array(each, "b", (n_features,)) for each in (has_reference, had_missing)), "terms"
+    )
+    for levels, size, first, is_filled in zip(
+        categories or [None] * n_features, sizes, has_reference, had_missing, strict=True
     ):
         if levels is None:
-            is_valid = (size == 1 or (size == 2 and fills_missing)) and not first
+            is_valid = size == 1 and not first and (fills_missing or not is_filled)
         else:
-            is_valid = size + first - len(levels) in (0, 1)
+            is_valid = size + first - len(levels) in (0, 1) and not is_filled
         _require(is_valid and size >= 0, "terms")
-    if_unseen, shape = terms["if_unseen"], (int(sizes.sum()),)
+    if_unseen, shape = terms["if_unseen"], (int(sizes.sum() + had_missing.sum()),)
     is_valid = if_unseen is None or (
         _is_array(if_unseen, "f", shape) and np.isfinite(if_unseen).all()
     )

@@ -207,11 +207,44 @@ def _spelling_from_3(stored: State | None) -> State | None:
     return stored | {"ignores_case": True, "markers": markers}
 
 
+def _logistic_from_3(attributes: State, packed: State) -> None:
+    """Format 3 chose a penalty by accuracy, and put a term for missing numbers after its column."""
+    _spellings_from_3(attributes, packed)
+    if attributes.get("C") == 1:
+        # It may have been the default, which a state now leaves out.
+        del attributes["C"]
+    if packed and attributes.get("scoring") == "warn":
+        attributes["scoring"] = None
+    if (terms := packed.get("terms")) is None:
+        return
+    sizes = terms["sizes"]
+    is_number = [each is None for each in attributes["categories_"] or [None] * len(sizes)]
+    had_missing = is_number & (sizes == 2)
+    moved = sizes.cumsum()[had_missing] - 1
+    order = np.append(np.delete(np.arange(packed["coef"].shape[1]), moved), moved)
+
+    def reordered(array: Any) -> Any:
+        if isinstance(array, dict):
+            return {label: reordered(each) for label, each in array.items()}
+        # In a path, an intercept follows the terms.
+        return (
+            None
+            if array is None
+            else np.concatenate([array[..., order], array[..., len(order) :]], axis=-1)
+        )
+
+    packed |= {name: reordered(packed[name]) for name in ("coef", "term_means", "term_deviations")}
+    added = {"sizes": sizes - had_missing, "had_missing": had_missing}
+    packed["terms"] = terms | added | {"if_unseen": reordered(terms["if_unseen"])}
+    if "coefs_paths_" in attributes:
+        attributes["coefs_paths_"] = reordered(attributes["coefs_paths_"])
+
+
 #: For each old format and family, what changes a state in place into one of the next format.
 _STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {
     1: {"trees": _trees_from_1, "logistic": _logistic_from_1},
     2: {"trees": _trees_from_2, "logistic": _logistic_from_2},
-    3: {"trees": _spellings_from_3, "logistic": _spellings_from_3},
+    3: {"trees": _spellings_from_3, "logistic": _logistic_from_3},
 }
 
 

@@ -181,10 +181,7 @@ def _by_column(
     for feature, (column, size, first) in enumerate(zip(schema.columns, *terms[:2], strict=True)):
         own = coef[:, starts[feature] : starts[feature + 1]].T
         if (levels := column.levels) is None:
-            parts.append(graph.add("Mul", graph.add("Gather", x, [feature], axis=1), own[:1]))
-            if size == 2:
-                flag = graph.cast(graph.add("Gather", was_missing, [feature], axis=1), np.float64)
-                parts.append(graph.add("Mul", flag, own[1:]))
+            parts.append(graph.add("Mul", graph.add("Gather", x, [feature], axis=1), own))
             continue
         # After the levels come the rows for a missing cell and for an unseen level.
         table = np.zeros((len(levels) + 2, len(coef)))
@@ -195,4 +192,7 @@ def _by_column(
         code = graph.add("Where", graph.add("IsNaN", code), float(len(levels)), code)
         row = graph.cast(graph.add("Min", code, len(levels) + 1.0), np.int64)
         parts.append(graph.add("Gather", table, row))
+    if len(filled := terms.had_missing.nonzero()[0]):
+        flags = graph.cast(graph.add("Gather", was_missing, filled, axis=1), np.float64)
+        parts.append(graph.add("MatMul", flags, coef[:, starts[-1] :].T))
     return graph.add("Sum", *parts)

@@ -96,6 +96,23 @@ def best_place(scores: Array) -> tuple[int, int]:
     return ratio, strength
 
 
+def mean_of_folds(coefs: Array, has_class: Array, n_terms: int) -> Array:
+    """Average (folds, scores, terms) coefficients, which any intercept follows.
+
+    `has_class` is (folds, classes). A fold that lacks a class gives it an endlessly low intercept,
+    and so has no say in that class's coefficients.
+    """
+    has_score = has_class if coefs.shape[1] > 1 else has_class.all(axis=1, keepdims=True)
+    if has_score.all():
+        return coefs.mean(axis=0)
+    coefs = coefs.copy()
+    if (is_shared := has_score.all(axis=0)).any():
+        # Only differences between intercepts matter, so measure them from the shared classes.
+        coefs[..., n_terms:] -= coefs[:, is_shared, n_terms:].mean(axis=1, keepdims=True)
+    shares = has_score | ~has_score.any(axis=0)
+    return np.einsum("fst,fs->st", coefs, shares / shares.sum(axis=0))
+
+
 def split_intercepts(coefs: Array, n_terms: int) -> tuple[Array, Array]:
     """Return the (..., terms) coefficients and the (...,) intercepts, which are 0 if absent."""
     return coefs[..., :n_terms], coefs[..., n_terms:].sum(axis=-1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,21 +17,25 @@ from arraywood._utils.arrays import Array, Matrix, bounds_of, dense, ranges
 class Terms(NamedTuple):
     """What gets a coefficient.
 
-    A column of numbers is one term, and a column of levels has a term of 0 or 1 for each level.
-    Either has a last term of 0 or 1 for missing cells, if the training rows had any.
+    A column of numbers is one term, and a column of levels has a term of 0 or 1 for each level,
+    with missing cells as its last. After all columns comes a term of 0 or 1 for each column of
+    numbers that had missing cells. So among numbers, column j always has coefficient j.
 
     Attributes
     ----------
     sizes : ndarray of shape (features,)
-        Each column's number of terms.
+        Each column's number of terms, without that for missing numbers.
     has_reference : ndarray of shape (features,)
         The columns whose first level has no term. Without a penalty, it would repeat the intercept.
+    had_missing : ndarray of shape (features,)
+        The columns of numbers that have a term for missing cells.
     if_unseen : ndarray of shape (terms,) or None
         The values that an unseen level gets instead of zeros, which would be the reference's.
     """
 
     sizes: Array
     has_reference: Array
+    had_missing: Array
     if_unseen: Array | None = None
 
     @classmethod
@@ -42,15 +47,28 @@ class Terms(NamedTuple):
         has_reference = has_levels & (not is_penalised)
         # Without an intercept, the first column of levels stands in for it.
         has_reference[has_levels.argmax()] &= has_intercept
-        return cls(
-            abs(schema.n_levels) + np.isnan(codes).any(axis=0) - has_reference, has_reference
-        )
+        is_incomplete = np.isnan(codes).any(axis=0)
+        sizes = np.where(has_levels, schema.n_levels + is_incomplete - has_reference, 1)
+        return cls(sizes, has_reference, is_incomplete & ~has_levels)
+
+    @property
+    def feature(self) -> Array:
+        """The (terms,) column that each term belongs to."""
+        return np.append(np.arange(len(self.sizes)).repeat(self.sizes), self.had_missing.nonzero())
 
     def indicators(self, schema: Schema) -> Array:
         """Flag the (terms,) that are 0 or 1 for a level or for a missing cell."""
-        is_indicator = np.ones(self.sizes.sum(), dtype=bool)
-        is_indicator[bounds_of(self.sizes)[:-1][schema.n_levels < 0]] = False
-        return is_indicator
+        feature = self.feature
+        return (schema.n_levels.take(feature) >= 0) | (np.arange(len(feature)) >= self.sizes.sum())
+
+    def for_missing_cells(self, schema: Schema) -> Array:
+        """Flag the (terms,) that stand for missing cells, of numbers or of levels."""
+        has_missing_level = (schema.n_levels >= 0) & (
+            self.sizes + self.has_reference > schema.n_levels
+        )
+        flags = np.arange(len(self.feature)) >= self.sizes.sum()
+        flags[self.sizes.cumsum()[has_missing_level & (self.sizes > 0)] - 1] = True
+        return flags
 
     def of(self, schema: Schema, codes: Array, was_missing: Array | None) -> Matrix:
         """Return the (rows, terms) values for (rows, features) numbers and codes.
@@ -65,8 +83,8 @@ class Terms(NamedTuple):
         term = bounds.take(feature) + place[row, feature].astype(np.intp)
         value = np.where(has_levels.take(feature), 1.0, codes[row, feature])
         if was_missing is not None:
-            filled_row, filled_feature = (was_missing & (self.sizes == 2)).nonzero()
-            row, term = np.append(row, filled_row), np.append(term, bounds.take(filled_feature) + 1)
+            filled_row, filled_term = was_missing[:, self.had_missing].nonzero()
+            row, term = np.append(row, filled_row), np.append(term, bounds[-1] + filled_term)
             value = np.append(value, np.ones(len(filled_row)))
         if self.if_unseen is not None:
             unseen_row, unseen_feature = (place >= self.sizes).nonzero()
@@ -74,9 +92,10 @@ class Terms(NamedTuple):
             unseen_term = ranges(bounds.take(unseen_feature), sizes)
             row, term = np.append(row, unseen_row.repeat(sizes)), np.append(term, unseen_term)
             value = np.append(value, self.if_unseen.take(unseen_term))
-        if bounds[-1] > tuning.DENSE_TERMS * len(self.sizes):
-            return sparse.csr_array((value, (row, term)), shape=(len(codes), bounds[-1]))
-        values = np.zeros((len(codes), bounds[-1]))
+        shape = len(codes), bounds[-1] + np.count_nonzero(self.had_missing)
+        if shape[1] > tuning.DENSE_TERMS * len(self.sizes):
+            return sparse.csr_array((value, (row, term)), shape=shape)
+        values = np.zeros(shape)
         values[row, term] = value
         return values
 
@@ -112,8 +131,7 @@ class LogisticModel(Model):
     @property
     def feature_of_term(self) -> Array:
         """The (terms,) column that each term belongs to."""
-        features = np.arange(self.schema.n_features)
-        return features if self.terms is None else features.repeat(self.terms.sizes)
+        return np.arange(self.schema.n_features) if self.terms is None else self.terms.feature
 
     @classmethod
     def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
@@ -147,12 +165,13 @@ class LogisticModel(Model):
         columns = self.schema.feature_names, self.schema.columns, *self.terms[:2]
         for name, column, size, first in zip(*columns, strict=True):
             if column.levels is None:
-                names += [name, f"{name}[missing]"][:size]
+                names.append(name)
             else:
                 missing = "<missing>" if "missing" in column.levels.tolist() else "missing"
                 labels = [*column.levels, missing][int(first) :][:size]
                 names += [f"{name}[{label}]" for label in labels]
-        return names
+        filled = compress(self.schema.feature_names, self.terms.had_missing)
+        return names + [f"{name}[missing]" for name in filled]
 
     def term_values(self, codes: Matrix) -> Matrix:
         """Return the (rows, terms) values of what the schema has read."""

@@ -8,11 +8,10 @@ import numpy as np
 
 from arraywood._utils.arrays import Array
 
-#: This very object means that C was not given; any other 1.0 was. Cloning keeps it.
+#: This very object means that C was not given; any other 1.0 was. Cloning keeps it, and a stored
+#: state leaves it out. scikit-learn's checks allow no default of a type of our own.
 DEFAULT_C = float("1")
 DEFAULT_GRID_SIZE = 10
-
-
 #: From 1.10, scikit-learn has the default "deprecated" for these.
 DEPRECATED_DEFAULTS = {"C": DEFAULT_C, "dual": False, "intercept_scaling": 1}
 
@@ -99,6 +98,17 @@ class Grid(NamedTuple):
         return Penalty(
             float((1 - l1_ratio) * alpha), float(l1_ratio * alpha), self.intercept_scaling
         )
+
+
+def scoring_of(scoring: Any, *, chooses: bool) -> Any:
+    """Return the scorer, or its name, that ``scoring`` stands for.
+
+    By default a penalty is chosen by log loss, since accuracy cannot see a rare class. ``score``
+    is still accuracy, as it is for every classifier.
+    """
+    if chooses and scoring == "warn":
+        return "neg_log_loss"
+    return "accuracy" if scoring in (None, "warn") else scoring
 
 
 def has_lasso(parameters: Mapping[str, Any]) -> bool:

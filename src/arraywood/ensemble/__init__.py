@@ -341,7 +341,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     def to_sklearn(self) -> Any:
         """Return this forest as scikit-learn's fitted class of the same name.
 
-        It gives the same predictions on float32 input.
+        It gives the same predictions, unless a split parts values that float32 takes for one.
 
         Raises
         ------

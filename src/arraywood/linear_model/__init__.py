@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import sklearn.linear_model
 from sklearn.callback import CallbackSupportMixin
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from arraywood._estimator.base import Progress, checks_parameters
@@ -23,13 +23,13 @@ from arraywood._estimator.parameters import (
 from arraywood._interop.sklearn_private import Hidden, Interval
 from arraywood._models.cv_results import chosen_penalty
 from arraywood._models.logistic import LogisticModel
-from arraywood._models.penalties import DEFAULT_C, DEFAULT_GRID_SIZE, Grid, Penalty
+from arraywood._models.penalties import DEFAULT_C, DEFAULT_GRID_SIZE, Grid, Penalty, scoring_of
 from arraywood._utils.arrays import Array
 from arraywood.linear_model import _fitting
 from arraywood.linear_model._base import UNSET, LogisticEstimator
 from arraywood.linear_model._cross_validation import cross_validate
 from arraywood.linear_model._plot import plot_path
-from arraywood.linear_model._scoring import routed_metadata, scorer_of
+from arraywood.linear_model._scoring import routed_metadata
 from arraywood.linear_model._warnings import warn_of_outcome
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "plot_path"]
@@ -154,10 +154,11 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
     def _penalty(self) -> Penalty:
         return Penalty.of(vars(self))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if type(self.C) is float and self.C == 1:
-            self.C = DEFAULT_C
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.C is DEFAULT_C:
+            del state["attributes"]["C"]
+        return state
 
 
 @with_parameters
@@ -176,7 +177,7 @@ class LogisticRegressionCV(LogisticEstimator):
     Examples
     --------
     >>> X, y = [[1], [2], [3], [6], [4], [7], [8], [9]], list("aaaabbbb")
-    >>> model = LogisticRegressionCV(alphas=[1000, 1], cv=2, scoring="neg_log_loss").fit(X, y)
+    >>> model = LogisticRegressionCV(alphas=[1000, 1], cv=2).fit(X, y)
     >>> model.predict([[2], [8]]).tolist()
     ['a', 'b']
     """
@@ -221,8 +222,8 @@ class LogisticRegressionCV(LogisticEstimator):
     scoring: Any = parameter(
         _THEIR_DEFAULTS["scoring"],
         [one_of(*get_scorer_names()), _WARN, callable, None],
-        "The name of one of scikit-learn's scorers, or a scorer. By default, accuracy. "
-        "'neg_log_loss' makes a steadier choice, and better probabilities.",
+        "The name of one of scikit-learn's scorers, or a scorer. By default the penalty is chosen "
+        "by log loss, and `score` is accuracy. None is accuracy for both.",
     )
     refit: bool = parameter(
         True,
@@ -277,7 +278,7 @@ class LogisticRegressionCV(LogisticEstimator):
     __metadata_request__score: ClassVar[dict[str, Any]] = {"sample_weight": UNUSED}
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
-        """Return the score that `scoring` names.
+        """Return the score that `scoring` names; by default the accuracy.
 
         Parameters
         ----------
@@ -292,7 +293,9 @@ class LogisticRegressionCV(LogisticEstimator):
         float
         """
         metadata = routed_metadata(self, "score", sample_weight, score_params)
-        return scorer_of(self.scoring)(self, X, y, **metadata.for_scorer)
+        return get_scorer(scoring_of(self.scoring, chooses=False))(
+            self, X, y, **metadata.for_scorer
+        )
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that passes metadata on to the splitter and the scorer.
@@ -308,7 +311,7 @@ class LogisticRegressionCV(LogisticEstimator):
             .add_self_request(self)
             .add(splitter=self.cv, method_mapping=to_splitter)
             .add(
-                scorer=scorer_of(self.scoring),
+                scorer=get_scorer(scoring_of(self.scoring, chooses=False)),
                 method_mapping=to_scorer.add(caller="score", callee="score"),
             )
         )

@@ -187,8 +187,8 @@ class LogisticEstimator(ClassifierMixin, Estimator):
     def terms_(self) -> Array:
         """What each coefficient is for: a column of numbers, or a level such as ``home[RENT]``.
 
-        Missing cells have a term such as ``income[missing]``. Without a penalty, a column's first
-        level is its reference and has no term.
+        Missing cells have a term such as ``income[missing]``; those of numbers come after all
+        columns. Without a penalty, a column's first level is its reference and has no term.
         """
         return np.array(self._fitted().term_names, dtype=object)
 
@@ -239,9 +239,18 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         -------
         DataFrame
             ``coef``, ``std_err``, ``z``, ``p_value``, ``ci_lower``, ``ci_upper``, ``odds_ratio``,
-            ``odds_ratio_lower`` and ``odds_ratio_upper`` for each term. With more than two classes
-            the index is (class, term), and each class is compared with the first of `classes_`.
-            Its ``attrs`` hold ``cov_type``, ``n_observations``, ``log_likelihood``,
+            ``odds_ratio_lower`` and ``odds_ratio_upper`` for each term. The odds are those of the
+            second of two classes. With more, the index is (class, term), and each class is compared
+            with the first of `classes_`. A date's term names its unit, as in ``sold[per year]``.
+
+            Under a sandwich, ``df`` has the degrees of freedom of Student's t for the p-value and
+            the interval: one less than the groups, or infinity for "robust". They are lowered for a
+            term that rests on a few groups or rows, so that a test at 5% keeps its level.
+
+            A term is NaN if missing cells leave it open, as when two columns are missing in the
+            same rows. Its error is NaN, with a warning, if it rests on one group.
+
+            ``attrs`` holds ``cov_type``, ``n_observations``, ``log_likelihood``,
             ``null_log_likelihood``, ``aic`` and ``bic``. Under a sandwich, those are for weights
             that average 1.
 
@@ -249,7 +258,7 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         ------
         ValueError
             If the fit is penalised, class-weighted, separated or rank-deficient, or is not the
-            optimum for this data.
+            optimum for this data; or if the groups can give no error at all.
         """
         model, settings = self._fitted(), _fitting.Settings.of(vars(self), self._penalty())
         check_summary(model, settings, alpha)

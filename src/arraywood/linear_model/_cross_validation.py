@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn.linear_model
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from arraywood._columns.schema import Schema
+from arraywood._columns.targets import Labels
 from arraywood._interop.sklearn_private import (
     check_sample_weight,
     knowing_classes,
@@ -20,17 +22,22 @@ from arraywood._interop.sklearn_private import (
 from arraywood._logistic import tuning
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.path import minimise_path
-from arraywood._models.cv_results import CvResults, best_place, scored_folds, split_intercepts
+from arraywood._models.cv_results import (
+    CvResults,
+    best_place,
+    mean_of_folds,
+    scored_folds,
+    split_intercepts,
+)
 from arraywood._models.logistic import LogisticModel
-from arraywood._models.penalties import Grid, has_l1_ratios
+from arraywood._models.penalties import Grid, has_l1_ratios, scoring_of
 from arraywood._utils.arrays import Array, Matrix
 from arraywood._utils.output import warn
 from arraywood.linear_model._fitting import LogisticRows, Problem, Settings, check_solver, read_rows
-from arraywood.linear_model._scoring import quick_scores, routed_metadata, scorer_of
+from arraywood.linear_model._scoring import quick_scores, routed_metadata
 from arraywood.linear_model._warnings import outcome_text, warn_of_outcome
 
-#: From 1.10, scikit-learn's class weights count in the scores too.
-SCORES_WEIGH_CLASSES = "alphas" in sklearn.linear_model.LogisticRegressionCV().get_params()
+_IS_FROM_1_10 = "alphas" in sklearn.linear_model.LogisticRegressionCV().get_params()
 
 #: Makes the estimator that a scorer gets, from a strength, a ratio and a model.
 EstimatorOf = Callable[[float, float, LogisticModel], Any]
@@ -57,7 +64,7 @@ def cross_validate(
     grid = _checked_grid(given)
     settings = Settings.of(given, grid.penalty(grid.alphas.max(), 0))
     rows = read_rows(estimator, settings, X, y, sample_weight)
-    if SCORES_WEIGH_CLASSES and settings.class_weight is not None:
+    if scores_weigh_classes(estimator.scoring) and settings.class_weight is not None:
         sample_weight = rows.weight
     metadata = routed_metadata(estimator, "fit", sample_weight, params)
     target = rows.labels.codes[0]
@@ -68,7 +75,7 @@ def cross_validate(
         rows,
         settings,
         grid,
-        estimator.scoring,
+        scoring_of(estimator.scoring, chooses=True),
         metadata.for_scorer,
         estimator_of,
         estimator.verbose,
@@ -77,7 +84,10 @@ def cross_validate(
     if paths.warning:
         warn(paths.warning, ConvergenceWarning)
 
-    results, coefs = _choose(paths, grid, is_refit=estimator.refit)
+    has_class = np.array([classes_among(rows.labels, rows.weight, train) for train, _ in folds])
+    _warn_of_unseen_classes(has_class, rows)
+    results, chosen, coefs = _choose(paths, grid, is_refit=estimator.refit)
+    coefs = mean_of_folds(coefs, has_class[chosen], rows.values.shape[1])
     problem = Problem(
         rows, settings._replace(penalty=grid.penalty(results.alpha, results.l1_ratio))
     )
@@ -92,6 +102,37 @@ def cross_validate(
     model = problem.model_at(solution.W)
     warn_of_outcome(model, problem, solution)
     return CrossValidated(model, solution, results)
+
+
+def scores_weigh_classes(scoring: Any) -> bool:
+    """Whether class weights count in the scores. They do not in scikit-learn 1.9's scorers."""
+    return _IS_FROM_1_10 or scoring == "warn"
+
+
+def classes_among(labels: Labels, weight: Array, rows: Array) -> Array:
+    """Flag the (classes,) that have weight among (n,) rows."""
+    return np.bincount(labels.codes[0].take(rows), weight.take(rows), labels.n_classes[0]) > 0
+
+
+def scored_rows(scoring: Any, labels: Labels, weight: Array, train: Array, test: Array) -> Array:
+    """Return the (k,) test rows of a fold that count in its score.
+
+    A class that the training rows lack gets no probability, and so an infinite log loss under
+    every penalty. Only `tol` would decide its size.
+    """
+    if scoring != "neg_log_loss":
+        return test
+    return test[classes_among(labels, weight, train).take(labels.codes[0].take(test))]
+
+
+def _warn_of_unseen_classes(has_class: Array, rows: LogisticRows) -> None:
+    """Warn if the (folds, classes) flags show a fold that could not learn some class."""
+    if (is_unseen := has_class.any(axis=0) & ~has_class.all(axis=0)).any():
+        unseen = rows.labels.classes[0][is_unseen].tolist()
+        warn(
+            f"The training rows of a fold lack the classes {unseen[:10]}, so it cannot judge a "
+            "penalty by them. Merge rare classes, or choose other folds."
+        )
 
 
 def _checked_grid(given: dict[str, Any]) -> Grid:
@@ -169,6 +210,7 @@ class _Task:
     def _fit_fold(self, index: int, train: Array, test: Array) -> _Paths:
         """Fit every penalty on (n,) rows, and score it on (k,) others."""
         grid, settings, paths = self.grid, self.settings, self._empty_paths()
+        test = scored_rows(self.scoring, self.rows.labels, self.rows.weight, train, test)
         rows, test_values = self.rows.split(train, test)
         # The columns are scaled to suit the weakest penalty, whose fit is the hardest.
         weakest = grid.alphas.min(where=grid.alphas > 0, initial=grid.alphas.max())
@@ -195,6 +237,8 @@ class _Task:
 
     def _score(self, coefs: Array, l1_ratio: float, values: Matrix, test: Array) -> Array:
         """Return the (strengths,) scores of a path on the (k, terms) values of (k,) rows."""
+        if not len(test):
+            return np.full(len(coefs), np.nan)
         rows, scoring = self.rows, self.scoring
         coef, intercept = split_intercepts(coefs, values.shape[1])
         metadata = metadata_of_rows(rows.values, self.metadata, test)
@@ -205,7 +249,7 @@ class _Task:
             scores = quick_scores(scoring, coef, intercept, values, target, weight)
             if scores is not None:
                 return scores
-        scorer, scores = knowing_classes(scorer_of(scoring), classes), np.empty(len(coefs))
+        scorer, scores = knowing_classes(get_scorer(scoring), classes), np.empty(len(coefs))
         for at, alpha in enumerate(self.grid.alphas):
             model = LogisticModel(
                 Schema(values.shape[1]), classes=classes, coef=coef[at], intercept=intercept[at]
@@ -225,8 +269,8 @@ def _model(rows: LogisticRows, coef: Array, intercept: Array) -> LogisticModel:
     )
 
 
-def _choose(paths: _Paths, grid: Grid, *, is_refit: bool) -> tuple[CvResults, Array]:
-    """Return the results, and the mean of the chosen fits' (scores, terms) coefficients."""
+def _choose(paths: _Paths, grid: Grid, *, is_refit: bool) -> tuple[CvResults, Array, Array]:
+    """Return the results, the (n,) folds that have a say, and their (n, scores, terms) choices."""
     folds = scored_folds(paths.scores)
     if not len(folds):
         raise ValueError(
@@ -248,4 +292,4 @@ def _choose(paths: _Paths, grid: Grid, *, is_refit: bool) -> tuple[CvResults, Ar
             alpha, C = (1 / C, C) if grid.is_given_in_Cs else (alpha, 1 / alpha)
     chosen = float(alpha), float(C), float(grid.l1_ratios[ratio].mean())
     results = CvResults(paths.coefs, paths.scores, paths.n_iter, *chosen)
-    return results, paths.coefs[folds, ratio, strength].mean(axis=0)
+    return results, folds, paths.coefs[folds, ratio, strength]

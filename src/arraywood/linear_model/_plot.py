@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from arraywood._models.cv_results import CvResults, scored_folds
 from arraywood._models.logistic import LogisticModel
+from arraywood._models.penalties import scoring_of
 from arraywood._utils.arrays import Array, dense
 from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
 from arraywood.linear_model._base import LogisticEstimator
@@ -112,5 +113,5 @@ def _draw_scores(ax: Any, alphas: Array, ratios: Array, scores: Array, scoring: 
     for ratio, mean, error, colour in zip(ratios, means, errors, cycle(PALETTE)):
         ax.plot(alphas, mean, color=colour, marker=".", label=f"l1_ratio {ratio:g}")
         ax.fill_between(alphas, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
-    name = "accuracy" if scoring in (None, "warn") else scoring
+    name = scoring_of(scoring, chooses=True)
     ax.set_ylabel(f"held-out {name if isinstance(name, str) else 'score'}")

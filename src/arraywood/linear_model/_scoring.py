@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
-from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import process_routing
 
 from arraywood._logistic import tuning
@@ -24,11 +23,6 @@ class Metadata(NamedTuple):
 
     for_splitter: dict[str, Any]
     for_scorer: dict[str, Any]
-
-
-def scorer_of(scoring: Any) -> Any:
-    """Return the scorer that the parameter ``scoring`` stands for."""
-    return get_scorer("accuracy" if scoring in (None, "warn") else scoring)
 
 
 def routed_metadata(
@@ -48,14 +42,13 @@ def routed_metadata(
 
 
 def quick_scores(
-    scoring: Any, coef: Array, intercept: Array, values: Matrix, target: Array, weight: Array | None
+    name: Any, coef: Array, intercept: Array, values: Matrix, target: Array, weight: Array | None
 ) -> Array | None:
-    """Return the (fits,) scores on some rows, or None if that takes scikit-learn's scorer.
+    """Return the (fits,) scores on some rows, or None if the named scorer is not here.
 
     `coef` is (fits, scores, terms) and `intercept` (fits, scores). `values` is (rows, terms), and
     `target` and `weight` are (rows,).
     """
-    name = "accuracy" if scoring in (None, "warn") else scoring
     n_fits, n_scores, n_terms = coef.shape
     if not isinstance(name, str) or name not in _METRICS:
         return None

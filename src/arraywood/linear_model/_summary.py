@@ -5,19 +5,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr, ndtr, ndtri
+from scipy.special import entr, stdtr, stdtridf, stdtrit
 
-from arraywood._logistic import inference
-from arraywood._logistic.inference import dependent_columns
+from arraywood._columns.spellings import TIME_KINDS
+from arraywood._logistic.diagnosis import dependent_columns
+from arraywood._logistic.errors import MAX_COEFFICIENTS, Covariance
 from arraywood._logistic.newton import Run, minimise
 from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel
 from arraywood._utils.arrays import Array, dense
+from arraywood._utils.output import printable, warn
 from arraywood.linear_model._fitting import LogisticRows, Problem, Settings
 from arraywood.linear_model._warnings import listed_terms, separation_text
 
 _COV_TYPES = ("auto", "nonrobust", "robust", "cluster")
 _NOT_THE_FIT = "Pass the X, y and sample_weight of the fit"
+#: A textbook test at 5% that would reject more often than this gets fewer degrees of freedom.
+_HIGHEST_LEVEL = 0.06
+#: A sandwich that finds less than this share of a variance rests on one group, and says nothing.
+_LEAST_SHARE = 0.2
+_SECONDS_IN = {"year": 31_557_600, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def check_summary(model: LogisticModel, settings: Settings, alpha: float) -> None:
@@ -30,8 +37,8 @@ def check_summary(model: LogisticModel, settings: Settings, alpha: float) -> Non
         )
     if settings.class_weight is not None:
         raise ValueError("Class weights are not counts of rows, so standard errors would be wrong.")
-    if prod(model.coef.shape) > inference.MAX_COEFFICIENTS:
-        raise ValueError(f"summary is limited to {inference.MAX_COEFFICIENTS:,} coefficients.")
+    if prod(model.coef.shape) > MAX_COEFFICIENTS:
+        raise ValueError(f"summary is limited to {MAX_COEFFICIENTS:,} coefficients.")
 
 
 def _kind_of_errors(cov_type: str, groups: Any, weight: Array) -> tuple[str, Array | None]:
@@ -65,6 +72,69 @@ def _fit_statistics(objective: Objective, W: Array, n_rows: float, n_free: int) 
     }
 
 
+def _dependent_terms(model: LogisticModel, objective: Objective, for_missing: Array) -> Array:
+    """Return the (n,) columns that are dependent, unless the user's own are among themselves."""
+    dependent, own = dependent_columns(objective, 1e-9), (~for_missing).nonzero()[0]
+    if len(dependent) and len(own := own[dependent_columns(objective.of_columns(own), 1e-9)]):
+        features = np.unique(model.feature_of_term[own[own < model.coef.shape[1]]])
+        raise ValueError(
+            f"X is rank-deficient: {listed_terms(model, own)} are constant or linearly "
+            "dependent, so their coefficients are not determined. Of the columns "
+            f"{[model.schema.feature_names[each] for each in features[:20]]}, drop each that is "
+            "constant or follows from the others."
+        )
+    return dependent
+
+
+def _separating_terms(
+    model: LogisticModel, problem: Problem, W: Array, for_missing: Array
+) -> Array:
+    """Return the (n,) columns that only separated rows with missing cells could determine.
+
+    A single missing cell is enough for that. Without such rows, the classes must overlap.
+    """
+    rows, rest = problem.rows, problem
+    while (separating := minimise(rest.objective, W, Run(1e-4, 100)).separating) is not None:
+        is_missing = dense(rows.values[:, separating[for_missing[separating]]]).any(axis=1)
+        weight = rest.rows.weight * ~is_missing
+        is_lost = np.bincount(rows.labels.codes[0], weight) == 0
+        if is_lost.any() or np.array_equal(weight, rest.rows.weight):
+            why = separation_text(model, separating)
+            raise ValueError(f"{why}, so the coefficients have no finite estimate.")
+        rest = Problem(rows._replace(weight=weight), problem.settings)
+        W = rest.starting_weights(None)
+    return np.empty(0, np.intp) if rest is problem else dependent_columns(rest.objective, 1e-9)
+
+
+def _sandwich(covariance: Covariance, groups: Array, is_clustered: bool) -> tuple[Array, Array]:
+    """Return the errors, NaN where the groups cannot give any, and their degrees of freedom."""
+    n_rows, n_groups, correction, usual = len(groups), groups.max() + 1, 1.0, np.inf
+    if is_clustered:
+        # The usual correction for few groups, as in Stata and statsmodels.
+        correction = n_groups / (n_groups - 1) * (n_rows - 1) / (n_rows - covariance.rank)
+        usual = n_groups - 1
+    share, freedom = covariance.sandwich_accuracy(groups)
+    is_known = share >= _LEAST_SHARE
+    shortfall = np.sqrt(np.where(is_known, share * correction, np.nan))
+    level = 2 * stdtr(freedom, shortfall * stdtrit(usual, 0.025))
+    # These are the degrees whose critical value is the one that keeps the level at 5%.
+    lowered = stdtridf(0.025, stdtrit(freedom, 0.025) / shortfall)
+    error = np.where(is_known, covariance.sandwich_errors(groups) * correction**0.5, np.nan)
+    return error, np.where(level > _HIGHEST_LEVEL, lowered, usual)
+
+
+def _readable_terms(model: LogisticModel, rows: LogisticRows) -> tuple[list[str], Array]:
+    """Return the terms' names and their (terms,) units. Times get one that suits their range."""
+    names, units = model.term_names.copy(), np.ones(model.coef.shape[1])
+    is_time = model.schema.has_kind(*TIME_KINDS)
+    for feature in [] if is_time is None else is_time.nonzero()[0]:
+        term = (model.feature_of_term == feature).argmax()
+        span = np.ptp(dense(rows.values[:, [term]]))
+        unit = next((name for name, size in _SECONDS_IN.items() if size <= span), "second")
+        names[term], units[term] = f"{names[term]}[per {unit}]", _SECONDS_IN[unit]
+    return names, units
+
+
 def coefficient_table(
     model: LogisticModel,
     rows: LogisticRows,
@@ -78,7 +148,6 @@ def coefficient_table(
     cov_type, groups = _kind_of_errors(cov_type, groups, weight)
     if not np.array_equal(labels.classes[0], model.classes):
         raise ValueError("X and y must be the training data, but y has other classes.")
-
     if model.total_weight is not None and not np.isclose(weight.sum(), model.total_weight, 1e-9, 0):
         raise ValueError(
             f"These rows weigh {weight.sum():g}, but those of the fit {model.total_weight:g}, so "
@@ -86,57 +155,74 @@ def coefficient_table(
         )
 
     problem = Problem(rows, settings._replace(learning_rate=None))
-    objective = problem.objective
-    W = problem.design.from_user(coef, model.intercept)
-    terms = model.term_names + ["intercept"] * settings.fit_intercept
-    if len(dependent := dependent_columns(objective, 1e-9)):
-        features = np.unique(model.feature_of_term[dependent[dependent < coef.shape[1]]])
-        raise ValueError(
-            f"X is rank-deficient: {listed_terms(model, dependent)} are constant or linearly "
-            "dependent, so their coefficients are not determined. Of the columns "
-            f"{[model.schema.feature_names[each] for each in features[:20]]}, drop each that is "
-            "constant or follows from the others."
-        )
-    if (separating := minimise(objective, W, Run(1e-4, 100)).separating) is not None:
-        raise ValueError(
-            f"{separation_text(model, separating)}, so the coefficients have no finite estimate."
-        )
+    objective, W = problem.objective, problem.design.from_user(coef, model.intercept)
+    for_missing = np.zeros(W.shape[1], dtype=bool)
+    if model.terms is not None:
+        for_missing[: coef.shape[1]] = model.terms.for_missing_cells(model.schema)
+    dependent = _dependent_terms(model, objective, for_missing)
+    undetermined = np.union1d(dependent, _separating_terms(model, problem, W, for_missing))
     if not objective.class_weights.all():
         raise ValueError("A class has no weight, so its coefficients have no finite estimate.")
     # Under a sandwich a row is one observation, so the unit of the weights has no bearing.
     n_rows = problem.total_weight if groups is None else float(len(groups))
-    error, distance = inference.standard_errors(objective, problem.design, W, n_rows, groups)
-    if groups is not None and cov_type == "cluster":
-        # The usual correction for few groups, as in Stata and statsmodels.
-        n_groups = groups.max() + 1
-        error *= np.sqrt(n_groups / (n_groups - 1) * (n_rows - 1) / (n_rows - error.size))
-    if not distance < 0.05:
+    covariance = Covariance(objective, problem.design, W, n_rows, is_singular=len(dependent) > 0)
+    if not covariance.distance < 0.05:
         raise ValueError(
             f"The coefficients are not the optimum for this data. {_NOT_THE_FIT}, and let it "
             "converge."
         )
 
-    estimate = np.column_stack([coef, model.intercept])[:, : len(terms)].astype(np.float64)
-    order = np.roll(np.arange(len(terms)), int(settings.fit_intercept))
-    index = pd.Index(np.array(terms, dtype=object)[order], name="term")
-    if len(estimate) > 1:
-        estimate = estimate[1:] - estimate[0]
+    estimate = np.column_stack([coef, model.intercept])[:, : W.shape[1]].astype(np.float64)
+    estimate = estimate[1:] - estimate[0] if len(estimate) > 1 else estimate
+    error, freedom = covariance.errors(), np.full(estimate.shape, np.inf)
+    if groups is not None:
+        error, freedom = _sandwich(covariance, groups, cov_type == "cluster")
+        unknown = np.setdiff1d(np.isnan(error).nonzero()[1], undetermined)
+        _report_unknown(model, unknown, W.shape[1] - len(undetermined))
+    estimate[:, undetermined] = error[:, undetermined] = np.nan
+    table = _table(model, rows, np.array([estimate, error, freedom]), alpha)
+    table = table.drop(columns=["df"] * (groups is None))
+    outcome = f"of {model.classes[1]}" if len(coef) == 1 else f"against {model.classes[0]}"
+    table.columns.name = f"odds {printable(outcome)}; {cov_type} errors"
+    table.attrs = {"cov_type": cov_type, **_fit_statistics(objective, W, n_rows, covariance.rank)}
+    return table
+
+
+def _report_unknown(model: LogisticModel, unknown: Array, n_determined: int) -> None:
+    """Say that (n,) columns have no sandwich errors: in a warning, or for all in an error."""
+    terms = listed_terms(model, unknown).replace("[]", "the intercept")
+    message = (
+        f"No error can be estimated for {terms}: nearly all that the data says of each comes from "
+        "one group. That happens if the groups are also a column of X, or if one alone has a level."
+    )
+    if len(unknown) == n_determined:
+        raise ValueError(message)
+    if len(unknown):
+        warn(message)
+
+
+def _table(model: LogisticModel, rows: LogisticRows, results: Array, alpha: float) -> pd.DataFrame:
+    """Lay out the (3, classes - 1, columns) estimates, errors and degrees of freedom."""
+    names, units = _readable_terms(model, rows)
+    results[:2, :, : len(units)] *= units
+    has_intercept = results.shape[2] - len(names)
+    estimate, error, freedom = np.roll(results, has_intercept, axis=2).reshape(3, -1)
+    index = pd.Index(["intercept"] * has_intercept + names, dtype=object, name="term")
+    if len(model.classes) > 2:
         index = pd.MultiIndex.from_product([model.classes[1:], index], names=["class", "term"])
-    estimate, error = estimate[:, order].ravel(), error[:, order].ravel()
-    reach = -ndtri(alpha / 2) * error
+    reach = -stdtrit(freedom, alpha / 2) * error
     with np.errstate(over="ignore"):
         odds = np.exp([estimate, estimate - reach, estimate + reach])
     columns = {
         "coef": estimate,
         "std_err": error,
         "z": estimate / error,
-        "p_value": 2 * ndtr(-np.abs(estimate / error)),
+        "p_value": 2 * stdtr(freedom, -np.abs(estimate / error)),
         "ci_lower": estimate - reach,
         "ci_upper": estimate + reach,
         "odds_ratio": odds[0],
         "odds_ratio_lower": odds[1],
         "odds_ratio_upper": odds[2],
+        "df": np.where(np.isnan(error), np.nan, freedom),
     }
-    table = pd.DataFrame(columns, index=index).rename_axis(columns=f"{cov_type} errors")
-    table.attrs = {"cov_type": cov_type, **_fit_statistics(objective, W, n_rows, error.size)}
-    return table
+    return pd.DataFrame(columns, index=index)

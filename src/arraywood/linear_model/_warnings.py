@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from arraywood._logistic.inference import diagnose, unresolved_columns
+from arraywood._logistic.diagnosis import diagnose, unresolved_columns
 from arraywood._logistic.newton import Solution
 from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel

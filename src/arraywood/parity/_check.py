@@ -201,11 +201,12 @@ def _explain_settings(
     Both sides are fitted again with the same settings. A row is put down to the settings only
     if that changes a prediction, and leaves nothing unexplained.
     """
-    matched = ours
-    if only_ours := _ONLY_OURS & set(_equivalents.model_settings(ours, theirs)):
-        matched = data.fit(
-            clone(ours).set_params(**{n: _equivalents.MATCHING[n] for n in only_ours})
-        )
+    differing = _equivalents.model_settings(ours, theirs)
+    changes = {name: _equivalents.MATCHING[name] for name in _ONLY_OURS.intersection(differing)}
+    if "scoring" in differing and ours.scoring == "warn":
+        # Once it is named, a scorer weighs the classes as the installed scikit-learn does.
+        changes["scoring"] = "neg_log_loss"
+    matched = data.fit(clone(ours).set_params(**changes)) if changes else ours
     equivalent = data.fit(_equivalents.equivalent_of(matched, searching_like=theirs))
     evidence = _explain(matched, equivalent, data)
     changed = data.differ(data.predict(ours), data.predict(matched))

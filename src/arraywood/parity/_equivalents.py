@@ -14,9 +14,10 @@ from arraywood._interop.to_sklearn import (
     their_solver,
     unfitted_equivalent,
 )
-from arraywood._models.penalties import Grid, Penalty, has_lasso
+from arraywood._models.penalties import Grid, Penalty, has_lasso, scoring_of
 from arraywood._utils.arrays import Array
 from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
+from arraywood.linear_model._cross_validation import scores_weigh_classes
 
 #: Our own parameters, with the values under which they match scikit-learn.
 MATCHING = {
@@ -65,6 +66,8 @@ def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
         solvers = equivalent.solver, getattr(searching_like, "solver", None)
         if "liblinear" not in solvers and not has_lasso(estimator.get_params()):
             borrowed.add("solver")
+        if isinstance(estimator, LogisticRegressionCV):
+            equivalent.set_params(scoring=scoring_of(estimator.scoring, chooses=True))
     elif hasattr(estimator, "feature_kinds_"):
         set_level_columns(equivalent, estimator)
     if searching_like is not None:
@@ -106,7 +109,7 @@ def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, A
 
 def _in_one_spelling(parameters: dict[str, Any], estimator: BaseEstimator) -> dict[str, Any]:
     """Return a cross-validation's parameters so that the same wish compares equal."""
-    grid, cv, scoring = Grid.of(estimator.get_params()), parameters["cv"], parameters["scoring"]
+    grid, cv = Grid.of(estimator.get_params()), parameters["cv"]
     if isinstance(cv, list | tuple):
         cv = f"given folds, with the hash {joblib.hash(cv)[:8]}"
     spelled = {
@@ -114,10 +117,18 @@ def _in_one_spelling(parameters: dict[str, Any], estimator: BaseEstimator) -> di
         "l1_ratios": grid.l1_ratios.tolist(),
         "intercept_scaling": grid.intercept_scaling,
         "cv": str(5 if cv is None else cv),
-        "scoring": "accuracy" if scoring in (None, "warn") else str(scoring),
+        "scoring": _choosing_scorer(estimator),
     }
     left_out = "Cs", "penalty", "use_legacy_attributes"
     return {name: each for name, each in parameters.items() if name not in left_out} | spelled
+
+
+def _choosing_scorer(estimator: Any) -> str:
+    """Name the scorer by which our cross-validation, or scikit-learn's, chooses a penalty."""
+    is_ours = sklearn_class(estimator) is not None
+    name = str(scoring_of(estimator.scoring, chooses=is_ours))
+    weighs_classes = scores_weigh_classes(estimator.scoring if is_ours else None)
+    return name + " with class weights" * bool(weighs_classes and estimator.class_weight)
 
 
 def _same(ours: Any, theirs: Any) -> bool:

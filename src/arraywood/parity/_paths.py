@@ -4,17 +4,27 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from arraywood._columns.targets import Labels
 from arraywood._interop.from_sklearn import from_sklearn
 from arraywood._interop.sklearn_private import knowing_classes
-from arraywood._models.cv_results import CvResults, best_place, scored_folds, split_intercepts
-from arraywood._models.penalties import Grid
+from arraywood._models.cv_results import (
+    CvResults,
+    best_place,
+    mean_of_folds,
+    scored_folds,
+    split_intercepts,
+)
+from arraywood._models.penalties import Grid, scoring_of
 from arraywood._utils.arrays import Array
 from arraywood.linear_model import LogisticRegression
-from arraywood.linear_model._cross_validation import SCORES_WEIGH_CLASSES
-from arraywood.linear_model._scoring import scorer_of
+from arraywood.linear_model._cross_validation import (
+    classes_among,
+    scored_rows,
+    scores_weigh_classes,
+)
 from arraywood.parity import _logistic
 from arraywood.parity._data import Data
 from arraywood.parity._report import Evidence, Verdict
@@ -26,7 +36,7 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     theirs = from_sklearn(theirs)
     our_results, their_results = (CvResults.of_attributes(vars(each)) for each in (ours, theirs))
     excess, rescored = _along_the_paths(ours, our_results, their_results, data)
-    faults = _choice_faults(ours, our_results)
+    faults = _choice_faults(ours, our_results, data)
     is_finished = our_results.n_iter < ours.max_iter
     if (-excess[is_finished] > 10 * max(1e-8, ours.tol**2)).any():
         faults.append(f"A fit on our path is {-excess.min():.1e} above scikit-learn's objective.")
@@ -80,13 +90,15 @@ def _along_the_paths(
     grid, classes, y = Grid.of(estimator.get_params()), estimator.classes_, np.ravel(data.y)
     weight = data.weight(estimator.class_weight, balance_by_weight=True)
     score_weight = data.weight(
-        estimator.class_weight if SCORES_WEIGH_CLASSES else None, balance_by_weight=True
+        estimator.class_weight if scores_weigh_classes(estimator.scoring) else None,
+        balance_by_weight=True,
     )
-    scorer = knowing_classes(scorer_of(estimator.scoring), classes)
+    scoring = scoring_of(estimator.scoring, chooses=True)
+    scorer = knowing_classes(get_scorer(scoring), classes)
     excess, rescored = np.empty((2, *ours.scores.shape))
     target = data.labels.codes[0]
-    folds = check_cv(estimator.cv, target, classifier=True).split(data.train, target)
-    for fold, (train, test) in enumerate(folds):
+    for fold, (train, test) in enumerate(_folds(estimator, data)):
+        test = scored_rows(scoring, data.labels, weight, train, test)
         rows = Data(data.train[train], y[train], weight[train], data.train[test])
         rows.labels = Labels([classes], target[None, train])
         weights = {} if (score_weight == 1).all() else {"sample_weight": score_weight[test]}
@@ -102,11 +114,20 @@ def _along_the_paths(
             our_value, their_value = (_logistic.objective_value(fit, rows) for fit in fits)
             # A fit without an optimum ends near zero, where only a share of the weight matters.
             excess[fold][place] = (their_value - our_value) / (our_value + 1e-6 * weight.sum())
-            rescored[fold][place] = scorer(fits[0], rows.test, y[test], **weights)
+            rescored[fold][place] = (
+                scorer(fits[0], rows.test, y[test], **weights) if len(test) else np.nan
+            )
     return excess, rescored
 
 
-def _choice_faults(estimator: Any, results: CvResults) -> list[str]:
+def _folds(estimator: Any, data: Data) -> list[tuple[Array, Array]]:
+    """Return the (n,) training rows and the (k,) test rows of each fold."""
+    target = data.labels.codes[0]
+    folds = check_cv(estimator.cv, target, classifier=True).split(data.train, target)
+    return [(np.arange(len(target))[train], np.arange(len(target))[test]) for train, test in folds]
+
+
+def _choice_faults(estimator: Any, results: CvResults, data: Data) -> list[str]:
     """Check that the penalty has the best mean score; or without a refit, is each fold's best."""
     grid = Grid.of(estimator.get_params())
     folds = scored_folds(results.scores)
@@ -115,8 +136,14 @@ def _choice_faults(estimator: Any, results: CvResults) -> list[str]:
         chosen = mean[grid.l1_ratios == results.l1_ratio][:, grid.alphas == results.alpha]
         is_right = chosen.size and chosen.max() >= np.nanmax(mean) - 1e-12
     else:
-        best = [results.coefs[fold][best_place(results.scores[fold])] for fold in folds]
-        coef, _ = split_intercepts(np.mean(best, axis=0), estimator.coef_.shape[1])
+        best = np.array([results.coefs[fold][best_place(results.scores[fold])] for fold in folds])
+        weight = data.weight(estimator.class_weight, balance_by_weight=True)
+        seen = [classes_among(data.labels, weight, train) for train, _ in _folds(estimator, data)]
+        n_terms = estimator.coef_.shape[1]
+        coef = mean_of_folds(best, np.array(seen)[folds], n_terms)[:, :n_terms]
+        if len(coef) > 1:
+            # Adding the same to every class changes nothing.
+            coef += (estimator.coef_ - coef).mean(axis=0)
         is_right = np.allclose(estimator.coef_, coef, rtol=1e-5, atol=1e-7 * np.abs(coef).max())
     return [] if is_right else ["Our model is not the one that our scores choose."]
 

@@ -170,7 +170,7 @@ class SingleTree(TreeEstimator):
     def to_sklearn(self) -> Any:
         """Return this tree as scikit-learn's fitted class of the same name.
 
-        It gives the same predictions on float32 input.
+        It gives the same predictions, unless a split parts values that float32 takes for one.
 
         Raises
         ------
@@ -184,8 +184,8 @@ class SingleTree(TreeEstimator):
 class DecisionTreeClassifier(TreeClassifierMixin, SingleTree):
     """An exact CART classifier with the interface of scikit-learn's.
 
-    Thresholds lie midway between neighbouring values, at the input's own precision. Among
-    equally good splits the first column wins, then the lowest threshold, so a tree that scans
+    Thresholds lie midway between neighbouring values, and send a value the same way as its float32.
+    Among equally good splits the first column wins, then the lowest threshold, so a tree that scans
     every feature does not depend on `random_state`.
 
     {sections}

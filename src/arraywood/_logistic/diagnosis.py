@@ -1,62 +1,16 @@
-"""What the curvature says of a fit: standard errors, and which columns make it too hard."""
+"""Which columns make a fit too hard, and why."""
 
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from arraywood._logistic.curvature import Curvature, with_rows
-from arraywood._logistic.design import Design
+from arraywood._logistic.curvature import with_rows
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.tuning import MAX_STORED
 from arraywood._utils.arrays import Array, dense
 
-MAX_COEFFICIENTS = 5000
-#: Cells that are held at once: of rows that show a column's usual values, or of gradients.
+#: Cells of the rows that show a column's usual values.
 _SAMPLE_CELLS = 1 << 22
-
-
-def standard_errors(
-    objective: Objective, design: Design, W: Array, total_weight: float, groups: Array | None
-) -> tuple[Array, float]:
-    """Return standard errors against the first class, and how far W is from the optimum.
-
-    The errors are (classes - 1, columns), in the user's units, with any intercept last. They
-    come from the inverse of the observed information; or given the (rows,) numbers of independent
-    groups, from the sandwich estimate. The distance is in standard errors of the first kind.
-    """
-    point = objective.at(W)
-    free = np.ones(W.shape, dtype=bool)
-    free[0] = len(W) == 1
-    root = Curvature.at(objective, point).root(free) * np.sqrt(total_weight)
-    # The covariance is ``spread @ spread.T``, whose sums of squares cannot cancel.
-    spread = np.linalg.inv(root)
-    score = point.gradient[free] * total_weight
-
-    # Row j says what the solver's weight j adds to each of the user's coefficients.
-    n_columns = W.shape[1]
-    coef, intercept = design.to_user(np.eye(n_columns))
-    to_user = np.column_stack([coef, intercept]) if design.has_intercept else coef
-    users_spread = to_user.T @ spread.reshape(-1, n_columns, len(score))
-    distance = float(np.linalg.norm(score @ spread))
-    if groups is None:
-        return np.linalg.norm(users_spread, axis=2), distance
-    # A group moves the estimate by the covariance times its own gradient. Those moves add up.
-    covariance = users_spread @ spread.T
-    residuals = objective.residuals(point)[free[:, 0]] * total_weight
-    moves = (covariance @ gradients for gradients in _group_gradients(objective, residuals, groups))
-    return np.sqrt(sum((each * each).sum(axis=2) for each in moves)), distance
-
-
-def _group_gradients(objective: Objective, residuals: Array, groups: Array) -> Iterator[Array]:
-    """Yield (weights, n) gradients of a block of groups at a time, for (scores, rows) residuals."""
-    Z, rows = objective.Z.whole(), np.arange(len(groups))
-    Z = sparse.csr_array(Z.T) if sparse.issparse(Z) else np.ascontiguousarray(Z.T)
-    by_group = [sparse.csr_array((each, (groups, rows))) for each in residuals]
-    step = max(1, _SAMPLE_CELLS // (len(residuals) * Z.shape[1]))
-    for first in range(0, groups.max() + 1, step):
-        yield np.hstack([dense(each[first : first + step] @ Z) for each in by_group]).T
 
 
 class Cause(NamedTuple):
