@@ -14,6 +14,15 @@ ONNX_RUNTIME_MINORS = range(20, 33)
 HERE = Path(__file__).parent
 # These packages' own deprecation warnings are not ours to fix.
 EXTERNAL = ["pytest", "-q", "-W", "ignore"]
+#: What runs under an emulator: the first run, a user who cannot write, the engines, and storage.
+EMULATED = [
+    "tests/engines/test_background.py",
+    "tests/engines/test_cache.py::test_a_user_who_cannot_write_to_the_installation",
+    "tests/engines/test_checks.py",
+    "tests/engines/test_same_bits.py::test_large_noisy_nodes_whose_windows_are_cut_up",
+    "tests/engines/test_jit.py::test_each_intrinsic_has_the_meaning_of_its_body",
+    "tests/storage",
+]
 
 
 def group(*names):
@@ -63,6 +72,47 @@ def bounds(session):
     """Run the kernels' tests with every index checked."""
     session.install(".[fast,test]")
     session.run("pytest", "-q", "-n", "auto", "tests/engines", env={"NUMBA_BOUNDSCHECK": "1"})
+
+
+@nox.session
+def uncompiled(session):
+    """Run the kernels as plain Python, and list the lines that were not reached."""
+    session.install("-e", ".[fast,test]", "pytest-cov")
+    measured = "--cov=src/arraywood/_cart/compiled", "--cov-branch", "--cov-report=term-missing"
+    tests = (f"tests/engines/test_{name}.py" for name in ("uncompiled", "bounds", "jit", "safety"))
+    session.run("pytest", "-q", "-n", "auto", *measured, *tests)
+
+
+def emulate(session, system):
+    """Set up another system's Python, and run on it the tests that are named, or a selection."""
+    session.install("uv")
+    home, wheels = session.cache_dir.resolve() / system, Path(session.create_tmp()) / "wheels"
+    shutil.rmtree(wheels, ignore_errors=True)
+    session.run("uv", "build", "--quiet", "--wheel", "--out-dir", wheels)
+    session.run("python", "tests/external/emulators.py", system, home, *wheels.glob("*.whl"))
+    tests = session.posargs or EMULATED
+    session.run(home / "python", "-m", "pytest", "-q", "-n", "auto", *tests, external=True)
+
+
+@nox.session(python="3.11")
+def windows(session):
+    """Test on Windows, under Wine. It needs Debian 12 on x86-64, micromamba, and 3 GB of disk."""
+    emulate(session, "windows")
+
+
+@nox.session(python="3.11")
+def arm(session):
+    """Test on ARM64 Linux, under qemu. It needs Debian 12 on x86-64, and 2 GB of disk."""
+    emulate(session, "arm")
+
+
+@nox.session
+def prereleases(session):
+    """Run the test suite on the pre-releases of Numba, NumPy, pandas and scikit-learn."""
+    session.install(".[fast,test]")
+    session.install("--pre", "--upgrade", "numba", "llvmlite", "numpy", "pandas", "scikit-learn")
+    session.run("arraywood", "compile", silent=True)
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
 @nox.session(python=["3.11", "3.13"])

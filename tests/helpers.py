@@ -1,5 +1,6 @@
 """Data and comparisons that several test files use."""
 
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -76,3 +77,13 @@ def assert_same_forest(ours, theirs, X):
     )
     assert_array_equal(ours.apply(X), theirs.apply(X))
     assert_array_equal(ours.feature_importances_, theirs.feature_importances_)
+
+
+def forbid_numpy(monkeypatch):
+    """Make a test fail if the NumPy engine does any job."""
+
+    def working_on(job, on_kernels):
+        assert on_kernels, job
+        return nullcontext()
+
+    monkeypatch.setattr("arraywood._jit.engines.working_on", working_on)

@@ -4,6 +4,7 @@ import ast
 import inspect
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -13,7 +14,16 @@ from tests.helpers import ROOT
 SOURCE = ROOT / "src" / "arraywood"
 #: A part may import only from parts that are listed before it.
 LAYERS = [
-    *("_utils", "_jit", "_cart", "_logistic", "_interop.sklearn_private", "_columns", "_models"),
+    *(
+        "_utils",
+        "_jit",
+        "_cart",
+        "_logistic",
+        "_config",
+        "_interop.sklearn_private",
+        "_columns",
+        "_models",
+    ),
     *("_interop", "_estimator", "tree", "ensemble", "linear_model", "parity", "cli"),
     *("__main__", "__init__"),
 ]
@@ -22,7 +32,7 @@ MODULES = {
     for path in sorted(SOURCE.rglob("*.py"))
 }
 ENGINES = {
-    engine: {name.rpartition(".")[2] for name in MODULES if engine in name}
+    engine: {name.rpartition(".")[2] for name in MODULES if f"_cart.{engine}" in name}
     for engine in ("vectorised", "compiled")
 }
 
@@ -46,12 +56,21 @@ def test_imports_run_one_way(module):
         if package == "arraywood" and rest not in ("", "__version__"):
             assert layer_of(rest) <= layer_of(module), name
         if package == "numba":
-            assert module == "_jit.compiler", name
+            assert module.startswith("_jit.compiler."), name
         if package == "sklearn":
             assert layer_of(module) > layer_of("_logistic"), name
             assert module == "_interop.sklearn_private" or "._" not in name, name
         for engine in ENGINES:
-            assert engine not in name or engine in module, name
+            assert f"_cart.{engine}" not in name or engine in module or module == "_cart.jobs", name
+
+
+def test_the_kernels_and_their_loader_import_in_no_circle():
+    graph = {}
+    for module in (name for name in MODULES if name.startswith(("_jit", "_cart"))):
+        names = {name.removeprefix("arraywood.") for name in imported_names(module)}
+        graph[module] = MODULES.keys() & (names | {name.rpartition(".")[0] for name in names})
+        assert "importlib.import_module" not in names, module
+    assert list(TopologicalSorter(graph).static_order())
 
 
 def test_both_engines_have_the_same_files_for_the_same_jobs():

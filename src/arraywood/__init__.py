@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arraywood._cart.config import config_context, get_config, set_config, show_versions
+    from arraywood._config import config_context, get_config, set_config, show_versions
     from arraywood._interop.from_sklearn import from_sklearn
     from arraywood._interop.model_file import load, save
     from arraywood.ensemble import (
@@ -54,7 +54,7 @@ __all__ = [
 # Names are imported on first use, so that a worker process, which needs only the engine, starts
 # without the second that scikit-learn takes to import.
 _HOMES = {
-    "_cart.config": ("config_context", "get_config", "set_config", "show_versions"),
+    "_config": ("config_context", "get_config", "set_config", "show_versions"),
     "_interop.from_sklearn": ("from_sklearn",),
     "_interop.model_file": ("load", "save"),
     "parity._scores": ("compare_models",),

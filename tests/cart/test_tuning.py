@@ -143,7 +143,7 @@ def test_block_sizes_do_not_change_explanations(monkeypatch):
 def test_estimates_of_time_do_not_change_a_model(seconds, monkeypatch):
     expected, X = fitted("plain", True)
     monkeypatch.setattr("arraywood._jit.background.request", lambda *_: False)
-    for name in "SCAN_SECONDS", "ROUTE_SECONDS", "SHAPLEY_SECONDS", "COMPILE_SECONDS":
+    for name in "SCAN_SECONDS", "ROUTE_SECONDS", "SHAPLEY_SECONDS":
         monkeypatch.setattr(shared_tuning, name, seconds)
     monkeypatch.setattr(shared_tuning, "WORKER_SECONDS", np.inf)
     with config_context(engine="auto"):

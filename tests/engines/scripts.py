@@ -10,7 +10,8 @@ PRELUDE = """
 import sys
 import numpy as np
 import arraywood
-from arraywood._cart import engines
+from arraywood._cart import jobs
+from arraywood._jit import engines
 X = np.random.default_rng(0).normal(size=(20_000, 9))
 y = X[:, 0] * X[:, 1] > 0
 

@@ -1,14 +1,18 @@
 """The child process that compiles while NumPy works."""
 
+import ctypes
+import errno
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
-from arraywood._cart.compiled import route
+from arraywood._cart.jobs import DENSE_ROUTING, SPARSE_ROUTING
 from arraywood._jit import background
+from arraywood._jit.processors import processors
 from tests.engines.scripts import (
     PRELUDE,
     environment,
@@ -18,8 +22,6 @@ from tests.engines.scripts import (
     started,
     wait_for_child,
 )
-
-CATALOGUE = "arraywood._cart.compiled:KERNELS"
 
 
 def test_the_first_run_takes_numpy_in_silence_and_the_next_one_kernels(tmp_path):
@@ -33,7 +35,7 @@ def test_the_first_run_takes_numpy_in_silence_and_the_next_one_kernels(tmp_path)
 def test_a_running_process_gets_the_kernels_and_can_say_what_it_waits_for(tmp_path):
     code = """
         from arraywood._jit import background
-        start, background._start = background._start, lambda *_: None
+        start, background._start = background._start, lambda *_, **__: None
         predict()
         arraywood.show_versions()
         background._start = start
@@ -54,50 +56,119 @@ def test_the_engine_numpy_starts_nothing(tmp_path):
 
 def test_one_child_serves_all_who_ask(tmp_path):
     code = """
-        from arraywood._cart.compiled import route
         from arraywood._jit import background
-        assert background.request([route.{}], "arraywood._cart.compiled:KERNELS")
-        print(background._child is not None)
+        start = background._start
+        background._start = lambda *given, **named: print("started", start(*given, **named).pid > 0)
+        assert background.request(jobs.{})
     """
     (tmp_path / "arraywood").mkdir()
     with background._lock(tmp_path / "arraywood" / "compiler.lock"):
         askers = [
             started(code.format(name), NUMBA_CACHE_DIR=tmp_path)
-            for name in ("ROUTE_DENSE", "ROUTE_SPARSE")
+            for name in ("DENSE_ROUTING", "SPARSE_ROUTING")
         ]
-        assert list(map(output_of, askers)) == [("False", "")] * 2
-    assert run(code.format("LIST_CHAINS"), NUMBA_CACHE_DIR=tmp_path) == ("True", "")
+        assert list(map(output_of, askers)) == [("", "")] * 2
+    assert run(code.format("SHAPLEY"), NUMBA_CACHE_DIR=tmp_path) == ("started True", "")
     wait_for_child(tmp_path)
-    assert len(files_in(tmp_path)) == 3
-    assert ".wanted" not in files_in(tmp_path)
+    assert files_in(tmp_path) == [f".{processors()[0]}"] * 4
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc.")
-def test_the_child_has_the_lock_low_priority_and_nothing_of_ours(tmp_path, monkeypatch):
+@pytest.fixture
+def children(tmp_path, monkeypatch):
+    """List the children that are started. They do nothing until they are stopped."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NUMBA_CACHE_DIR", "relative")
-    monkeypatch.setattr(background, "_child", None)
-    # This one would run until it is stopped.
-    monkeypatch.setattr(background, "_PROGRAM", "import signal; signal.pause()")
+    monkeypatch.setattr(background, "_n_cut_short", 0)
+    monkeypatch.setattr(background, "_PROGRAM", "import time; time.sleep(600)")
+    listed, start = [], background._start
+    monkeypatch.setattr(background, "_start", lambda *a, **k: listed.append(start(*a, **k)))
+    yield listed
+    stop(*listed)
+
+
+def stop(*children):
+    for child in children:
+        child.kill()
+    for thread in threading.enumerate():
+        if thread.name == "arraywood compiler":
+            thread.join()
+
+
+def has_lowest_priority(child):
+    if sys.platform == "win32":
+        priority = ctypes.windll.kernel32.GetPriorityClass(ctypes.c_void_p(child._handle))
+        return priority == subprocess.IDLE_PRIORITY_CLASS
+    return os.getpriority(os.PRIO_PROCESS, child.pid) == 19
+
+
+def test_the_child_has_the_lock_and_nothing_of_ours(children, tmp_path):
     with (tmp_path / "ours").open("w") as ours:
         os.set_inheritable(ours.fileno(), True)
-        assert background.request([route.ROUTE_DENSE], CATALOGUE)
-    with background._child as child:
-        try:
-            assert background.request([route.ROUTE_SPARSE], CATALOGUE)
-            assert background._child is child
-            process = Path(f"/proc/{child.pid}")
-            standard = [os.readlink(process / "fd" / str(each)) for each in range(3)]
-            lock = tmp_path / "relative" / "arraywood" / "compiler.lock"
-            assert standard == [str(lock), os.devnull, os.devnull]
-            assert str(tmp_path / "ours") not in map(os.path.realpath, (process / "fd").iterdir())
-            assert os.readlink(process / "cwd") == "/"
-            assert os.getpriority(os.PRIO_PROCESS, child.pid) == 19
-            assert os.getpgid(child.pid) != os.getpgrp()
-        finally:
-            child.kill()
-    # A child that has died is not started again and again.
-    assert not background.request([route.ROUTE_DENSE], CATALOGUE)
+        assert background.request(DENSE_ROUTING)
+    assert background.request(SPARSE_ROUTING)
+    (child,) = children
+    assert background._lock(tmp_path / "relative" / "arraywood" / "compiler.lock") is None
+    if sys.platform == "linux":
+        process = Path(f"/proc/{child.pid}")
+        assert [os.readlink(process / "fd" / each) for each in "12"] == [os.devnull] * 2
+        assert str(tmp_path / "ours") not in map(os.path.realpath, (process / "fd").iterdir())
+        assert os.readlink(process / "cwd") == "/"
+        assert os.getpgid(child.pid) != os.getpgrp()
+    (tmp_path / "ours").unlink()  # Windows refuses this while a process has the file open.
+
+
+def test_a_child_that_is_cut_short_is_collected_and_followed_by_one_urgent_one(children):
+    for is_first in True, False:
+        assert background.request(DENSE_ROUTING)
+        assert has_lowest_priority(children[-1]) == is_first
+        stop(children[-1])
+        assert children[-1].returncode is not None
+    assert not background.request(DENSE_ROUTING)
+
+
+def test_a_request_that_an_earlier_run_has_left_unmet_is_urgent(children, tmp_path):
+    assert background.request(DENSE_ROUTING)
+    stop(children[0])
+    background._n_cut_short = 0
+    os.utime(next(tmp_path.rglob("*.wanted")), (0, 0))
+    assert background.request(DENSE_ROUTING)
+    assert not has_lowest_priority(children[1])
+
+
+def test_a_child_that_gets_no_turn_ends_itself_and_blames_no_kernel(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, time\n"
+        "if '-P' in sys.orig_argv:\n"
+        "    from arraywood._jit.kernel import Kernel\n"
+        "    Kernel.compile = lambda *_: time.sleep(600)"
+    )
+    code = """
+        from arraywood._jit import background
+        background._PATIENCE = 3
+        background.request(jobs.DENSE_ROUTING)
+    """
+    variables = {"NUMBA_CACHE_DIR": tmp_path / "cache", "PYTHONPATH": tmp_path}
+    run(code, **variables)
+    wait_for_child(tmp_path / "cache")
+    assert ".wanted" in files_in(tmp_path / "cache")
+    assert run("predict()", NUMBA_CACHE_DIR=tmp_path / "cache") == ("numpy", "")
+    wait_for_child(tmp_path / "cache")
+    assert files_in(tmp_path / "cache") == [f".{processors()[0]}"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a file by opening it.")
+@pytest.mark.parametrize("has_locks", [True, False])
+def test_a_network_folder(has_locks, children, monkeypatch):
+    import fcntl
+
+    def flock_on_nfs(file, operation, flock=fcntl.flock):
+        if fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY or not has_locks:
+            raise OSError(errno.EBADF if has_locks else errno.ENOLCK, "")
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", flock_on_nfs)
+    assert background.request(DENSE_ROUTING) == has_locks
+    assert len(children) == has_locks
 
 
 def test_the_users_script_never_runs_again_whatever_its_name(tmp_path):
@@ -116,5 +187,5 @@ def test_the_users_script_never_runs_again_whatever_its_name(tmp_path):
 def test_an_application_is_never_started_again(name, value, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(sys, name, value, raising=False)
-    assert not background.request([route.ROUTE_DENSE], CATALOGUE)
+    assert not background.request(DENSE_ROUTING)
     assert not list(tmp_path.iterdir())

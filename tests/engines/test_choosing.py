@@ -1,6 +1,8 @@
 """Which engine runs, and how the user says so."""
 
 import asyncio
+import multiprocessing
+import sys
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +15,14 @@ from sklearn.base import clone
 
 import arraywood
 from arraywood import RandomForestClassifier, config_context, get_config, set_config
-from arraywood._cart import engines
 from arraywood._cart import tuning as shared_tuning
 from arraywood._cart.grow import grow_batch
-from arraywood._jit import background
+from arraywood._cart.jobs import Growing
+from arraywood._cart.rules import Cuts
+from arraywood._jit import background, engines
 from arraywood._jit.kernel import Kernel
 from tests.engines.scripts import run, started
-from tests.helpers import assert_same_forest
+from tests.helpers import assert_same_forest, forbid_numpy
 
 WITHOUT_NUMBA = "import sys; sys.modules['numba'] = None\n"
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -106,6 +109,7 @@ def test_blocks_that_overlap_in_threads_or_tasks_keep_their_own_engine():
 
 
 def _engine_in_worker(training, seeds):
+    assert multiprocessing.current_process().name.startswith("LokyProcess")
     engines.seconds_spent.clear()
     trees = grow_batch(training, seeds)
     assert bool(engines.seconds_spent) == (training.engine == "numpy")
@@ -114,28 +118,27 @@ def _engine_in_worker(training, seeds):
 
 def test_the_choice_reaches_workers_that_are_already_running(monkeypatch):
     monkeypatch.setattr("arraywood.ensemble._parallel.grow_batch", _engine_in_worker)
-    monkeypatch.setattr("arraywood.ensemble._parallel._in_threads", _in_processes)
-    monkeypatch.setattr(shared_tuning, "WORKER_SECONDS", 0)
-    monkeypatch.setattr(shared_tuning, "THREAD_SECONDS", 0)
     probabilities = []
     for engine in ("numpy", "numba", "numpy"):
-        with config_context(engine=engine):
+        with config_context(engine=engine), joblib.parallel_config(backend="loky"):
             forest = RandomForestClassifier(4, n_jobs=2, random_state=0).fit(X, y)
             probabilities.append(forest.predict_proba(X))
     assert_array_equal(probabilities[0], probabilities[1])
     assert_array_equal(probabilities[0], probabilities[2])
 
 
-def _in_processes(training, batches, n_workers):
-    tasks = (joblib.delayed(_engine_in_worker)(training, batch) for batch in batches)
-    return joblib.Parallel(n_workers)(tasks)
+@pytest.mark.parametrize("settings", [{}, {"n_jobs": 2}, {"prefer": "processes"}])
+def test_without_a_chosen_backend_a_small_fit_stays_in_this_process(settings, monkeypatch):
+    monkeypatch.setattr("arraywood.ensemble._parallel._through_joblib", None)
+    with joblib.parallel_config(**settings):
+        assert len(RandomForestClassifier(4, n_jobs=2).fit(X, y)) == 4
 
 
 def test_the_choice_reaches_the_threads_that_predict(monkeypatch):
     forest = RandomForestClassifier(4, n_jobs=2).fit(X, y)
     expected = forest.predict(X)
     monkeypatch.setattr(shared_tuning, "THREAD_PAIRS", 1)
-    monkeypatch.setattr(engines, "numpy_works_on", None)  # So that NumPy cannot run.
+    forbid_numpy(monkeypatch)
     with config_context(engine="numba"):
         assert_array_equal(forest.predict(X), expected)
 
@@ -157,15 +160,15 @@ def test_a_fit_changes_over_between_batches(name, new_process, monkeypatch):
     with config_context(engine="numba"):
         expected = clone(forest).fit(X, y)
     engines.loaded.clear()
-    used, module, load = [], engines.module, Kernel.load
+    used, grow, load = [], Growing.grow, Kernel.load
     for batch in ("BATCH_SAMPLES", "KERNEL_BATCH_SAMPLES"):
         monkeypatch.setattr(shared_tuning, batch, 2 * len(X))
-    monkeypatch.setattr("arraywood._cart.tuning.LOAD_SECONDS", 0)
+    monkeypatch.setattr(engines, "LOAD_SECONDS", 0)
     monkeypatch.setattr(background, "request", lambda *_: True)
     monkeypatch.setattr(Kernel, "load", lambda kernel: bool(used) and load(kernel))
-    monkeypatch.setattr(engines, "module", lambda *name: used.append(name[0]) or module(*name))
+    monkeypatch.setattr(Growing, "grow", lambda *given: used.append(given[2]) or grow(*given))
     forest.fit(X, y)
-    assert used == ["vectorised", "compiled", "compiled"]
+    assert used == [False, True, True]
     with config_context(engine="numpy"):
         assert_same_forest(forest, expected, X)
 
@@ -185,9 +188,29 @@ def test_a_fit_changes_over_between_batches(name, new_process, monkeypatch):
 def test_auto_waits_only_where_that_pays(
     has_child, spent, in_hand, waits, new_process, monkeypatch
 ):
-    job = "gini trees with best cuts"
+    job = Growing("gini", False, Cuts.BEST)
     monkeypatch.setattr(background, "request", lambda *_: has_child)
     monkeypatch.setattr(Kernel, "load", lambda _: False)
     monkeypatch.setattr(engines, "_wait_for", engines.loaded.add)
     engines.seconds_spent[job] = spent
     assert engines.uses_kernels(job, in_hand) == waits
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork.")
+def test_a_fork_while_another_thread_compiles_gets_the_kernels(tmp_path):
+    code = """
+        import os, signal, threading, warnings
+        from arraywood._jit.kernel import Kernel
+        has_begun, compile = threading.Event(), Kernel.compile
+        Kernel.compile = lambda *given: has_begun.set() or compile(*given)
+        threading.Thread(target=engines.uses_kernels, args=[jobs.DENSE_ROUTING, 1]).start()
+        has_begun.wait()
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if not os.fork():
+            signal.alarm(100)
+            predict()
+            sys.stdout.flush()
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    assert run(code, NUMBA_CACHE_DIR=tmp_path, ARRAYWOOD_ENGINE="numba")[0] == "kernels"

@@ -15,10 +15,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from arraywood import DecisionTreeClassifier, ExtraTreesRegressor, RandomForestClassifier
+from arraywood._cart.compiled import grow
 from arraywood._cart.compiled.grower import Grower
-from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
-from arraywood._cart.engines import growing_job
-from arraywood._cart.grow import KERNEL_CRITERIA
+from arraywood._cart.criteria import CLASS_CRITERIA
+from arraywood._cart.jobs import KERNEL_CRITERIA
+from arraywood._cart.predict import add_predictions
 from arraywood._columns.schema import Schema
 from arraywood._jit.kernel import Kernel
 
@@ -81,6 +82,12 @@ def test_a_false_number_of_features_is_refused():
         forest.predict(X[:, :2])
 
 
+def test_totals_of_another_shape_are_refused():
+    trees = RandomForestClassifier(2).fit(X, y)._model.trees
+    with pytest.raises(ValueError, match="totals do not suit"):
+        add_predictions(trees, trees.table, X, np.zeros((len(X), 1)))
+
+
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesRegressor])
 def test_any_layout_in_memory_gives_the_same_forest(kind):
     read_only, unaligned = X.copy(), np.zeros(X.nbytes + 1, np.uint8)[1:].view(float)
@@ -122,7 +129,7 @@ def test_an_interrupt_stops_the_fit_and_keeps_the_last_model(n_jobs, monkeypatch
     rng = np.random.default_rng(0)
     with pytest.raises(KeyboardInterrupt):
         forest.set_params(n_estimators=2000).fit(rng.random((50_000, 4)), rng.random(50_000) > 0.5)
-    # A pool does not wait for the thread that it was starting when the interrupt came.
+    # Nothing waits for a thread that was being started when the interrupt came.
     for thread in set(threading.enumerate()) - threads:
         thread.join(10)
     assert set(threading.enumerate()) <= threads
@@ -154,11 +161,4 @@ def test_a_criterion_without_a_kernel_runs_on_numpy(monkeypatch):
 
 
 def test_the_criteria_that_are_sent_to_kernels_are_those_that_have_them():
-    from arraywood._cart.compiled.grow import GROW
-
-    named = {
-        name
-        for name in [*CLASS_CRITERIA, *NUMBER_CRITERIA]
-        if growing_job(name, False, "best cuts") in GROW
-    }
-    assert named == set(KERNEL_CRITERIA)
+    assert set(grow._CRITERIA) == set(KERNEL_CRITERIA)

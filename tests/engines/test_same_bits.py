@@ -9,8 +9,8 @@ from sklearn.datasets import make_friedman1
 
 import arraywood
 from arraywood import config_context
-from arraywood._cart import engines
 from arraywood._cart.compiled import tuning
+from tests.helpers import forbid_numpy
 
 ESTIMATORS = [name for name in arraywood.__all__ if "Tree" in name or "Forest" in name]
 OPTIONS = {
@@ -45,13 +45,13 @@ def random_column(rng, n_rows):
     ][rng.integers(8)]()
 
 
-def random_case(seed):
+def random_case(seed, sizes=(5, 40, 300, 1500)):
     rng = np.random.default_rng(seed)
 
     def pick(*options):
         return options[rng.integers(len(options))]
 
-    n_rows, n_features = pick(5, 40, 300, 1500), pick(1, 4, 7, 22)
+    n_rows, n_features = pick(*sizes), pick(1, 4, 7, 22)
     X = np.column_stack([random_column(rng, n_rows) for _ in range(n_features)]).astype(
         pick("f4", "f8")
     )
@@ -119,7 +119,7 @@ def outcome(engine, model, data, X_new):
 def test_random_options(seed, monkeypatch):
     case = random_case(seed)
     expected = outcome("numpy", *case)
-    monkeypatch.setattr(engines, "numpy_works_on", None)  # So that NumPy cannot run.
+    forbid_numpy(monkeypatch)
     monkeypatch.setattr("arraywood._cart.tuning.LEVEL_CELLS_PER_ROW", 10**6)
     assert_equal(outcome("numba", *case), expected)
 
@@ -137,7 +137,7 @@ TUNINGS = {
     },
     "little memory": {
         **{"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "ROUTE_CELLS": 500, "FIRST_NODES": 0},
-        **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000, "CHAINS_FROM": 0},
+        **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000, "LARGE_NODE": 99, "CHAINS_FROM": 0},
     },
     "small chunks": {
         **{"CHUNK_CELLS_PER_NODE": 0, "MIN_CHUNK_ROWS": 3, "CHUNK_NODES": 0, "COLUMN_SHARE": 2},

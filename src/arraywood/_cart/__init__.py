@@ -6,7 +6,8 @@ thresholds                      Where a split lies between two values
 ranks                           The training data as the engines read it
 grow                            Draws the rows, calls an engine, and prunes
 vectorised, compiled            The NumPy engine and the Numba engine
-engines, config, tuning         Which engine runs, and how work is shared out
+jobs, trials                    The work that both do, and what new kernels are checked on
+tuning                          How work is shared out
 trees, node_values, gains       Fitted trees
 predict, quantiles, shapley     What fitted trees say about new rows
 ==============================  ========================================================

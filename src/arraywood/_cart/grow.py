@@ -1,24 +1,22 @@
 """Growing a batch of trees, which is also the unit of work that is sent to a worker."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arraywood._cart import engines, tuning
+from arraywood._cart import tuning
 from arraywood._cart.criteria import Target
 from arraywood._cart.draws import RowSampler, balanced
-from arraywood._cart.gains import keep_best_first, prune
+from arraywood._cart.gains import prune
+from arraywood._cart.jobs import KERNEL_CRITERIA, Growing, routing_job
 from arraywood._cart.levels import Hiding
 from arraywood._cart.node_values import ClassCounts
-from arraywood._cart.predict import routing_job
-from arraywood._cart.ranks import RankedColumns, rank_dense, rank_sparse
+from arraywood._cart.ranks import RankedColumns
 from arraywood._cart.rules import Rules
 from arraywood._cart.trees import Trees
+from arraywood._jit import engines
 from arraywood._utils.arrays import Array, Matrix, keep_freed_memory
 
-#: The criteria that have kernels. They are named here, so that asking imports none.
-KERNEL_CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
 #: The kernels pack a class into 16 bits.
 _MOST_CLASSES, _MOST_ROWS = 1 << 16, 1 << 30
 
@@ -29,8 +27,6 @@ class Training:
 
     Attributes
     ----------
-    job : str
-        The kind of job, for `engines`.
     engine : {"numpy", "numba", "auto"}
         The user's choice, or "numpy" for a fit that has no kernels. Under "auto" each batch
         chooses anew, in whichever process grows it.
@@ -44,7 +40,7 @@ class Training:
     rules: Rules
     hiding: Hiding | None
     balance_each_tree: bool
-    job: str
+    job: Growing
     engine: str
     seconds_per_tree: float
 
@@ -62,25 +58,16 @@ class Training:
     ) -> "Training":
         """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
         is_dense = isinstance(X, np.ndarray)
-        job = engines.growing_job(
-            target.criterion, len(target.y) > 1, rules.splitter(is_sparse=not is_dense)
-        )
+        job = Growing(target.criterion, len(target.y) > 1, rules.cuts(is_sparse=not is_dense))
         n_read = rules.max_features if is_dense else rules.max_features * X.nnz / np.prod(X.shape)
         seconds = tuning.numpy_seconds(n_trees, X.shape[0], n_read, rules.max_depth)
         engine = engines.configured() if _suits_kernels(X, target, rules) else "numpy"
         on_kernels = engines.uses_kernels(job, seconds, engine)
         if engine == "auto":
             # Whoever fits will soon predict.
-            engines.uses_kernels(routing_job(X), min(seconds, tuning.LOAD_SECONDS))
-        columns: RankedColumns
-        if not is_dense:
-            columns = rank_sparse(X)
-        elif on_kernels:
-            columns = engines.module("compiled", "dense").rank_dense(X, n_threads)
-        else:
-            columns = rank_dense(X)
+            engines.uses_kernels(routing_job(X), min(seconds, engines.LOAD_SECONDS))
         options = hiding, balance_each_tree, job, engine, seconds / n_trees
-        return cls(columns, target, sampler, rules, *options)
+        return cls(job.rank(X, on_kernels, n_threads), target, sampler, rules, *options)
 
     def uses_kernels(self, n_trees: int) -> bool:
         """Whether kernels grow the next batch, when so many trees are still to be grown."""
@@ -114,10 +101,8 @@ def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
     )
 
 
-def grow_batch(
-    training: Training, seeds: Array, check_in: Callable[[], None] = lambda: None
-) -> Trees:
-    """Grow and prune the trees with these (trees,) seeds. Kernels call `check_in`, which may raise.
+def grow_batch(training: Training, seeds: Array, stop: Array | None = None) -> Trees:
+    """Grow and prune the trees with these (trees,) seeds. `stop` is as for `compiled.grow.grow`.
 
     An engine gets (trees, rows) weights: int32 if they are whole, and float64 otherwise. Rows of
     zero weight take no part in that tree.
@@ -130,13 +115,9 @@ def grow_batch(
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules
     keep_freed_memory()
-    if training.uses_kernels(len(seeds)):
-        trees = engines.module("compiled", "grow").grow(*task, check_in)
-    else:
-        with engines.numpy_works_on(training.job):
-            trees = engines.module("vectorised", "grow").grow(*task)
-    if rules.max_leaf_nodes is not None:
-        trees = keep_best_first(trees, rules.max_leaf_nodes)
+    on_kernels = training.uses_kernels(len(seeds))
+    with engines.working_on(training.job, on_kernels):
+        trees = training.job.grow(task, on_kernels, stop)
     if rules.ccp_alpha > 0:
         trees = prune(trees, rules.ccp_alpha)
     if isinstance(trees.values, ClassCounts) and weights.dtype.kind == "f":

@@ -1,4 +1,4 @@
-"""From rows to leaves, and from leaves to votes, paths and partial dependence."""
+"""From rows to leaves, and from leaves to votes, paths, contributions and partial dependence."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,17 +6,15 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from arraywood._cart import engines, tuning
+from arraywood._cart import tuning
 from arraywood._cart.criteria import output_slices
+from arraywood._cart.jobs import SHAPLEY, routing_job
 from arraywood._cart.levels import Hiding
-from arraywood._cart.node_values import LeafTable
+from arraywood._cart.node_values import ClassCounts, LeafTable
+from arraywood._cart.shapley import ShapleyTables
 from arraywood._cart.trees import RARE, Trees
-from arraywood._utils.arrays import Array, Matrix, bounds_of
-
-
-def routing_job(X: Matrix) -> str:
-    """Return the name under which `engines` knows the routing of such rows."""
-    return "dense prediction" if isinstance(X, np.ndarray) else "sparse prediction"
+from arraywood._jit import engines
+from arraywood._utils.arrays import Array, Matrix, bounds_of, by_row
 
 
 def _uses_kernels(trees: Trees, X: Matrix) -> bool:
@@ -25,22 +23,18 @@ def _uses_kernels(trees: Trees, X: Matrix) -> bool:
 
 def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
     """Route (rows, features) X in blocks; see `vectorised.route.leaf_blocks`."""
-    if _uses_kernels(trees, X):
-        yield from engines.module("compiled", "route").leaf_blocks(trees, X)
-        return
-    with engines.numpy_works_on(routing_job(X)):
-        yield from engines.module("vectorised", "route").leaf_blocks(trees, X)
+    job, on_kernels = routing_job(X), _uses_kernels(trees, X)
+    with engines.working_on(job, on_kernels):
+        yield from job.engine(on_kernels).leaf_blocks(trees, X)
 
 
 def add_predictions(
     trees: Trees, table: LeafTable, X: Matrix, total: Array, may_vote: Array | None = None
 ) -> None:
     """Add the trees' predictions to (rows, width) `total`; see `vectorised.route`."""
-    if _uses_kernels(trees, X):
-        engines.module("compiled", "route").add_predictions(trees, table, X, total, may_vote)
-        return
-    with engines.numpy_works_on(routing_job(X)):
-        engines.module("vectorised", "route").add_predictions(trees, table, X, total, may_vote)
+    job, on_kernels = routing_job(X), _uses_kernels(trees, X)
+    with engines.working_on(job, on_kernels):
+        job.engine(on_kernels).add_predictions(trees, table, X, total, may_vote)
 
 
 def leaves(trees: Trees, X: Matrix) -> Array:
@@ -81,7 +75,7 @@ def steps_up(parents: Array, leaf: Array) -> Iterator[tuple[Array, Array, Array]
 def mean_predictions(trees: Trees, table: LeafTable, X: Matrix, out: Array | None = None) -> Array:
     """Return the (rows, stacked classes or outputs) mean over the trees; `out` must be zeros."""
     if out is None and X.shape[0] == 1 and isinstance(X, np.ndarray) and _uses_kernels(trees, X):
-        return engines.module("compiled", "route").mean_of_row(trees, table, X)
+        return routing_job(X).engine(True).mean_of_row(trees, table, X)
     total = np.zeros((X.shape[0], table.predictions.shape[1])) if out is None else out
     add_predictions(trees, table, X, total)
     total /= trees.n_trees
@@ -159,6 +153,25 @@ def path_contributions(trees: Trees, X: Matrix) -> tuple[Array, Array]:
     total /= trees.n_trees
     baseline = predict(trees.offsets[:-1]).mean(axis=1)
     return baseline, total.T.reshape(n_rows, n_features, width)
+
+
+def shapley_values(trees: Trees, X: Matrix) -> tuple[Array, Array]:
+    """Return the (width,) mean prediction, and the (rows, features, width) Shapley values."""
+    tables = ShapleyTables.of(trees)
+    result = np.zeros((*X.shape, len(tables.baseline)))
+    if not len(tables.place):
+        return tables.baseline.copy(), result
+    seconds = tuning.SHAPLEY_SECONDS * trees.n_nodes * (X.shape[0] + 30)
+    on_kernels = engines.uses_kernels(SHAPLEY, seconds)
+    with engines.working_on(SHAPLEY, on_kernels):
+        SHAPLEY.engine(on_kernels).add_values(trees, tables, by_row(X), result)
+    outputs = output_slices(trees.values.widths) if isinstance(trees.values, ClassCounts) else []
+    for classes in outputs:
+        first = result[:, :, classes.start]
+        for other in range(classes.start + 1, classes.stop):
+            first -= result[:, :, other]
+    result /= trees.n_trees
+    return tables.baseline.copy(), result
 
 
 def partial_dependence(trees: Trees, grid: Array, features: Array) -> Array:

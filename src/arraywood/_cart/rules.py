@@ -23,6 +23,7 @@ under a rising constraint get the bounds "at most 0.4" and "at least 0.4".
 """
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +36,14 @@ TIE_TOLERANCE = 1e-12
 SUM_BITS = 61
 #: Whole weights must add up to less than this.
 WHOLE_LIMIT = 2**31
+
+
+class Cuts(Enum):
+    """The kinds of search. One serves both best and random cuts in sparse input."""
+
+    BEST = "best cuts"
+    RANDOM = "random cuts"
+    SPARSE = "sparse input"
 
 
 @dataclass(frozen=True)
@@ -83,9 +92,9 @@ class Rules:
             or self.monotonic is not None
         )
 
-    def splitter(self, *, is_sparse: bool) -> str:
-        """Name the kind of search that the kernels need for these rules."""
-        return "sparse input" if is_sparse else "random cuts" if self.random_cuts else "best cuts"
+    def cuts(self, *, is_sparse: bool) -> Cuts:
+        """Return the kind of search that these rules need."""
+        return Cuts.SPARSE if is_sparse else Cuts.RANDOM if self.random_cuts else Cuts.BEST
 
     @property
     def deepest(self) -> int:

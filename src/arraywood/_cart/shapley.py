@@ -16,41 +16,16 @@ That is a polynomial in t, which quadrature integrates exactly and without cance
 
 from functools import cache
 from math import ceil, sqrt
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
-from arraywood._cart import engines, tuning
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.trees import Trees
-from arraywood._utils.arrays import Array, Matrix
-
-_JOB = "Shapley values"
-
-
-def shapley_values(trees: Trees, X: Matrix) -> tuple[Array, Array]:
-    """Return the (width,) mean prediction, and the (rows, features, width) Shapley values."""
-    if (tables := _TABLES.get(trees)) is None:
-        tables = _TABLES[trees] = ShapleyTables.of(trees)
-    result = np.zeros((*X.shape, len(tables.baseline)))
-    outputs = output_slices(trees.values.widths) if isinstance(trees.values, ClassCounts) else []
-    X = X if isinstance(X, np.ndarray) else X.tocsr()
-    if not len(tables.place):
-        return tables.baseline.copy(), result
-    if engines.uses_kernels(_JOB, tuning.SHAPLEY_SECONDS * trees.n_nodes * (X.shape[0] + 30)):
-        engines.module("compiled", "shapley").add_values(trees, tables, X, result)
-    else:
-        with engines.numpy_works_on(_JOB):
-            engines.module("vectorised", "shapley").add_values(trees, tables, X, result)
-    for classes in outputs:
-        first = result[:, :, classes.start]
-        for other in range(classes.start + 1, classes.stop):
-            first -= result[:, :, other]
-    result /= trees.n_trees
-    return tables.baseline.copy(), result
+from arraywood._utils.arrays import Array
 
 
 class ShapleyTables(NamedTuple):
@@ -77,8 +52,10 @@ class ShapleyTables(NamedTuple):
     baseline: Array
 
     @classmethod
-    def of(cls, trees: Trees) -> Self:
-        """Read fitted trees."""
+    def of(cls, trees: Trees) -> "ShapleyTables":
+        """Return the tables of fitted trees."""
+        if tables := _TABLES.get(trees):
+            return tables
         weight, table, roots = trees.values.weight, trees.table, trees.offsets[:-1]
         leaf, tree = (~trees.is_split).nonzero()[0], trees.tree_of_node()[~trees.is_split]
         share = weight.take(leaf) / weight.take(roots.take(tree))
@@ -91,7 +68,8 @@ class ShapleyTables(NamedTuple):
         cover = np.maximum(weight / weight.take(trees.parents), 1e-300)
         cover[roots] = 1
         depth = trees.depths.take(trees.offsets[1:] - 1)
-        return cls(cover, place, np.ascontiguousarray(origin), depth, means.mean(axis=0))
+        _TABLES[trees] = cls(cover, place, np.ascontiguousarray(origin), depth, means.mean(axis=0))
+        return _TABLES[trees]
 
 
 _TABLES: WeakKeyDictionary[Trees, ShapleyTables] = WeakKeyDictionary()

@@ -208,7 +208,7 @@ class Trees:
         leaf = new_node.take(node) < 0
         trees.is_split[leaf] = trees.saw_missing[leaf] = False
         trees.feature[leaf], trees.threshold[leaf], trees.missing_left[leaf] = 0, np.inf, True
-        trees.chance[leaf] = 0
+        trees.chance[leaf] = trees.margin_power[leaf] = 0
         return trees
 
     def _subset(self, node: Array | slice, offsets: Array, levels: LevelSets) -> Self:

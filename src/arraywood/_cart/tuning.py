@@ -21,10 +21,6 @@ BLOCK_PAIRS = 1 << 21
 #: Above this many targets in a leaf, for each quantile, bisection is faster than merging leaves.
 BISECTION_LEAF_ROWS = 32
 
-#: Seconds of NumPy's work that repay loading kernels, or looking for them once more.
-LOAD_SECONDS = 0.05
-#: About how long a kernel takes to compile: one that grows trees, and any other.
-COMPILE_SECONDS, SHORT_COMPILE_SECONDS = 7.0, 1.0
 #: NumPy's rough seconds to scan a cell at one depth, to route a row through a tree, and to take a
 #: row through a node for Shapley values.
 SCAN_SECONDS, ROUTE_SECONDS, SHAPLEY_SECONDS = 1.2e-8, 6e-8, 3e-8

@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from arraywood._cart.node_values import LeafTable
-from arraywood._cart.predict import path_contributions
-from arraywood._cart.shapley import shapley_values
+from arraywood._cart.predict import path_contributions, shapley_values
 from arraywood._columns.targets import as_numbers, target_array
 from arraywood._estimator.base import Estimator
 from arraywood._estimator.parameters import (

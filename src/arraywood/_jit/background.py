@@ -1,84 +1,117 @@
 """The child process that compiles kernels while NumPy does the work.
 
-A process that wants a kernel leaves a request in the cache's folder, and starts the child unless
-one is running. The child compiles all that is requested, whoever asked, and then ends. A thread
-would not do: half of compiling holds the interpreter lock, and a crash would take the user's
+A process that wants a job's kernels leaves a request in the cache's folder, and starts the child
+unless one is running. The child builds all that is requested, whoever asked, and then ends. A
+thread would not do: half of compiling holds the interpreter lock, and a crash would take the user's
 program with it.
+
+The child has the lowest priority, so on a busy machine it may get no turn. It then ends itself, and
+the next child for that request is *urgent*: it has the priority of the process that starts it.
 """
 
-import atexit
 import faulthandler
 import os
+import pickle
 import re
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import IO, Any
 
 from arraywood._jit import cache
-from arraywood._jit.kernel import Kernel
+from arraywood._jit.jobs import Job
+from arraywood._utils.output import write_atomically
 
-#: A child that is still there after this many seconds ends itself.
-_LONGEST_LIFE = 3600
-#: After a kernel has failed to compile, no child tries it again for this many seconds.
+#: The seconds that a child may take for one job: at the lowest priority, and if it is urgent.
+_PATIENCE, _URGENT_PATIENCE = 60, 900
+#: After a job's kernels have failed, no child tries them again for this many seconds.
 _RETRY_SECONDS = 3600
 _PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[3:]; "
-    "from arraywood._jit.background import serve; serve(*sys.argv[1:3])"
+    "import faulthandler, sys; folder, patience, *sys.path[:] = sys.argv[1:]; "
+    "faulthandler.dump_traceback_later(int(patience), exit=True); "
+    "from arraywood._jit.background import serve; serve(folder, int(patience))"
 )
 
-_child: subprocess.Popen[bytes] | None = None
+#: How many of this process's children have ended before their work was done.
+_n_cut_short = 0
 
 
-def request(kernels: Iterable[Kernel[Any]], catalogue: str) -> bool:
-    """Ask for kernels, and return whether a child process can provide them.
-
-    `catalogue` names a list of all kernels, as ``module:name``.
-    """
-    global _child
-    if not _runs_in_python() or (_child and _child.poll()):
-        return False
-    if not (folder := cache.writable_folder()):
+def request(job: Job) -> bool:
+    """Ask for a job's kernels, and return whether a child process can provide them."""
+    if not _runs_in_python() or _n_cut_short > 1 or not (folder := cache.writable_folder()):
         return False
     try:
-        for kernel in kernels:
-            (folder / f"{kernel.key}.wanted").write_text(kernel.name)
+        wanted = _file(folder, job, "wanted")
+        if not wanted.exists():
+            write_atomically(wanted, [pickle.dumps(job)])
         if lock := _lock(folder / "compiler.lock"):
             with lock:
-                _child = _start(folder, catalogue, lock)
+                _start(folder, lock, is_urgent=_n_cut_short > 0 or _age(wanted) > _PATIENCE)
+    except FileNotFoundError:
+        pass  # A child has just met the request.
     except OSError:
         return False
     return True
 
 
-def recent_failure(kernel: Kernel[Any]) -> str | None:
-    """Return why a child could not compile a kernel, if that happened lately."""
+def recent_failure(job: Job) -> str | None:
+    """Return why a child could not build a job's kernels, if that happened lately."""
     for folder in cache.folders():
-        note = folder / f"{kernel.key}.failed"
+        note = _file(folder, job, "failed")
         with suppress(OSError):
-            if abs(time.time() - note.stat().st_mtime) < _RETRY_SECONDS:
-                return note.read_text("utf-8", "replace")
+            if _age(note) < _RETRY_SECONDS and (text := note.read_text("utf-8", "replace").strip()):
+                return text.partition("\n")[0]
     return None
 
 
-def serve(folder_name: str, catalogue: str) -> None:
-    """Be the child: compile the requested kernels until there are none."""
-    faulthandler.dump_traceback_later(_LONGEST_LIFE, exit=True)
+def store(job: Job, objects: dict[Any, dict[str, bytes]], folder: Path) -> None:
+    """Keep what `Job.build` returned, and forget that the job has failed before."""
+    for kernel, code in objects.items():
+        kernel.store(folder, code)
+    _file(folder, job, "failed").unlink(missing_ok=True)
+
+
+def serve(folder_name: str, patience: int) -> None:
+    """Be the child: build the requested jobs, the oldest first, until there are none."""
     folder = Path(folder_name)
-    requests = {kernel: folder / f"{kernel.key}.wanted" for kernel in resolve_name(catalogue)}
-    while kernel := next((each for each in requests if requests[each].exists()), None):
-        if not (kernel.load() or recent_failure(kernel)):
-            try:
-                objects = kernel.compile()
-            except Exception as error:
-                (folder / f"{kernel.key}.failed").write_text(describe(error), "utf-8")
-            else:
-                kernel.store(folder, objects)
-        requests[kernel].unlink(missing_ok=True)
+    while wanted := max(folder.glob(f"{cache.build_key()}*.wanted"), key=_age, default=None):
+        try:
+            job = pickle.loads(wanted.read_bytes())
+            if not recent_failure(job):
+                _build(job, folder, patience)
+        finally:
+            wanted.unlink(missing_ok=True)
+
+
+def _build(job: Job, folder: Path, patience: int) -> None:
+    """Build a job's kernels. If that fails, be it by a crash, a note in the folder says why."""
+    from arraywood._jit.processors import processors
+
+    with _file(folder, job, "failed").open("w", encoding="utf-8") as note:
+        faulthandler.enable(note)
+        # Only an urgent child's delay is the job's fault.
+        report = note if patience == _URGENT_PATIENCE else sys.stderr
+        faulthandler.dump_traceback_later(patience, exit=True, file=report)
+        try:
+            objects = job.build(missing, processors()[:1]) if (missing := job.load()) else {}
+        except Exception as error:
+            note.write(describe(error))
+            return
+        finally:
+            faulthandler.disable()
+            faulthandler.dump_traceback_later(patience, exit=True)
+    store(job, objects, folder)
+
+
+def _file(folder: Path, job: Job, suffix: str) -> Path:
+    return folder / f"{cache.key_of(repr(job))}.{suffix}"
+
+
+def _age(path: Path) -> float:
+    return abs(time.time() - path.stat().st_mtime)
 
 
 def describe(error: BaseException) -> str:
@@ -103,16 +136,19 @@ def _lock(path: Path) -> IO[bytes] | None:
             return None
     import fcntl
 
-    file = os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
+    # On NFS, only a file that is open for writing can be locked.
+    file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
+    except OSError as error:
         file.close()
-        return None
+        if isinstance(error, BlockingIOError):
+            return None
+        raise
     return file
 
 
-def _start(folder: Path, catalogue: str, lock: IO[bytes]) -> subprocess.Popen[bytes]:
+def _start(folder: Path, lock: IO[bytes], is_urgent: bool) -> subprocess.Popen[bytes]:
     """Start a child that holds the lock as its standard input, and nothing else of ours."""
     # A script that is named like a module, such as numba.py, must not be imported in its place.
     script = getattr(sys.modules.get("__main__"), "__file__", None) or "."
@@ -122,26 +158,29 @@ def _start(folder: Path, catalogue: str, lock: IO[bytes]) -> subprocess.Popen[by
     # In a process group of its own, the child outlives a Ctrl-C that was meant for the script.
     options: dict[str, Any] = {"process_group": 0}
     if sys.platform == "win32":
-        options = {"creationflags": subprocess.IDLE_PRIORITY_CLASS | subprocess.CREATE_NO_WINDOW}
+        priority = 0 if is_urgent else subprocess.IDLE_PRIORITY_CLASS
+        options = {"creationflags": priority | subprocess.CREATE_NO_WINDOW}
     if os.environ.get("NUMBA_CACHE_DIR"):
         # It may be relative to our working folder, which the child does not share.
         options["env"] = os.environ | {"NUMBA_CACHE_DIR": str(folder.parent)}
+    patience = _URGENT_PATIENCE if is_urgent else _PATIENCE
     child = subprocess.Popen(
-        [sys.executable, "-P", "-c", _PROGRAM, folder, catalogue, *path],
+        [sys.executable, "-P", "-c", _PROGRAM, folder, str(patience), *path],
         stdin=lock,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd=folder.anchor,
         **options,
     )
-    if sys.platform != "win32":
+    if sys.platform != "win32" and not is_urgent:
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+    threading.Thread(target=_await, args=[child], name="arraywood compiler", daemon=True).start()
     return child
 
 
-@atexit.register
-def _let_go() -> None:
-    """Leave a running child to finish, without Python's warning that it was forgotten."""
-    if _child is not None and _child.poll() is None:
-        _child.returncode = 0
+def _await(child: subprocess.Popen[bytes]) -> None:
+    """Collect a child when it ends, so that it does not stay as a zombie."""
+    global _n_cut_short
+    if child.wait():
+        _n_cut_short += 1

@@ -1,45 +1,19 @@
-"""Where compiled kernels are kept, and for which processors."""
+"""Where compiled kernels are kept, and under which names."""
 
 import hashlib
 import os
-import tempfile
+import sys
+import uuid
 from contextlib import suppress
 from functools import cache
-from importlib import resources
+from importlib import metadata, resources
 from pathlib import Path
 
 from arraywood._utils.output import write_atomically
 
-#: The levels of x86-64, from the best, with the features that each adds to the next.
-_X86_LEVELS = {
-    "x86-64-v4": "avx512f avx512bw avx512cd avx512dq avx512vl",
-    "x86-64-v3": "avx avx2 bmi bmi2 f16c fma lzcnt movbe",
-    "x86-64-v2": "cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3",
-}
 #: The packages whose code goes into kernels.
 _SOURCES = ("_jit", "_cart")
 _CHECKSUM_BYTES = 32
-
-
-def all_processors() -> list[str]:
-    """Return LLVM's names for the kinds of processor that this platform has, the best first."""
-    from llvmlite import binding
-
-    return [*_X86_LEVELS] if binding.get_process_triple().startswith("x86_64") else ["generic"]
-
-
-@cache
-def processors() -> list[str]:
-    """Return those of `all_processors` whose code runs on this machine."""
-    from llvmlite import binding
-
-    kinds = all_processors()
-    if len(kinds) > 1:
-        features = binding.get_host_cpu_features()
-        for index, needed in enumerate(_X86_LEVELS.values()):
-            if not all(map(features.get, needed.split())):
-                kinds = all_processors()[index + 1 :]
-    return kinds or ["generic"]
 
 
 @cache
@@ -59,13 +33,32 @@ def source_digest() -> str | None:
     return digest.hexdigest()
 
 
-def key_of(name: str) -> str:
-    """Return a short stem for a kernel's files, which changes whenever its machine code could."""
+def checks_bounds() -> bool:
+    """Whether kernels are compiled to check every index."""
+    return os.environ.get("NUMBA_BOUNDSCHECK", "").strip() not in ("", "0")
+
+
+@cache
+def build_key() -> str:
+    """Identify all that decides the kernels' machine code, besides the kind of processor.
+
+    Numba's other settings are not among that, since the compiler overrules them.
+    """
     from llvmlite import __version__, binding
 
-    checks_bounds = os.environ.get("NUMBA_BOUNDSCHECK")
-    parts = name, source_digest(), __version__, binding.get_process_triple(), checks_bounds
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    # Numba compiles bytecode, which differs between versions of Python.
+    compilers = sys.implementation.cache_tag, metadata.version("numba"), __version__
+    target = binding.llvm_version_info, binding.get_process_triple(), checks_bounds()
+    return _digest((source_digest(), compilers, target))[:14]
+
+
+def key_of(name: str) -> str:
+    """Return the stem of the files of a kernel or a job."""
+    return build_key() + _digest(name)[:10]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def folders() -> list[Path]:
@@ -76,15 +69,22 @@ def folders() -> list[Path]:
         return []
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "arraywood").absolute()]
-    return [Path(__file__).parent / "__pycache__", user_cache_path("arraywood", appauthor=False)]
+    found = [Path(__file__).parent / "__pycache__"]
+    # For a user without a home, platformdirs raises, or gives a path in the working folder.
+    with suppress(RuntimeError, OSError):
+        found.append(user_cache_path("arraywood", appauthor=False))
+    return [folder for folder in found if folder.is_absolute()]
 
 
 def writable_folder() -> Path | None:
     """Return the first of the `folders` that takes new files."""
     for folder in folders():
+        # On Windows, `tempfile` takes a refusal for a name that is in use, and tries for hours.
+        probe = folder / f".{uuid.uuid4().hex}.tmp"
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+            probe.touch(exist_ok=False)
+            probe.unlink()
             return folder
     return None
 

@@ -8,8 +8,8 @@ A field's annotation is its type in that memory::
         counts: Buffer[Int32] = sized(lambda n: n.bins)  # an array that `allocate` provides
 
 In a kernel a buffer is a bare pointer with a length, so loops over it become vector instructions.
-It has no negative indices, and no index is checked unless ``NUMBA_BOUNDSCHECK=1`` is set. Every
-number that a kernel reads is widened to an int64 or a float64.
+It has no negative indices, and machine code checks no index unless ``NUMBA_BOUNDSCHECK=1`` is set.
+Every number that a kernel reads is widened to an int64 or a float64.
 """
 
 import ctypes

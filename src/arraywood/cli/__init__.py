@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("compile", help=about, description=about).add_argument(
         "--portable",
         action="store_true",
-        help="for every generation of x86-64 processor, not only this machine's",
+        help="also for the generations of x86-64 that are older than this machine's",
     )
     compare = commands.add_parser(
         "compare",

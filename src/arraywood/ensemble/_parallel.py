@@ -4,10 +4,9 @@ Kernels run without the interpreter lock, so threads suit them. NumPy's engine n
 ``repeat`` and ``ufunc.at`` hold the lock, and so does the Python between NumPy's calls.
 """
 
-import threading
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextvars import copy_context
+from concurrent.futures import CancelledError
+from functools import partial
 
 import joblib
 import numpy as np
@@ -18,6 +17,7 @@ from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import elected_classes, mean_predictions
 from arraywood._cart.trees import Trees
 from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.threads import in_threads
 
 _ATTEMPTS = 3
 
@@ -27,9 +27,12 @@ def grow_batches(
 ) -> Generator[Trees, None, None]:
     """Yield the trees with these (trees,) seeds, in order, a batch at a time."""
     n_rows, rules = training.columns.n_rows, training.rules
-    backend, _ = joblib.parallel.get_active_backend()
-    # A backend that the user has chosen gets the work, however little there is.
-    is_chosen = type(backend) is not joblib.parallel.LokyBackend and not backend.nesting_level
+    # A backend that the user has chosen gets the work, however little there is. Only such a one
+    # stays the same whatever is preferred.
+    backend, other = (
+        joblib.parallel.get_active_backend(prefer=each)[0] for each in ("processes", "threads")
+    )
+    is_chosen = type(backend) is type(other) and not backend.nesting_level
     uses_threads = not is_chosen and training.uses_kernels(len(seeds))
     seconds = tuning.numpy_seconds(len(seeds), n_rows, rules.max_features, rules.max_depth)
     n_workers = 1
@@ -44,7 +47,8 @@ def grow_batches(
             yield grow_batch(training, seeds[:size])
             seeds = seeds[size:]
     elif uses_threads:
-        yield from _in_threads(training, batches, n_workers)
+        stop = np.zeros(1, bool)
+        yield from in_threads(partial(grow_batch, training, stop=stop), batches, n_workers, stop)
     else:
         # With all batches queued, a cluster knows to keep each worker's copy of the data. Local
         # processes stop more cleanly on Ctrl-C with a short queue.
@@ -53,21 +57,6 @@ def grow_batches(
         yield from _through_joblib(
             training, batches, n_jobs=n_jobs, pre_dispatch=queued, return_as=return_as
         )
-
-
-def _in_threads(training: Training, batches: list[Array], n_threads: int) -> Iterator[Trees]:
-    is_abandoned = threading.Event()
-
-    def check_in() -> None:
-        if is_abandoned.is_set():
-            raise CancelledError
-
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        yield from pool.map(lambda batch: grow_batch(training, batch, check_in), batches)
-    finally:
-        is_abandoned.set()
-        pool.shutdown(cancel_futures=True)
 
 
 def _through_joblib(training: Training, batches: list[Array], **options: object) -> Iterator[Trees]:
@@ -98,11 +87,8 @@ def _for_chunks(
     if n_threads == 1:
         for chunk in chunks:
             work(chunk)
-        return
-    # A new thread would not know the engine that `config_context` has set in this one.
-    context = copy_context()
-    with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(lambda chunk: context.copy().run(work, chunk), chunks))
+    else:
+        list(in_threads(work, chunks, n_threads))
 
 
 def means_in_threads(trees: Trees, table: LeafTable, X: Matrix, n_jobs: int | None) -> Array:

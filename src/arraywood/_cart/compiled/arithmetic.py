@@ -3,7 +3,14 @@
 from arraywood._cart.criteria import LN_2, ROOT_2, log1p_near_zero
 from arraywood._cart.draws import CUT, CUT_PLACE, FIRST_MIX, SECOND_MIX, STRIDE
 from arraywood._cart.rules import SUM_BITS
-from arraywood._jit.intrinsics import float_bits, float_from_bits, inline, select, shift_right
+from arraywood._jit.intrinsics import (
+    float_bits,
+    float_from_bits,
+    inline,
+    select,
+    shift_right,
+    wrapping_product,
+)
 
 # In a kernel, products of int64 wrap around as those of uint64 do.
 _STRIDE, _FIRST_MIX, _SECOND_MIX = (
@@ -54,9 +61,9 @@ def log1p(x: float) -> float:
 @inline
 def random_bits(seed: int, counter: int) -> int:
     """Return output number `counter` of the SplitMix64 generator with this seed."""
-    bits = seed + counter * _STRIDE
-    bits = (bits ^ shift_right(bits, 30)) * _FIRST_MIX
-    bits = (bits ^ shift_right(bits, 27)) * _SECOND_MIX
+    bits = seed + wrapping_product(counter, _STRIDE)
+    bits = wrapping_product(bits ^ shift_right(bits, 30), _FIRST_MIX)
+    bits = wrapping_product(bits ^ shift_right(bits, 27), _SECOND_MIX)
     return bits ^ shift_right(bits, 31)
 
 

@@ -3,7 +3,7 @@
 Floats are added in the same order as in the NumPy engine.
 """
 
-import numpy as np
+from math import inf
 
 from arraywood._cart.compiled.arithmetic import cut_seed, exponent_of, ldexp, uniform
 from arraywood._cart.compiled.candidates import LEVEL_ALONE, consider, cost_if_allowed
@@ -14,7 +14,7 @@ from arraywood._cart.draws import CUT_FIRST_LEVEL, CUT_PLACE
 from arraywood._cart.levels import ORDER_BITS, expected_spread
 from arraywood._cart.rules import SUM_BITS, TIE_TOLERANCE
 from arraywood._cart.trees import LEVEL_BITS, LEVEL_MASK, RARE
-from arraywood._jit.intrinsics import inline, rint
+from arraywood._jit.intrinsics import inline, nearest_float32, rint
 from arraywood._jit.structs import Buffer
 
 
@@ -172,8 +172,8 @@ def _chance_share(node: Node, levels: LevelWorkspace, n_groups: int) -> float:
         own_noise += noise if is_pool else own + squared_totals / size / size
     spread -= squared_totals / size
     expected, with_deviation = expected_spread(n_groups, noise, own_noise)
-    is_clear = 0 < np.float32(with_deviation / spread) < 1
-    return float(np.float32(expected / spread)) if is_clear else 1.0
+    is_clear = 0 < nearest_float32(with_deviation / spread) < 1
+    return nearest_float32(expected / spread) if is_clear else 1.0
 
 
 def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
@@ -195,7 +195,7 @@ def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
         if grower.settings.random_cuts:
             seed = cut_seed(node.seed, feature)
             mean = uniform(seed, CUT_FIRST_LEVEL + levels.group_level[group])
-        sorter.keys[group] = int(rint(mean * 2.0**ORDER_BITS)) << LEVEL_BITS | group
+        sorter.keys[group] = int(rint(mean * (1 << ORDER_BITS))) << LEVEL_BITS | group
     sort_keys(sorter, n_groups, LEVEL_BITS)
     for place in range(n_groups):
         levels.order[place] = sorter.sorted_keys[place] & LEVEL_MASK
@@ -211,7 +211,7 @@ def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
 
 def _most_varying_sum(grower: Grower, n_groups: int, first: int, end: int, scale: float) -> int:
     """Return the first of some classes or outputs whose mean varies most between the groups."""
-    node, levels, highest = grower.node, grower.levels, -np.inf
+    node, levels, highest = grower.node, grower.levels, -inf
     for k in range(first, end):
         between = 0.0
         for group in range(n_groups):

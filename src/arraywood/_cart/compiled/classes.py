@@ -1,6 +1,5 @@
 """The criteria for classes. Exact costs follow `criteria`, operation by operation."""
 
-from math import log2, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -33,7 +32,10 @@ from arraywood._jit.intrinsics import (
     int64s,
     load,
     load_eight,
+    log2,
     mask_bits,
+    sqrt,
+    square,
     store,
     sum_lanes,
     where,
@@ -147,7 +149,7 @@ class ClassCriterion(Criterion):
         node.cost = self.rough_cost(node)
         # Once squares are rounded, half of their digits can cancel on a light side.
         is_exact = node.weight < 2**26 // self.n_labels()
-        share = _MARGIN if is_exact else 20 * _MARGIN * sqrt(node.size + node.n_sums)
+        share = _MARGIN if is_exact else 20 * _MARGIN * sqrt(float(node.size + node.n_sums))
         node.margin = share * node.weight
 
     @inline
@@ -249,7 +251,7 @@ class ClassCriterion(Criterion):
         if grower.node.n_sums == 1:
             return 1.0 - self.label[0]
         exponent = -grower.node.weight_exponent
-        first, second = ldexp(self.total[0], exponent), ldexp(self.total[1], exponent)
+        first, second = ldexp(float(self.total[0]), exponent), ldexp(float(self.total[1]), exponent)
         return first / (first + second)
 
     def scale_bounds(self, node: Node) -> None:
@@ -336,7 +338,8 @@ class Gini(ClassCriterion):
         left_squares = right_squares = 0.0
         for k in range(node.n_sums):
             left[k], right[k] = self.left[k], self.total[k] - self.left[k]
-            left_squares, right_squares = left_squares + left[k] ** 2, right_squares + right[k] ** 2
+            left_squares += square(left[k])
+            right_squares += square(right[k])
         left_weight = self.weight_of(node, self.left)
         for cut in range(n_keys + 1):
             # The right side comes by subtraction, whose error must not outgrow a light side.
@@ -412,15 +415,15 @@ class Gini(ClassCriterion):
             moved = missing_left * (self.total[k] - before[n_bins]) - share * weight_moved
             if not bins.shift:
                 for b in range(n_bins):
-                    after[b] += times * (before[b + 1] + moved - share * weight[b + 1]) ** 2
+                    after[b] += times * square(before[b + 1] + moved - share * weight[b + 1])
                 continue
             for b in range(n_bins):
                 residual = before[b + 1] + moved - share * weight[b + 1]
                 own = before[b + 1] - before[b]
                 others = weight[b + 1] - weight[b] - own
                 furthest = max(residual + share * others, (1 - share) * own - residual)
-                after[b] += times * residual**2
-                inside[b] += times * furthest**2
+                after[b] += times * square(residual)
+                inside[b] += times * square(furthest)
         residuals_to_gains(node, bins, weight_moved)
 
 
@@ -443,7 +446,7 @@ class Entropy(ClassCriterion):
 
     @inline
     def _x_log_x(self, x: int) -> float:
-        return self.x_log_x_table[x] if x < len(self.x_log_x_table) else x * log2(x)
+        return self.x_log_x_table[x] if x < len(self.x_log_x_table) else x * log2(float(x))
 
     def output_cost(self, grower: Grower, counts: Buffer[int], n_classes: int) -> float:
         """Add ``own * log(1 + others / own)`` for each class."""

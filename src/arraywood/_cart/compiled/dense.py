@@ -1,7 +1,6 @@
 """Dense columns in the kernels: ranking them, and reading a node's ranks."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from math import inf
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from arraywood._jit.intrinsics import (
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, Int32, Struct, UInt8, UInt16, UInt32, sized
 from arraywood._utils.arrays import Array, bounds_of
+from arraywood._utils.threads import in_threads
 
 #: The three passes over X.
 _FIND_RANGES, _MARK_VALUES, _LOOK_UP_RANKS = range(3)
@@ -229,20 +229,11 @@ def rank_dense(X: Array, n_threads: int) -> DenseRanks:
         ranks.T[some], values, sizes[some] = rank_by_sorting(X.T[some])
         missing_rank[some] = RankedColumns.of(n_rows, values, sizes[some]).missing_rank
 
-    _in_parts(sort, (~is_counted).nonzero()[0], max(1, tuning.RANKED_CELLS // n_rows), n_threads)
+    features, width = (~is_counted).nonzero()[0], max(1, tuning.RANKED_CELLS // n_rows)
+    parts = [features[first : first + width] for first in range(0, len(features), width)]
+    list(map(sort, parts) if min(n_threads, len(parts)) < 2 else in_threads(sort, parts, n_threads))
     ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
     return DenseRanks(n_rows, sizes, missing_rank, None, ranks.T, X)
-
-
-def _in_parts(work: Callable[[Array], None], features: Array, width: int, n_threads: int) -> None:
-    """Call `work` on so many of the (n,) features at a time."""
-    parts = [features[first : first + width] for first in range(0, len(features), width)]
-    if n_threads == 1 or len(parts) < 2:
-        for part in parts:
-            work(part)
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(work, parts))
 
 
 def _visit_cells(table: _Table) -> None:
@@ -256,7 +247,7 @@ def _visit_cells(table: _Table) -> None:
                 # Anything but a small whole number makes the range endless.
                 is_whole = (value == rint(value)) & (abs(value) < 2**31)
                 table.lowest[feature] = min(table.lowest[feature], value if is_whole else 0.0)
-                table.highest[feature] = max(table.highest[feature], value if is_whole else np.inf)
+                table.highest[feature] = max(table.highest[feature], value if is_whole else inf)
             continue
         for feature in range(n_features):
             low = table.lowest[feature]

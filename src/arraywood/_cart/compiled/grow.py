@@ -1,6 +1,7 @@
 """Grow a batch of trees, a node at a time: take it from the queue, add it up, search, and part."""
 
-from collections.abc import Callable
+from concurrent.futures import CancelledError
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -35,14 +36,14 @@ from arraywood._cart.compiled.state import (
 )
 from arraywood._cart.criteria import Target
 from arraywood._cart.draws import LEFT_CHILD, RIGHT_CHILD, draws_by_sorting, root_seeds
-from arraywood._cart.engines import growing_job
 from arraywood._cart.ranks import DenseRanks, RankedColumns, SparseRanks
-from arraywood._cart.rules import TIE_TOLERANCE, Rules
+from arraywood._cart.rules import TIE_TOLERANCE, Cuts, Rules
 from arraywood._cart.trees import Trees, build_trees
 from arraywood._jit.intrinsics import (
     first_lanes,
     inline,
     int64s,
+    is_raised,
     load,
     rint,
     store,
@@ -51,6 +52,7 @@ from arraywood._jit.intrinsics import (
 )
 from arraywood._jit.kernel import Kernel
 from arraywood._utils.arrays import Array
+from arraywood._utils.threads import in_threads
 
 #: For each name: the criterion for one output, and that for several.
 _CRITERIA: dict[str, tuple[type[Criterion], type[Criterion]]] = {
@@ -60,10 +62,10 @@ _CRITERIA: dict[str, tuple[type[Criterion], type[Criterion]]] = {
     "poisson": (Poisson, SeveralPoissons),
     "absolute_error": (AbsoluteError, AbsoluteError),
 }
-_SPLITTERS: dict[str, Any] = {
-    "best cuts": BestSplitter,
-    "random cuts": RandomSplitter,
-    "sparse input": SparseSplitter,
+_SPLITTERS: dict[Cuts, Any] = {
+    Cuts.BEST: BestSplitter,
+    Cuts.RANDOM: RandomSplitter,
+    Cuts.SPARSE: SparseSplitter,
 }
 
 
@@ -73,27 +75,39 @@ def grow(
     weights: Array,
     seeds: Array,
     rules: Rules,
-    check_in: Callable[[], None],
+    stop: Array | None,
 ) -> Trees:
-    """Grow one unpruned tree for each seed. `check_in` is called now and then, and may raise."""
-    splitter = rules.splitter(is_sparse=isinstance(columns, SparseRanks))
-    criterion = _CRITERIA[target.criterion][len(target.y) > 1]
+    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set."""
+    cuts = rules.cuts(is_sparse=isinstance(columns, SparseRanks))
+    has_several_outputs = len(target.y) > 1
+    criterion = _CRITERIA[target.criterion][has_several_outputs]
     sizes = _sizes(columns, target, weights, rules, criterion)
-    parts = criterion.of(target, weights), _SPLITTERS[splitter].of(columns, sizes)
+    parts = criterion.of(target, weights), _SPLITTERS[cuts].of(columns, sizes)
     grower = _grower(columns, target, weights, seeds, rules, *parts, sizes).allocate(sizes)
-    output, kernel = grower.output, _KERNELS[criterion, _SPLITTERS[splitter]]
-    while grower.node.tree < len(seeds):
-        check_in()
-        make_room(output)
-        kernel(grower)
+    output, kernel = grower.output, kernel_for(target.criterion, has_several_outputs, cuts)
+    # Python notices Ctrl-C between two calls, but a large node alone can take seconds.
+    is_long = stop is None and sizes.samples * sizes.draws * sizes.outputs > tuning.LARGE_NODE
+    grower.stop = stop = np.zeros(1, bool) if stop is None else stop
+    if is_long:
+        list(in_threads(partial(_run, kernel), [grower], 1, stop))
+    else:
+        _run(kernel, grower)
     del grower, parts
     values, offsets, n_rows, splits, sets = collect(output, columns, target, weights, rules)
     del output
-    if _SPLITTERS[splitter] is BestSplitter:
+    if cuts is Cuts.BEST:
         assert isinstance(columns, DenseRanks)
         low, high = (columns.cells(row.astype(np.intp), splits.feature) for row in splits[2:4])
         splits = splits._replace(low=low, high=high)
     return build_trees(offsets, values, n_rows, splits, sets, rules)
+
+
+def _run(kernel: Kernel[Grower], grower: Grower) -> None:
+    while grower.node.tree < grower.settings.n_trees:
+        make_room(grower.output)
+        kernel(grower)
+        if grower.stop[0]:
+            raise CancelledError
 
 
 def _sizes(
@@ -196,7 +210,7 @@ def _settings(columns: RankedColumns, target: Target, n_trees: int, rules: Rules
 def grow_nodes(grower: Grower) -> None:
     """Grow until all trees are done, the output is nearly full, or some time has passed.
 
-    The next call goes on from there.
+    The next call goes on from there, unless `Grower.stop` has cut a search short.
     """
     settings, node, n_cells = grower.settings, grower.node, 0
     while n_cells < settings.cells_per_call and _has_room(grower.output):
@@ -207,6 +221,8 @@ def grow_nodes(grower: Grower) -> None:
             _begin_tree(grower)
         number, path_gain = _pop(grower)
         _grow_node(grower, number, path_gain)
+        if is_raised(grower.stop):
+            return
         n_cells += node.size * min(settings.max_features, 1024) + 64
 
 
@@ -270,7 +286,7 @@ def _search(grower: Grower, is_root: bool) -> None:
     """Find the node's candidates. If no drawn feature can divide it, draw one that can."""
     settings, node = grower.settings, grower.node
     if is_root:
-        node.tree_weight = ldexp(node.weight, -node.weight_exponent)
+        node.tree_weight = ldexp(float(node.weight), -node.weight_exponent)
     if settings.min_weight_fraction_leaf > 0:
         least = node.tree_weight * settings.min_weight_fraction_leaf * (1 - TIE_TOLERANCE)
         node.min_weight = ldexp(least, node.weight_exponent)
@@ -289,7 +305,7 @@ def _begin_tree(grower: Grower) -> None:
     samples, tree, n_rows, n_samples = grower.samples, grower.node.tree, grower.settings.n_rows, 0
     for row in range(n_rows):
         weight = samples.row_weight[tree * n_rows + row]
-        low_bits = grower.criterion.class_of(row) << CLASS_SHIFT | int(min(weight, LOW_16))
+        low_bits = grower.criterion.class_of(row) << CLASS_SHIFT | int(min(weight, float(LOW_16)))
         samples.packed[n_samples] = row << ROW_SHIFT | low_bits
         n_samples += weight > 0
     grower.splitter.begin_tree(grower, n_samples)
@@ -409,16 +425,14 @@ def _pop(grower: Grower) -> tuple[int, float]:
     return number, path_gain
 
 
+def kernel_for(criterion: str, has_several_outputs: bool, cuts: Cuts) -> Kernel[Grower]:
+    """Return the kernel that grows one kind of trees."""
+    return _KERNELS[_CRITERIA[criterion][has_several_outputs], cuts]
+
+
 _KERNELS = {
-    (criterion, splitter): Kernel(grow_nodes, criterion=criterion, splitter=splitter)
+    (criterion, cuts): Kernel(grow_nodes, criterion=criterion, splitter=splitter)
     for pair in _CRITERIA.values()
     for criterion in pair
-    for splitter in _SPLITTERS.values()
-}
-#: The kernel of each job.
-GROW = {
-    growing_job(name, has_several_outputs, splitter): _KERNELS[pair[has_several_outputs], kind]
-    for name, pair in _CRITERIA.items()
-    for has_several_outputs in (False, True)
-    for splitter, kind in _SPLITTERS.items()
+    for cuts, splitter in _SPLITTERS.items()
 }

@@ -20,8 +20,8 @@ from arraywood._cart.compiled.state import (
     Sorter,
 )
 from arraywood._cart.criteria import Target
-from arraywood._jit.intrinsics import Vector, float32s, inline
-from arraywood._jit.structs import Buffer, Struct, sized
+from arraywood._jit.intrinsics import Vector, float32s, inline, is_raised
+from arraywood._jit.structs import EMPTY, Buffer, Struct, sized
 from arraywood._utils.arrays import Array
 
 #: In place of a number of draws: all features, which are too many to draw or to list.
@@ -122,13 +122,14 @@ class Criterion(Struct):
 
     def first_value(self, grower: "Grower") -> float:
         """Return the first value of the node that has just been added up, in the user's units."""
-        return 0.0
+        raise NotImplementedError
 
     def scale_bounds(self, node: Node) -> None:
         """Bring the node's bounds into the units of `first_values`, and set its slack."""
 
     def first_values(self, grower: "Grower") -> tuple[float, float]:
         """Return the first values on both sides of the cut that has `left` on its left."""
+        # Never called, but compiled for several outputs, which take no constraint.
         return 0.0, 0.0
 
     # For `categorical`.
@@ -159,6 +160,7 @@ class Criterion(Struct):
         self, node: Node, pairs: Pairs, rank: Buffer[int], cuts: Vector[int]
     ) -> tuple[Vector[float], Vector[float], Vector[float]]:
         """For 16 cuts, return the left side's share, its first value's residual, and the gain."""
+        # Never called, but compiled for a criterion that compares no pairs.
         return float32s(0.0), float32s(0.0), float32s(0.0)
 
     # For `histogram`.
@@ -200,6 +202,8 @@ class Grower(Struct):
     """All of the above. The kernel is compiled for each criterion and splitter."""
 
     root_seeds: Buffer[int]
+    #: One flag, which another thread raises to abandon the fit.
+    stop: Buffer[bool] = EMPTY
     settings: Settings
     node: Node
     samples: Samples
@@ -212,3 +216,8 @@ class Grower(Struct):
     levels: LevelWorkspace
     queue: Queue
     output: Output
+
+    @inline
+    def may_search(self, draw: int) -> bool:
+        """Whether a drawn feature could still win a tie, in a fit that has not been stopped."""
+        return self.draws.tie_order[draw] <= self.node.last_tie_order and not is_raised(self.stop)

@@ -5,8 +5,6 @@ upper bound on the gain of any cut inside it. Only the bins whose bound reaches 
 feature need sorting. The idea is that of CLOUDS (Alsabti, Ranka and Singh, 1998).
 """
 
-from math import sqrt
-
 from arraywood._cart.compiled.grower import Grower
 from arraywood._cart.compiled.monotonic import keeps_direction, trusts_estimates
 from arraywood._cart.compiled.state import RANK_SHIFT, Histogram, Node
@@ -19,6 +17,7 @@ from arraywood._jit.intrinsics import (
     lowest_bit,
     mask_bits,
     select,
+    sqrt,
 )
 from arraywood._jit.structs import Buffer, Struct
 

@@ -85,7 +85,7 @@ class AbsoluteError(SeveralNumbers):
                 cost += abs(self.shifted(grower, i, output + 1) - median) * grower.samples.weight[i]
             node.cost += cost
         node.cost /= self.n_outputs
-        node.margin = _MARGIN * node.cost + _ROUNDING * 2.0**SUM_BITS
+        node.margin = _MARGIN * node.cost + _ROUNDING * (1 << SUM_BITS)
 
     def predict(self, grower: Grower) -> None:
         """Take the medians of the targets as they were given, which an outlier cannot round."""

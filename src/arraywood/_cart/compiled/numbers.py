@@ -3,7 +3,7 @@
 A node's two sums are its weight and the sum of its weighted targets.
 """
 
-from math import inf, sqrt
+from math import inf
 from typing import ClassVar, Self
 
 import numpy as np
@@ -35,6 +35,8 @@ from arraywood._jit.intrinsics import (
     mask_bits,
     rint,
     select,
+    sqrt,
+    square,
     store,
     sum_lanes,
     where,
@@ -71,7 +73,7 @@ class ShiftedTargets(Criterion):
         """Append the node's weight and its deviation, given its cost."""
         node, impurity = grower.node, max(cost / grower.node.weight, 0.0)
         deviation = sqrt(impurity) if self.power == 2 else impurity
-        grower.output.add_value(0, ldexp(node.weight, -node.weight_exponent))
+        grower.output.add_value(0, ldexp(float(node.weight), -node.weight_exponent))
         grower.output.add_value(1, ldexp(deviation, -self.exponent))
 
     def first_value(self, grower: Grower) -> float:
@@ -148,7 +150,7 @@ class NumberCriterion(ShiftedTargets):
         self.total[0], self.total[1], node.n_sums = node.weight, total, 2
         mean, squared_error = total / node.weight, 0.0
         for i in range(node.size):
-            squared_error += (shifted_y[i] - mean) ** 2 * weight[i]
+            squared_error += square(shifted_y[i] - mean) * weight[i]
             self.abs_residual[i] = abs(self.weighted_y[i] - mean * weight[i])
         self.mean, self.squared_error = mean, squared_error
         self.prediction = lowest + ldexp(mean, -self.exponent)
@@ -301,7 +303,7 @@ class SquaredError(NumberCriterion):
     @inline
     def saved(self, residual: float, weight: float) -> float:
         """A side saves its squared residual sum, divided by its weight."""
-        return residual**2 / weight
+        return square(residual) / weight
 
     @inline
     def pair_gains(
@@ -316,7 +318,7 @@ class SquaredError(NumberCriterion):
         """Find the residual sum after each bin, and the furthest that it gets inside."""
         for b in range(bins.n_bins):
             after, lowest, highest = self.residuals_at(node, bins, b, missing_left)
-            bins.gain_after[b], bins.gain_inside[b] = after**2, max(-lowest, highest) ** 2
+            bins.gain_after[b], bins.gain_inside[b] = square(after), square(max(-lowest, highest))
         residuals_to_gains(node, bins, missing_left * (node.weight - bins.weight[bins.n_bins]))
 
 
@@ -430,4 +432,4 @@ def poisson_saved(residual: float, expected: float) -> float:
     most ``c (6 + c) / (6 + 4c)``, which leaves ``c**2 (3 + c) / (6 + 4c)``: 0.4 for 0.386 at c = 1.
     """
     change = max(residual, -expected)
-    return residual**2 * (3 * expected + change) / (expected * (6 * expected + 4 * change))
+    return square(residual) * (3 * expected + change) / (expected * (6 * expected + 4 * change))

@@ -111,7 +111,7 @@ class RandomSplitter(DenseSplitter):
             has_missing = not complete_lanes >> lane & 1
             if low > high or (low == high and not has_missing):
                 self.reader.note_constant(node, cuts.feature[lane])
-            elif grower.draws.tie_order[draws[lane]] <= node.last_tie_order:
+            elif grower.may_search(draws[lane]):
                 seed, has_cut = cut_seed(node.seed, cuts.feature[lane]), True
                 cuts.threshold[lane] = random_threshold(seed, low, high)
                 if has_missing and low < high and uniform(seed, CUT_MISSING_SIDE) < 0.5:

@@ -73,12 +73,12 @@ class BestSplitter(DenseSplitter):
         by_pairs = by_pairs and begin_pairs(grower, self.pairs)
         for draw in range(n_draws):
             self.estimates[draw].gain_bound = NO_GAIN
-            if grower.draws.tie_order[draw] <= node.last_tie_order:
+            if grower.may_search(draw):
                 self._estimate(grower, draw, by_pairs)
         for draw in range(n_draws):
             estimate = self.estimates[draw]
             could_win = estimate.gain_bound >= node.min_gain()
-            if could_win and grower.draws.tie_order[draw] <= node.last_tie_order:
+            if could_win and grower.may_search(draw):
                 if by_pairs:
                     least = node.min_gain() / self.pairs.gain_unit
                     try_pairs(grower, self.pairs, draw, self._ranks(grower, draw), estimate, least)

@@ -100,7 +100,8 @@ class SeveralGinis(SeveralLabels, Gini):
         halves = int(self._are_binary(node))
         for column in range(pairs.n_columns):
             is_used = column << halves < node.n_sums
-            self.class_share[column] = self.total[column << halves] / node.weight if is_used else 0
+            weight = self.total[column << halves] if is_used else 0
+            self.class_share[column] = weight / node.weight
         for i in range(node.size):
             own, share = pairs.residuals[i * pairs.n_columns :], pairs.share[i]
             for column in range(pairs.n_columns):

@@ -1,6 +1,6 @@
 """The criteria for numbers in several outputs. A cost is the mean of the outputs' costs."""
 
-from math import inf, sqrt
+from math import inf
 from typing import Any, Self
 
 from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, two_factors
@@ -33,10 +33,13 @@ from arraywood._jit.intrinsics import (
     float64s,
     inline,
     int64s,
+    is_raised,
     load,
     max_lane,
     maximum,
     minimum,
+    sqrt,
+    square,
     store,
     sum_lanes,
     to_float32s,
@@ -229,6 +232,9 @@ class SeveralNumbers(ShiftedTargets):
             previous = rank
             if cut < n_keys:
                 self.move_left(grower, keys[cut] & LOW_32)
+            # With many outputs, or medians, one feature of a large node takes seconds.
+            if is_raised(grower.stop):
+                return
 
     def add_unweighted(self, grower: Grower, sums: Buffer[float], i: int) -> float:
         """A sample adds its shifted targets."""
@@ -369,7 +375,7 @@ class SeveralSquaredErrors(SeveralNumbers):
             squares = self._squared_residuals(sums, bins.weight[b + 1] + moved)
             furthest = (last_length + sqrt(squares) + bins.abs_residual[b + 1]) / 2
             bins.gain_after[b] = squares / self.n_outputs
-            bins.gain_inside[b], last_length = furthest**2 / self.n_outputs, sqrt(squares)
+            bins.gain_inside[b], last_length = square(furthest) / self.n_outputs, sqrt(squares)
         residuals_to_gains(node, bins, moved)
 
 

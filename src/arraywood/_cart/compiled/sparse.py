@@ -91,7 +91,7 @@ class SparseSplitter(Splitter):
         """List the non-zero values in the drawn features, and search each feature that varies."""
         node = grower.node
         for draw in range(self._list_keys(grower, n_draws)):
-            if self._varies(grower, draw) and grower.draws.tie_order[draw] <= node.last_tie_order:
+            if self._varies(grower, draw) and grower.may_search(draw):
                 node.can_divide = True
                 if grower.settings.random_cuts:
                     self._try_random_cut(grower, draw)

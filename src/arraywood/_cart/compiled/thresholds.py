@@ -17,6 +17,7 @@ from arraywood._jit.intrinsics import (
     count_bits,
     inline,
     int32s,
+    is_raised,
     load,
     mask_bits,
     max_lane,
@@ -66,6 +67,8 @@ def scan_window(
         if node.min_weight > 0:
             first, last = _heavy_enough(grower, first, last)
         criterion.estimate_gains(grower, n_keys)
+        if is_raised(grower.stop):
+            return
         best_gain = -inf
         previous = keys[first - 1] >> RANK_SHIFT if first else -1
         for cut in range(first, last + 1):

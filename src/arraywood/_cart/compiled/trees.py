@@ -71,7 +71,7 @@ class FlatTrees(Struct):
 
     def _sends_level_left(self, node: int, code: float) -> bool:
         """Search a node's keys for a level. One that is not there goes with the pool, the last."""
-        keys, level = self.set_keys, int(min(code, RARE))
+        keys, level = self.set_keys, int(min(code, float(RARE)))
         place, last = self.set_bounds[node], self.set_bounds[node + 1] - 1
         n_keys = last - place + 1
         while n_keys > 1:

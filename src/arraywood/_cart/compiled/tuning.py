@@ -24,7 +24,9 @@ KEPT_RANKS = 1 << 20
 #: `COLUMN_SHARE` of the rows then reads those.
 BOTH_ORDERS_BYTES, COLUMN_SHARE = 1 << 24, 64
 #: Cells that are read before Python gets a chance to notice Ctrl-C.
-CELLS_PER_CALL = 1 << 25
+CELLS_PER_CALL = 1 << 22
+#: With more cells than this in a root, the kernel gets a thread, so that Python is free to stop it.
+LARGE_NODE = 1 << 20
 #: Nodes of a tree that the output has room for at first.
 FIRST_NODES = 1 << 18
 #: Cells of X that are ranked at once; few enough for the cache.

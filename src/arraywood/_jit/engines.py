@@ -1,8 +1,7 @@
-"""Which engine does a job. Both give the same result, so this bears only on time.
+"""Whether NumPy or the kernels do a job. Both give the same result, so this bears only on time.
 
-A *job* is a kind of work with kernels of its own, such as "gini trees with best cuts". Under
-"auto", NumPy does a job until its kernels are worth loading and are in the cache. If they are not
-there, a child process compiles them meanwhile. Whatever goes wrong with them, NumPy carries on.
+Under "auto", NumPy does a job until its kernels are worth loading and are in the cache. If they are
+not there, a child process builds them meanwhile. Whatever goes wrong with them, NumPy carries on.
 """
 
 import logging
@@ -14,32 +13,34 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
 
-from arraywood._cart import tuning
-
-if TYPE_CHECKING:
-    from arraywood._jit.kernel import Kernel
+from arraywood._jit.jobs import Job
 
 ENGINES = ("auto", "numpy", "numba")
 VARIABLE = "ARRAYWOOD_ENGINE"
+#: Seconds of NumPy's work that repay loading kernels, or looking for them once more.
+LOAD_SECONDS = 0.05
 
 #: The engine of the innermost ``config_context`` in this thread or task.
 local_engine: ContextVar[str | None] = ContextVar("arraywood_engine", default=None)
 #: For each job, the seconds that NumPy has spent on it in this process.
-seconds_spent: dict[str, float] = defaultdict(float)
+seconds_spent: dict[Job, float] = defaultdict(float)
 #: The jobs whose kernels are loaded; and those that a child process was asked for.
-loaded: set[str] = set()
-requested: set[str] = set()
+loaded: set[Job] = set()
+requested: set[Job] = set()
 #: Why this process has stopped preparing kernels, if it has.
 failure: str | None = None
 
-_last_look: dict[str, float] = defaultdict(float)
-_preparing = threading.Lock()
+_last_look: dict[Job, float] = defaultdict(float)
+#: Held while kernels are loaded, compiled or checked.
+preparing = threading.RLock()
+if sys.platform != "win32":
+    # A fork waits for that. The new process would inherit this lock, and those of Numba and LLVM,
+    # without the thread that holds them.
+    os.register_at_fork(before=preparing.acquire, after_in_parent=preparing.release)
+    os.register_at_fork(after_in_child=preparing.release)
 
 
 def configured() -> str:
@@ -50,13 +51,16 @@ def configured() -> str:
     return engine
 
 
+def is_jit_disabled() -> bool:
+    """Whether Numba's switch is set. The engine "numba" then runs its kernels as plain Python."""
+    return os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0")
+
+
 def why_unavailable() -> str | None:
-    """Return why there can be no kernels at all, if so. This does not import Numba."""
+    """Return why there can be no machine code at all, if so. This does not import Numba."""
     if not (find_spec("numba") and find_spec("llvmlite")):
         return "Numba is not installed"
-    if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
-        return "NUMBA_DISABLE_JIT is set"
-    return None
+    return "NUMBA_DISABLE_JIT is set" if is_jit_disabled() else None
 
 
 def require_numba() -> None:
@@ -68,34 +72,17 @@ def require_numba() -> None:
         )
 
 
-@cache
-def module(engine: str, name: str) -> Any:
-    """Import a module of "compiled" or "vectorised". A short script needs only one of the two."""
-    return import_module(f"arraywood._cart.{engine}.{name}")
-
-
-def jobs() -> "dict[str, list[Kernel[Any]]]":
-    """Return the kernels of every job."""
-    return import_module("arraywood._cart.compiled").JOBS
-
-
-def growing_job(criterion: str, has_several_outputs: bool, splitter: str) -> str:
-    """Name the job of growing one kind of trees."""
-    return f"{'multi-output ' * has_several_outputs}{criterion} trees with {splitter}"
-
-
-def uses_kernels(job: str, seconds: float, engine: str | None = None) -> bool:
+def uses_kernels(job: Job, seconds: float, engine: str | None = None) -> bool:
     """Whether kernels do work that would take NumPy about this long. If so, they are loaded."""
     engine = engine or configured()
     if engine == "numpy" or job in loaded:
         return engine != "numpy"
     if engine == "numba":
-        require_numba()
-        with _preparing:
+        with preparing:
             _wait_for(job)
         return True
-    is_due = seconds_spent[job] - _last_look[job] + seconds >= tuning.LOAD_SECONDS
-    if is_due and failure is None and _preparing.acquire(blocking=False):
+    is_due = seconds_spent[job] - _last_look[job] + seconds >= LOAD_SECONDS
+    if is_due and failure is None and preparing.acquire(blocking=False):
         try:
             _last_look[job] = seconds_spent[job]
             if not why_unavailable():
@@ -103,64 +90,61 @@ def uses_kernels(job: str, seconds: float, engine: str | None = None) -> bool:
         except Exception as error:
             _give_up(f"{type(error).__name__}: {error}")
         finally:
-            _preparing.release()
+            preparing.release()
     return job in loaded
 
 
 @contextmanager
-def numpy_works_on(job: str) -> Iterator[None]:
-    """Count the time of a block towards what kernels for a job could save."""
+def working_on(job: Job, on_kernels: bool) -> Iterator[None]:
+    """Count the time of a block, if NumPy does it, towards what a job's kernels could save."""
     start = perf_counter()
     yield
-    seconds_spent[job] += perf_counter() - start
+    if not on_kernels:
+        seconds_spent[job] += perf_counter() - start
 
 
-def _load(job: str) -> "list[Kernel[Any]]":
-    """Load those of a job's kernels that are in the cache, and return the others."""
-    from arraywood._jit.kernel import paused_collector
-
-    with paused_collector():
-        return [kernel for kernel in jobs()[job] if not kernel.load()]
-
-
-def _prepare(job: str, seconds: float) -> None:
+def _prepare(job: Job, seconds: float) -> None:
     """Load a job's kernels; or ask a child process for them; or compile them, if that pays."""
-    if not (missing := _load(job)):
+    if not job.load():
         loaded.add(job)
         return
     from arraywood._jit import background
 
-    if reason := next(filter(None, map(background.recent_failure, missing)), None):
+    if reason := background.recent_failure(job):
         _give_up(reason)
         return
-    cost = tuning.COMPILE_SECONDS if "trees" in job else tuning.SHORT_COMPILE_SECONDS
-    if background.request(missing, "arraywood._cart.compiled:KERNELS"):
+    if background.request(job):
         requested.add(job)
         # The child has had its chance by now, unless other work leaves it no core.
-        if seconds_spent[job] < 3 * cost:
+        if seconds_spent[job] < 3 * job.compile_seconds:
             return
     # Kernels save well over half of the work in hand, whose estimate may be twice too high. For
     # work yet to come, a wait may add an eighth to the time that is already spent.
-    if seconds / 4 + seconds_spent[job] / 8 >= cost:
+    if seconds / 4 + seconds_spent[job] / 8 >= job.compile_seconds:
         _wait_for(job)
 
 
-def _wait_for(job: str) -> None:
-    """Load a job's kernels, and compile in this process those that are not in the cache."""
-    from arraywood._jit import cache
+def _wait_for(job: Job) -> None:
+    """Load a job's kernels, and build in this process those that are not in the cache."""
+    if is_jit_disabled():
+        for kernel in job.kernels():
+            kernel.link_uncompiled()
+    else:
+        require_numba()
+    if missing := job.load():
+        from arraywood._jit import background, cache
+        from arraywood._jit.processors import processors
 
-    missing = _load(job)
-    folder = cache.writable_folder() if missing else None
-    if missing and sys.stderr:
+        folder = cache.writable_folder()
         note = "later runs will reuse them" if folder else "no folder can keep them for later runs"
-        with suppress(OSError, ValueError):
-            print(f"arraywood: compiling the kernels for {job}; {note}.", file=sys.stderr)
-    for kernel in missing:
-        objects = kernel.compile()
+        if sys.stderr:
+            with suppress(OSError, ValueError):
+                print(f"arraywood: compiling the kernels for {job}; {note}.", file=sys.stderr)
+        objects = job.build(missing, processors()[:1])
         if folder:
-            # On a full disk, this process still has its kernel.
+            # On a full disk, this process still has its kernels.
             with suppress(OSError):
-                kernel.store(folder, objects)
+                background.store(job, objects, folder)
     loaded.add(job)
 
 

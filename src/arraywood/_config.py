@@ -5,10 +5,10 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from itertools import chain
 
 from arraywood import __version__
-from arraywood._cart import engines
+from arraywood._cart.jobs import JOBS
+from arraywood._jit import engines
 
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "narwhals", "joblib", "numba", "llvmlite")
 
@@ -19,7 +19,7 @@ def get_config() -> dict[str, str]:
 
 
 def set_config(*, engine: str | None = None) -> None:
-    """Choose what computes trees and their predictions. The results are the same to the bit.
+    """Choose what computes trees and their predictions. The models are the same.
 
     The choice holds for all threads, and for the workers that grow a forest. It is kept in the
     environment variable ``ARRAYWOOD_ENGINE``, so processes that start later inherit it too. Inside
@@ -77,7 +77,7 @@ def config_context(*, engine: str | None = None) -> Iterator[None]:
 def _check(engine: str) -> None:
     if engine not in engines.ENGINES:
         raise ValueError(f"engine must be one of {', '.join(engines.ENGINES)}, not {engine!r}.")
-    if engine == "numba":
+    if engine == "numba" and not engines.is_jit_disabled():
         engines.require_numba()
 
 
@@ -102,27 +102,28 @@ def _kernel_status() -> dict[str, str]:
 
     if engines.configured() == "numpy":
         return {"kernels": "not in use, since the engine is numpy"}
+    if engines.configured() == "numba" and engines.is_jit_disabled():
+        return {"kernels": "run as plain Python, since NUMBA_DISABLE_JIT is set"}
     if reason := engines.why_unavailable():
         return {"kernels": f"not in use, since {reason}"}
     try:
-        jobs = engines.jobs()
-        missing = {job: [each for each in jobs[job] if not each.load()] for job in jobs}
-        failures = [engines.failure, *map(background.recent_failure, chain(*missing.values()))]
-        if any(missing.values()):
-            import_module("arraywood._jit.compiler")
+        with engines.preparing:
+            missing = [job for job in JOBS if job.load()]
+        failures = [engines.failure, *map(background.recent_failure, missing)]
+        if missing:
+            import_module("arraywood._jit.compiler.program")
         folder = cache.writable_folder()
     except Exception as error:
         return {"kernels": f"not in use, since they failed with {background.describe(error)}"}
     states = []
     if engines.loaded:
-        states.append(f"in use for {', '.join(sorted(engines.loaded))}")
+        states.append(f"in use for {', '.join(sorted(map(str, engines.loaded)))}")
     if reason := next(filter(None, failures), None):
         states.append(f"not in use where compiling failed with {reason}")
-    elif waiting := sorted(job for job in engines.requested if missing[job]):
+    elif waiting := sorted(map(str, engines.requested.intersection(missing))):
         states.append(f"being compiled in the background for {', '.join(waiting)}")
-    n_ready = sum(not kernels for kernels in missing.values())
     place = f"new ones go to {folder}" if folder else "no folder can take new ones"
     return {
         "kernels": "; ".join(states) or "not in use yet, since no work so far would have gained",
-        "cache": f"kernels for {n_ready} of {len(jobs)} kinds of job; {place}",
+        "cache": f"kernels for {len(JOBS) - len(missing)} of {len(JOBS)} kinds of job; {place}",
     }
