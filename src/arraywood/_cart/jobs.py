@@ -4,6 +4,7 @@ An engine's modules are imported on first use, since a short script needs only o
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import product, starmap
 from typing import TYPE_CHECKING, Any
 
@@ -102,7 +103,9 @@ class Routing(Job):
             return [route.ROUTE_DENSE, route.LIST_CHAINS, route.ROUTE_SPARSE]
         return [route.ROUTE_DENSE]
 
-    def engine(self, on_kernels: bool) -> Any:
+    @staticmethod
+    @cache
+    def engine(on_kernels: bool) -> Any:
         """Return an engine's module `route`."""
         if on_kernels:
             import arraywood._cart.compiled.route as compiled
@@ -131,7 +134,9 @@ class Explaining(Job):
         """Import and return the kernel."""
         return [self.engine(True).WALK_TREES]
 
-    def engine(self, on_kernels: bool) -> Any:
+    @staticmethod
+    @cache
+    def engine(on_kernels: bool) -> Any:
         """Return an engine's module `shapley`."""
         if on_kernels:
             import arraywood._cart.compiled.shapley as compiled
