@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, docs, tests-3.11, oldest, bounds, upstream-3.11, interop-3.11, onnx, dask, package]
+        session: [lint, docs, tests-3.11, oldest, bounds, uncompiled, upstream-3.11, interop-3.11, onnx, dask, package]
         python: ["3.11"]
         os: [ubuntu-latest]
         include:
