@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from arraywood._config import config_context, get_config, set_config, show_versions
-    from arraywood._interop.from_sklearn import from_sklearn
+    from arraywood._interop.converting import from_sklearn, to_sklearn
     from arraywood._interop.model_file import load, save
     from arraywood.ensemble import (
         ExtraTreesClassifier,
@@ -48,6 +48,7 @@ __all__ = [
     "save",
     "set_config",
     "show_versions",
+    "to_sklearn",
     "tree_rules",
 ]
 
@@ -55,7 +56,7 @@ __all__ = [
 # without the second that scikit-learn takes to import.
 _HOMES = {
     "_config": ("config_context", "get_config", "set_config", "show_versions"),
-    "_interop.from_sklearn": ("from_sklearn",),
+    "_interop.converting": ("from_sklearn", "to_sklearn"),
     "_interop.model_file": ("load", "save"),
     "parity._scores": ("compare_models",),
     "ensemble": [name for name in __all__ if name.startswith(("ExtraTrees", "RandomForest"))],

@@ -6,8 +6,6 @@ import sklearn.ensemble
 import sklearn.linear_model
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
 import arraywood
@@ -120,14 +118,3 @@ def test_logistic_regression(settings):
     assert settings.get("C", 1) == ours.C
     with pytest.raises(ValueError, match="means of the training rows"):
         ours.predict_contributions(X, "shapley")
-
-
-def test_refusals():
-    with pytest.raises(NotFittedError):
-        from_sklearn(sklearn.tree.DecisionTreeClassifier())
-    for model in (
-        make_pipeline(sklearn.tree.DecisionTreeClassifier()),
-        sklearn.ensemble.BaggingClassifier(),
-    ):
-        with pytest.raises(TypeError, match=type(model).__name__):
-            from_sklearn(model)

@@ -95,15 +95,36 @@ def _were_moved(threshold: Array) -> Array:
     return np.isfinite(threshold) & (_highest_rounding_to(_narrowed(threshold)) == threshold)
 
 
-def as_in_sklearn(threshold: Array, margin_power: Array) -> Array:
-    """Return (n,) thresholds, with those between whole numbers as 0.5, and not 0.50000003.
+def rows_astray_in_float32(threshold: Array, margin_power: Array) -> Array:
+    """Estimate how many training rows each of (n,) splits sends the wrong way, as float32.
 
-    That is the number that scikit-learn holds, and it sends every float32 the same way.
+    Seconds near 1.7e9 round to multiples of 128. If there is a row for each second, a threshold
+    between two of them has about 64 rows on its wrong side.
     """
-    narrow = _narrowed(threshold).astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        is_plain = (narrow % 0.5 == 0) & (threshold - narrow < np.ldexp(1.0, margin_power))
-    return np.where(is_plain & _were_moved(threshold), narrow, threshold)
+    narrow = _narrowed(threshold)
+    with np.errstate(all="ignore"):
+        n_rows = np.abs(np.spacing(narrow)) / np.ldexp(4.0, margin_power)
+    is_exact = _were_moved(threshold) | ((narrow == threshold) & (n_rows <= 0.5))
+    return np.where(is_exact | ~np.isfinite(threshold), 0, np.nan_to_num(n_rows, nan=inf).clip(1))
+
+
+def as_in_sklearn(threshold: Array, margin_power: Array) -> Array:
+    """Return (n,) thresholds for other tools. They send every float32 the same way as ours do.
+
+    One between whole numbers is 0.5, as scikit-learn has it, and not 0.50000003.
+
+    shap compares float64 background rows with a threshold's float32. For 0.35 that is 0.34999999,
+    and a row at 0.35 would go right. The very next float64 rounds up instead, so that is given.
+    """
+    narrow, margin = _narrowed(threshold), np.ldexp(1.0, margin_power)
+    rounded, is_moved = narrow.astype(np.float64), _were_moved(threshold)
+    with np.errstate(invalid="ignore", over="ignore"):
+        is_plain = (rounded % 0.5 == 0) & (threshold - rounded < margin)
+        rounds_down = (_as_decimals(rounded) > rounded) & (margin > 2 * np.abs(np.spacing(narrow)))
+    # A float32 that ends in ten zero bits is a fraction such as 867 / 1024, and no rounded decimal.
+    rounds_down &= narrow.view(np.uint32) % 1024 > 0
+    choices = [rounded, np.nextafter(threshold, inf)]
+    return np.select([is_moved & is_plain, is_moved & rounds_down], choices, threshold)
 
 
 class Printable(NamedTuple):

@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from arraywood._cart.trees import RARE
-from arraywood._columns.levels import MIN_BATCH, Levels, learn_levels, ordered_levels
+from arraywood._columns.levels import MIN_BATCH, Levels, is_number, learn_levels, ordered_levels
 from arraywood._columns.parsing import CATEGORICAL_KINDS, Reading, read_cells, read_table
 from arraywood._columns.spellings import Spelling, Texts
 from arraywood._columns.tables import (
@@ -157,6 +157,9 @@ class Schema:
             # A batch of unseen levels may call for a warning.
             if None not in cells and (len(rows) < MIN_BATCH or RARE not in cells):
                 return np.array(cells).reshape(len(rows), -1)
+        if self._refuses_numbers and _is_row_of_zeros(X, self.n_features):
+            # Tools such as MAPIE predict this row to learn whether a model is fitted.
+            return X
         X = as_fitted_table(X, self.names)
         is_array = isinstance(X, np.ndarray) and not (self.encoded and X.dtype.kind in "OUT")
         if self.has_only_numbers and (
@@ -193,6 +196,15 @@ class Schema:
     def has_only_numbers(self) -> bool:
         """Whether an array of numbers can hold the columns."""
         return all(column.kind == "number" for column in self.encoded or ())
+
+    @cached_property
+    def _refuses_numbers(self) -> bool:
+        """Whether there is a column of times, or of levels of which none is a number."""
+        return any(
+            column.kind != "number"
+            and (column.levels is None or not any(map(is_number, column.levels)))
+            for column in self.encoded or ()
+        )
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -257,6 +269,10 @@ def _readings(table: list[pd.Series], setting: Any, order: Order) -> list[Readin
 
 
 _NEEDS_DENSE = "Categorical columns need a dense X, but X is sparse."
+
+
+def _is_row_of_zeros(X: Any, n_features: int) -> bool:
+    return is_plain_array(X, "f") and X.shape == (1, n_features) and not X.any()
 
 
 def _is_read_by_column(X: Any, setting: Any) -> bool:

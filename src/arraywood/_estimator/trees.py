@@ -13,7 +13,7 @@ from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import path_contributions, shapley_values
 from arraywood._columns.targets import as_numbers, target_array
-from arraywood._estimator.base import Estimator
+from arraywood._estimator.base import DERIVED, Estimator
 from arraywood._estimator.parameters import (
     FRACTION,
     NOT_NEGATIVE,
@@ -186,7 +186,7 @@ class TreeEstimator(MultiOutputMixin, Estimator):
             schema, classes = deepcopy((model.schema, model.classes), memo)
             memo[id(model)] = replace(model, schema=schema, classes=classes)
         copied = memo[id(self)] = object.__new__(type(self))
-        left_out = "_members", *FIT_TIME_ATTRIBUTES
+        left_out = *DERIVED, *FIT_TIME_ATTRIBUTES
         kept = {name: value for name, value in vars(self).items() if name not in left_out}
         copied.__dict__.update(deepcopy(kept, memo))
         return copied

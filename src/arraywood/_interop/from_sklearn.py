@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from arraywood._cart.criteria import NUMBER_CRITERIA
 from arraywood._cart.draws import RowSampler
@@ -33,45 +32,30 @@ from arraywood._utils.arrays import Array, bounds_of
 _REPORTS = ("max_features_", "oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
-def from_sklearn(model: Any) -> Any:
-    """Turn one of scikit-learn's fitted models into ours.
+def our_class(kind: type) -> Any:
+    """Return our class that stands in for exactly this one of scikit-learn's, or None."""
+    ours = estimator_class(kind.__name__)
+    return ours if ours is not None and sklearn_class(ours()) is kind else None
 
-    The result predicts what the original does, also for missing values and for float64 values
-    that the original would round across a threshold.
 
-    Parameters
-    ----------
-    model : estimator
-        A fitted tree, forest, extra trees or logistic regression. It is not changed.
-
-    Returns
-    -------
-    estimator
-        Our class of the same name.
-
-    Raises
-    ------
-    TypeError, ValueError
-        For any other class, subclasses included, or a model that ours cannot represent.
-    """
-    name = type(model).__name__
-    kind = estimator_class(name)
-    if kind is None or sklearn_class(kind()) is not type(model):
-        raise TypeError(
-            "from_sklearn takes scikit-learn's own trees, forests, extra trees and "
-            f"logistic regressions, not {type(model).__module__}.{name}. Of a "
-            "Pipeline or a search, pass the fitted model inside."
-        )
-    check_is_fitted(model)
-    is_logistic = hasattr(model, "coef_")
-    given = in_our_terms(model.get_params()) if is_logistic else model.get_params()
+def unfitted_from_sklearn(model: Any) -> Any:
+    """Return our estimator with the settings of one of scikit-learn's."""
+    kind, given = our_class(type(model)), model.get_params()
+    given = in_our_terms(given) if "solver" in given else given
     ours = kind(**{name: deepcopy(given[name]) for name in kind().get_params() if name in given})
+    if "scoring" in given and ours.scoring == "warn":
+        ours.scoring = None
+    return ours
+
+
+def fitted_from_sklearn(model: Any) -> Any:
+    """Return one of scikit-learn's fitted trees, forests or logistic regressions as ours."""
+    ours = unfitted_from_sklearn(model)
     schema = Schema(model.n_features_in_, deepcopy(getattr(model, "feature_names_in_", None)))
-    if is_logistic:
+    if hasattr(model, "coef_"):
         reports = {"solver_": getattr(model, "solver_", model.solver), "separable_": False}
         if hasattr(model, "cv"):
             reports |= _cv_attributes(model)
-            ours.scoring = None if ours.scoring == "warn" else ours.scoring
         else:
             reports["n_iter_"] = np.max(model.n_iter_, keepdims=True).astype(np.int32)
         ours._install(_logistic(model, schema), **reports)

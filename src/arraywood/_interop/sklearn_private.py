@@ -5,7 +5,6 @@ What just one feature needs is imported inside its function, and so can break on
 
 from copy import copy
 from dataclasses import fields
-from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -94,19 +93,27 @@ def check_sample_weight(sample_weight: Any, X: Matrix) -> Array:
     return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
 
 
+def their_tree_class() -> type:
+    """Return the class of scikit-learn's ``tree_``."""
+    from sklearn.tree._tree import Tree
+
+    return Tree
+
+
 def their_tree_of(view: Any, threshold: Array, left_codes: Array, n_levels: Array) -> Any:
     """Fill one of scikit-learn's own ``Tree`` objects from a `TreeView`.
 
     Where the (nodes,) threshold is NaN, a row of (such nodes, `N_CODES`) `left_codes` flags the
     codes that go left. `n_levels` is (features,), with -1 for numbers.
     """
-    from sklearn.tree._tree import NODE_DTYPE, Tree
+    from sklearn.tree._tree import NODE_DTYPE
 
     nodes = np.zeros(view.node_count, dtype=NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
     has_levels = np.isnan(threshold)
     nodes["threshold"] = np.where(has_levels, 0, threshold)
-    for name in filter(partial(hasattr, view), set(NODE_DTYPE.names) - {"threshold"}):
+    nodes["missing_go_to_left"] = view._missing_go_to_left
+    for name in vars(view).keys() & NODE_DTYPE.names:
         nodes[name] = getattr(view, name)
     shape = [view.n_features, np.array(view.n_classes), view.n_outputs]
     if "split_kind" in NODE_DTYPE.names:
@@ -114,7 +121,7 @@ def their_tree_of(view: Any, threshold: Array, left_codes: Array, n_levels: Arra
         nodes["split_kind"] = np.where(view.children_left < 0, -1, has_levels)
         nodes["left_cat_bitset"][has_levels] = np.packbits(left_codes, 1, "little").view("<u4")
         shape.append(n_levels.astype(np.intp))
-    tree = Tree(*shape)
+    tree = their_tree_class()(*shape)
     state = {"max_depth": view.max_depth, "node_count": view.node_count}
     tree.__setstate__({**state, "nodes": nodes, "values": np.array(view.value, order="C")})
     return tree

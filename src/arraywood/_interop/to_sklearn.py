@@ -35,6 +35,7 @@ from arraywood._models.penalties import (
 )
 from arraywood._models.trees import ForestModel, TreeModel
 from arraywood._utils.arrays import Array
+from arraywood._utils.output import warn
 
 _ONLY_OURS = (
     *("categories_", "feature_kinds_", "is_categorical_"),
@@ -51,6 +52,16 @@ def sklearn_class(estimator: BaseEstimator) -> Any:
         if package == "arraywood" and base.__name__ in arraywood.__all__:
             return getattr(import_module(f"sklearn.{module}"), base.__name__)
     return None
+
+
+def pass_for_sklearns(*kinds: type) -> None:
+    """Make our classes pass ``isinstance`` for scikit-learn's of the same names.
+
+    They inherit nothing by that. Plots, partial dependence, shap, treelite, dtreeviz and eli5 ask.
+    """
+    for kind in kinds:
+        module = import_module(kind.__module__.replace("arraywood", "sklearn"))
+        getattr(module, kind.__name__).register(kind)
 
 
 def takes_levels(their_class: type) -> bool:
@@ -120,7 +131,11 @@ def logistic_to_sklearn(estimator: BaseEstimator, model: LogisticModel) -> Any:
     _refuse_encoded_columns(model.schema, "logistic regression")
     if model.terms is not None:
         raise ValueError("scikit-learn's logistic regression has no terms for missing numbers.")
-    return _with_attributes(estimator, model)
+    theirs = _with_attributes(estimator, model)
+    if model.term_deviations is not None:
+        # A `SelectFromModel` around the model may ask for these.
+        theirs.column_importances_ = model.importances()
+    return theirs
 
 
 def forest_to_sklearn(estimator: BaseEstimator, model: ForestModel, trees: Sequence[Any]) -> Any:
@@ -177,6 +192,12 @@ def _with_columns(estimator: BaseEstimator, model: TreeModel, *, encodes: bool) 
     allowed = CATEGORICAL_KINDS if takes_levels(sklearn_class(estimator)) else ()
     _refuse_encoded_columns(model.schema, "trees", allowed)
     theirs, categories = _with_attributes(estimator, model), None
+    if encodes and model.needs_float64:
+        warn(
+            "scikit-learn rounds X to float32, which is too coarse for this model's splits, so "
+            "some predictions will differ. Subtract an offset from the columns whose values are "
+            "large and close together, and fit again; or use to_onnx()."
+        )
     if found := _sorted_levels(model.schema):
         categories = [
             found[at][0] if at in found else None for at in range(model.schema.n_features)

@@ -1,6 +1,6 @@
-"""One tree in the layout of scikit-learn's ``tree_``."""
+"""One tree in the layout of scikit-learn's ``tree_``, for users and for the tools that read it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,11 +12,37 @@ from arraywood._cart.gains import cost_units, gains, importances
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import decision_paths, leaves, partial_dependence
 from arraywood._cart.thresholds import as_in_sklearn
+from arraywood._interop.sklearn_private import their_tree_class
 from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.output import warn
 
 _NO_CHILD = -1
 _UNDEFINED = -2
+_INSTEAD = "For Shapley values, call the model's own predict_contributions(X, as_explanation=True)"
+
+
+class Misreading(NamedTuple):
+    """Why shap would not read a model rightly from its nodes; and whether others would not."""
+
+    reason: str
+    misleads_all: bool
+
+    @classmethod
+    def of(cls, model: TreeModel, has_hard_votes: bool = False) -> "Misreading | None":
+        """Return what stands in the way, if anything does."""
+        if has_hard_votes:
+            return cls(f"The forest counts votes. {_INSTEAD}, after voting='soft' is set.", True)
+        if model.schema.encoded:
+            # Splits on levels are safe from other tools, since they have no threshold.
+            has_codes = not (model.schema.has_only_numbers or len(model.trees.levels.keys))
+            return cls(f"The model reads levels, dates or text. {_INSTEAD}.", has_codes)
+        if model.classes is not None and model.n_outputs > 1:
+            return cls(f"shap mixes up the outputs of a classifier. {_INSTEAD}.", False)
+        if model.needs_float64:
+            reason = "shap rounds X to float32, which cannot tell some splits' sides apart."
+            return cls(f"{reason} {_INSTEAD}; or fit on X.astype('float32').", False)
+        return None
 
 
 class TreeView:
@@ -37,6 +63,9 @@ class TreeView:
     value : ndarray of shape (node_count, n_outputs, max_n_classes)
         Weighted class fractions, or for regression the predicted numbers.
     """
+
+    #: The estimator sets this when it hands the view out.
+    misreading: Misreading | None = None
 
     @staticmethod
     def of(model: TreeModel) -> "TreeView":
@@ -61,7 +90,7 @@ class TreeView:
         threshold = as_in_sklearn(trees.threshold[node], trees.margin_power[node])
         self._threshold = np.where(split, threshold, _UNDEFINED)
         self.split_kind = np.where(split, np.isnan(self._threshold), -1).astype(np.int8)
-        self.missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
+        self._missing_go_to_left = (trees.missing_left[node] & split).astype(np.uint8)
         self.impurity = values.impurities()[node]
         self.n_node_samples = trees.n_rows[node].astype(np.intp)
         self.weighted_n_node_samples = values.weight[node]
@@ -87,9 +116,34 @@ class TreeView:
         if len(self._trees.levels.keys):
             raise ValueError(
                 "This tree has categorical splits, which no threshold can represent. Use "
-                "arraywood.format_tree, plot_tree or tree_rules, or fit on encoded columns."
+                f"arraywood.format_tree, plot_tree or tree_rules. {_INSTEAD}."
             )
         return self._threshold
+
+    @property
+    def missing_go_to_left(self) -> Array:
+        """The (node_count,) flags. A tool that predicts needs them, and one that draws does not."""
+        if self.misreading and self.misreading.misleads_all:
+            raise ValueError(
+                f"The nodes alone do not give this model's predictions, as its to_onnx() does. "
+                f"{self.misreading.reason}"
+            )
+        return self._missing_go_to_left
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # shap takes only an instance of their class. Compiled code sees the true type, and refuses.
+        return TreeView if self.misreading else their_tree_class()
+
+    def __str__(self) -> str:
+        # shap puts this into its error. `shap.Explainer` then swallows that error, so warn too.
+        if self.misreading:
+            warn(f"shap cannot read this model. {self.misreading.reason}")
+            return f"a tree that shap would misread. {self.misreading.reason}"
+        return repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (TreeView,), vars(self)
 
     def apply(self, X: Any) -> Array:
         """Return the (rows,) leaves that the rows of a numeric (rows, features) X reach."""

@@ -17,6 +17,7 @@ from arraywood._cart.levels import Hiding
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import partial_dependence
 from arraywood._cart.quantiles import KeptTargets
+from arraywood._cart.thresholds import rows_astray_in_float32
 from arraywood._cart.trees import Trees
 from arraywood._columns.schema import Schema
 from arraywood._models import Model
@@ -24,6 +25,7 @@ from arraywood._utils.arrays import Array
 
 #: scikit-learn's second names for a criterion.
 SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+_RARE_SHARE = 1e-3
 
 
 class Membership(NamedTuple):
@@ -75,6 +77,20 @@ class TreeModel(Model):
     def importances(self) -> Array:
         """Each feature's (features,) share of the gains."""
         return importances(self.trees, self.schema.n_features)
+
+    @cached_property
+    def needs_float64(self) -> bool:
+        """Whether rounding to float32 would send more than a rare row to another leaf.
+
+        Any large forest on unrounded numbers has a split or two that float32 cannot make.
+        """
+        trees, split = self.trees, self.trees.is_split.nonzero()[0]
+        astray = rows_astray_in_float32(trees.threshold[split], trees.margin_power[split])
+        smaller_side = np.minimum(
+            trees.n_rows[trees.left[split]], trees.n_rows[trees.left[split] + 1]
+        )
+        n_rows = trees.n_rows[trees.offsets[:-1]].sum()
+        return bool(np.minimum(astray, smaller_side).sum() > _RARE_SHARE * n_rows)
 
     @cached_property
     def hard_votes(self) -> LeafTable:

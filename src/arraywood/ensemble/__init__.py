@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 import joblib
 import numpy as np
 import pandas as pd
-import sklearn.ensemble
 from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import DataConversionWarning
@@ -43,8 +42,8 @@ from arraywood._estimator.trees import (
     number_criterion,
 )
 from arraywood._interop.sklearn_private import Interval, RealNotInt
-from arraywood._interop.to_sklearn import forest_to_sklearn
-from arraywood._interop.tree_view import preferred_sparse_type
+from arraywood._interop.to_sklearn import forest_to_sklearn, pass_for_sklearns
+from arraywood._interop.tree_view import Misreading, preferred_sparse_type
 from arraywood._models.trees import ForestModel, TreeModel, seeds_of
 from arraywood._utils.arrays import Array, Matrix, by_row
 from arraywood._utils.output import warn
@@ -378,6 +377,9 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         if "_members" not in vars(self):
             trees = [self._member(model, index) for index in range(model.trees.n_trees)]
             self._members = _Members.of(trees)
+        misreading = Misreading.of(model, getattr(self, "voting", None) == "hard")
+        for tree in self._members.trees:
+            vars(tree)["_forest_misreading"] = misreading
         return self._members.trees
 
     @estimators_.setter
@@ -653,5 +655,5 @@ class ExtraTreesRegressor(ForestRegressor):
     bootstrap: bool = False
 
 
-# scikit-learn's partial_dependence then takes the method that it takes for its own forest.
-sklearn.ensemble.RandomForestRegressor.register(RandomForestRegressor)
+pass_for_sklearns(RandomForestClassifier, RandomForestRegressor)
+pass_for_sklearns(ExtraTreesClassifier, ExtraTreesRegressor)

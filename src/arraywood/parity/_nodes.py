@@ -59,7 +59,7 @@ class Side:
         self.has_spent_its_leaves = bool(model.max_leaf_nodes) and (
             tree.n_leaves == model.max_leaf_nodes or model.ccp_alpha > 0
         )
-        self._missing_left = tree.missing_go_to_left.astype(bool)
+        self._missing_left = (tree.missing_go_to_left if rounds else tree._missing_go_to_left) != 0
         self._cost = tree.impurity * tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
 
     def splits(self, node: int) -> bool:

@@ -8,7 +8,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from arraywood._columns.targets import Labels
-from arraywood._interop.from_sklearn import from_sklearn
+from arraywood._interop.from_sklearn import fitted_from_sklearn
 from arraywood._interop.sklearn_private import knowing_classes
 from arraywood._models.cv_results import (
     CvResults,
@@ -33,7 +33,7 @@ from arraywood.parity._sampling import CONTRADICTION
 
 def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     """Give all differing rows the cause that the paths and the final fits show."""
-    theirs = from_sklearn(theirs)
+    theirs = fitted_from_sklearn(theirs)
     our_results, their_results = (CvResults.of_attributes(vars(each)) for each in (ours, theirs))
     excess, rescored = _along_the_paths(ours, our_results, their_results, data)
     faults = _choice_faults(ours, our_results, data)

@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import sklearn.tree
 from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
@@ -27,8 +26,8 @@ from arraywood._estimator.trees import (
     logarithms,
     number_criterion,
 )
-from arraywood._interop.to_sklearn import tree_to_sklearn
-from arraywood._interop.tree_view import TreeView
+from arraywood._interop.to_sklearn import pass_for_sklearns, tree_to_sklearn
+from arraywood._interop.tree_view import Misreading, TreeView
 from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array, Matrix
 from arraywood.tree._export import export_graphviz, export_text, format_tree, tree_rules
@@ -165,7 +164,11 @@ class SingleTree(TreeEstimator):
     @property
     def tree_(self) -> TreeView:
         """The nodes, in scikit-learn's layout."""
-        return TreeView.of(self._fitted())
+        model = self._fitted()
+        view = TreeView.of(model)
+        is_member = "_forest_misreading" in vars(self)
+        view.misreading = self._forest_misreading if is_member else Misreading.of(model)
+        return view
 
     def to_sklearn(self) -> Any:
         """Return this tree as scikit-learn's fitted class of the same name.
@@ -316,6 +319,5 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
     max_features: float | str | None = 1.0
 
 
-# scikit-learn's plot_tree, export_text and partial_dependence ask for an instance of their class.
-sklearn.tree.DecisionTreeClassifier.register(DecisionTreeClassifier)
-sklearn.tree.DecisionTreeRegressor.register(DecisionTreeRegressor)
+pass_for_sklearns(DecisionTreeClassifier, DecisionTreeRegressor)
+pass_for_sklearns(ExtraTreeClassifier, ExtraTreeRegressor)
