@@ -127,11 +127,14 @@ def upstream(session):
 
 @nox.session(python=["3.11", "3.13"])
 def interop(session):
-    """Check shap through to_sklearn, and our quantiles."""
+    """Run other tools' recipes on our models, and check our quantiles. Needs Graphviz."""
     session.install(".", "pytest", *group("interop"))
-    session.run(
-        *EXTERNAL, "tests/external/test_interop.py", "tests/external/test_quantile_forest.py"
-    )
+    tests = "tests/external/test_interop.py", "tests/external/test_quantile_forest.py"
+    # These three do not take scikit-learn 1.10, whoever's model they are given.
+    behind = "imbalanced or skl2onnx or eli5"
+    session.run(*EXTERNAL, *tests, "-k", f"not ({behind})")
+    session.install("imbalanced-learn", "scikit-learn<1.10")
+    session.run(*EXTERNAL, *tests, "-k", behind)
 
 
 @nox.session(python="3.11")

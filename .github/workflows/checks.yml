@@ -33,5 +33,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - if: startsWith(matrix.session, 'interop')
+        run: sudo apt-get install --yes graphviz
       - run: python -m pip install nox
       - run: nox --error-on-missing-interpreters -s ${{ matrix.session }}
