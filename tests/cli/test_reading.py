@@ -350,6 +350,7 @@ def test_a_header_that_repeats_a_name(table):
 def test_rows_that_lack_their_empty_last_cells(table):
     frame = pd.read_csv(DATA / "penguins.csv")
     whole = frame[["species", "island", "year", "body_mass_g", "sex"]].to_csv(index=False)
+    whole = whole.replace("\r", "")
     found = table(re.sub(",+\n", "\n", whole))
     assert found.features.equals(table(whole).features)
     assert found.layout_notes == ["11 row(s), such as row 5, lack their last cells."]

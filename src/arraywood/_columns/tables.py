@@ -63,9 +63,10 @@ def _as_pandas(column: nw.Series[Any]) -> pd.Series:
         if not values.ordered:
             values = values.reorder_categories(values.categories.sort_values())
     elif isinstance(dtype, nw.Datetime):
-        moments = column.dt.convert_time_zone("UTC") if dtype.time_zone else column
-        values = pd.DatetimeIndex(moments.dt.replace_time_zone(None).to_numpy())
-        values = values.tz_localize("UTC") if dtype.time_zone else values
+        # This gives UTC. To convert a zone, Arrow needs a database that Windows may lack.
+        values = pd.DatetimeIndex(column.to_numpy())
+        if dtype.time_zone:
+            values = values.tz_localize("UTC").tz_convert(dtype.time_zone)
     elif dtype in (nw.Int128, nw.UInt128) or (column.null_count() and dtype.is_integer()):
         # NumPy has no such type; and as floats, large whole numbers would merge.
         values = np.array(column.to_list(), dtype=object)
