@@ -167,6 +167,7 @@ def test_every_level_holds_where_leaves_have_few_distinct_rows(kind, is_weighted
     assert_array_equal(back.predict_quantiles(data[4000:], levels), found)
 
 
+@pytest.mark.filterwarnings("ignore:There are too few rows")
 @pytest.mark.parametrize("n_rows", [1, 2, 9, 11, 30])
 @pytest.mark.parametrize("kind", KINDS)
 def test_quantiles_of_tiny_tables_are_in_order(kind, n_rows):

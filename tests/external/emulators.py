@@ -96,8 +96,10 @@ def windows(home, wheel):
     if os.geteuid() == 0:
         # Or no folder could refuse a write.
         wine[:0] = root / "usr/bin/setpriv", "--bounding-set=-dac_override"
-    # Wine 8 needs pipes for all three streams.
-    write_script(home / "run", variables, f'true | {shlex.join(map(str, wine))} "$@" 2>&1 | cat')
+    # Wine 8 needs pipes for all three streams. Its server would hold them open, so it is ended too.
+    server = shlex.quote(str(root / "usr/lib/wine/wineserver"))
+    line = f'{shlex.join(map(str, wine))} "$@"; status=$?; {server} -k; exit $status'
+    write_script(home / "run", variables, f"true | ({line}) 2>&1 | cat")
     run(home / "run", "winecfg", "-v", "win10")
     write_script(home / "python", {}, shlex.join([f"{home}/run", f"{python}/python.exe"]) + ' "$@"')
 

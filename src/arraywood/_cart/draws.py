@@ -11,6 +11,7 @@ they are all tried if nothing else varies.
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -117,44 +118,69 @@ def seeded(seed: int) -> np.random.RandomState:
 
 @dataclass(frozen=True, eq=False)
 class RowSampler:
-    """Draws rows from a tree's seed.
+    """Draws rows, or whole groups of rows, from a tree's seed.
 
     Attributes
     ----------
     n_draws : int or None
         None without bootstrap: every tree then gets all rows, with their weights.
     weight : ndarray of shape (rows,) or None
-        With bootstrap, the relative chance of drawing each row.
+        With bootstrap, the relative chance of drawing each row; unless groups are drawn.
+    groups : ndarray of shape (rows,) or None
+        Each row's group, numbered from 0. All groups that have any weight are drawn with the same
+        chance, so that each is left out as often, and their rows keep their weights.
     """
 
     n_rows: int
     n_draws: int | None
     weight: Array | None
+    groups: Array | None = None
+
+    @property
+    def draws_by_weight(self) -> bool:
+        """Whether a heavy row is drawn more often than a light one."""
+        return self.n_draws is not None and self.weight is not None and self.groups is None
+
+    @cached_property
+    def group_weights(self) -> Array:
+        """The (groups,) sum of each group's weights."""
+        return np.bincount(np.asarray(self.groups), self.weight)
 
     def rows(self, seeds: Array) -> Iterator[Array]:
-        """Yield the (draws,) rows of each of the (trees,) seeds, with repeats."""
+        """Yield the rows of each of the (trees,) seeds, with repeats."""
         chance = None if self.weight is None else self.weight / self.weight.sum()
         for seed in seeds.tolist():
-            generator = seeded(seed)
             if self.n_draws is None:
                 yield np.arange(self.n_rows)
+            elif self.groups is not None:
+                yield np.arange(self.n_rows).repeat(self._times_drawn(seed))
             elif chance is None:
-                yield generator.randint(0, self.n_rows, self.n_draws)
+                yield seeded(seed).randint(0, self.n_rows, self.n_draws)
             else:
-                yield generator.choice(self.n_rows, self.n_draws, p=chance)
+                yield seeded(seed).choice(self.n_rows, self.n_draws, p=chance)
 
     def counts(self, seeds: Array) -> Array:
         """Return the (trees, rows) weight of each row in each tree: int32 if they are whole."""
-        is_whole = self.weight is None or are_whole(self.weight)
+        weight = 1 if self.weight is None else self.weight
+        is_whole = self.weight is None or self.draws_by_weight or are_whole(self.weight)
         if self.n_draws is not None:
-            is_whole = self.n_draws < WHOLE_LIMIT
+            heaviest_draw = 1 if self.groups is None else self.group_weights.max()
+            is_whole &= self.n_draws * heaviest_draw < WHOLE_LIMIT
         counts = np.empty((len(seeds), self.n_rows), dtype=np.int32 if is_whole else np.float64)
         if self.n_draws is None:
-            counts[:] = 1 if self.weight is None else self.weight
-            return counts
-        for tree_counts, rows in zip(counts, self.rows(seeds), strict=True):
-            tree_counts[:] = np.bincount(rows, minlength=self.n_rows)
+            counts[:] = weight
+        elif self.groups is not None:
+            for tree_counts, seed in zip(counts, seeds.tolist(), strict=True):
+                tree_counts[:] = self._times_drawn(seed) * weight
+        else:
+            for tree_counts, rows in zip(counts, self.rows(seeds), strict=True):
+                tree_counts[:] = np.bincount(rows, minlength=self.n_rows)
         return counts
+
+    def _times_drawn(self, seed: int) -> Array:
+        """Return how often one tree draws the group of each of the (rows,)."""
+        drawn = seeded(seed).choice(self.group_weights.nonzero()[0], self.n_draws)
+        return np.bincount(drawn, minlength=len(self.group_weights))[self.groups]
 
 
 def balancing_weights(codes: Array, counted: Array | None) -> Array:

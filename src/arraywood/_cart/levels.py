@@ -94,7 +94,7 @@ def row_keys(X: Array, guarded: Array) -> Array:
         ):
             is_key[feature], distinct_rows[feature] = True, first
     for feature, rows in distinct_rows.items():
-        is_key[feature] = _row_groups(X[rows][:, ~guarded]).max() + 1 >= 0.9 * len(rows)
+        is_key[feature] = row_groups(X[rows][:, ~guarded]).max() + 1 >= 0.9 * len(rows)
     return is_key
 
 
@@ -145,12 +145,12 @@ def single_tree_hiding(
     if len(rows) < SMALL_TABLE or guarded.all():
         return None
     X, y = X[rows], y.T[rows]
-    cell = _row_groups(X[:, has_levels])
-    with_target = _row_groups(y, cell)
+    cell = row_groups(X[:, has_levels])
+    with_target = row_groups(y, cell)
     if with_target.max() == cell.max() < len(X) / 2:
         return None
     # Drawing among sorted rows makes the tree depend neither on a seed nor on the rows' order.
-    order = np.lexsort((weight[rows], _row_groups(X[:, ~has_levels], with_target)))
+    order = np.lexsort((weight[rows], row_groups(X[:, ~has_levels], with_target)))
     hidden[rows[order]] = _drawn_rows(np.zeros(1, np.int64), len(rows))[0]
     return Hiding(guarded, hidden)
 
@@ -164,8 +164,8 @@ def repeats_of_counts(X: Array, y: Array, weight: Array) -> Array | None:
     counted = weight > 0
     if (weight != np.rint(weight)).any() or weight.max() <= 1:
         return None
-    same_x, same_y = _row_groups(X), _row_groups(y.T)
-    both = _row_groups(y.T[counted], same_x[counted])
+    same_x, same_y = row_groups(X), row_groups(y.T)
+    both = row_groups(y.T[counted], same_x[counted])
     are_shared = all(
         2 * np.count_nonzero(np.bincount(each) == 1) < len(X) for each in (same_x, same_y)
     )
@@ -185,7 +185,7 @@ def interacting_columns(X: Array, components: Array, guarded: Array) -> Array:
     residuals = _centred(components[:, rows])
     silent: dict[int, tuple[Array, float]] = {}
     for feature in guarded.nonzero()[0].tolist() if np.count_nonzero(guarded) > 1 else []:
-        level = _row_groups(X[rows, feature, None])
+        level = row_groups(X[rows, feature, None])
         ratio, deviations = _spread_over_chance(level, residuals)
         if deviations < _CLEAR and len(silent) < _TESTED_COLUMNS:
             silent[feature] = level, ratio
@@ -293,7 +293,7 @@ def _tested_rows(n_rows: int) -> Array:
     return np.random.default_rng(0).choice(n_rows, _TESTED_ROWS, replace=False)
 
 
-def _row_groups(X: Array, group: Array | None = None) -> Array:
+def row_groups(X: Array, group: Array | None = None) -> Array:
     """Number the distinct rows of (rows, columns) X from 0, within (rows,) groups if given."""
     group = np.zeros(len(X), np.intp) if group is None else group
     for column in X.T:

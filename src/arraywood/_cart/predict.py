@@ -130,11 +130,12 @@ def decision_paths(trees: Trees, X: Matrix, number: Array) -> Matrix:
     return sparse.csr_array(parts, shape=(X.shape[0], trees.n_nodes))
 
 
-def path_contributions(trees: Trees, X: Matrix) -> tuple[Array, Array]:
+def path_contributions(trees: Trees, X: Matrix, credited: Array) -> tuple[Array, Array]:
     """Return the roots' mean (width,) prediction, and the (rows, features, width) changes.
 
     Each step down a tree changes the prediction, and the change is credited to the split's feature.
-    The changes along a path add up to the leaf's prediction less the root's.
+    The changes along a path add up to the leaf's prediction less the root's. `credited` is as for
+    `shapley_values`.
     """
     n_rows, n_features = X.shape
     predict, width = trees.values.predictions, sum(trees.values.widths)
@@ -147,7 +148,7 @@ def path_contributions(trees: Trees, X: Matrix) -> tuple[Array, Array]:
         for first in range(0, leaf.size, step):
             for walker, node, parent in steps_up(trees.parents, leaf.ravel()[first : first + step]):
                 row = rows.start + (first + walker) % leaf.shape[1]
-                cell = row * n_features + trees.feature.take(parent)
+                cell = row * n_features + credited.take(trees.feature.take(parent))
                 for column, change in zip(total, predict(node) - predict(parent), strict=True):
                     np.add.at(column, cell, change)
     total /= trees.n_trees
@@ -155,8 +156,11 @@ def path_contributions(trees: Trees, X: Matrix) -> tuple[Array, Array]:
     return baseline, total.T.reshape(n_rows, n_features, width)
 
 
-def shapley_values(trees: Trees, X: Matrix) -> tuple[Array, Array]:
-    """Return the (width,) mean prediction, and the (rows, features, width) Shapley values."""
+def shapley_values(trees: Trees, X: Matrix, credited: Array) -> tuple[Array, Array]:
+    """Return the (width,) mean prediction, and the (rows, features, width) Shapley values.
+
+    `credited` is (features,): the feature for which each one's splits count.
+    """
     tables = ShapleyTables.of(trees)
     result = np.zeros((*X.shape, len(tables.baseline)))
     if not len(tables.place):
@@ -164,7 +168,7 @@ def shapley_values(trees: Trees, X: Matrix) -> tuple[Array, Array]:
     seconds = tuning.SHAPLEY_SECONDS * trees.n_nodes * (X.shape[0] + 30)
     on_kernels = engines.uses_kernels(SHAPLEY, seconds)
     with engines.working_on(SHAPLEY, on_kernels):
-        SHAPLEY.engine(on_kernels).add_values(trees, tables, by_row(X), result)
+        SHAPLEY.engine(on_kernels).add_values(trees, tables, by_row(X), credited, result)
     outputs = output_slices(trees.values.widths) if isinstance(trees.values, ClassCounts) else []
     for classes in outputs:
         first = result[:, :, classes.start]

@@ -9,6 +9,9 @@ Small leaves make such quantiles too narrow, so they are *calibrated* on rows th
 seen. First the level moves: if 5% of those rows lie below their own 2% quantile, then 2% is read
 for 5%. That widens each interval by its own spread. What is still missing is then added as a shift,
 as in conformalised quantile regression (Romano, Patterson and Candès, 2019).
+
+A row is judged without any row of its own *group*: its patient or store, or its exact copies. In a
+plain table, each row is a group by itself.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -23,12 +26,12 @@ from scipy import sparse
 from arraywood._cart import tuning
 from arraywood._cart.predict import leaves
 from arraywood._cart.trees import Trees
-from arraywood._utils.arrays import Array, Matrix, run_bounds, totals_before
+from arraywood._utils.arrays import Array, Matrix, find_sorted, run_bounds, totals_before
 
 #: The levels that are calibrated. Others are interpolated.
 LEVELS = np.concatenate([[0, 0.001, 0.005], np.arange(1, 100) / 100, [0.995, 0.999, 1]])
 #: Rows that calibration judges, at most and at least.
-CALIBRATION_ROWS, _MIN_CALIBRATION_ROWS = 4000, 20
+CALIBRATION_ROWS, MIN_CALIBRATION_ROWS = 4000, 20
 #: A level moves at most to this fraction of its distance from 0 or 1. Further out, it would depend
 #: on a leaf's single most extreme row.
 _MIN_TAIL = 1 / 3
@@ -59,6 +62,8 @@ class KeptTargets:
     offsets : ndarray of shape (trees + 1,)
         As in `Trees`.
     calibration : Calibration or None
+    n_judged : int or None
+        The distinct rows that the calibration rests on. None if that was not recorded.
     """
 
     y: Array
@@ -66,6 +71,7 @@ class KeptTargets:
     leaf: Array
     offsets: Array
     calibration: Calibration | None = None
+    n_judged: int | None = None
 
     @classmethod
     def of(cls, trees: Trees, tree_leaves: Iterable[Array], y: Array, weight: Array) -> Self:
@@ -79,19 +85,23 @@ class KeptTargets:
     def distributions(self) -> list["_Distributions"]:
         """For each output, the targets in each leaf."""
         node = (self.leaf.astype(np.intp) + self.offsets[:-1, None]).ravel()
-        return self.distributions_of(node, np.tile(np.arange(len(self.weight)), len(self.leaf)))
+        row = np.tile(np.arange(len(self.weight)), len(self.leaf))
+        return self.distributions_of(node, row, node, int(self.offsets[-1]))
 
-    def distributions_of(self, node: Array, row: Array) -> list["_Distributions"]:
-        """Return, for each output, the targets of just these (n,) rows in their (n,) nodes."""
+    def distributions_of(
+        self, node: Array, row: Array, line: Array, n_lines: int
+    ) -> list["_Distributions"]:
+        """Return, for each output, the shares of just these (n,) rows in their (n,) nodes.
+
+        They are added up in (n,) lines: one for each node, or for each part of a node.
+        """
         weight = self.weight.take(row)
         share = weight / np.bincount(node, weight).take(node)
         tables = []
         for output in self.y:
             values, column = np.unique(output, return_inverse=True)
-            shape = self.offsets[-1], len(values)
-            tables.append(
-                _Distributions(values, sparse.csr_array((share, (node, column[row])), shape))
-            )
+            shares = sparse.csr_array((share, (line, column[row])), (n_lines, len(values)))
+            tables.append(_Distributions(values, shares))
         return tables
 
 
@@ -202,39 +212,44 @@ def _blocks(rows: Array, n_pairs: Array) -> Iterator[Array]:
 
 
 def calibrate(
-    kept: KeptTargets, rows: Array, is_out: Array, *, out_of_bag: bool
+    kept: KeptTargets, rows: Array, is_out: Array, group: Array, *, out_of_bag: bool
 ) -> Calibration | None:
     """Calibrate on (n,) kept rows, given the (trees, n) flags of the trees that left each out.
 
-    Rows that are merely `out_of_bag` count in their leaves, as they do when predicting.
+    `group` is (kept rows,), and a tree must have left out the whole of a flagged row's group. Rows
+    that are merely `out_of_bag` count in their leaves, as they do when predicting.
     """
-    leaf = kept.leaf[:, rows] + kept.offsets[:-1, None]
-    node, row = _neighbours(kept, rows, is_out, out_of_bag)
-    # A row is no neighbour of itself, so the others in its leaf share the tree's whole weight.
-    leaf_weight = np.bincount(node, kept.weight[row], kept.offsets[-1])[leaf]
-    own = out_of_bag * kept.weight[rows] / leaf_weight.clip(1e-300)
+    leaf, n_nodes = kept.leaf[:, rows] + kept.offsets[:-1, None], int(kept.offsets[-1])
+    node, row = _neighbours(kept, rows, is_out, group, out_of_bag)
+    # A leaf's rows of one group are a part. A judged row's own part is taken out of its leaves.
+    parts, part = np.unique(node * len(group) + group[row], return_inverse=True)
+    own_part, has_own = find_sorted(parts, (leaf * len(group) + group[rows]).ravel())
+    has_own = has_own.reshape(leaf.shape)
+    own_part = np.where(has_own, own_part.reshape(leaf.shape), 0)
+    leaf_weight = np.bincount(node, kept.weight[row], n_nodes)[leaf]
+    own = has_own * np.bincount(part, kept.weight[row])[own_part] / leaf_weight.clip(1e-300)
     is_out = is_out & (leaf_weight > 0) & (own < 1 - 1e-6)
+    # The others in the leaf then share the tree's whole weight.
     tree_weight = is_out / np.where(is_out, 1 - own, 1) / np.maximum(is_out.sum(axis=0), 1)
-    own_share = (tree_weight * np.where(is_out, own, 0)).sum(axis=0)
-    judged = is_out.any(axis=0).nonzero()[0]
-    if len(judged) < _MIN_CALIBRATION_ROWS:
+    judged = is_out.any(axis=0)
+    if np.count_nonzero(judged) < MIN_CALIBRATION_ROWS:
         return None
-    rows, line = rows[judged], np.arange(len(judged))
-    parts = []
-    for y, table in zip(kept.y[:, rows], kept.distributions_of(node, row), strict=True):
-        column = table.values.searchsorted(y)
-        shares = table.mixed(leaf.T[judged], tree_weight.T[judged]).shares
-        shares = shares - sparse.csr_array((own_share[judged], (line, column)), shares.shape)
+    by_leaf = kept.distributions_of(node, row, node, n_nodes)
+    by_part = kept.distributions_of(node, row, part, len(parts))
+    outputs = []
+    for y, leaf_table, part_table in zip(kept.y[:, rows[judged]], by_leaf, by_part, strict=True):
+        shares = leaf_table.mixed(leaf.T[judged], tree_weight.T[judged]).shares
+        shares -= part_table.mixed(own_part.T[judged], (tree_weight * has_own).T[judged]).shares
         shares.data[shares.data < _ROUNDING] = 0
         shares.eliminate_zeros()
-        parts.append(
-            _calibrate_output(_Distributions(table.values, shares), column, kept.weight[rows])
-        )
-    return Calibration(*map(np.array, zip(*parts, strict=True)))
+        predicted = _Distributions(leaf_table.values, shares)
+        column = predicted.values.searchsorted(y)
+        outputs.append(_calibrate_output(predicted, column, kept.weight[rows[judged]]))
+    return Calibration(*map(np.array, zip(*outputs, strict=True)))
 
 
 def _neighbours(
-    kept: KeptTargets, rows: Array, is_out: Array, out_of_bag: bool
+    kept: KeptTargets, rows: Array, is_out: Array, group: Array, out_of_bag: bool
 ) -> tuple[Array, Array]:
     """Return (k,) nodes and rows: the judged rows' leaves with their rows, large ones sampled."""
     draw = np.random.default_rng(0).random(len(kept.weight))
@@ -243,7 +258,10 @@ def _neighbours(
         sizes = np.bincount(leaf)
         is_reached = np.bincount(leaf[rows[out]], minlength=len(sizes)) > 0
         is_listed = is_reached[leaf] & (draw * sizes[leaf] < _CALIBRATION_LEAF_ROWS)
-        is_listed[rows[out]] = out_of_bag
+        if out_of_bag:
+            is_listed[rows[out]] = True
+        else:
+            is_listed &= np.bincount(group[rows[out]], minlength=len(group))[group] == 0
         found.append(is_listed.nonzero()[0])
         nodes.append(leaf[is_listed].astype(np.intp) + first_node)
     return np.concatenate(nodes), np.concatenate(found)

@@ -12,6 +12,9 @@ The Shapley weight of a set of k out of d features is the integral over [0, 1] o
     value * (o[i] - z[i]) * integral of the product over j != i of (z[j] * (1 - t) + o[j] * t)
 
 That is a polynomial in t, which quadrature integrates exactly and without cancelling.
+
+Features that are known together, such as a date and its weekday, count as one: the (features,)
+`credited` names the feature for which each one's splits count.
 """
 
 from functools import cache

@@ -80,5 +80,5 @@ def explained(models: list[tuple[Trees, Matrix]], add_values: Callable[..., None
     """Return the Shapley values that an engine's function gives for trees and their first rows."""
     results = [np.zeros((12, X.shape[1], sum(trees.values.widths))) for trees, X in models]
     for (trees, X), result in zip(models, results, strict=True):
-        add_values(trees, ShapleyTables.of(trees), X[:12], result)
+        add_values(trees, ShapleyTables.of(trees), X[:12], np.arange(X.shape[1]) % 4, result)
     return results

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cache, cached_property, partial
 from itertools import chain, repeat, zip_longest
 from math import isfinite, isnan
@@ -15,6 +16,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from arraywood._cart.trees import RARE
+from arraywood._columns.calendar import YEAR, DatePart
 from arraywood._columns.levels import MIN_BATCH, Levels, is_number, learn_levels, ordered_levels
 from arraywood._columns.parsing import CATEGORICAL_KINDS, Reading, read_cells, read_table
 from arraywood._columns.spellings import Spelling, Texts
@@ -42,19 +44,22 @@ class Column:
     """One column: its name for messages, one of `parsing.KINDS`, and its levels if it has any.
 
     A column of numbers or times has a `spelling` if it was text. A categorical one has the default
-    spelling if its levels are matched in any letter case, which those of old models are not.
+    spelling if its levels are matched in any letter case, which those of old models are not. Dates
+    have their `zone` only during the fit that learnt them.
     """
 
     name: Any
     kind: str = "number"
     levels: Array | None = None
     spelling: Spelling | None = None
+    zone: tzinfo | None = None
 
     @classmethod
     def learn(cls, cells: pd.Series, reading: Reading, order: Order) -> Self:
         """Return the column that training cells make."""
         if reading.kind not in CATEGORICAL_KINDS:
-            return cls(cells.name, reading.kind, None, reading.spelling)
+            zone = getattr(cells.dtype, "tz", None)
+            return cls(cells.name, reading.kind, None, reading.spelling, zone)
         is_declared = order == "declared" and isinstance(cells.dtype, pd.CategoricalDtype)
         if reading.kind == "ordered":
             levels = ordered_levels(cells)
@@ -98,11 +103,14 @@ class Schema:
         Only if X had column names that were all strings.
     encoded : tuple of Column, or None
         Every column, unless all of them were plain numbers, and none was text.
+    date_parts : tuple of DatePart
+        The features that trees get after the columns.
     """
 
     n_features: int
     names: Array | None = None
     encoded: tuple[Column, ...] | None = None
+    date_parts: tuple[DatePart, ...] = ()
 
     @classmethod
     def learn(
@@ -148,6 +156,31 @@ class Schema:
 
     def read(self, X: Any, owner: str, handle_unknown: str) -> Matrix:
         """Check X against these columns, and return it as a (rows, features) matrix."""
+        return self.with_date_parts(self._read_columns(X, owner, handle_unknown))
+
+    def with_date_parts(self, X: Matrix) -> Matrix:
+        """Return (rows, columns) X, followed by the parts of its dates."""
+        if not self.date_parts:
+            return X
+        features = np.empty((len(X), len(self.column_of_feature)), order="F")
+        features[:, : self.n_features] = X
+        features[:, self.n_features :].T[:] = [part.values(X) for part in self.date_parts]
+        return features
+
+    def open_to_splits(self, X: Matrix) -> Matrix:
+        """Return (rows, features) X, with a date made constant where its year stands in for it."""
+        if closed := [part.column for part in self.date_parts if part.name == YEAR]:
+            X = X.copy(order="K")
+            X[:, closed] = 0
+        return X
+
+    @cached_property
+    def column_of_feature(self) -> Array:
+        """The (features,) column that each comes from: itself, or for a part its date."""
+        of_parts = np.array([part.column for part in self.date_parts], np.intp)
+        return np.append(np.arange(self.n_features), of_parts)
+
+    def _read_columns(self, X: Any, owner: str, handle_unknown: str) -> Matrix:
         if self.names is None:
             if not self.encoded and is_plain_array(X, "fiub") and X.shape[1] == self.n_features:
                 return X

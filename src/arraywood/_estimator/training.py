@@ -15,6 +15,7 @@ from arraywood._cart.levels import Hiding
 from arraywood._cart.rules import Rules
 from arraywood._columns.schema import Column, Schema
 from arraywood._columns.targets import encode_labels, numeric_targets
+from arraywood._estimator.date_parts import choose_date_parts
 from arraywood._estimator.trees import TreeEstimator
 from arraywood._interop.sklearn_private import check_sample_weight
 from arraywood._models.trees import SYNONYMS
@@ -67,6 +68,9 @@ def read_rows(
     may_be_numbers = estimator.handle_unknown == "ignore" and known is None
     if may_be_numbers and isinstance(estimator.categorical_features, str):
         rows = _with_ordered_numbers(rows, _guarded_columns(estimator, rows, None))
+    if known is None and estimator.date_parts is not None:
+        rows = _with_chosen_date_parts(estimator, rows)
+    rows = rows._replace(X=rows.schema.with_date_parts(X))
     if weight is not None and _guarded_columns(estimator, rows, weight) is not None:
         # The guard takes rows for evidence, so a table of counts is written out.
         repeats = levels.repeats_of_counts(X, rows.target.y, weight)
@@ -99,9 +103,9 @@ def plan_training(
     balance_each_tree: bool = False,
 ) -> Training:
     """Turn parameters into rules, and rank the columns. `n_trees` is None for a single tree."""
-    X, target = rows.X, rows.target
+    schema, target = rows.schema, rows.target
+    X, has_levels, hiding = schema.open_to_splits(rows.X), _level_features(rows), None
     n_rows, n_features = X.shape
-    has_levels, hiding = rows.schema.has_kind("levels"), None
     if (guarded := _guarded_columns(estimator, rows, sampler.weight)) is not None:
         if (is_key := levels.row_keys(X, guarded)).any():
             X = np.where(is_key, 0, X)
@@ -110,8 +114,9 @@ def plan_training(
         if n_trees is None and has_levels is not None:
             hiding = levels.single_tree_hiding(X, target.y, sampler.weight, has_levels, guarded)
     min_samples_leaf = row_count(estimator.min_samples_leaf, n_rows)
+    directions = _directions(estimator.monotonic_cst, schema, target)
     rules = Rules(
-        max_features=min(feature_count(estimator.max_features, n_features), n_features),
+        max_features=min(drawn_features(estimator.max_features, schema), n_features),
         feature_draw=feature_draw,
         random_cuts=random_cuts,
         max_depth=estimator.max_depth,
@@ -121,7 +126,7 @@ def plan_training(
         min_impurity_decrease=float(estimator.min_impurity_decrease),
         max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
         ccp_alpha=float(estimator.ccp_alpha),
-        monotonic=_directions(estimator.monotonic_cst, n_features, target, has_levels),
+        monotonic=None if directions is None else directions[schema.column_of_feature],
         has_levels=has_levels,
         guarded=guarded,
         first_seen=getattr(estimator, "tie_break", None) == "first_seen",
@@ -149,11 +154,37 @@ def feature_count(max_features: Any, n_features: int) -> int:
     return max(1, int(max_features * n_features))
 
 
+def drawn_features(max_features: Any, schema: Schema) -> int:
+    """Return the features that a node draws. With parts of dates, a count keeps its share."""
+    n_features = len(schema.column_of_feature)
+    if isinstance(max_features, Integral):
+        return ceil(int(max_features) * n_features / schema.n_features)
+    return feature_count(max_features, n_features)
+
+
+def _with_chosen_date_parts(estimator: TreeEstimator, rows: TrainingRows) -> TrainingRows:
+    """Add to the schema the parts of those dates that no constraint binds to their order."""
+    schema = rows.schema
+    if (is_free := schema.has_kind("date", "zoned date")) is None:
+        return rows
+    if (directions := _directions(estimator.monotonic_cst, schema, rows.target)) is not None:
+        is_free &= directions == 0
+    evidence = _evidence(rows.X, rows.target, rows.weight)
+    parts = choose_date_parts(schema, *evidence, is_free, takes_all=estimator.date_parts == "all")
+    return rows._replace(schema=replace(schema, date_parts=tuple(parts)))
+
+
+def _level_features(rows: TrainingRows) -> Array | None:
+    """Flag the (features,) that hold unordered levels, if any does."""
+    has_levels = rows.schema.has_kind("levels")
+    return None if has_levels is None else has_levels[rows.schema.column_of_feature]
+
+
 def _guarded_columns(
     estimator: TreeEstimator, rows: TrainingRows, weight: Array | None
 ) -> Array | None:
     """Flag the (features,) columns that have too many levels to go unguarded, if any have."""
-    has_levels = rows.schema.has_kind("levels")
+    has_levels = _level_features(rows)
     if has_levels is None or estimator.categorical_split != "guarded":
         return None
     guarded = levels.guarded_columns(rows.X, has_levels, weight)
@@ -184,15 +215,13 @@ def _with_ordered_numbers(rows: TrainingRows, guarded: Array | None) -> Training
     return rows._replace(schema=rows.schema.with_columns(columns))
 
 
-def _directions(
-    setting: Any, n_features: int, target: Target, has_levels: Array | None
-) -> Array | None:
-    """Return checked (features,) constraints on a node's first value, or None if none can bind."""
+def _directions(setting: Any, schema: Schema, target: Target) -> Array | None:
+    """Return checked (columns,) constraints on a node's first value, or None if none can bind."""
     if setting is None:
         return None
     if len(target.y) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    direction = np.asarray(setting)
+    direction, n_features = np.asarray(setting), schema.n_features
     if isinstance(setting, dict):
         raise ValueError("monotonic_cst must list -1, 0 or 1 for each column, not be a dict.")
     if direction.shape != (n_features,):
@@ -206,7 +235,7 @@ def _directions(
             f"but got {np.unique(direction)}"
         )
     direction = direction.astype(np.int8)
-    if has_levels is not None and direction[has_levels].any():
+    if direction[schema.n_levels >= 0].any():
         raise ValueError(
             "A column of levels has no order, so its monotonic_cst must be 0. "
             "An ordered category can have one."

@@ -33,7 +33,7 @@ from arraywood._interop.to_onnx import trees_graph
 from arraywood._interop.to_shap import explanation
 from arraywood._models import Contributions, checked_method
 from arraywood._models.trees import TreeModel
-from arraywood._utils.arrays import Array
+from arraywood._utils.arrays import Array, dense
 
 
 def class_criterion() -> Any:
@@ -116,6 +116,12 @@ class TreeEstimator(MultiOutputMixin, Estimator):
         "chance explains, and grow leaves for unseen levels; or take the best subset as it is, "
         "which overfits such columns.",
     )
+    date_parts: str | None = parameter(
+        "auto",
+        [one_of("auto", "all"), None],
+        "Besides a date's order, split on its time of day, its weekday and its day of the year: on "
+        "those that the target follows, on all three, or on none.",
+    )
     random_state: Any = parameter(None, ["random_state"], "Seeds every draw.")
 
     def predict_contributions(
@@ -152,10 +158,13 @@ class TreeEstimator(MultiOutputMixin, Estimator):
             raise ValueError("predict_contributions needs voting='soft': a vote has no parts.")
         explain = shapley_values if method == "shapley" else path_contributions
         codes = self._read(model, X)
-        parts = Contributions(*map(model.by_output, explain(model.trees, codes)))
+        baseline, values = explain(model.trees, codes, model.schema.column_of_feature)
+        columns = slice(model.schema.n_features)
+        parts = Contributions(model.by_output(baseline), model.by_output(values[:, columns]))
         if not as_explanation:
             return parts
-        return explanation(parts, model.schema, X, codes, model.attributes().get("classes_"))
+        classes = model.attributes().get("classes_")
+        return explanation(parts, model.schema, X, dense(codes)[:, columns], classes)
 
     def to_onnx(self) -> Any:
         """Return this model as an ONNX graph. Needs the ``onnx`` extra.
@@ -179,6 +188,14 @@ class TreeEstimator(MultiOutputMixin, Estimator):
     def feature_importances_(self) -> Array:
         """Each feature's share of the impurity that the splits remove, of shape (n_features,)."""
         return self._fitted().importances.copy()
+
+    @property
+    def date_parts_(self) -> dict[str, list[str]]:
+        """For each date column that has any, the parts that the trees could split on."""
+        schema, found = self._fitted().schema, dict[str, list[str]]()
+        for part in schema.date_parts:
+            found.setdefault(schema.feature_names[part.column], []).append(part.name)
+        return found
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Nothing can change the trees, so a copy shares them.

@@ -1,6 +1,8 @@
 """Writing an ONNX graph one operator at a time, from its inputs to its labels."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partialmethod
 from itertools import count
 from typing import Any
 
@@ -130,6 +132,22 @@ class Graph:
             producer_name="arraywood",
             producer_version=__version__,
         )
+
+
+@dataclass(frozen=True)
+class Number:
+    """A float64 value of a graph, with the arithmetic of an array."""
+
+    graph: Graph
+    name: str
+
+    def _apply(self, operator: str, *others: "Number | float") -> "Number":
+        inputs = (each.name if isinstance(each, Number) else float(each) for each in others)
+        return Number(self.graph, self.graph.add(operator, self.name, *inputs))
+
+    __add__, __sub__ = partialmethod(_apply, "Add"), partialmethod(_apply, "Sub")
+    __mul__, __truediv__ = partialmethod(_apply, "Mul"), partialmethod(_apply, "Div")
+    floor = partialmethod(_apply, "Floor")
 
 
 def encoded_input(graph: Graph, schema: Schema, handle_unknown: str) -> str:

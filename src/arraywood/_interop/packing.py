@@ -8,6 +8,8 @@ from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA, output_sli
 from arraywood._cart.node_values import ClassCounts, NodeValues, NumberSummaries
 from arraywood._cart.quantiles import LEVELS, Calibration, KeptTargets
 from arraywood._cart.trees import RARE, LevelSets, Trees
+from arraywood._columns.calendar import DAY, PART_NAMES, Clock, DatePart
+from arraywood._columns.schema import Schema
 from arraywood._utils.arrays import Array, bounds_of
 
 
@@ -202,10 +204,27 @@ def narrowed(values: Array) -> Array:
     return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
+def pack_date_part(part: DatePart) -> dict[str, Any]:
+    """Return what ``docs/model-format.md`` lists for a part of a date."""
+    return {"column": part.column, "name": part.name, **part.clock._asdict()}
+
+
+def unpack_date_part(packed: dict[str, Any], schema: Schema) -> DatePart:
+    """Undo `pack_date_part`, raising ValueError unless the part suits the columns."""
+    column, name = packed["column"], packed["name"]
+    is_known = type(column) is int and 0 <= column < schema.n_features and name in PART_NAMES
+    require(is_known and "date" in schema.columns[column].kind, "a part of a date is impossible")
+    changes = stored_array(packed, "changes", "f", (None,))
+    offsets = stored_array(packed, "offsets", "f", (len(changes) + 1,))
+    require((np.diff(changes) > 0).all() and (abs(offsets) < DAY).all(), "a clock is impossible")
+    return DatePart(column, name, Clock(changes, offsets))
+
+
 def pack_kept_targets(kept: KeptTargets) -> dict[str, Any]:
     """Return the arrays that ``docs/model-format.md`` lists for kept targets."""
     calibration = kept.calibration and kept.calibration._asdict()
-    return {"y": kept.y, "weight": kept.weight, "leaf": kept.leaf, "calibration": calibration}
+    rows = {"y": kept.y, "weight": kept.weight, "leaf": kept.leaf}
+    return rows | {"calibration": calibration, "n_judged": kept.n_judged}
 
 
 def unpack_kept_targets(packed: dict[str, Any], trees: Trees) -> KeptTargets:
@@ -224,4 +243,6 @@ def unpack_kept_targets(packed: dict[str, Any], trees: Trees) -> KeptTargets:
         )
         is_valid = np.isfinite(calibration).all() and (abs(calibration.levels - 0.5) <= 0.5).all()
         require(is_valid and (np.diff(calibration) >= 0).all(), "the calibration is impossible")
-    return KeptTargets(y, weight, leaf, trees.offsets, calibration)
+    n_judged = packed["n_judged"]
+    require(n_judged is None or type(n_judged) is int, "the calibration's rows are no number")
+    return KeptTargets(y, weight, leaf, trees.offsets, calibration, n_judged)

@@ -205,7 +205,7 @@ def bootstrap_state(forest: Any) -> tuple[int, int | None, Array | None]:
     """Return what `set_bootstrap_state` sets."""
     n_draws, weight = forest._n_samples_bootstrap, forest._sample_weight
     weight = None if weight is None else np.array(weight, dtype=np.float64)
-    return int(forest._n_samples), None if n_draws is None else int(n_draws), weight
+    return int(forest._n_samples), int(n_draws) if n_draws else None, weight
 
 
 def knowing_classes(scorer: Any, classes: Array) -> Any:

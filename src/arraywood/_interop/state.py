@@ -19,10 +19,13 @@ from arraywood._cart.levels import Hiding
 from arraywood._columns.schema import Schema
 from arraywood._columns.spellings import DATE_ORDERS, Spelling
 from arraywood._interop.packing import (
+    narrowed,
+    pack_date_part,
     pack_kept_targets,
     pack_trees,
     require,
     stored_array,
+    unpack_date_part,
     unpack_kept_targets,
     unpack_trees,
 )
@@ -69,6 +72,7 @@ def state_of(attributes: State, model: Model | None) -> State:
             "hidden_columns": model.hiding and model.hiding.columns,
             "repeats": model.repeats,
             "trees": pack_trees(model.trees),
+            "date_parts": list(map(pack_date_part, model.schema.date_parts)),
         }
     if isinstance(model, ForestModel):
         packed |= {"seeds": model.seeds, "features": model.features}
@@ -77,6 +81,7 @@ def state_of(attributes: State, model: Model | None) -> State:
             "n_rows": sampler.n_rows,
             "n_draws": sampler.n_draws,
             "row_weight": sampler.weight,
+            "groups": None if sampler.groups is None else narrowed(sampler.groups),
         }
         if model.classes is None:
             packed["kept_targets"] = model.kept_targets and pack_kept_targets(model.kept_targets)
@@ -105,7 +110,7 @@ def unpacked(kind: type[Model], attributes: State, packed: State) -> State:
 
 
 def _unpacked_schema(attributes: State, packed: State) -> Schema:
-    spellings = [each and Spelling(**each) for each in packed["spellings"]]
+    spellings = [None if each is None else Spelling(**each) for each in packed["spellings"]]
     for each in filter(None, spellings):
         is_known = each.decimal in (".", ",", "") and each.date_order in (*DATE_ORDERS, "")
         is_known &= isinstance(each.markers, tuple)
@@ -117,6 +122,10 @@ def _unpacked_schema(attributes: State, packed: State) -> Schema:
 
 def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> TreeModel:
     schema, n_outputs = _unpacked_schema(attributes, packed), attributes["n_outputs_"]
+    require(isinstance(packed["date_parts"], list), "the parts of their dates are unknown")
+    date_parts = tuple(unpack_date_part(each, schema) for each in packed["date_parts"])
+    schema = replace(schema, date_parts=date_parts)
+    n_levels = schema.n_levels[schema.column_of_feature]
     classes = attributes.get("classes_") if "n_classes_" in attributes else None
     classes = [classes] if classes is not None and n_outputs == 1 else classes
     criteria = NUMBER_CRITERIA if classes is None else CLASS_CRITERIA
@@ -125,10 +134,10 @@ def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> Tree
     if classes is None:
         stored_array(packed["trees"], "value", "f", (n_outputs, None))
     widths = (1,) * n_outputs if classes is None else tuple(map(len, classes))
-    trees = unpack_trees(packed["trees"], packed["criterion"], widths, schema.n_levels)
+    trees = unpack_trees(packed["trees"], packed["criterion"], widths, n_levels)
     parts = {"trees": trees, "classes": classes, "best_first": packed["best_first"]}
     if packed["hidden_columns"] is not None:
-        parts["hiding"] = Hiding(stored_array(packed, "hidden_columns", "b", (schema.n_features,)))
+        parts["hiding"] = Hiding(stored_array(packed, "hidden_columns", "b", n_levels.shape))
     if packed["repeats"] is not None:
         repeats = parts["repeats"] = stored_array(packed, "repeats", "i", (None,))
         is_possible = len(repeats) and repeats.min() >= 0 and repeats.sum(dtype=float) < 2**31
@@ -136,11 +145,15 @@ def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> Tree
     if kind is TreeModel:
         return TreeModel(schema, **parts)
     kept = packed["kept_targets"] if classes is None else None
+    groups = None
+    if packed["groups"] is not None:
+        groups = stored_array(packed, "groups", "u", (packed["n_rows"],)).astype(np.intp)
+        require(len(groups) and 0 <= groups.min() <= groups.max() < len(groups), "bad groups")
     return ForestModel(
         schema,
         **parts,
         seeds=packed["seeds"],
-        sampler=RowSampler(packed["n_rows"], packed["n_draws"], packed["row_weight"]),
+        sampler=RowSampler(packed["n_rows"], packed["n_draws"], packed["row_weight"], groups),
         features=packed["features"],
         kept_targets=None if kept is None else unpack_kept_targets(kept, trees),
     )
@@ -200,6 +213,15 @@ def _spellings_from_3(attributes: State, packed: State) -> None:
     packed |= {"spellings": list(map(_spelling_from_3, packed["spellings"]))} if packed else {}
 
 
+def _trees_from_3(attributes: State, packed: State) -> None:
+    """Format 3 had no groups and no parts of dates, and did not count a calibration's rows."""
+    _spellings_from_3(attributes, packed)
+    if packed:
+        packed |= {"groups": None, "date_parts": []}
+    if packed.get("kept_targets") is not None:
+        packed["kept_targets"] = packed["kept_targets"] | {"n_judged": None}
+
+
 def _spelling_from_3(stored: State | None) -> State | None:
     if stored is None or stored["unit"] == "#":
         return stored
@@ -244,7 +266,7 @@ def _logistic_from_3(attributes: State, packed: State) -> None:
 _STEPS: dict[int, dict[str, Callable[[State, State], None]]] = {
     1: {"trees": _trees_from_1, "logistic": _logistic_from_1},
     2: {"trees": _trees_from_2, "logistic": _logistic_from_2},
-    3: {"trees": _spellings_from_3, "logistic": _logistic_from_3},
+    3: {"trees": _trees_from_3, "logistic": _logistic_from_3},
 }
 
 

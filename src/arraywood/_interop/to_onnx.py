@@ -11,8 +11,9 @@ import numpy as np
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.trees import RARE, Trees
+from arraywood._columns.calendar import DatePart, part_of
 from arraywood._columns.schema import Schema
-from arraywood._interop.onnx_graph import ML, Graph, encoded_input
+from arraywood._interop.onnx_graph import ML, Graph, Number, encoded_input
 from arraywood._models.logistic import LogisticModel, Terms
 from arraywood._models.trees import ForestModel, TreeModel
 from arraywood._utils.arrays import Array, bounds_of, dense
@@ -34,6 +35,9 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
     has_levels = model.schema.n_levels >= 0
     if has_levels.any():
         x = graph.add("Add", x, has_levels * _CODE_OFFSET)
+    if model.schema.date_parts:
+        parts = (_date_part(graph, x, part) for part in model.schema.date_parts)
+        x = graph.add("Concat", x, *parts, axis=1)
     place = graph.add("TreeEnsembleRegressor", x, domain=ML, **_ensemble(trees))
     leaf = graph.add("Add", graph.cast(place, np.int64), trees.offsets[:-1])
     entry = graph.add("Gather", table.entry, leaf) if len(table.entry) else leaf
@@ -67,6 +71,16 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
         graph.label_output("label" + suffix, classes[output], choice)
         graph.output("probabilities" + suffix, proba, np.float64, (len(classes[output]),))
     return graph.finished(name)
+
+
+def _date_part(graph: Graph, x: str, part: DatePart) -> str:
+    """Return the (rows, 1) part of a date, as `DatePart.values` does."""
+    seconds, (changes, offsets) = graph.add("Gather", x, [part.column], axis=1), part.clock
+    local = Number(graph, seconds) + offsets[0]
+    if len(changes):
+        has_changed = graph.cast(graph.add("GreaterOrEqual", seconds, changes), np.float64)
+        local += Number(graph, graph.add("MatMul", has_changed, np.diff(offsets)[:, None]))
+    return str(part_of(local, part.name, Number.floor).name)
 
 
 def _elected(graph: Graph, proba: str, choices: str) -> str:

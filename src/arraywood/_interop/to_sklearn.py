@@ -150,7 +150,10 @@ def forest_to_sklearn(estimator: BaseEstimator, model: ForestModel, trees: Seque
     theirs = _with_columns(estimator, model, encodes=True)
     theirs.estimator_ = theirs.estimator
     theirs.estimators_ = [tree_to_sklearn(tree, tree._fitted(), encodes=False) for tree in trees]
-    set_bootstrap_state(theirs, model.sampler.n_rows, model.sampler.n_draws, model.sampler.weight)
+    sampler = model.sampler
+    # Theirs cannot draw groups again. With no draws, its `estimators_samples_` lists no wrong rows.
+    n_draws = sampler.n_draws if sampler.groups is None else sampler.n_draws and 0
+    set_bootstrap_state(theirs, sampler.n_rows, n_draws, sampler.weight)
     return theirs
 
 

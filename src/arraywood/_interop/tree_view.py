@@ -78,7 +78,8 @@ class TreeView:
         values, node = trees.values, number.argsort()
         split, left = trees.is_split[node], trees.left[node]
 
-        self.n_features = model.schema.n_features
+        self._schema, self.n_features = model.schema, model.schema.n_features
+        self._column = model.schema.column_of_feature.take(trees.feature)
         self.n_classes = np.array(values.widths, dtype=np.intp)
         self.n_outputs, self.max_n_classes = len(values.widths), max(values.widths)
         self.node_count = self.capacity = trees.n_nodes
@@ -86,7 +87,7 @@ class TreeView:
         self.max_depth = len(trees.splits_by_depth)
         self.children_left = np.where(split, number[left], _NO_CHILD)
         self.children_right = np.where(split, number[left + split], _NO_CHILD)
-        self.feature = np.where(split, trees.feature[node], _UNDEFINED).astype(np.intp)
+        self.feature = np.where(split, self._column[node], _UNDEFINED)
         threshold = as_in_sklearn(trees.threshold[node], trees.margin_power[node])
         self._threshold = np.where(split, threshold, _UNDEFINED)
         self.split_kind = np.where(split, np.isnan(self._threshold), -1).astype(np.int8)
@@ -112,11 +113,11 @@ class TreeView:
 
     @property
     def threshold(self) -> Array:
-        """The (node_count,) thresholds. A tree that splits on levels has none to give."""
-        if len(self._trees.levels.keys):
+        """The (node_count,) thresholds. Splits on levels, or on parts of dates, have none."""
+        if len(self._trees.levels.keys) or self._trees.n_features_read > self.n_features:
             raise ValueError(
-                "This tree has categorical splits, which no threshold can represent. Use "
-                f"arraywood.format_tree, plot_tree or tree_rules. {_INSTEAD}."
+                "This tree has categorical splits, or some on parts of dates, which no threshold "
+                f"can represent. Use arraywood.format_tree, plot_tree or tree_rules. {_INSTEAD}."
             )
         return self._threshold
 
@@ -167,8 +168,9 @@ class TreeView:
         """Return the (n_features,) impurity that each feature's splits remove."""
         trees = self._trees
         if normalize:
-            return importances(trees, self.n_features)
-        return np.bincount(trees.feature, gains(trees), self.n_features) * cost_units(trees)
+            column = self._schema.column_of_feature
+            return np.bincount(column, importances(trees, len(column)))
+        return np.bincount(self._column, gains(trees), self.n_features) * cost_units(trees)
 
     def compute_partial_dependence(self, X: Array, target_features: Array, out: Array) -> None:
         """Add to (points,) `out` the dependence on (points, n) values of (n,) features."""
@@ -178,7 +180,7 @@ class TreeView:
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise ValueError(f"X must have shape (rows, {self.n_features}), not {X.shape}.")
-        return X
+        return self._schema.with_date_parts(X)
 
 
 _VIEWS: WeakKeyDictionary[TreeModel, TreeView] = WeakKeyDictionary()

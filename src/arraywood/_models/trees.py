@@ -75,8 +75,9 @@ class TreeModel(Model):
 
     @cached_property
     def importances(self) -> Array:
-        """Each feature's (features,) share of the gains."""
-        return importances(self.trees, self.schema.n_features)
+        """Each column's (columns,) share of the gains."""
+        column = self.schema.column_of_feature
+        return np.bincount(column, importances(self.trees, len(column)))
 
     @cached_property
     def needs_float64(self) -> bool:
@@ -139,6 +140,11 @@ class TreeModel(Model):
         if columns := self.schema.encoded:
             pairs = zip(features, grid.T, strict=True)
             grid = np.column_stack([columns[at].encode(pd.Series(list(x))) for at, x in pairs])
+        if self.schema.date_parts:
+            rows = np.full((len(grid), self.schema.n_features), np.nan)
+            rows[:, features] = grid
+            features = np.isin(self.schema.column_of_feature, features).nonzero()[0]
+            grid = self.schema.with_date_parts(rows)[:, features]
         return partial_dependence(self.trees, grid.astype(np.float64), features)
 
 
@@ -180,11 +186,13 @@ class ForestModel(TreeModel):
     def takes_member(self, tree: TreeModel) -> bool:
         """Whether a tree has this forest's columns, levels, and outputs or classes."""
         ours = () if self.schema.has_only_numbers else self.schema.columns
+        parts = [part[:2] for part in self.schema.date_parts]
         pairs = zip(tree.schema.encoded or (), ours, strict=False)
         return (
             type(tree.trees.values) is type(self.trees.values)
             and tree.trees.values.widths == self.trees.values.widths
             and tree.schema.n_features == self.schema.n_features
+            and [part[:2] for part in tree.schema.date_parts] == parts
             and tree.schema.has_only_numbers == self.schema.has_only_numbers
             and all(a.kind == b.kind and np.array_equal(a.levels, b.levels) for a, b in pairs)  # type: ignore[arg-type]
         )

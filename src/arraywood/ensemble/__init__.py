@@ -48,8 +48,9 @@ from arraywood._models.trees import ForestModel, TreeModel, seeds_of
 from arraywood._utils.arrays import Array, Matrix, by_row
 from arraywood._utils.output import warn
 from arraywood.ensemble import _out_of_bag
+from arraywood.ensemble._groups import check_group_count, read_groups
 from arraywood.ensemble._parallel import classes_in_threads, grow_batches, means_in_threads
-from arraywood.ensemble._quantiles import keep_targets
+from arraywood.ensemble._quantiles import keep_targets, warn_of_too_few_rows
 from arraywood.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -85,6 +86,8 @@ class Forest(CallbackSupportMixin, TreeEstimator):
 
     _model_class = ForestModel
     _tree_class: ClassVar[type[SingleTree]]
+    # Under metadata routing, groups that are meant for a splitter must not stop a search.
+    __metadata_request__fit: ClassVar = {"groups": False}
     _attributes = """
         oob_score_ : float
             Over the rows of positive weight that were out of bag at least once.
@@ -99,7 +102,8 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     max_samples: float | None = parameter(
         None,
         [at_least(1), Interval(RealNotInt, 0, None, closed="neither"), None],
-        "Rows drawn for each tree. A float is a fraction of the total weight.",
+        "Rows drawn for each tree. A float is a fraction of the total weight. With `groups`, the "
+        "same share of the groups is drawn.",
     )
     feature_sampling: Literal["node", "tree"] = choice(
         ["node", "tree"], "Draw `max_features` columns anew for each node, or once for each tree."
@@ -115,7 +119,9 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     warm_start: bool = parameter(False, ["boolean"], "Keep the last fit's trees, and add to them.")
 
     @checks_parameters
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
         """Grow the forest.
 
         Parameters
@@ -124,7 +130,11 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             Dense input may have missing values.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative. With `bootstrap`, the relative chance of drawing each row.
+            Non-negative. With `bootstrap`, the relative chance of drawing each row, unless
+            groups are drawn.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's patient, firm or month. Each tree then draws whole groups, whose rows keep
+            their weights. Out-of-bag scores, importances and intervals then speak of new groups.
         **params
             Metadata for callbacks, under the metadata routing of scikit-learn 1.10 or later.
 
@@ -136,7 +146,9 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         n_new = self.n_estimators - (last.trees.n_trees if last else 0)
         self._check_settings(self.n_estimators - n_new)
         rows = self._read_rows(X, y, sample_weight, last)
-        sampler = self._row_sampler(rows)
+        sampler = self._row_sampler(rows, groups)
+        if last and not _have_same_groups(last.sampler, sampler):
+            raise ValueError("warm_start needs the groups of the last fit, or none in both fits.")
         progress = Progress(self, "tree", n_new, X, y, sample_weight, params)
         if last and not n_new:
             model = replace(last, schema=rows.schema, sampler=sampler, repeats=rows.repeats)
@@ -198,12 +210,20 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     def _balances_each_tree(self) -> bool:
         return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
 
-    def _row_sampler(self, rows: TrainingRows) -> RowSampler:
+    def _row_sampler(self, rows: TrainingRows, groups: Any) -> RowSampler:
         n_rows = rows.X.shape[0]
         class_weight = None if self._balances_each_tree else self.class_weight
         weight = row_weights(rows.weight, class_weight, rows.classes, rows.target.y)
-        n_draws = _draw_count(self.max_samples, n_rows, weight) if self.bootstrap else None
-        return RowSampler(n_rows, n_draws, None if weight is None else weight.copy())
+        sampler = RowSampler(n_rows, None, None if weight is None else weight.copy())
+        if groups is None:
+            n_draws = _draw_count(self.max_samples, n_rows, weight) if self.bootstrap else None
+            return replace(sampler, n_draws=n_draws)
+        repeats = np.ones(n_rows, np.intp) if rows.repeats is None else rows.repeats
+        sampler = replace(sampler, groups=read_groups(groups, repeats))
+        check_group_count(n_groups := int(np.count_nonzero(sampler.group_weights)))
+        size = self.max_samples or 1.0
+        share = int(size) / n_rows if isinstance(size, Integral) else size
+        return replace(sampler, n_draws=max(1, round(share * n_groups)) if self.bootstrap else None)
 
     def _training(self, rows: TrainingRows, sampler: RowSampler) -> Training:
         return plan_training(
@@ -222,12 +242,13 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     ) -> ForestModel:
         """Add trees to those of `last` until there are enough, or a callback says stop."""
         training, n_kept = self._training(rows, sampler), last.trees.n_trees if last else 0
-        seeds, n_features = self._new_seeds(n_kept), rows.schema.n_features
+        seeds, column = self._new_seeds(n_kept), rows.schema.column_of_feature
         features = None
         if self.feature_sampling == "tree":
-            features = list(draws.tree_features(seeds, training.rules.max_features, n_features).T)
+            drawn = draws.tree_features(seeds, training.rules.max_features, len(column))
+            features = list(map(np.unique, column[drawn.T]))
         if last and (features or last.features):
-            features = last.features_of_trees + (features or [np.arange(n_features)] * len(seeds))
+            features = last.features_of_trees + (features or [np.unique(column)] * len(seeds))
         grown = GrowingForest(len(seeds))
 
         def model_of(n_trees: int) -> ForestModel:
@@ -379,7 +400,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             self._members = _Members.of(trees)
         misreading = Misreading.of(model, getattr(self, "voting", None) == "hard")
         for tree in self._members.trees:
-            vars(tree)["_forest_misreading"] = misreading
+            tree._forest_misreading = misreading
         return self._members.trees
 
     @estimators_.setter
@@ -390,7 +411,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         if not (0 < len(models) == len(trees) and all(map(model.takes_member, models))):
             raise ValueError(
                 "estimators_ must hold at least one tree, each one of arraywood's with the "
-                "same columns, levels, and outputs or classes."
+                "same columns, levels, parts of dates, and outputs or classes."
             )
         edited = model.with_members(models, seeds_of(trees))
         self.__dict__.update(_model=edited, _members=_Members.of(trees))
@@ -436,6 +457,13 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         if members and members.models != _Members.of(members.trees).models:
             self.estimators_ = members.trees
         return cast(ForestModel, super()._fitted())
+
+
+def _have_same_groups(last: RowSampler, new: RowSampler) -> bool:
+    """Whether the last fit's draws can be made again, if its rows are still the same."""
+    if last.groups is None or new.groups is None:
+        return last.groups is new.groups
+    return last.n_rows != new.n_rows or np.array_equal(last.groups, new.groups)
 
 
 def _draw_count(max_samples: Any, n_rows: int, weight: Array | None) -> int:
@@ -561,7 +589,8 @@ class ForestRegressor(TreeRegressorMixin, Forest):
         that trees have not seen. They never cross, and stay within the training targets' range.
 
         An interval then covers its share of new rows on average, if those are like the training
-        rows. New groups or later dates may not be. `monotonic_cst` constrains only the mean.
+        rows; or after a fit with `groups`, its share of new groups' rows. Copies of a training row
+        count as one. `monotonic_cst` constrains only the mean.
 
         Parameters
         ----------
@@ -586,6 +615,8 @@ class ForestRegressor(TreeRegressorMixin, Forest):
         shares = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
         if shares.ndim != 1 or not shares.size or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
+        if calibrated:
+            warn_of_too_few_rows(model.kept_targets, shares)
         result = predict_quantiles(
             model.trees, model.kept_targets, by_row(X), shares, calibrated=calibrated
         )
@@ -635,7 +666,7 @@ class RandomForestRegressor(ForestRegressor):
     Examples
     --------
     >>> forest = RandomForestRegressor(max_depth=1, keep_targets=True, random_state=0)
-    >>> forest = forest.fit([[0], [1]] * 30, [1, 10, 2, 20, 3, 30] * 10)
+    >>> forest = forest.fit([[0], [1]] * 50, [1, 10, 2, 20, 3, 30] * 16 + [1, 10, 2, 20])
     >>> forest.predict_quantiles([[0], [1]], [0.1, 0.5, 0.9]).tolist()
     [[1.0, 2.0, 3.0], [10.0, 20.0, 30.0]]
     """

@@ -9,11 +9,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from arraywood._cart.criteria import Classes, Target, output_slices
+from arraywood._cart.criteria import Classes, output_slices
 from arraywood._cart.draws import balancing_weights
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import leaves, steps_up
 from arraywood._cart.trees import Trees
+from arraywood._estimator.training import TrainingRows
 from arraywood._utils.arrays import Array, Matrix
 
 _ROWS_FOR_FULL_SHARE = 20
@@ -23,17 +24,17 @@ Score: TypeAlias = Callable[[Array], float]
 
 def permutation_losses(
     judged_trees: Iterable[tuple[Trees, Array]],
-    X: Matrix,
-    target: Target,
-    weight: Array,
+    data: TrainingRows,
     scoring: str | None,
     generator: np.random.RandomState,
 ) -> Array:
-    """Return the (trees, features) score that a tree loses when a feature is shuffled.
+    """Return the (trees, columns) score that a tree loses when a column is shuffled.
 
     Each tree comes with the (n,) rows that it has not seen, and is skipped if they cannot be
-    scored. Only rows whose path reads a feature can change leaves, so only they are routed again.
+    scored. Only rows whose path reads a column can change leaves, so only they are routed again.
     """
+    X, target, weight = data.X, data.target, np.asarray(data.weight)
+    column_of_feature = data.schema.column_of_feature
     default_score = _brier_score if isinstance(target, Classes) else _squared_error
     if scoring is None and isinstance(target, Classes):
         weight = _evened(weight, target.y)
@@ -47,12 +48,12 @@ def permutation_losses(
         leaf = leaves(tree, X[rows])[0]
         if np.isnan(unshuffled := score(leaf)):
             continue
-        loss = np.zeros(X.shape[1])
-        for feature, readers in _readers(tree, leaf):
-            donors = generator.permutation(rows)[readers]
+        loss = np.zeros(data.schema.n_features)
+        for column, readers in _readers(tree, leaf, column_of_feature):
+            donors, features = generator.permutation(rows)[readers], column_of_feature == column
             moved = leaf.copy()
-            moved[readers] = leaves(tree, _with_column_from(X, feature, rows[readers], donors))[0]
-            loss[feature] = unshuffled - score(moved)
+            moved[readers] = leaves(tree, _with_cells_from(X, features, rows[readers], donors))[0]
+            loss[column] = unshuffled - score(moved)
         losses.append(loss)
     return np.array(losses)
 
@@ -146,23 +147,24 @@ def _named_score(scoring: str, tree: Trees, labels: Array, weight: Array) -> Sco
     return score
 
 
-def _readers(tree: Trees, leaf: Array) -> Iterator[tuple[int, Array]]:
-    """Yield each feature on the paths to (rows,) leaves, with the rows whose path reads it."""
+def _readers(tree: Trees, leaf: Array, column_of_feature: Array) -> Iterator[tuple[int, Array]]:
+    """Yield each column on the paths to (rows,) leaves, with the rows whose path reads it."""
     steps = [
-        tree.feature[parent] * np.int64(len(leaf)) + row
+        column_of_feature[tree.feature[parent]] * np.int64(len(leaf)) + row
         for row, _, parent in steps_up(tree.parents, leaf)
     ]
     if steps:
-        feature, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))
-        features, starts = np.unique(feature, return_index=True)
-        yield from zip(features.tolist(), np.split(row, starts[1:]), strict=True)
+        column, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))
+        columns, starts = np.unique(column, return_index=True)
+        yield from zip(columns.tolist(), np.split(row, starts[1:]), strict=True)
 
 
-def _with_column_from(X: Matrix, feature: int, rows: Array, donors: Array) -> Matrix:
-    """Return (n,) `rows` of X with one feature taken from the (n,) `donors` instead."""
+def _with_cells_from(X: Matrix, features: Array, rows: Array, donors: Array) -> Matrix:
+    """Return (n,) `rows` of X, with the flagged (features,) taken from the (n,) `donors`."""
+    taken = features.nonzero()[0]
     if sparse.issparse(X):
-        parts = [X[rows][:, :feature], X[donors][:, [feature]], X[rows][:, feature + 1 :]]
+        parts = [X[rows][:, : taken[0]], X[donors][:, taken], X[rows][:, taken[0] + 1 :]]
         return sparse.hstack(parts, format="csr")
     changed = X[rows]
-    changed[:, feature] = X[donors, feature]
+    changed[:, taken] = X[donors[:, None], taken]
     return changed

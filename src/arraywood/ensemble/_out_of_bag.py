@@ -93,7 +93,7 @@ def permutation_importance(
     if rows.classes and _hides_a_class(sampler, rows.target.y):
         judged = _regrown(training(), model.seeds, generator)
     weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
-    losses = permutation_losses(judged, rows.X, rows.target, weight, scoring, generator)
+    losses = permutation_losses(judged, rows._replace(weight=weight), scoring, generator)
     if not len(losses):
         raise ValueError(
             "Nothing can be measured: no tree left out of bag any rows that can be scored. "
@@ -161,11 +161,12 @@ def _left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple
 
 def _hides_a_class(sampler: RowSampler, labels: Array) -> bool:
     """Whether weights put nearly all of some class of (outputs, rows) labels into every bag."""
-    if sampler.weight is None or sampler.n_draws is None:
+    if not sampler.draws_by_weight:
         return False
-    out_of_bag = sampler.weight * np.exp(-sampler.n_draws * sampler.weight / sampler.weight.sum())
+    weight = np.asarray(sampler.weight)
+    out_of_bag = weight * np.exp(-(sampler.n_draws or 0) * weight / weight.sum())
     return any(
-        (np.bincount(codes, out_of_bag) < 0.05 * np.bincount(codes, sampler.weight)).any()
+        (np.bincount(codes, out_of_bag) < 0.05 * np.bincount(codes, weight)).any()
         for codes in labels
     )
 

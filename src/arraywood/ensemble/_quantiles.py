@@ -8,18 +8,27 @@ import numpy as np
 from arraywood._cart.draws import RowSampler
 from arraywood._cart.grow import Training
 from arraywood._cart.predict import training_leaves
-from arraywood._cart.quantiles import CALIBRATION_ROWS, KeptTargets, calibrate
+from arraywood._cart.quantiles import (
+    CALIBRATION_ROWS,
+    MIN_CALIBRATION_ROWS,
+    KeptTargets,
+    calibrate,
+)
 from arraywood._cart.trees import Trees
 from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
 from arraywood._utils.arrays import Array, by_row
+from arraywood._utils.output import warn
+from arraywood.ensemble._groups import copies_as_groups
 from arraywood.ensemble._parallel import grow_batches
 
-#: Without out-of-bag rows, folds of this fraction of the rows are each kept from some extra trees,
-#: until so many rows have been held out.
-_N_FOLDS, _HELD_OUT_ROWS = 8, 2000
+#: Without out-of-bag rows, folds of this fraction of the groups are each kept from some extra
+#: trees, until so many groups have been held out.
+_N_FOLDS, _HELD_OUT_GROUPS = 8, 2000
 #: The extra trees for each fold, as a share of the forest's.
 _EXTRA_TREES = 0.5
+#: A row and all its copies are seldom out of bag together. Up to this share of rows may be copies.
+_FEW_COPIES = 0.05
 
 
 def keep_targets(
@@ -32,43 +41,71 @@ def keep_targets(
     X, y, sampler, seeds = by_row(rows.X), rows.target.y, model.sampler, model.seeds
     weight = np.ones(X.shape[0]) if sampler.weight is None else sampler.weight
     weighted = (weight > 0).nonzero()[0]
-    # Places among the rows that are kept.
-    judged = np.random.default_rng(seeds[0]).permutation(len(weighted))[:CALIBRATION_ROWS]
+    # From here on, rows are places among those that are kept.
+    group, n_distinct = np.arange(len(weighted)), len(weighted)
+    if sampler.groups is not None:
+        group = np.unique(sampler.groups[weighted], return_inverse=True)[1]
+    elif model.repeats is None:
+        group = copies_as_groups(X if len(weighted) == len(weight) else X[weighted], y[:, weighted])
+        n_distinct = int(group.max()) + 1
+    n_groups, generator = int(group.max()) + 1, np.random.default_rng(seeds[0])
+    judged = generator.permutation(len(weighted))[:CALIBRATION_ROWS]
 
     def kept_by(
         trees: Trees, tree_seeds: Array, samplers: list[RowSampler]
     ) -> tuple[KeptTargets, Array]:
-        """Also flag the (trees, judged rows) that were left out."""
+        """Also flag the (trees, judged rows) whose whole group was left out."""
         is_out = np.empty((trees.n_trees, len(judged)), dtype=bool)
 
         def leaves_of(index: int) -> Array:
             is_drawn = samplers[index].counts(tree_seeds[index : index + 1])[0] > 0
-            is_out[index] = ~is_drawn[weighted[judged]]
+            is_out[index] = np.bincount(group, is_drawn[weighted])[group[judged]] == 0
             tree = trees.select(index, index + 1)
             return training_leaves(tree, X, tree_seeds[index], model.hiding, is_drawn)
 
         return KeptTargets.of(trees, map(leaves_of, range(trees.n_trees)), y, weight), is_out
 
     kept, is_out = kept_by(model.trees, seeds, [sampler] * len(seeds))
+    if n_distinct < MIN_CALIBRATION_ROWS:
+        return replace(kept, n_judged=0)
     # Rows of great weight, or all rows of a very large sample, are hardly ever out of bag.
-    if sampler.weight is None and sampler.n_draws and sampler.n_draws <= 1.5 * sampler.n_rows:
-        return replace(kept, calibration=calibrate(kept, judged, is_out, out_of_bag=True))
-    if len(weighted) < 2 * _N_FOLDS:
-        return kept
+    is_often_out = not sampler.draws_by_weight and 0 < (sampler.n_draws or 0) <= 1.5 * n_groups
+    if is_often_out and n_distinct >= (1 - _FEW_COPIES) * len(weighted):
+        calibration = calibrate(kept, judged, is_out, group, out_of_bag=True)
+    else:
+        # The groups in the order in which they are held out; so many to a fold.
+        place = np.random.default_rng(seeds[0]).permutation(n_groups).argsort()[group]
+        fold = np.where(place < _HELD_OUT_GROUPS, place // -(-n_groups // _N_FOLDS), -1)
+        judged = generator.permutation((fold >= 0).nonzero()[0])[:CALIBRATION_ROWS]
+        extra_seeds, n_folds = seeds[: int(np.ceil(_EXTRA_TREES * len(seeds)))], fold.max() + 1
+        plan, samplers = training(), []
+        parts: list[Trees] = []
+        for index in range(n_folds):
+            remaining = weight.copy()
+            remaining[weighted[fold == index]] = 0
+            without_fold = replace(sampler, weight=remaining)
+            parts += grow_batches(replace(plan, sampler=without_fold), extra_seeds, n_jobs)
+            samplers += [without_fold] * len(extra_seeds)
+        extra, _ = kept_by(Trees.concatenate(parts), np.tile(extra_seeds, n_folds), samplers)
+        is_out = np.arange(n_folds).repeat(len(extra_seeds))[:, None] == fold[judged]
+        calibration = calibrate(extra, judged, is_out, group, out_of_bag=False)
+    n_judged = min(n_distinct, int(is_out.any(axis=0).sum())) if calibration else 0
+    return replace(kept, calibration=calibration, n_judged=n_judged)
 
-    judged = judged[:_HELD_OUT_ROWS]
-    size = -(-len(weighted) // _N_FOLDS)
-    folds = np.split(judged, range(size, len(judged), size))
-    extra_seeds = seeds[: int(np.ceil(_EXTRA_TREES * len(seeds)))]
-    plan, samplers = training(), []
-    parts: list[Trees] = []
-    for fold in folds:
-        remaining = weight.copy()
-        remaining[weighted[fold]] = 0
-        without_fold = replace(sampler, weight=remaining)
-        parts += grow_batches(replace(plan, sampler=without_fold), extra_seeds, n_jobs)
-        samplers += [without_fold] * len(extra_seeds)
-    extra, _ = kept_by(Trees.concatenate(parts), np.tile(extra_seeds, len(folds)), samplers)
-    fold_of_row = np.arange(len(judged)) // size
-    is_out = np.arange(len(folds)).repeat(len(extra_seeds))[:, None] == fold_of_row
-    return replace(kept, calibration=calibrate(extra, judged, is_out, out_of_bag=False))
+
+def warn_of_too_few_rows(kept: KeptTargets, levels: Array) -> None:
+    """Warn if some of (n,) levels lie further out than the calibration's rows can tell.
+
+    A new row is the lowest of n + 1 once in n + 1 times, so it takes 19 rows to place 5%.
+    """
+    tails = np.minimum(levels, 1 - levels)[(levels > 0) & (levels < 1)]
+    if kept.n_judged is None or not len(tails):
+        return
+    needed = max(int(np.ceil(1 / tails.min() - 1e-6)) - 1, MIN_CALIBRATION_ROWS)
+    if kept.n_judged < needed:
+        had = f"{kept.n_judged:,}" if kept.n_judged else "fewer"
+        warn(
+            f"There are too few rows to calibrate a tail of {tails.min():.3g}: it takes {needed:,} "
+            f"distinct rows that trees have not seen, and the fit judged {had}. The interval may "
+            "cover less than it says. Ask for less extreme quantiles, or pass calibrated=False."
+        )

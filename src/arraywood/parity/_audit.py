@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.class_weight import compute_sample_weight
 
 from arraywood._cart import draws
@@ -46,7 +47,8 @@ def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
     if (repeats := model._model.repeats) is not None:
         weight = repeated_weights(np.asarray(data.sample_weight, float), repeats)
         X, y = (np.repeat(each, repeats, axis=0) for each in (data.train, np.asarray(data.y)))
-        data = replace(data, X_train=X, y=y, sample_weight=weight)
+        groups = None if data.groups is None else np.repeat(np.ravel(data.groups), repeats)
+        data = replace(data, X_train=X, y=y, sample_weight=weight, groups=groups)
     for index, seed in enumerate(seeds):
         tree = _Tree(model, data, index, seed)
         fault = tree.count_fault()
@@ -258,6 +260,10 @@ def tree_weights(model: Any, data: Data, seed: int) -> Array:
     if not model.bootstrap:
         return weight
     n_rows, size = len(weight), model.max_samples
+    if data.groups is not None:
+        counts = weight * _times_drawn(pd.factorize(np.ravel(data.groups))[0], weight, size, seed)
+        by_output = (counts.sum() / _class_totals(codes, counts) for codes in data.target)
+        return counts * np.prod(list(by_output), axis=0) if is_balanced_later else counts
     if not isinstance(size, Integral):
         size = n_rows if size is None else max(1, int(size * weight.sum()))
     generator = np.random.RandomState(seed)
@@ -271,6 +277,20 @@ def tree_weights(model: Any, data: Data, seed: int) -> Array:
         if is_balanced_later
         else counts
     )
+
+
+def _times_drawn(group: Array, weight: Array, max_samples: Any, seed: int) -> Array:
+    """Return how often a tree draws each of the (rows,) groups."""
+    share = int(max_samples) / len(group) if isinstance(max_samples, Integral) else max_samples or 1
+    present = np.unique(group[weight > 0])
+    drawn = np.random.RandomState(seed).choice(present, max(1, round(share * len(present))))
+    return np.bincount(drawn, minlength=group.max() + 1)[group]
+
+
+def _class_totals(codes: Array, counts: Array) -> Array:
+    """Return the weight of each of the (rows,) classes, times the number of classes present."""
+    totals = np.bincount(codes, counts)
+    return np.where(totals > 0, totals * np.count_nonzero(totals), np.inf)[codes]
 
 
 def count_fault(

@@ -30,6 +30,7 @@ def cross_check(
     *,
     reference: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
 ) -> ParityReport:
     """Fit one of our models beside scikit-learn's, and explain every row on which they differ.
 
@@ -51,6 +52,8 @@ def cross_check(
         Unless it is a ``Pipeline`` itself, it gets the output of the steps before ours.
     sample_weight : array-like of shape (n_samples,), optional
         Passed to the two models.
+    groups : array-like of shape (n_samples,), optional
+        Passed to our forest. scikit-learn's draws no groups, so the audit is then all the evidence.
 
     Returns
     -------
@@ -64,7 +67,7 @@ def cross_check(
     """
     X_train = as_table(X_train)
     X_test = X_train if X_test is None else as_table(X_test, getattr(X_train, "columns", None))
-    raw = Data(X_train, y_train, sample_weight, X_test)
+    raw = Data(X_train, y_train, sample_weight, X_test, groups=groups)
     # What the fits would warn of, such as stopping short, is what the report is for. A filter alone
     # would not do, since scikit-learn's threads empty the filters in a race.
     with warnings.catch_warnings(record=True, action="ignore"):
@@ -114,6 +117,7 @@ def assert_parity(
     *,
     reference: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
 ) -> ParityReport:
     """Run `cross_check`, which has the same parameters, and fail if anything is unexplained.
 
@@ -128,7 +132,13 @@ def assert_parity(
     """
     __tracebackhide__ = True
     report = cross_check(
-        estimator, X_train, y_train, X_test, reference=reference, sample_weight=sample_weight
+        estimator,
+        X_train,
+        y_train,
+        X_test,
+        reference=reference,
+        sample_weight=sample_weight,
+        groups=groups,
     )
     if not report.ok:
         raise AssertionError(str(report))

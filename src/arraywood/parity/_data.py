@@ -7,6 +7,7 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.utils import check_array
+from sklearn.utils.validation import has_fit_parameter
 
 from arraywood._columns.targets import Labels, encode_labels, numeric_targets, row_weights
 from arraywood._utils.arrays import Array, Matrix
@@ -26,11 +27,14 @@ class Data:
     sample_weight: Any
     X_test: Any
     is_regression: bool = False
+    groups: Any = None
 
     def fit(self, estimator: Any) -> Any:
         """Fit an estimator on the training rows, and return it."""
-        weight = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
-        estimator.fit(self.X_train, self.y, **weight)
+        given = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
+        if self.groups is not None and has_fit_parameter(estimator, "groups"):
+            given["groups"] = self.groups
+        estimator.fit(self.X_train, self.y, **given)
         return estimator
 
     def predict(self, estimator: Any) -> Array:

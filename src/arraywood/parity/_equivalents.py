@@ -156,4 +156,6 @@ def model_settings(estimator: Any, reference: Any) -> list[str]:
 def level_columns(model: Any) -> Array | None:
     """Flag the (features,) columns that are still unordered levels once encoded, if any are."""
     kinds = [] if isinstance(model, LogisticRegression) else model.feature_kinds_ or []
-    return np.array(kinds) == "levels" if "levels" in kinds else None
+    if "levels" not in kinds:
+        return None
+    return (np.array(kinds) == "levels")[model._model.schema.column_of_feature]

@@ -82,6 +82,8 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
 
 def _other_rule(ours: Any, data: Data) -> str | None:
     """Name a rule in which scikit-learn's trees differ from ours on this data, if there is one."""
+    if data.groups is not None and ours.bootstrap:
+        return "what a tree draws, which is whole groups"
     if ours.categories_ is not None:
         return "the side for a level that a node has not seen"
     if cuts_at_random(ours) and not sparse.issparse(data.train) and np.isnan(data.train).any():

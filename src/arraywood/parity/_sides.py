@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from arraywood._estimator.base import Estimator
+from arraywood._estimator.training import drawn_features
 from arraywood._models.logistic import LogisticModel, missing_numbers
 from arraywood.parity import _equivalents
 from arraywood.parity._data import Data
@@ -63,6 +64,8 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     whole = _seeded(estimator)
     model, table = _prepare(whole, raw)
     _equivalents.their_class(model)
+    if raw.groups is not None and not hasattr(model, "n_estimators"):
+        raise TypeError(f"Only a forest takes groups, and not a {type(model).__name__}.")
     # A generator among the parameters moves on during a fit.
     on_numbers = clone(model)
     seconds = _timed_fit(model, table)
@@ -72,9 +75,14 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     data = replace(
         table, X_train=encoder.transform(table.X_train), X_test=encoder.transform(table.X_test)
     )
-    data.fit(
-        on_numbers.set_params(categorical_features=level_columns(model), handle_unknown="ignore")
-    )
+    on_numbers.set_params(categorical_features=level_columns(model), handle_unknown="ignore")
+    if (schema := model._model.schema).date_parts:
+        # Each part of a date is now a column of its own.
+        if isinstance(model.max_features, Integral):
+            on_numbers.max_features = drawn_features(model.max_features, schema)
+        if model.monotonic_cst is not None:
+            on_numbers.monotonic_cst = np.asarray(model.monotonic_cst)[schema.column_of_feature]
+    data.fit(on_numbers)
     is_equal = np.allclose(np.hstack(table.outcomes(model)), np.hstack(data.outcomes(on_numbers)))
     # Each fold fills missing numbers in by itself, which the encoded columns cannot show.
     is_equal |= hasattr(model, "cv") and _has_missing_numbers(model, table.X_train)
@@ -161,6 +169,8 @@ def _encoded(estimator: Estimator, X: Any) -> Any:
     codes = estimator._read(model, X)
     if isinstance(model, LogisticModel):
         return model.term_values(codes)
-    return (
-        codes if sparse.issparse(codes) else pd.DataFrame(codes, columns=model.schema.feature_names)
-    )
+    if sparse.issparse(codes):
+        return codes
+    names = model.schema.feature_names
+    parts = [f"{names[part.column]}'s {part.name}" for part in model.schema.date_parts]
+    return pd.DataFrame(model.schema.open_to_splits(codes), columns=names + parts)

@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from arraywood._cart.draws import RowSampler
 from arraywood._cart.gains import pruning_path
 from arraywood._cart.grow import grow_batch
-from arraywood._cart.predict import look_up
+from arraywood._cart.predict import decision_paths, leaves, look_up
 from arraywood._columns.targets import row_weights, target_array
 from arraywood._estimator.base import checks_parameters
 from arraywood._estimator.parameters import choice, one_of, parameter, with_parameters
@@ -27,7 +27,7 @@ from arraywood._estimator.trees import (
     number_criterion,
 )
 from arraywood._interop.to_sklearn import pass_for_sklearns, tree_to_sklearn
-from arraywood._interop.tree_view import Misreading, TreeView
+from arraywood._interop.tree_view import Misreading, TreeView, preferred_sparse_type
 from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array, Matrix
 from arraywood.tree._export import export_graphviz, export_text, format_tree, tree_rules
@@ -80,7 +80,7 @@ class SingleTree(TreeEstimator):
         self
         """
         rows = read_rows(self, X, target_array(y, type(self).__name__), sample_weight)
-        n_rows, n_features = rows.X.shape
+        n_rows, n_features = rows.X.shape[0], rows.schema.n_features
         weight = row_weights(
             rows.weight, self.class_weight, rows.classes, rows.target.y, balance_rows=True
         )
@@ -119,7 +119,7 @@ class SingleTree(TreeEstimator):
         ndarray of shape (n_samples,)
         """
         model = self._fitted()
-        return TreeView.of(model).apply(self._read(model, X))
+        return model.node_numbers.take(leaves(model.trees, self._read(model, X))[0])
 
     def decision_path(self, X: Any, check_input: bool = True) -> Matrix:
         """Return the nodes that each row passes.
@@ -134,7 +134,8 @@ class SingleTree(TreeEstimator):
         sparse matrix of shape (n_samples, n_nodes)
         """
         model = self._fitted()
-        return TreeView.of(model).decision_path(self._read(model, X))
+        passed = decision_paths(model.trees, self._read(model, X), model.node_numbers)
+        return preferred_sparse_type(passed)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned tree, and list the values of `ccp_alpha` at which it shrinks.

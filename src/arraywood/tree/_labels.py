@@ -15,6 +15,7 @@ from arraywood._cart.criteria import output_slices
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.thresholds import Printable, as_in_sklearn
 from arraywood._cart.trees import RARE
+from arraywood._columns.calendar import TIME_OF_DAY
 from arraywood._estimator.trees import TreeEstimator
 from arraywood._models.trees import TreeModel
 from arraywood._utils.output import printable
@@ -144,6 +145,11 @@ class TreeLabels:
         self.columns = list(map(printable, columns))
         if len(self.columns) != model.schema.n_features:
             raise ValueError(f"feature_names must have {model.schema.n_features} names.")
+        #: By feature. Their names follow those of the columns.
+        self._parts = dict(enumerate(model.schema.date_parts, len(self.columns)))
+        self.columns += [
+            f"{self.columns[part.column]}'s {part.name}" for part in self._parts.values()
+        ]
         #: Each output's classes; empty for regression.
         self.classes: list[Any] = classes or []
         if options.class_names is not None and classes:
@@ -278,6 +284,8 @@ class TreeLabels:
         return is_number and bool(self.trees.threshold[node] < inf)
 
     def _kind(self, feature: int) -> str:
+        if feature in self._parts:
+            return self._parts[feature].name
         return self._encoded[feature].kind if self._encoded else "number"
 
     def condition(self, parent: int, child: int) -> Condition:
@@ -327,6 +335,8 @@ class TreeLabels:
             return number_text(self._threshold(node), self.options.decimals)
         if kind == "ordered":
             return self._level(feature, floor(self.trees.threshold[node]))
+        if feature in self._parts and kind != TIME_OF_DAY:
+            return self._parts[feature].text(floor(self.trees.threshold[node]))
         return time_text(self._threshold(node), kind)
 
 

@@ -61,6 +61,7 @@ class _Walk(Struct):
     #: The trees to walk, and the one that is being walked.
     trees: Buffer[int]
     tree: int = 0
+    credited: Buffer[int]
     cover: Buffer[float]
     place: Buffer[int]
     origin: Buffer[float]
@@ -82,7 +83,9 @@ class _Walk(Struct):
         return predictions[self.place[k]] - self.origin[self.tree * self.n_outcomes + k]
 
 
-def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) -> None:
+def add_values(
+    trees: Trees, tables: ShapleyTables, X: Matrix, credited: Array, result: Array
+) -> None:
     """Add the trees' values to (rows, features, width) `result`, at `tables.place`."""
     n_features, n_outcomes = X.shape[1], len(tables.place)
     n_distinct = np.minimum(tables.depth, n_features)
@@ -104,6 +107,7 @@ def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) ->
                 forest=FlatTrees.of(trees, n_features),
                 table=FlatTable.of(trees.table),
                 trees=some,
+                credited=credited,
                 cover=tables.cover,
                 place=tables.place,
                 origin=tables.origin,
@@ -160,7 +164,8 @@ def _step_down(walk: _Walk, depth: int, child: int) -> None:
     """Extend the path to a child of its last node."""
     forest, path, n_outcomes = walk.forest, walk.path, walk.n_outcomes
     parent = path.node[depth - 1]
-    path.node[depth], path.earlier[depth] = child, path.last_on[forest.feature(parent)]
+    feature = walk.credited[forest.feature(parent)]
+    path.node[depth], path.earlier[depth] = child, path.last_on[feature]
     _follow_split(walk, parent, child == forest.left(parent), depth)
     is_split, has_value = forest.left(child) != child, False
     for k in range(n_outcomes):
@@ -170,14 +175,14 @@ def _step_down(walk: _Walk, depth: int, child: int) -> None:
     if is_split or has_value:
         _multiply(walk, depth, walk.cover[child])
     if is_split:
-        path.last_on[forest.feature(parent)] = depth
+        path.last_on[feature] = depth
 
 
 @inline
 def _step_up(walk: _Walk, depth: int) -> None:
     """Credit the last step's feature for the leaves below it, and take the step off the path."""
     path, n_outcomes, size = walk.path, walk.n_outcomes, len(walk.t) * walk.n_rows
-    feature = walk.forest.feature(path.node[depth - 1])
+    feature = walk.credited[walk.forest.feature(path.node[depth - 1])]
     path.last_on[feature] = path.earlier[depth]
     is_leaf = walk.forest.left(path.node[depth]) == path.node[depth]
     for k in range(n_outcomes):

@@ -28,7 +28,9 @@ class _Paths(NamedTuple):
     cells: Array
 
 
-def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) -> None:
+def add_values(
+    trees: Trees, tables: ShapleyTables, X: Matrix, credited: Array, result: Array
+) -> None:
     """Add the trees' values to (rows, features, width) `result`, at `tables.place`."""
     (n_rows, n_features), place, table = X.shape, tables.place, trees.table
     batch = max(1, tuning.SHAPLEY_NODES * trees.n_trees // trees.n_nodes // (1 + len(place) // 16))
@@ -36,7 +38,8 @@ def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) ->
         some = trees.select(first, min(first + batch, trees.n_trees))
         nodes = slice(trees.offsets[first], trees.offsets[first] + some.n_nodes)
         by_depth = some.splits_by_depth
-        earlier = _earlier_on_feature(some)
+        feature = credited.take(some.feature)
+        earlier = _earlier_on_feature(some, feature)
         share = _along_features(some, by_depth, earlier, tables.cover[nodes])
         held = max(some.n_nodes // 8, n_features * len(place))
         block_rows = int(np.clip(tuning.SHAPLEY_CELLS * 16 // held, 1, min(n_rows, 512)))
@@ -44,7 +47,7 @@ def add_values(trees: Trees, tables: ShapleyTables, X: Matrix, result: Array) ->
         values = table.predictions.take(entry, axis=0)[:, place]
         values -= tables.origin.take(first + some.tree_of_node(), axis=0)
         values[some.is_split] = 0
-        groups = list(_paths(some, values, n_features, block_rows))
+        groups = list(_paths(some, feature, values, n_features, block_rows))
         for start in range(0, n_rows, block_rows):
             x = np.ascontiguousarray(dense(X[start : start + block_rows]).T, np.float64)
             passes = _along_features(some, by_depth, earlier, _goes_to(some, x))
@@ -91,11 +94,11 @@ def _goes_to(trees: Trees, x: Array) -> Array:
     return goes
 
 
-def _earlier_on_feature(trees: Trees) -> Array:
+def _earlier_on_feature(trees: Trees, split_feature: Array) -> Array:
     """Return the (nodes,) ancestors that came from the last split on the same feature, or -1."""
     parent = trees.parents
     earlier = np.full(trees.n_nodes, -1)
-    feature = np.where(parent < 0, -1, trees.feature.take(parent))
+    feature = np.where(parent < 0, -1, split_feature.take(parent))
     node = (parent >= 0).nonzero()[0]
     above = parent.take(node)
     while len(node):
@@ -119,7 +122,9 @@ def _along_features(trees: Trees, by_depth: list[Array], earlier: Array, factor:
     return factor
 
 
-def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterator[_Paths]:
+def _paths(
+    trees: Trees, split_feature: Array, values: Array, n_features: int, n_rows: int
+) -> Iterator[_Paths]:
     """Yield the leaves with any non-zero (nodes, outcomes) value, in groups that fit the cache."""
     parent = trees.parents
     leaf = (values.any(axis=1) & (parent >= 0)).nonzero()[0]
@@ -129,7 +134,7 @@ def _paths(trees: Trees, values: Array, n_features: int, n_rows: int) -> Iterato
     nodes = []
     while len(node):
         above = parent.take(node)
-        keys.append(walker * n_features + trees.feature.take(above))
+        keys.append(walker * n_features + split_feature.take(above))
         nodes.append(node)
         goes_on = parent.take(above) >= 0
         walker, node = walker[goes_on], above[goes_on]

@@ -1,0 +1,146 @@
+"""Which parts of a date the trees get: those that the target follows.
+
+A part that tells nothing still takes splits from the columns that do. And the day of the year would
+bend a trend: next January would be sent to the leaves of last January.
+
+Each cycle is tested on the mean targets of *cells* of time: hours, days or months. A cell is one
+observation however many rows it has, since those share their weather and their news.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage, special
+
+from arraywood._columns.calendar import (
+    DAY,
+    DAY_OF_YEAR,
+    TIME_OF_DAY,
+    WEEKDAY,
+    YEAR,
+    Clock,
+    DatePart,
+    part_of,
+)
+from arraywood._columns.schema import Schema
+from arraywood._utils.arrays import Array
+
+#: How often a cycle may seem to matter when it does not. Missing one costs far more.
+_FALSE_ALARMS = 0.01
+#: A smaller share of the variance is not worth a feature, however sure it is.
+_LEAST_SHARE = 1e-4
+#: The tests read at most this many rows, and other columns.
+_TESTED_ROWS, _TESTED_COLUMNS = 20_000, 24
+#: A forecast is taken to look up to this many months ahead.
+_HORIZON = 6
+
+
+def choose_date_parts(
+    schema: Schema, X: Array, components: Array, is_free: Array, *, takes_all: bool
+) -> Iterator[DatePart]:
+    """Yield the parts of the dates among the (columns,) that are flagged as free.
+
+    `components` is (k, rows); see `levels.target_components`.
+    """
+    if len(X) > _TESTED_ROWS:
+        rows = np.random.default_rng(0).choice(len(X), _TESTED_ROWS, replace=False)
+        X, components = X[rows], components[:, rows]
+    for index in is_free.nonzero()[0].tolist():
+        is_known = ~np.isnan(X[:, index])
+        if not is_known.any():
+            continue
+        clock = Clock.of(schema.columns[index].zone, X[is_known, index].min())
+        seconds = clock.local(X[is_known, index])
+        if takes_all:
+            cycles = TIME_OF_DAY, WEEKDAY, DAY_OF_YEAR
+            names = [name for name in cycles if np.ptp(part_of(seconds, name))]
+        else:
+            others = np.delete(X[is_known], index, axis=1)[:, :_TESTED_COLUMNS]
+            names = list(_followed_parts(seconds, components[:, is_known], others))
+        yield from (DatePart(index, name, clock) for name in names)
+
+
+def _followed_parts(seconds: Array, components: Array, others: Array) -> Iterator[str]:
+    """Yield the parts of (rows,) local seconds that the (k, rows) target follows.
+
+    Other (rows, n) columns can drown a cycle, or turn it round. So the target is also tested less
+    what a line through those explains, and with its sign turned where one is above its middle.
+    """
+    ranks = _centred_ranks(others)
+    plain = components - components.mean(axis=1, keepdims=True)
+    adjusted = plain - (ranks @ np.linalg.lstsq(ranks, plain.T)[0]).T
+    turned = (adjusted * np.sign(column) for column in ranks.T)
+    views = [(plain, 1), (adjusted, 1), *((each, len(ranks.T)) for each in turned)]
+
+    def is_followed(cell: Array, n_phases: int) -> bool:
+        cells, cell_of_row = np.unique(cell, return_inverse=True)
+        return any(
+            _cycle_p_value(cells, n_phases, _means(cell_of_row, view)) < _FALSE_ALARMS / n_tries
+            for view, n_tries in views
+        )
+
+    if is_followed(np.floor(seconds / 3600), 24):
+        yield TIME_OF_DAY
+    if is_followed(np.floor(seconds / DAY), 7):
+        yield WEEKDAY
+    month = np.floor(seconds).astype("M8[s]").astype("M8[M]").view(np.int64)
+    if np.ptp(seconds) < 330 * DAY:
+        return
+    season_error, level_error = _forecast_errors(month, adjusted)
+    # Within three years, a test of variances has too few months to go by.
+    if is_followed(month, 12) or (np.ptp(month) < 36 and season_error < level_error / 2):
+        yield DAY_OF_YEAR
+        if season_error < level_error:
+            yield YEAR
+
+
+def _centred_ranks(X: Array) -> Array:
+    """Return the rank of each value in its column of (rows, n) X, from -1 to 1."""
+    ranks = np.zeros(X.shape)
+    for column, ranked in zip(X.T, ranks.T, strict=True):
+        _, place, counts = np.unique(column, return_inverse=True, return_counts=True)
+        ranked[:] = (2 * counts.cumsum() - counts)[place] / len(X) - 1
+    return ranks
+
+
+def _means(cell: Array, values: Array) -> Array:
+    """Return the (k, cells) means of (k, rows) values."""
+    return np.array([np.bincount(cell, each) for each in values]) / np.bincount(cell)
+
+
+def _cycle_p_value(cells: Array, n_phases: int, means: Array) -> float:
+    """Test whether the (k, cells) means of some hours, days or months repeat with a period.
+
+    The running mean over one period is taken off first, which leaves no trend. Then the phases,
+    such as the seven weekdays, are compared as in an analysis of variance.
+    """
+    phase = np.unique(cells % n_phases, return_inverse=True)[1]
+    n_seen = phase.max() + 1
+    if n_seen < 2 or len(cells) < 1.5 * n_seen:
+        return 1.0
+    residuals = means - ndimage.uniform_filter1d(means, n_seen | 1, mode="nearest")
+    residuals -= residuals.mean(axis=1, keepdims=True)
+    between = (_means(phase, residuals)[:, phase] ** 2).sum()
+    within = max((residuals**2).sum() - between, 1e-300)
+    if between <= _LEAST_SHARE * means.var(axis=1).sum() * len(cells) + 1e-24:
+        return 1.0
+    degrees = n_seen - 1, len(cells) - n_seen
+    return float(special.fdtrc(*degrees, between / within * degrees[1] / degrees[0]))
+
+
+def _forecast_errors(month: Array, values: Array) -> tuple[float, float]:
+    """Return the squared errors of two forecasts of each month's mean of (k, rows) values.
+
+    One is the same month a year before, and the other the level of a few months before. A tree
+    forecasts the first way from the year and the day of the year, and the second from the order.
+    """
+    month = month - month.min()
+    lag = min(12, month.max())
+    means = np.full((len(values), month.max() + 1), np.nan)
+    present, place = np.unique(month, return_inverse=True)
+    means[:, present] = _means(place, values)
+    errors = np.array(
+        [(means[:, lag:] - means[:, lag - back : -back]) ** 2 for back in range(1, lag + 1)]
+    )
+    season, level = (each[~np.isnan(each)] for each in (errors[-1], errors[:_HORIZON]))
+    return (season.mean(), level.mean()) if len(season) and len(level) else (np.inf, 0.0)

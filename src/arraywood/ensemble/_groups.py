@@ -1,0 +1,77 @@
+"""Rows that belong together: the groups that a user names, and rows that are copies of another."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from arraywood._cart.levels import row_groups
+from arraywood._utils.arrays import Array, Matrix, bounds_of
+
+#: With two groups, a tree has either all the data or no second group to compare with.
+MIN_GROUPS = 3
+#: A row repeats by nature if chance would give it at least this many equals.
+_CHANCE_EQUALS = 0.05
+
+
+def read_groups(groups: Any, repeats: Array) -> Array:
+    """Number the groups of (rows,) that stand so many times each, in order of appearance."""
+    n_rows = len(repeats)
+    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows:,} rows, not the shape "
+            f"{labels.shape}. To group by several columns, pass X.groupby(columns).ngroup()."
+        )
+    numbers = pd.factorize(labels.ravel())[0]
+    if (is_missing := numbers < 0).any():
+        raise ValueError(
+            f"groups is missing in {is_missing.sum():,} rows, such as row {is_missing.argmax()}. "
+            "Give those rows one label if they belong together, or else a label each."
+        )
+    return pd.factorize(numbers.repeat(repeats))[0]
+
+
+def check_group_count(n_groups: int) -> None:
+    """Refuse too few groups of positive weight to draw from."""
+    if n_groups < MIN_GROUPS:
+        raise ValueError(
+            f"There are too few groups: {n_groups}, where each tree draws among at least "
+            f"{MIN_GROUPS}. Use finer groups, such as months for years, or leave groups out."
+        )
+
+
+def copies_as_groups(X: Matrix, y: Array) -> Array:
+    """Return (rows,) groups in which copies of a row are together, for (outputs, rows) y.
+
+    A join or a second export copies rows, and a new row will have no such copy. But in a table of a
+    few levels and a whole-number target, equal rows are separate observations, and a new row will
+    have equals too. So equal rows count as copies unless chance can explain them. Even then, if
+    every row stands a multiple of three times, the table was written out three times.
+    """
+    n_rows = len(y.T)
+    if not isinstance(X, np.ndarray):
+        # Only equal rows give the same random sum.
+        same_x = row_groups((X @ np.random.default_rng(0).random(X.shape[1]))[:, None])
+    else:
+        same_x = row_groups(X)
+    same_y = row_groups(y.T)
+    same_row = row_groups(same_y[:, None], same_x)
+    n_equal = np.bincount(same_row)
+    if len(n_equal) == n_rows:
+        return np.arange(n_rows)
+    n_exports = np.gcd.reduce(n_equal)
+
+    def n_sharing(same: Array) -> Array:
+        return np.bincount(same)[same]
+
+    # Its columns also occur with another target, and its target with other columns.
+    is_natural = np.minimum(n_sharing(same_x), n_sharing(same_y)) > n_equal[same_row]
+    if isinstance(X, np.ndarray):
+        # Or each of its cells is so common that they would meet again by chance.
+        shares = (n_sharing(row_groups(column[:, None])) / n_rows for column in X.T)
+        log_chance = sum(map(np.log, shares)) + np.log(n_sharing(same_y) / n_exports)
+        is_natural |= log_chance > np.log(_CHANCE_EQUALS)
+
+    place = same_row.argsort(kind="stable").argsort() - bounds_of(n_equal)[same_row]
+    return pd.factorize(same_row * n_rows + is_natural * (place // n_exports))[0]
