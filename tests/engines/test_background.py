@@ -1,11 +1,14 @@
 """The child process that compiles while NumPy works."""
 
 import errno
+import faulthandler
 import os
 import subprocess
 import sys
 import threading
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -160,6 +163,15 @@ def test_a_child_that_gets_no_turn_ends_itself_and_blames_no_kernel(tmp_path):
     assert run("predict()", NUMBA_CACHE_DIR=tmp_path / "cache") == ("numpy", "")
     wait_for_child(tmp_path / "cache")
     assert files_in(tmp_path / "cache") == [f".{processors()[0]}"]
+
+
+def test_a_child_that_is_slow_but_gets_its_turns_stays(monkeypatch):
+    used, put_off = iter([0, 9, 9, 9, 9, 800, 900]), []
+    clock = SimpleNamespace(process_time=used.__next__, monotonic=count().__next__, sleep=abs)
+    monkeypatch.setattr(background, "time", clock)
+    monkeypatch.setattr(faulthandler, "dump_traceback_later", lambda *a, **_: put_off.append(a))
+    background._stay_while_working(60)
+    assert put_off == [(60,), (60,)]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a file by opening it.")

@@ -25,8 +25,10 @@ from arraywood._jit import cache
 from arraywood._jit.jobs import Job
 from arraywood._utils.output import write_atomically
 
-#: The seconds that a child may take for one job: at the lowest priority, and if it is urgent.
+#: The seconds that a child of the lowest priority waits for a turn; and that any may work on a job.
 _PATIENCE, _URGENT_PATIENCE = 60, 900
+#: A child that gets less than this share of a core counts as getting no turn.
+_LEAST_SHARE = 0.1
 #: After a job's kernels have failed, no child tries them again for this many seconds.
 _RETRY_SECONDS = 3600
 _PROGRAM = (
@@ -77,6 +79,8 @@ def store(job: Job, objects: dict[Any, dict[str, bytes]], folder: Path) -> None:
 def serve(folder_name: str, patience: int) -> None:
     """Be the child: build the requested jobs, the oldest first, until there are none."""
     folder = Path(folder_name)
+    if patience < _URGENT_PATIENCE:
+        threading.Thread(target=_stay_while_working, args=[patience], daemon=True).start()
     while wanted := max(folder.glob(f"{cache.build_key()}*.wanted"), key=_age, default=None):
         try:
             job = pickle.loads(wanted.read_bytes())
@@ -84,6 +88,15 @@ def serve(folder_name: str, patience: int) -> None:
                 _build(job, folder, patience)
         finally:
             wanted.unlink(missing_ok=True)
+
+
+def _stay_while_working(patience: int) -> None:
+    """Put off the child's end for as long as it gets turns, since a slow machine needs minutes."""
+    while (used := time.process_time()) < _URGENT_PATIENCE:
+        start = time.monotonic()
+        time.sleep(patience / 6)
+        if time.process_time() - used > _LEAST_SHARE * (time.monotonic() - start):
+            faulthandler.dump_traceback_later(patience, exit=True)
 
 
 def _build(job: Job, folder: Path, patience: int) -> None:
