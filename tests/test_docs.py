@@ -68,13 +68,16 @@ def test_the_ported_pipeline_is_calibrated_and_checked(example):
     assert shown.report.ok
 
 
-def test_intervals_cover_and_the_season_helps(example):
+def test_groups_make_scores_honest_and_the_season_helps(example, monkeypatch):
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", "numba")
     shown = example(3)
-    covered = [shown.scores(rows)["covered"] for rows in shown.tests.values()]
-    assert covered[0] == pytest.approx(0.9, abs=0.03)
-    assert covered[0] > max(covered[1:])
-    by_date, by_season = (shown.scores(rows)["mean error"] for rows in shown.forecasts.values())
-    assert by_season < 0.7 * by_date
+    by_row, by_agent = map(shown.scores, shown.agents.values())
+    assert by_row["out-of-bag R2"] > by_row["R2"] + 0.08
+    assert by_agent["out-of-bag R2"] == pytest.approx(by_agent["R2"], abs=0.05)
+    assert by_row["covered"] < 0.86 < by_agent["covered"] < 0.94
+    by_order, by_default, by_month = map(shown.scores, shown.forecasts.values())
+    assert by_default["R2"] > by_order["R2"] + 0.5
+    assert by_default["covered"] < by_month["covered"]
 
 
 def test_the_scorecard_drops_terms_and_clustering_widens_errors(example):

@@ -57,6 +57,10 @@ INPUTS_SINCE_3 = {
 INPUTS_OF_FORMAT = {1: dict(INPUTS), 2: INPUTS | INPUTS_SINCE_2}
 INPUTS |= INPUTS_SINCE_2 | INPUTS_SINCE_3
 INPUTS_OF_FORMAT[3] = dict(INPUTS)
+#: A model that format 3 could not hold.
+INPUTS["forest-regressor-groups"] = NUMBERS.assign(
+    seen=pd.date_range("2007", periods=len(FRAME), freq="29h", tz="Europe/Oslo")
+)
 
 
 def fitted_models():
@@ -134,6 +138,10 @@ def fitted_models():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "In column 'bill', words")
         models = {name: model.fit(INPUTS[name], *data) for name, (model, *data) in plans.items()}
+    grouped = RandomForestRegressor(9, max_depth=3, date_parts="all", keep_targets=True)
+    rows = INPUTS["forest-regressor-groups"], FRAME.index % 7
+    grouped.set_params(random_state=0).fit(*rows, groups=FRAME.index // 9)
+    models["forest-regressor-groups"] = grouped
     models["logistic-sparse"].sparsify()
     models["extra-trees"].threshold = 0.3
     return models
