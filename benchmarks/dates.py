@@ -71,7 +71,7 @@ def _recipes(X):
         "order and parts": X.assign(**parts),
         "year and parts": others.assign(**parts, year=dates.year),
         "parts": others.assign(**parts),
-        "hour and weekday": others.assign(**short),
+        "hour and weekday": others.assign(**short or {"constant": 0}),
     }
 
 
@@ -117,7 +117,7 @@ def noise(*_):
                 for parts in (None, "auto")
             )
             losses.append(without - with_parts)
-        yield {"table": name, "mean": f"{np.mean(losses):.3f}", "worst": f"{max(losses):.3f}"}
+        yield {"table": name, "mean": f"{np.mean(losses):z.3f}", "worst": f"{max(losses):.3f}"}
 
 
 def later_intervals(*_):
@@ -140,4 +140,8 @@ def later_intervals(*_):
     for label, columns in ("3 months or more", ["no groups", "months"]), ("3 years", list(covered)):
         found = pd.DataFrame(results)[columns].dropna()
         means = found.mean().map("{:.2f}".format).to_dict()
-        yield {"training rows span": label, "tables": str(len(found))} | {"years": ""} | means
+        yield (
+            {"training rows span": label, "tables": str(len(found))}
+            | dict.fromkeys(covered, "")
+            | means
+        )

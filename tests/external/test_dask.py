@@ -61,6 +61,14 @@ def test_a_regression_forest(client, each_engine):
     assert_same_forest(remote, forest.fit(X[:, 1:], X[:, 0]), X[:2000, 1:])
 
 
+def test_groups(client):
+    forest, rows = RandomForestClassifier(10, max_depth=8, random_state=0), (X, y)
+    groups = (X[:, 0] * 20).round()
+    with joblib.parallel_config(backend="dask"):
+        remote = clone(forest).fit(*rows, groups=groups)
+    assert_same_forest(remote, forest.fit(*rows, groups=groups), X[:2000])
+
+
 @pytest.mark.parametrize("victims", [[0], [1], [0, 1]], ids=str)
 def test_same_forest_when_workers_are_killed(client, expected, victims):
     """Killing both loses every copy of the data, as killing one can early in a fit."""

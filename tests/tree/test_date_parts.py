@@ -107,13 +107,14 @@ def test_a_pure_trend_gives_the_model_of_the_order_alone(step, n_rows, shape):
     assert tree.date_parts_ == {}
 
 
-def test_dates_that_are_noise_seldom_get_parts():
+@pytest.mark.parametrize("span", [4 * 10**7, 2 * 10**8])
+def test_dates_that_are_noise_seldom_get_parts(span):
     n_parts = 0
     for seed in range(40):
-        dates = pd.to_datetime(np.random.default_rng(seed).integers(0, 2 * 10**8, 400), unit="s")
+        dates = pd.to_datetime(np.random.default_rng(seed).integers(0, span, 400), unit="s")
         tree = DecisionTreeRegressor(max_depth=1).fit(X[:400].assign(when=dates), y[:400])
         n_parts += bool(tree.date_parts_)
-    assert n_parts <= 6
+    assert n_parts <= 3
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ from arraywood._columns.calendar import (
 from arraywood._columns.schema import Schema
 from arraywood._utils.arrays import Array
 
-#: How often a cycle may seem to matter when it does not. Missing one costs far more.
-_FALSE_ALARMS = 0.01
+#: How often one test may find a cycle where there is none.
+_FALSE_ALARMS = 0.002
 #: A smaller share of the variance is not worth a feature, however sure it is.
 _LEAST_SHARE = 1e-4
 #: The tests read at most this many rows, and other columns.
@@ -87,8 +87,10 @@ def _followed_parts(seconds: Array, components: Array, others: Array) -> Iterato
     if np.ptp(seconds) < 330 * DAY:
         return
     season_error, level_error = _forecast_errors(month, adjusted)
-    # Within three years, a test of variances has too few months to go by.
-    if is_followed(month, 12) or (np.ptp(month) < 36 and season_error < level_error / 2):
+    # Under three years, that test has too few months. It is then enough that the months differ,
+    # and that last year's forecast this year's far better than the level does.
+    is_short_season = np.ptp(month) < 36 and season_error < level_error / 2
+    if (is_short_season and _p_value(month, adjusted) < _FALSE_ALARMS) or is_followed(month, 12):
         yield DAY_OF_YEAR
         if season_error < level_error:
             yield YEAR
@@ -112,19 +114,25 @@ def _cycle_p_value(cells: Array, n_phases: int, means: Array) -> float:
     """Test whether the (k, cells) means of some hours, days or months repeat with a period.
 
     The running mean over one period is taken off first, which leaves no trend. Then the phases,
-    such as the seven weekdays, are compared as in an analysis of variance.
+    such as the seven weekdays, are compared.
     """
-    phase = np.unique(cells % n_phases, return_inverse=True)[1]
-    n_seen = phase.max() + 1
-    if n_seen < 2 or len(cells) < 1.5 * n_seen:
-        return 1.0
+    phase = cells % n_phases
+    n_seen = len(np.unique(phase))
     residuals = means - ndimage.uniform_filter1d(means, n_seen | 1, mode="nearest")
-    residuals -= residuals.mean(axis=1, keepdims=True)
-    between = (_means(phase, residuals)[:, phase] ** 2).sum()
-    within = max((residuals**2).sum() - between, 1e-300)
-    if between <= _LEAST_SHARE * means.var(axis=1).sum() * len(cells) + 1e-24:
+    return _p_value(phase, residuals, _LEAST_SHARE * means.var(axis=1).sum())
+
+
+def _p_value(group: Array, values: Array, least_variance: float = 0.0) -> float:
+    """Test by an analysis of variance whether (n,) groups differ in (k, n) values.
+
+    A variance between them of no more than `least_variance` counts as none.
+    """
+    labels, group = np.unique(group, return_inverse=True)
+    between = _means(group, values)[:, group].var(axis=1).sum()
+    within = max(values.var(axis=1).sum() - between, 1e-300)
+    degrees = len(labels) - 1, len(group) - len(labels)
+    if degrees[1] < len(labels) / 2 or between <= least_variance + 1e-24:
         return 1.0
-    degrees = n_seen - 1, len(cells) - n_seen
     return float(special.fdtrc(*degrees, between / within * degrees[1] / degrees[0]))
 
 
