@@ -170,3 +170,16 @@ except ImportError:
 def test_a_release_without_some_names():
     output = subprocess.check_output([sys.executable, "-c", WITHOUT], text=True)
     assert output.strip() == "only to_sklearn"
+
+
+@from_1_10
+@pytest.mark.parametrize(
+    "model",
+    [DecisionTreeClassifier(), RandomForestClassifier(3, random_state=0), LogisticRegression()],
+    ids=lambda model: type(model).__name__,
+)
+def test_under_routing_weights_arrive_without_a_request(model):
+    weight = 1.0 * (y != 0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), model).fit(X, y, sample_weight=weight)
+    assert 0 not in pipeline.predict(X)

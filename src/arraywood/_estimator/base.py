@@ -10,6 +10,7 @@ from arraywood._estimator.parameters import choice, one_of, parameter, with_para
 from arraywood._interop.sklearn_private import (
     FIT_TIME_ATTRIBUTES,
     QuickParameterCheck,
+    RequestsWeights,
     callback_metadata,
     fit_context,
     has_callbacks,
@@ -34,7 +35,7 @@ checks_parameters = fit_context(prefer_skip_nested_validation=True)
 
 
 @with_parameters
-class Estimator(QuickParameterCheck, BaseEstimator, metaclass=ABCMeta):
+class Estimator(QuickParameterCheck, RequestsWeights, BaseEstimator, metaclass=ABCMeta):
     """Parameters, and once fitted an immutable model in ``_model``.
 
     A fit changes nothing until it calls `_install`, so one that fails leaves the last model whole.

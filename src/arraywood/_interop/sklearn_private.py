@@ -40,6 +40,15 @@ class QuickParameterCheck:
         validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
 
+class RequestsWeights:
+    """Under metadata routing, asks for weights unbidden, as scikit-learn's own do from 1.10.
+
+    This is what their ``AutoRequestMixin`` sets, which 1.9 lacks.
+    """
+
+    _auto_request_sample_weight = True
+
+
 class PartialDependenceHook:
     """Gives a regressor the method that ``partial_dependence(method="recursion")`` calls."""
 
