@@ -180,6 +180,10 @@ class Schema:
         of_parts = np.array([part.column for part in self.date_parts], np.intp)
         return np.append(np.arange(self.n_features), of_parts)
 
+    def columns_of(self, features: Array) -> Array:
+        """Return the columns of (n,) features. Without parts, that needs no table of them all."""
+        return self.column_of_feature[features] if self.date_parts else features
+
     def _read_columns(self, X: Any, owner: str, handle_unknown: str) -> Matrix:
         if self.names is None:
             if not self.encoded and is_plain_array(X, "fiub") and X.shape[1] == self.n_features:
@@ -190,7 +194,7 @@ class Schema:
             # A batch of unseen levels may call for a warning.
             if None not in cells and (len(rows) < MIN_BATCH or RARE not in cells):
                 return np.array(cells).reshape(len(rows), -1)
-        if self._refuses_numbers and _is_row_of_zeros(X, self.n_features):
+        if self.encoded and _is_row_of_zeros(X, self.n_features) and self._refuses_numbers:
             # Tools such as MAPIE predict this row to learn whether a model is fitted.
             return X
         X = as_fitted_table(X, self.names)

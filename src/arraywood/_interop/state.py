@@ -125,7 +125,7 @@ def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> Tree
     require(isinstance(packed["date_parts"], list), "the parts of their dates are unknown")
     date_parts = tuple(unpack_date_part(each, schema) for each in packed["date_parts"])
     schema = replace(schema, date_parts=date_parts)
-    n_levels = schema.n_levels[schema.column_of_feature]
+    n_levels = schema.n_levels[schema.column_of_feature] if date_parts else schema.n_levels
     classes = attributes.get("classes_") if "n_classes_" in attributes else None
     classes = [classes] if classes is not None and n_outputs == 1 else classes
     criteria = NUMBER_CRITERIA if classes is None else CLASS_CRITERIA

@@ -55,7 +55,7 @@ class TreeView:
     children_left, children_right : ndarray of shape (node_count,)
         -1 for a leaf.
     feature, threshold : ndarray of shape (node_count,)
-        -2 for a leaf.
+        -2 for a leaf. A split on a part of a date names the date's column.
     impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
     missing_go_to_left : ndarray of shape (node_count,)
     split_kind : ndarray of shape (node_count,)
@@ -79,7 +79,6 @@ class TreeView:
         split, left = trees.is_split[node], trees.left[node]
 
         self._schema, self.n_features = model.schema, model.schema.n_features
-        self._column = model.schema.column_of_feature.take(trees.feature)
         self.n_classes = np.array(values.widths, dtype=np.intp)
         self.n_outputs, self.max_n_classes = len(values.widths), max(values.widths)
         self.node_count = self.capacity = trees.n_nodes
@@ -87,7 +86,8 @@ class TreeView:
         self.max_depth = len(trees.splits_by_depth)
         self.children_left = np.where(split, number[left], _NO_CHILD)
         self.children_right = np.where(split, number[left + split], _NO_CHILD)
-        self.feature = np.where(split, self._column[node], _UNDEFINED)
+        column = model.schema.columns_of(trees.feature[node])
+        self.feature = np.where(split, column, _UNDEFINED).astype(np.intp)
         threshold = as_in_sklearn(trees.threshold[node], trees.margin_power[node])
         self._threshold = np.where(split, threshold, _UNDEFINED)
         self.split_kind = np.where(split, np.isnan(self._threshold), -1).astype(np.int8)
@@ -126,7 +126,7 @@ class TreeView:
         """The (node_count,) flags. A tool that predicts needs them, and one that draws does not."""
         if self.misreading and self.misreading.misleads_all:
             raise ValueError(
-                f"The nodes alone do not give this model's predictions, as its to_onnx() does. "
+                "The nodes alone do not give this model's predictions, as its to_onnx() does. "
                 f"{self.misreading.reason}"
             )
         return self._missing_go_to_left
@@ -170,7 +170,8 @@ class TreeView:
         if normalize:
             column = self._schema.column_of_feature
             return np.bincount(column, importances(trees, len(column)))
-        return np.bincount(self._column, gains(trees), self.n_features) * cost_units(trees)
+        column = self._schema.columns_of(trees.feature)
+        return np.bincount(column, gains(trees), self.n_features) * cost_units(trees)
 
     def compute_partial_dependence(self, X: Array, target_features: Array, out: Array) -> None:
         """Add to (points,) `out` the dependence on (points, n) values of (n,) features."""

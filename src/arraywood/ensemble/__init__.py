@@ -242,13 +242,13 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     ) -> ForestModel:
         """Add trees to those of `last` until there are enough, or a callback says stop."""
         training, n_kept = self._training(rows, sampler), last.trees.n_trees if last else 0
-        seeds, column = self._new_seeds(n_kept), rows.schema.column_of_feature
-        features = None
+        seeds, schema, features = self._new_seeds(n_kept), rows.schema, None
         if self.feature_sampling == "tree":
-            drawn = draws.tree_features(seeds, training.rules.max_features, len(column))
-            features = list(map(np.unique, column[drawn.T]))
+            drawn = draws.tree_features(seeds, training.rules.max_features, rows.X.shape[1])
+            features = list(map(np.unique, schema.columns_of(drawn.T)))
         if last and (features or last.features):
-            features = last.features_of_trees + (features or [np.unique(column)] * len(seeds))
+            every = np.arange(schema.n_features)
+            features = last.features_of_trees + (features or [every] * len(seeds))
         grown = GrowingForest(len(seeds))
 
         def model_of(n_trees: int) -> ForestModel:

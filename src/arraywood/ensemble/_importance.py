@@ -14,6 +14,7 @@ from arraywood._cart.draws import balancing_weights
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import leaves, steps_up
 from arraywood._cart.trees import Trees
+from arraywood._columns.schema import Schema
 from arraywood._estimator.training import TrainingRows
 from arraywood._utils.arrays import Array, Matrix
 
@@ -34,7 +35,7 @@ def permutation_losses(
     scored. Only rows whose path reads a column can change leaves, so only they are routed again.
     """
     X, target, weight = data.X, data.target, np.asarray(data.weight)
-    column_of_feature = data.schema.column_of_feature
+    parts = list(enumerate(data.schema.date_parts, data.schema.n_features))
     default_score = _brier_score if isinstance(target, Classes) else _squared_error
     if scoring is None and isinstance(target, Classes):
         weight = _evened(weight, target.y)
@@ -49,8 +50,9 @@ def permutation_losses(
         if np.isnan(unshuffled := score(leaf)):
             continue
         loss = np.zeros(data.schema.n_features)
-        for column, readers in _readers(tree, leaf, column_of_feature):
-            donors, features = generator.permutation(rows)[readers], column_of_feature == column
+        for column, readers in _readers(tree, leaf, data.schema):
+            donors = generator.permutation(rows)[readers]
+            features = np.array([column, *(at for at, part in parts if part.column == column)])
             moved = leaf.copy()
             moved[readers] = leaves(tree, _with_cells_from(X, features, rows[readers], donors))[0]
             loss[column] = unshuffled - score(moved)
@@ -147,10 +149,10 @@ def _named_score(scoring: str, tree: Trees, labels: Array, weight: Array) -> Sco
     return score
 
 
-def _readers(tree: Trees, leaf: Array, column_of_feature: Array) -> Iterator[tuple[int, Array]]:
+def _readers(tree: Trees, leaf: Array, schema: Schema) -> Iterator[tuple[int, Array]]:
     """Yield each column on the paths to (rows,) leaves, with the rows whose path reads it."""
     steps = [
-        column_of_feature[tree.feature[parent]] * np.int64(len(leaf)) + row
+        schema.columns_of(tree.feature[parent]) * np.int64(len(leaf)) + row
         for row, _, parent in steps_up(tree.parents, leaf)
     ]
     if steps:
@@ -160,11 +162,10 @@ def _readers(tree: Trees, leaf: Array, column_of_feature: Array) -> Iterator[tup
 
 
 def _with_cells_from(X: Matrix, features: Array, rows: Array, donors: Array) -> Matrix:
-    """Return (n,) `rows` of X, with the flagged (features,) taken from the (n,) `donors`."""
-    taken = features.nonzero()[0]
+    """Return (n,) `rows` of X, with one column's (k,) features taken from the (n,) `donors`."""
     if sparse.issparse(X):
-        parts = [X[rows][:, : taken[0]], X[donors][:, taken], X[rows][:, taken[0] + 1 :]]
+        parts = [X[rows][:, : features[0]], X[donors][:, features], X[rows][:, features[0] + 1 :]]
         return sparse.hstack(parts, format="csr")
     changed = X[rows]
-    changed[:, taken] = X[donors[:, None], taken]
+    changed[:, features] = X[donors[:, None], features]
     return changed
