@@ -3,6 +3,7 @@
 Most mutations get a fresh checksum, or they would never reach the checks behind it.
 """
 
+import faulthandler
 import hashlib
 import json
 import random
@@ -96,6 +97,8 @@ def main(folder, n_mutations):
         save(model, path)
         header, blobs = parts(path)
         for _ in range(n_mutations):
+            # The limit is on each file, so that it finds a hang on a machine of any speed.
+            faulthandler.dump_traceback_later(120, exit=True)
             path.write_bytes(mutated(header, blobs, rng))
             try:
                 mutant = load(path)

@@ -83,7 +83,6 @@ def test_fuzzing_under_limits_on_memory_and_time(tmp_path):
         env=os.environ | settings,
         capture_output=True,
         text=True,
-        timeout=240,
     )
     assert result.returncode == 0, result.stderr
     outcomes = json.loads(result.stdout)
