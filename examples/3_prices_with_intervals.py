@@ -8,6 +8,8 @@ new: a travel agent, or a date.
 """
 
 # %%
+import warnings
+
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.dates import DateFormatter
@@ -71,8 +73,10 @@ show(agents)
 # tree also gets the weekday and the day of the year, which link this August to the one before.
 #
 # Prices have also risen since last summer, which no forest can foresee. With months as groups, the
-# intervals allow for as much as one month differs from the others.
+# intervals allow for as much as one month differs from the others. They still cover too little, and
+# the forest warns that 13 months are too few for a 90% interval.
 
+warnings.filterwarnings("ignore", "There are too few groups")
 is_later = X["arrival"] >= "2017-07-03"
 later = [(X.index[~is_later], X.index[is_later])]
 forecasts = {

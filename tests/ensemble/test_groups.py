@@ -199,3 +199,19 @@ def test_too_few_rows_for_a_level_are_named(n_rows, times, level):
         pickle.loads(pickle.dumps(forest)).predict_quantiles(X, [0.5, level])
     forest.predict_quantiles(X, level, calibrated=False)
     forest.predict_quantiles(X, [0, 0.05, 0.95, 1] if n_rows > 20 else [0, 1])
+
+
+def test_too_few_groups_for_a_level_are_named():
+    forest = RandomForestRegressor(30, keep_targets=True, random_state=0)
+    forest.fit(X, y, groups=GROUP // 4).predict_quantiles(X, [0.1, 0.9])
+    with pytest.warns(UserWarning, match="too few groups .* takes 19, .* 10 distinct"):
+        forest.predict_quantiles(X, [0.05, 0.95])
+
+
+def test_copies_in_other_groups_are_held_out_too():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    y, rows = X[:, 0] + rng.normal(size=3000), np.arange(600).repeat(3)
+    forest = RandomForestRegressor(40, keep_targets=True, random_state=0)
+    forest.fit(X[rows], y[rows], groups=rng.integers(0, 30, len(rows)))
+    assert 0.87 < coverage(forest, X[600:], y[600:])[0] < 0.95

@@ -226,3 +226,26 @@ def test_a_warm_start_keeps_the_parts():
 @pytest.mark.parametrize("model", [FOREST, DecisionTreeRegressor(monotonic_cst=[0, 0, 1])], ids=str)
 def test_the_audit(model):
     assert assert_parity(model, X[:600], y[:600], X[600:700]).estimator.date_parts_
+
+
+def test_weights_count_and_one_wild_target_does_not():
+    days, is_weekend = DAYS[:300], DAYS.day_of_week[:300] > 4
+    n_yes = RNG.binomial(20, np.where(is_weekend, 0.8, 0.2))
+    counted = pd.DataFrame({"day": days.repeat(2)}), [1, 0] * 300, np.c_[n_yes, 20 - n_yes].ravel()
+    assert DecisionTreeClassifier().fit(*counted).date_parts_ == {"day": ["weekday"]}
+    y = np.where(np.arange(300) == 100, 1e6, 10 * is_weekend + RNG.normal(size=300))
+    assert DecisionTreeRegressor().fit(pd.DataFrame({"day": days}), y).date_parts_
+
+
+def test_a_late_jump_is_carried_forward():
+    y = np.asarray(np.cos(DAYS.day_of_year / 58.1)) + 20 * (DAYS >= "2021-12-17")
+    tree = DecisionTreeRegressor().fit(pd.DataFrame({"day": DAYS}), y)
+    assert tree.predict(pd.DataFrame({"day": pd.to_datetime(["2022-04-01"])})) > 15
+
+
+def test_objects_keep_their_zone_and_text_says_that_it_has_utcs():
+    tree = DecisionTreeRegressor(max_depth=3)
+    expected = tree_rules(tree.fit(X, y))
+    assert tree_rules(tree.fit(X.astype({"when": object}), y)).equals(expected)
+    tree.fit(X.assign(when=X["when"].dt.strftime("%Y-%m-%dT%H:%M%z")), y)
+    assert tree_rules(tree)["conditions"].str.contains("weekday in UTC").any()

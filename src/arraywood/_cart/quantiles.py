@@ -14,7 +14,7 @@ A row is judged without any row of its own *group*: its patient or store, or its
 plain table, each row is a group by itself.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -63,7 +63,7 @@ class KeptTargets:
         As in `Trees`.
     calibration : Calibration or None
     n_judged : int or None
-        The distinct rows that the calibration rests on. None if that was not recorded.
+        The distinct rows, or the groups, that the calibration rests on. None if it is not known.
     """
 
     y: Array
@@ -212,15 +212,16 @@ def _blocks(rows: Array, n_pairs: Array) -> Iterator[Array]:
 
 
 def calibrate(
-    kept: KeptTargets, rows: Array, is_out: Array, group: Array, *, out_of_bag: bool
+    kept: KeptTargets, rows: Array, is_out: Array, group: Array, withheld: Sequence[Array] = ()
 ) -> Calibration | None:
     """Calibrate on (n,) kept rows, given the (trees, n) flags of the trees that left each out.
 
     `group` is (kept rows,), and a tree must have left out the whole of a flagged row's group. Rows
-    that are merely `out_of_bag` count in their leaves, as they do when predicting.
+    that are merely out of bag count in their leaves, as they do when predicting. Those that were
+    `withheld` from a tree, by its (kept rows,) flags, do not.
     """
     leaf, n_nodes = kept.leaf[:, rows] + kept.offsets[:-1, None], int(kept.offsets[-1])
-    node, row = _neighbours(kept, rows, is_out, group, out_of_bag)
+    node, row = _neighbours(kept, rows, is_out, withheld)
     # A leaf's rows of one group are a part. A judged row's own part is taken out of its leaves.
     parts, part = np.unique(node * len(group) + group[row], return_inverse=True)
     own_part, has_own = find_sorted(parts, (leaf * len(group) + group[rows]).ravel())
@@ -249,21 +250,20 @@ def calibrate(
 
 
 def _neighbours(
-    kept: KeptTargets, rows: Array, is_out: Array, group: Array, out_of_bag: bool
+    kept: KeptTargets, rows: Array, is_out: Array, withheld: Sequence[Array]
 ) -> tuple[Array, Array]:
     """Return (k,) nodes and rows: the judged rows' leaves with their rows, large ones sampled."""
     draw = np.random.default_rng(0).random(len(kept.weight))
     nodes, found = [], []
-    for leaf, first_node, out in zip(kept.leaf, kept.offsets, is_out, strict=False):
+    for tree, (leaf, out) in enumerate(zip(kept.leaf, is_out, strict=True)):
         sizes = np.bincount(leaf)
         is_reached = np.bincount(leaf[rows[out]], minlength=len(sizes)) > 0
         is_listed = is_reached[leaf] & (draw * sizes[leaf] < _CALIBRATION_LEAF_ROWS)
-        if out_of_bag:
-            is_listed[rows[out]] = True
-        else:
-            is_listed &= np.bincount(group[rows[out]], minlength=len(group))[group] == 0
+        is_listed[rows[out]] = True
+        if withheld:
+            is_listed[withheld[tree]] = False
         found.append(is_listed.nonzero()[0])
-        nodes.append(leaf[is_listed].astype(np.intp) + first_node)
+        nodes.append(leaf[is_listed].astype(np.intp) + kept.offsets[tree])
     return np.concatenate(nodes), np.concatenate(found)
 
 

@@ -58,7 +58,8 @@ class Column:
     def learn(cls, cells: pd.Series, reading: Reading, order: Order) -> Self:
         """Return the column that training cells make."""
         if reading.kind not in CATEGORICAL_KINDS:
-            zone = getattr(cells.dtype, "tz", None)
+            dtype = cells.dropna().infer_objects().dtype if reading.kind == "zoned date" else None
+            zone = getattr(dtype, "tz", None)
             return cls(cells.name, reading.kind, None, reading.spelling, zone)
         is_declared = order == "declared" and isinstance(cells.dtype, pd.CategoricalDtype)
         if reading.kind == "ordered":

@@ -36,15 +36,15 @@ _HORIZON = 6
 
 
 def choose_date_parts(
-    schema: Schema, X: Array, components: Array, is_free: Array, *, takes_all: bool
+    schema: Schema, X: Array, components: Array, weight: Array, is_free: Array, *, takes_all: bool
 ) -> Iterator[DatePart]:
     """Yield the parts of the dates among the (columns,) that are flagged as free.
 
-    `components` is (k, rows); see `levels.target_components`.
+    `components` is (k, rows); see `levels.target_components`. The (rows,) weights are positive.
     """
     if len(X) > _TESTED_ROWS:
         rows = np.random.default_rng(0).choice(len(X), _TESTED_ROWS, replace=False)
-        X, components = X[rows], components[:, rows]
+        X, components, weight = X[rows], components[:, rows], weight[rows]
     for index in is_free.nonzero()[0].tolist():
         is_known = ~np.isnan(X[:, index])
         if not is_known.any():
@@ -56,43 +56,52 @@ def choose_date_parts(
             names = [name for name in cycles if np.ptp(part_of(seconds, name))]
         else:
             others = np.delete(X[is_known], index, axis=1)[:, :_TESTED_COLUMNS]
-            names = list(_followed_parts(seconds, components[:, is_known], others))
+            names = list(
+                _followed_parts(seconds, components[:, is_known], weight[is_known], others)
+            )
         yield from (DatePart(index, name, clock) for name in names)
 
 
-def _followed_parts(seconds: Array, components: Array, others: Array) -> Iterator[str]:
+def _followed_parts(
+    seconds: Array, components: Array, weight: Array, others: Array
+) -> Iterator[str]:
     """Yield the parts of (rows,) local seconds that the (k, rows) target follows.
 
     Other (rows, n) columns can drown a cycle, or turn it round. So the target is also tested less
     what a line through those explains, and with its sign turned where one is above its middle.
+    One wild target can drown it too, so the target's ranks are tested as well.
     """
-    ranks = _centred_ranks(others)
-    plain = components - components.mean(axis=1, keepdims=True)
-    adjusted = plain - (ranks @ np.linalg.lstsq(ranks, plain.T)[0]).T
-    turned = (adjusted * np.sign(column) for column in ranks.T)
-    views = [(plain, 1), (adjusted, 1), *((each, len(ranks.T)) for each in turned)]
+    ranks, weight = _centred_ranks(others), weight / weight.max()
+    plain, root = components - np.average(components, 1, weight)[:, None], np.sqrt(weight)[:, None]
+    adjusted = plain - (ranks @ np.linalg.lstsq(ranks * root, plain.T * root)[0]).T
+    views = [(each, 1) for each in (plain, adjusted, _centred_ranks(components.T).T)]
+    views += [(adjusted * np.sign(column), len(ranks.T)) for column in ranks.T]
 
     def is_followed(cell: Array, n_phases: int) -> bool:
         cells, cell_of_row = np.unique(cell, return_inverse=True)
         return any(
-            _cycle_p_value(cells, n_phases, _means(cell_of_row, view)) < _FALSE_ALARMS / n_tries
-            for view, n_tries in views
+            _cycle_p_value(cells, n_phases, _means(cell_of_row, view, weight)) < _FALSE_ALARMS / n
+            for view, n in views
         )
 
     if is_followed(np.floor(seconds / 3600), 24):
         yield TIME_OF_DAY
     if is_followed(np.floor(seconds / DAY), 7):
         yield WEEKDAY
-    month = np.floor(seconds).astype("M8[s]").astype("M8[M]").view(np.int64)
     if np.ptp(seconds) < 330 * DAY:
         return
-    season_error, level_error = _forecast_errors(month, adjusted)
-    # Under three years, that test has too few months. It is then enough that the months differ,
-    # and that last year's forecast this year's far better than the level does.
+    days, day_of_row = np.unique(np.floor(seconds / DAY), return_inverse=True)
+    month = days.astype("M8[D]").astype("M8[M]").view(np.int64)
+    daily = _means(day_of_row, adjusted, weight)
+    season_error, latest_error, level_error = _forecast_errors(month, daily)
+    # Under three years, the test of the cycle has too few months. It is then enough that the months
+    # differ, and that last year's forecast this year's far better than the level does.
     is_short_season = np.ptp(month) < 36 and season_error < level_error / 2
-    if (is_short_season and _p_value(month, adjusted) < _FALSE_ALARMS) or is_followed(month, 12):
+    months_differ = is_short_season and _p_value(month, daily) < _FALSE_ALARMS
+    if months_differ or is_followed(month[day_of_row], 12):
         yield DAY_OF_YEAR
-        if season_error < level_error:
+        # After a jump in the latest month, only the order can carry the new level forward.
+        if max(season_error, latest_error / 4) < level_error:
             yield YEAR
 
 
@@ -105,9 +114,10 @@ def _centred_ranks(X: Array) -> Array:
     return ranks
 
 
-def _means(cell: Array, values: Array) -> Array:
+def _means(cell: Array, values: Array, weight: Array | float = 1.0) -> Array:
     """Return the (k, cells) means of (k, rows) values."""
-    return np.array([np.bincount(cell, each) for each in values]) / np.bincount(cell)
+    totals = np.array([np.bincount(cell, each * weight) for each in values])
+    return totals / np.bincount(cell, np.broadcast_to(weight, cell.shape))
 
 
 def _cycle_p_value(cells: Array, n_phases: int, means: Array) -> float:
@@ -136,11 +146,12 @@ def _p_value(group: Array, values: Array, least_variance: float = 0.0) -> float:
     return float(special.fdtrc(*degrees, between / within * degrees[1] / degrees[0]))
 
 
-def _forecast_errors(month: Array, values: Array) -> tuple[float, float]:
-    """Return the squared errors of two forecasts of each month's mean of (k, rows) values.
+def _forecast_errors(month: Array, values: Array) -> tuple[float, float, float]:
+    """Return the squared errors of two forecasts of each month's mean of (k, days) values.
 
     One is the same month a year before, and the other the level of a few months before. A tree
     forecasts the first way from the year and the day of the year, and the second from the order.
+    The result is the first's mean error, its error in the latest month, and the second's mean.
     """
     month = month - month.min()
     lag = min(12, month.max())
@@ -151,4 +162,6 @@ def _forecast_errors(month: Array, values: Array) -> tuple[float, float]:
         [(means[:, lag:] - means[:, lag - back : -back]) ** 2 for back in range(1, lag + 1)]
     )
     season, level = (each[~np.isnan(each)] for each in (errors[-1], errors[:_HORIZON]))
-    return (season.mean(), level.mean()) if len(season) and len(level) else (np.inf, 0.0)
+    if not (len(season) and len(level)):
+        return np.inf, np.inf, 0.0
+    return season.mean(), np.nan_to_num(errors[-1, :, -1]).mean(), level.mean()

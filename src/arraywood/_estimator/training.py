@@ -169,7 +169,8 @@ def _with_chosen_date_parts(estimator: TreeEstimator, rows: TrainingRows) -> Tra
         return rows
     if (directions := _directions(estimator.monotonic_cst, schema, rows.target)) is not None:
         is_free &= directions == 0
-    evidence = _evidence(rows.X, rows.target, rows.weight)
+    weight = np.ones(len(rows.X)) if rows.weight is None else rows.weight
+    evidence = *_evidence(rows.X, rows.target, rows.weight), weight[weight > 0]
     parts = choose_date_parts(schema, *evidence, is_free, takes_all=estimator.date_parts == "all")
     return rows._replace(schema=replace(schema, date_parts=tuple(parts)))
 

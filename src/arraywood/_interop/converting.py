@@ -22,7 +22,7 @@ def to_sklearn(estimator: Any) -> Any:
     """Return a copy of an estimator, with each of our models in it as scikit-learn's.
 
     The copy predicts what the original does, and needs no arraywood to be unpickled. Fitted anew,
-    it follows only the parameters that scikit-learn has.
+    it takes only the parameters that scikit-learn has, also in a search's grid.
 
     Parameters
     ----------

@@ -616,7 +616,8 @@ class ForestRegressor(TreeRegressorMixin, Forest):
         if shares.ndim != 1 or not shares.size or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
         if calibrated:
-            warn_of_too_few_rows(model.kept_targets, shares)
+            has_groups = model.sampler.groups is not None
+            warn_of_too_few_rows(model.kept_targets, shares, has_groups=has_groups)
         result = predict_quantiles(
             model.trees, model.kept_targets, by_row(X), shares, calibrated=calibrated
         )

@@ -42,13 +42,14 @@ def keep_targets(
     weight = np.ones(X.shape[0]) if sampler.weight is None else sampler.weight
     weighted = (weight > 0).nonzero()[0]
     # From here on, rows are places among those that are kept.
-    group, n_distinct = np.arange(len(weighted)), len(weighted)
+    copy = np.arange(len(weighted))
+    if model.repeats is None:
+        copy = copies_as_groups(X if len(weighted) == len(weight) else X[weighted], y[:, weighted])
+    group = copy
     if sampler.groups is not None:
         group = np.unique(sampler.groups[weighted], return_inverse=True)[1]
-    elif model.repeats is None:
-        group = copies_as_groups(X if len(weighted) == len(weight) else X[weighted], y[:, weighted])
-        n_distinct = int(group.max()) + 1
-    n_groups, generator = int(group.max()) + 1, np.random.default_rng(seeds[0])
+    n_distinct, n_groups = int(copy.max()) + 1, int(group.max()) + 1
+    generator = np.random.default_rng(seeds[0])
     judged = generator.permutation(len(weighted))[:CALIBRATION_ROWS]
 
     def kept_by(
@@ -70,42 +71,49 @@ def keep_targets(
         return replace(kept, n_judged=0)
     # Rows of great weight, or all rows of a very large sample, are hardly ever out of bag.
     is_often_out = not sampler.draws_by_weight and 0 < (sampler.n_draws or 0) <= 1.5 * n_groups
-    if is_often_out and n_distinct >= (1 - _FEW_COPIES) * len(weighted):
-        calibration = calibrate(kept, judged, is_out, group, out_of_bag=True)
+    # The copies that a tree can draw without their original: all, or those in another group.
+    n_apart = len(copy) if sampler.groups is None else len(np.unique(copy * n_groups + group))
+    if is_often_out and n_apart - n_distinct <= _FEW_COPIES * len(weighted):
+        calibration = calibrate(kept, judged, is_out, group)
     else:
         # The groups in the order in which they are held out; so many to a fold.
         place = np.random.default_rng(seeds[0]).permutation(n_groups).argsort()[group]
         fold = np.where(place < _HELD_OUT_GROUPS, place // -(-n_groups // _N_FOLDS), -1)
         judged = generator.permutation((fold >= 0).nonzero()[0])[:CALIBRATION_ROWS]
         extra_seeds, n_folds = seeds[: int(np.ceil(_EXTRA_TREES * len(seeds)))], fold.max() + 1
-        plan, samplers = training(), []
+        plan, samplers, withheld = training(), [], []
         parts: list[Trees] = []
         for index in range(n_folds):
-            remaining = weight.copy()
-            remaining[weighted[fold == index]] = 0
+            is_withheld, remaining = np.isin(copy, copy[fold == index]), weight.copy()
+            remaining[weighted[is_withheld]] = 0
+            if not remaining.any():
+                return replace(kept, n_judged=0)
+            withheld += [is_withheld] * len(extra_seeds)
             without_fold = replace(sampler, weight=remaining)
             parts += grow_batches(replace(plan, sampler=without_fold), extra_seeds, n_jobs)
             samplers += [without_fold] * len(extra_seeds)
         extra, _ = kept_by(Trees.concatenate(parts), np.tile(extra_seeds, n_folds), samplers)
         is_out = np.arange(n_folds).repeat(len(extra_seeds))[:, None] == fold[judged]
-        calibration = calibrate(extra, judged, is_out, group, out_of_bag=False)
-    n_judged = min(n_distinct, int(is_out.any(axis=0).sum())) if calibration else 0
+        calibration = calibrate(extra, judged, is_out, group, withheld)
+    n_judged = min(n_distinct, n_groups, int(is_out.any(axis=0).sum())) if calibration else 0
     return replace(kept, calibration=calibration, n_judged=n_judged)
 
 
-def warn_of_too_few_rows(kept: KeptTargets, levels: Array) -> None:
-    """Warn if some of (n,) levels lie further out than the calibration's rows can tell.
+def warn_of_too_few_rows(kept: KeptTargets, levels: Array, *, has_groups: bool) -> None:
+    """Warn if some of (n,) levels lie further out than the calibration's rows or groups can tell.
 
-    A new row is the lowest of n + 1 once in n + 1 times, so it takes 19 rows to place 5%.
+    A new one is the lowest of n + 1 once in n + 1 times, so it takes 19 to place 5%.
     """
     tails = np.minimum(levels, 1 - levels)[(levels > 0) & (levels < 1)]
     if kept.n_judged is None or not len(tails):
         return
-    needed = max(int(np.ceil(1 / tails.min() - 1e-6)) - 1, MIN_CALIBRATION_ROWS)
+    needed = int(np.ceil(1 / tails.min() - 1e-6)) - 1
+    unit, had = "groups" if has_groups else "rows", f"{kept.n_judged:,} distinct ones"
+    if not kept.n_judged:
+        unit, needed, had = "rows", max(needed, MIN_CALIBRATION_ROWS), "fewer distinct ones"
     if kept.n_judged < needed:
-        had = f"{kept.n_judged:,}" if kept.n_judged else "fewer"
         warn(
-            f"There are too few rows to calibrate a tail of {tails.min():.3g}: it takes {needed:,} "
-            f"distinct rows that trees have not seen, and the fit judged {had}. The interval may "
-            "cover less than it says. Ask for less extreme quantiles, or pass calibrated=False."
+            f"There are too few {unit} to calibrate a tail of {tails.min():.3g}: it takes "
+            f"{needed:,}, and the fit could hold out {had}. The interval may cover less than it "
+            "says. Ask for less extreme quantiles, or pass calibrated=False."
         )

@@ -147,9 +147,10 @@ class TreeLabels:
             raise ValueError(f"feature_names must have {model.schema.n_features} names.")
         #: By feature. Their names follow those of the columns.
         self._parts = dict(enumerate(model.schema.date_parts, len(self.columns)))
-        self.columns += [
-            f"{self.columns[part.column]}'s {part.name}" for part in self._parts.values()
-        ]
+        for part in self._parts.values():
+            is_zoned = model.schema.columns[part.column].kind == "zoned date"
+            zone = " in UTC" * (is_zoned and not part.clock.offsets.any())
+            self.columns.append(f"{self.columns[part.column]}'s {part.name}{zone}")
         #: Each output's classes; empty for regression.
         self.classes: list[Any] = classes or []
         if options.class_names is not None and classes:
