@@ -27,6 +27,12 @@ def cost(Y, weight, criterion="gini"):
     return sum(costs) / len(costs)
 
 
+def held_thresholds(tree):
+    """The thresholds of a ``tree_``, with the model's own where shap is shown the next float."""
+    own = tree._trees.threshold[tree._numbers.argsort()]
+    return np.where(tree.threshold == np.nextafter(own, np.inf), own, tree.threshold)
+
+
 def moved(threshold):
     """The highest number with the same float32, by bisection; but halves are shown as they are."""
     narrow = np.float32(threshold)

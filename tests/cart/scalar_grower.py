@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from arraywood._cart.criteria import CLASS_CRITERIA
-from tests.reference import moved
+from tests.reference import held_thresholds, moved
 
 TIE = Fraction(1, 10**12)
 
@@ -110,4 +110,5 @@ def nodes_of(tree):
     for node in order:
         if tree.children_left[node] >= 0:
             order += [tree.children_left[node], tree.children_right[node]]
-    return [(tree.feature[n], tree.threshold[n], tree.n_node_samples[n]) for n in order]
+    threshold = held_thresholds(tree)
+    return [(tree.feature[n], threshold[n], tree.n_node_samples[n]) for n in order]

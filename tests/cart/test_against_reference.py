@@ -25,7 +25,8 @@ def assert_matches_reference(X, y, weight, settings, container=np.asarray):
     tree = DecisionTreeClassifier(**settings).fit(container(X), y, weight).tree_
     nodes = reference.grow_tree(X, y, weight, **settings)
     assert_array_equal(tree.feature, [node.feature for node in nodes])
-    assert_array_equal(tree.threshold, [reference.moved(node.threshold) for node in nodes])
+    expected = [reference.moved(node.threshold) for node in nodes]
+    assert_array_equal(reference.held_thresholds(tree), expected)
     assert_array_equal(tree.missing_go_to_left, [node.missing_left for node in nodes])
     assert_array_equal(tree.n_node_samples, [len(node.rows) for node in nodes])
     children = [nodes.index(node.children[1]) if node.children else -1 for node in nodes]
