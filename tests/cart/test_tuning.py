@@ -58,6 +58,8 @@ SIZES = {
     "threads for everything": [
         (shared_tuning, "THREAD_SECONDS", 0),
         (shared_tuning, "THREAD_PAIRS", 1),
+        (shared_tuning, "KERNEL_THREAD_PAIRS", 1),
+        (shared_tuning, "THREAD_NODES", 1),
     ],
     "tiny routing blocks": [
         (tuning, "ROUTE_PAIRS", 64),

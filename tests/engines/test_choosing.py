@@ -137,7 +137,7 @@ def test_without_a_chosen_backend_a_small_fit_stays_in_this_process(settings, mo
 def test_the_choice_reaches_the_threads_that_predict(monkeypatch):
     forest = RandomForestClassifier(4, n_jobs=2).fit(X, y)
     expected = forest.predict(X)
-    monkeypatch.setattr(shared_tuning, "THREAD_PAIRS", 1)
+    monkeypatch.setattr(shared_tuning, "KERNEL_THREAD_PAIRS", 1)
     forbid_numpy(monkeypatch)
     with config_context(engine="numba"):
         assert_array_equal(forest.predict(X), expected)

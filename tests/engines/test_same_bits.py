@@ -136,11 +136,11 @@ TUNINGS = {
         },
     },
     "little memory": {
-        **{"KEPT_RANKS": 100, "BOTH_ORDERS_BYTES": 0, "ROUTE_CELLS": 500, "FIRST_NODES": 0},
+        **{"KEPT_RANKS": 100, "ROUTE_CELLS": 500, "FIRST_NODES": 0},
         **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000, "LARGE_NODE": 99, "CHAINS_FROM": 0},
     },
     "small chunks": {
-        **{"CHUNK_CELLS_PER_NODE": 0, "MIN_CHUNK_ROWS": 3, "CHUNK_NODES": 0, "COLUMN_SHARE": 2},
+        **{"CHUNK_CELLS_PER_NODE": 0, "MIN_CHUNK_ROWS": 3, "CHUNK_NODES": 0},
         **{"ROUTE_PAIRS": 5, "ROUTE_STEPS": 1, "CHAINS_FROM": 0},
     },
 }
@@ -215,4 +215,31 @@ def test_many_outputs(n_outputs, criterion):
     if criterion == "gini":
         kind, y = arraywood.RandomForestClassifier, y > 1
     case = kind(2, random_state=0), (X, y), X
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "ExtraTreeRegressor"])
+@pytest.mark.parametrize("seed", range(20))
+def test_thresholds_between_awkward_floats(seed, name):
+    rng = np.random.default_rng(seed)
+    centres = [0, 5e-324, 1e-45, 1e-38, 0.1, 0.35, 1, 2**24, 3.4028234e38, 1e39, 1.7e308, np.nan]
+    x = rng.choice(rng.choice(centres, 1 + seed), 60) * rng.choice([-1, 1], 60)
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.where(rng.random(60) < 0.5, np.spacing(x), np.spacing(np.float32(x)) / 2)
+        x = x + np.nan_to_num(steps, posinf=0, neginf=0) * rng.integers(-2, 3, 60)
+    case = getattr(arraywood, name)(random_state=0), (x[:, None], rng.random(60)), x[:, None]
+    assert_equal(outcome("numba", *case), outcome("numpy", *case))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "view",
+    [
+        *(lambda X: X[:, :-1], lambda X: X[::2, 1::2], lambda X: X[::-1], np.asfortranarray),
+        lambda X: np.broadcast_to(X[:, :1], X.shape),
+    ],
+)
+def test_views_of_a_larger_table(view, dtype):
+    X = view(np.random.default_rng(0).normal(size=(200, 5)).astype(dtype))
+    case = arraywood.RandomForestRegressor(2, random_state=0), (X, X.sum(axis=1)), X
     assert_equal(outcome("numba", *case), outcome("numpy", *case))

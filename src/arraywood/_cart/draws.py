@@ -118,7 +118,7 @@ def seeded(seed: int) -> np.random.RandomState:
 
 @dataclass(frozen=True, eq=False)
 class RowSampler:
-    """Draws rows, or whole groups of rows, from a tree's seed.
+    """Draws *units*, which are rows or whole groups of rows, from a tree's seed.
 
     Attributes
     ----------
@@ -146,41 +146,75 @@ class RowSampler:
         """The (groups,) sum of each group's weights."""
         return np.bincount(np.asarray(self.groups), self.weight)
 
+    @cached_property
+    def cumulative_chances(self) -> Array:
+        """The (rows,) chance of each row or an earlier one, rounded as in NumPy's ``choice``."""
+        weight = np.asarray(self.weight)
+        cumulative = (weight / weight.sum()).cumsum()
+        return cumulative / cumulative[-1]
+
+    @cached_property
+    def unit_of_row(self) -> Array:
+        """Each row's (rows,) group among those that have weight; `n_units` for the others."""
+        has_weight = self.group_weights > 0
+        return np.where(has_weight, has_weight.cumsum() - 1, self.n_units)[self.groups]
+
+    @cached_property
+    def n_units(self) -> int:
+        """The number of rows, or of groups, that are drawn among."""
+        return self.n_rows if self.groups is None else int(np.count_nonzero(self.group_weights))
+
+    @cached_property
+    def _gives_whole_counts(self) -> bool:
+        is_whole = self.weight is None or self.draws_by_weight or are_whole(self.weight)
+        heaviest_draw = 1 if self.groups is None else self.group_weights.max()
+        return is_whole and (self.n_draws or 0) * heaviest_draw < WHOLE_LIMIT
+
     def rows(self, seeds: Array) -> Iterator[Array]:
         """Yield the rows of each of the (trees,) seeds, with repeats."""
-        chance = None if self.weight is None else self.weight / self.weight.sum()
-        for seed in seeds.tolist():
+        for seed in seeds[:, None]:
             if self.n_draws is None:
                 yield np.arange(self.n_rows)
-            elif self.groups is not None:
-                yield np.arange(self.n_rows).repeat(self._times_drawn(seed))
-            elif chance is None:
-                yield seeded(seed).randint(0, self.n_rows, self.n_draws)
+            elif self.groups is None:
+                yield self._drawn_units(int(seed[0]))
             else:
-                yield seeded(seed).choice(self.n_rows, self.n_draws, p=chance)
+                yield np.arange(self.n_rows).repeat(self._by_row(self.count_draws(seed))[0])
 
-    def counts(self, seeds: Array) -> Array:
-        """Return the (trees, rows) weight of each row in each tree: int32 if they are whole."""
-        weight = 1 if self.weight is None else self.weight
-        is_whole = self.weight is None or self.draws_by_weight or are_whole(self.weight)
-        if self.n_draws is not None:
-            heaviest_draw = 1 if self.groups is None else self.group_weights.max()
-            is_whole &= self.n_draws * heaviest_draw < WHOLE_LIMIT
-        counts = np.empty((len(seeds), self.n_rows), dtype=np.int32 if is_whole else np.float64)
+    def count_draws(self, seeds: Array) -> Array:
+        """Return how often the trees with these (trees,) seeds draw each unit: (trees, units)."""
+        times = np.empty(
+            (len(seeds), self.n_units), np.int32 if self._gives_whole_counts else float
+        )
+        for tree_times, seed in zip(times, seeds.tolist(), strict=True):
+            tree_times[:] = np.bincount(self._drawn_units(seed), minlength=self.n_units)
+        return times
+
+    def counts(self, seeds: Array, times: Array | None = None) -> Array:
+        """Return the (trees, rows) weight of each row in each tree: int32 if they are whole.
+
+        `times` is the result of `count_draws`, if a kernel has already found it.
+        """
+        dtype = np.int32 if self._gives_whole_counts else np.float64
+        weight = 1 if self.weight is None or self.draws_by_weight else self.weight
         if self.n_draws is None:
-            counts[:] = weight
-        elif self.groups is not None:
-            for tree_counts, seed in zip(counts, seeds.tolist(), strict=True):
-                tree_counts[:] = self._times_drawn(seed) * weight
-        else:
-            for tree_counts, rows in zip(counts, self.rows(seeds), strict=True):
-                tree_counts[:] = np.bincount(rows, minlength=self.n_rows)
-        return counts
+            return np.full((len(seeds), self.n_rows), weight, dtype)
+        times = self.count_draws(seeds) if times is None else times
+        counts = times if self.groups is None else self._by_row(times) * weight
+        return counts.astype(dtype, copy=False)
 
-    def _times_drawn(self, seed: int) -> Array:
-        """Return how often one tree draws the group of each of the (rows,)."""
-        drawn = seeded(seed).choice(self.group_weights.nonzero()[0], self.n_draws)
-        return np.bincount(drawn, minlength=len(self.group_weights))[self.groups]
+    def _drawn_units(self, seed: int) -> Array:
+        """Return one tree's (draws,) rows or groups."""
+        generator = seeded(seed)
+        if self.draws_by_weight:
+            shares = generator.random_sample(self.n_draws)
+            return np.asarray(self.cumulative_chances.searchsorted(shares, "right"))
+        return np.asarray(generator.randint(0, self.n_units, self.n_draws))
+
+    def _by_row(self, times: Array) -> Array:
+        """Turn (trees, units) draws of groups into those of their (trees, rows)."""
+        padded = np.zeros((len(times), self.n_units + 1), np.intp)
+        padded[:, :-1] = times
+        return padded.take(self.unit_of_row, axis=1)
 
 
 def balancing_weights(codes: Array, counted: Array | None) -> Array:

@@ -5,9 +5,10 @@ Costs are in each tree's `cost_units`.
 
 import numpy as np
 
+from arraywood._cart import tuning
 from arraywood._cart.rules import TIE_TOLERANCE
 from arraywood._cart.trees import Trees
-from arraywood._utils.arrays import Array, run_bounds
+from arraywood._utils.arrays import Array, bounds_of, run_bounds, slices
 
 
 def cost_units(trees: Trees) -> Array:
@@ -17,16 +18,24 @@ def cost_units(trees: Trees) -> Array:
 
 def costs(trees: Trees) -> Array:
     """Return the (nodes,) impurities times each node's share of its tree's weight."""
-    weight = trees.values.weight
-    root = trees.offsets[:-1].repeat(np.diff(trees.offsets))
-    return trees.values.impurities(root) * (weight / weight.take(root))
+    return trees.values.costs(trees.offsets[:-1], np.diff(trees.offsets))
+
+
+def _split_decreases(trees: Trees) -> tuple[Array, Array]:
+    """Return the (splits,) nodes, and the cost that each removes, which is never negative."""
+    cost, split = costs(trees), trees.is_split.nonzero()[0]
+    # Without the roots, the nodes are the splits' pairs of children, in order.
+    children = cost[1:] if trees.n_trees == 1 else np.delete(cost, trees.offsets[:-1])
+    own = cost.take(split)
+    decrease = own - children[::2] - children[1::2]
+    decrease[~(decrease > own * TIE_TOLERANCE)] = 0
+    return split, decrease
 
 
 def decreases(trees: Trees) -> Array:
-    """Return the (nodes,) cost that each split removes: never negative, and 0 at leaves."""
-    cost = costs(trees)
-    decrease = cost - cost.take(trees.left) - cost.take(trees.left + trees.is_split)
-    return np.where(trees.is_split & (decrease > cost * TIE_TOLERANCE), decrease, 0.0)
+    """Return the (nodes,) cost that each split removes, and 0 at leaves."""
+    split, decrease = _split_decreases(trees)
+    return np.bincount(split, decrease, trees.n_nodes).astype(np.float64, copy=False)
 
 
 def gains(trees: Trees) -> Array:
@@ -34,13 +43,23 @@ def gains(trees: Trees) -> Array:
     return decreases(trees) * (1 - trees.chance.astype(np.float64))
 
 
-def importances(trees: Trees, n_features: int) -> Array:
-    """Return (features,) gains, normalised in each tree, averaged and normalised again."""
-    gain, tree = gains(trees), trees.tree_of_node()
-    tree_gain = np.bincount(tree, gain)
-    gain /= np.where(tree_gain > 0, tree_gain, 1).take(tree)
-    total = np.bincount(trees.feature, gain, n_features)
-    return total / (total.sum() or 1)
+def importances(trees: Trees, credited: Array) -> Array:
+    """Return the columns' gains, normalised in each tree, averaged and normalised again.
+
+    `credited` is (features,): the column for which each feature's splits count.
+    """
+    total = np.zeros(len(credited))
+    for part in slices(trees.n_trees, tuning.GAIN_NODES * trees.n_trees // trees.n_nodes):
+        some = trees.select(part.start, part.stop)
+        split, gain = _split_decreases(some)
+        if some.chance.any():
+            gain *= 1 - some.chance.take(split).astype(np.float64)
+        n_splits = np.diff(some.offsets) // 2
+        n_splits = n_splits[n_splits > 0]
+        tree_gain = np.add.reduceat(gain, bounds_of(n_splits)[:-1])
+        gain /= np.where(tree_gain > 0, tree_gain, 1).repeat(n_splits)
+        np.add.at(total, some.feature.take(split), gain)
+    return np.bincount(credited, total / (total.sum() or 1))
 
 
 def preorder(trees: Trees) -> Array:

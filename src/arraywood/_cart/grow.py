@@ -1,6 +1,7 @@
 """Growing a batch of trees, which is also the unit of work that is sent to a worker."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,6 @@ class Training:
         hiding: Hiding | None = None,
         balance_each_tree: bool = False,
         n_trees: int = 1,
-        n_threads: int = 1,
     ) -> "Training":
         """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
         is_dense = isinstance(X, np.ndarray)
@@ -67,7 +67,7 @@ class Training:
             # Whoever fits will soon predict.
             engines.uses_kernels(routing_job(X), min(seconds, engines.LOAD_SECONDS))
         options = hiding, balance_each_tree, job, engine, seconds / n_trees
-        return cls(job.rank(X, on_kernels, n_threads), target, sampler, rules, *options)
+        return cls(job.rank(X, on_kernels), target, sampler, rules, *options)
 
     def uses_kernels(self, n_trees: int) -> bool:
         """Whether kernels grow the next batch, when so many trees are still to be grown."""
@@ -101,23 +101,26 @@ def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
     )
 
 
-def grow_batch(training: Training, seeds: Array, stop: Array | None = None) -> Trees:
-    """Grow and prune the trees with these (trees,) seeds. `stop` is as for `compiled.grow.grow`.
+def grow_batch(
+    training: Training, seeds: Array, stop: Array | None = None, spare: list[Any] | None = None
+) -> Trees:
+    """Grow and prune the trees with these (trees,) seeds. `compiled.grow.grow` describes the rest.
 
     An engine gets (trees, rows) weights: int32 if they are whole, and float64 otherwise. Rows of
     zero weight take no part in that tree.
     """
-    weights = training.sampler.counts(seeds)
+    on_kernels = training.uses_kernels(len(seeds))
+    weights = training.job.counts(training.sampler, seeds, on_kernels)
     rules = training.rules
     if training.hiding is not None:
         rules = replace(rules, hidden_rows=training.hiding.rows(seeds, training.columns.n_rows))
     if training.balance_each_tree:
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules
-    keep_freed_memory()
-    on_kernels = training.uses_kernels(len(seeds))
+    if not spare:
+        keep_freed_memory()
     with engines.working_on(training.job, on_kernels):
-        trees = training.job.grow(task, on_kernels, stop)
+        trees = training.job.grow(task, on_kernels, stop, spare)
     if rules.ccp_alpha > 0:
         trees = prune(trees, rules.ccp_alpha)
     if isinstance(trees.values, ClassCounts) and weights.dtype.kind == "f":

@@ -12,6 +12,7 @@ import numpy as np
 
 from arraywood._cart import trials
 from arraywood._cart.criteria import Target
+from arraywood._cart.draws import RowSampler
 from arraywood._cart.gains import keep_best_first
 from arraywood._cart.ranks import RankedColumns, rank_dense, rank_sparse
 from arraywood._cart.rules import Cuts, Rules
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
 
 #: The criteria that have kernels.
 KERNEL_CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
+#: Ctrl-C cannot stop the kernel that draws rows, and this many take it a second.
+_MOST_DRAWS = 1 << 27
 
 
 @dataclass(frozen=True)
 class Growing(Job):
-    """Ranking the columns, and growing one kind of trees."""
+    """Ranking the columns, drawing rows, and growing one kind of trees."""
 
     criterion: str
     has_several_outputs: bool
@@ -42,32 +45,45 @@ class Growing(Job):
 
     def kernels(self) -> "list[AnyKernel]":
         """Import and return the kernels."""
-        from arraywood._cart.compiled import dense, grow, output
+        from arraywood._cart.compiled import bootstrap, grow, output, ranks
 
         growing = grow.kernel_for(self.criterion, self.has_several_outputs, self.cuts)
-        return [growing, output.LAY_OUT, *([] if self.cuts is Cuts.SPARSE else [dense.VISIT_CELLS])]
+        ranking = [] if self.cuts is Cuts.SPARSE else [ranks.VISIT_CELLS]
+        return [growing, output.LAY_OUT, bootstrap.COUNT_DRAWS, *ranking]
 
-    def rank(self, X: Matrix, on_kernels: bool, n_threads: int = 1) -> RankedColumns:
+    def rank(self, X: Matrix, on_kernels: bool) -> RankedColumns:
         """Rank a (rows, features) float matrix."""
         if self.cuts is Cuts.SPARSE:
             return rank_sparse(X)
         if not on_kernels:
             return rank_dense(X)
-        from arraywood._cart.compiled import dense
+        from arraywood._cart.compiled import ranks
 
-        return dense.rank_dense(X, n_threads)
+        columns = ranks.rank_dense(X)
+        if self.cuts is Cuts.RANDOM:
+            _ = columns.values_by_row  # Or every thread would make its own.
+        return columns
+
+    def counts(self, sampler: RowSampler, seeds: Array, on_kernels: bool) -> Array:
+        """Do as `RowSampler.counts`."""
+        if not (on_kernels and 0 < (sampler.n_draws or 0) <= _MOST_DRAWS):
+            return sampler.counts(seeds)
+        from arraywood._cart.compiled import bootstrap
+
+        return sampler.counts(seeds, bootstrap.count_draws(sampler, seeds))
 
     def grow(
         self,
         task: tuple[RankedColumns, Target, Array, Array, Rules],
         on_kernels: bool,
         stop: Array | None = None,
+        spare: list[Any] | None = None,
     ) -> Trees:
-        """Grow unpruned trees. `task` and `stop` are as `compiled.grow.grow` takes them."""
+        """Grow unpruned trees. The arguments are as `compiled.grow.grow` takes them."""
         if on_kernels:
             from arraywood._cart.compiled import grow as compiled
 
-            trees = compiled.grow(*task, stop)
+            trees = compiled.grow(*task, stop, spare)
         else:
             from arraywood._cart.vectorised import grow as vectorised
 
@@ -76,9 +92,10 @@ class Growing(Job):
         return trees if limit is None else keep_best_first(trees, limit)
 
     def trial(self, on_kernels: bool) -> list[Array]:
-        """Grow a few trees, and return all their arrays."""
+        """Draw some rows and grow a few trees, and return all their arrays."""
         grown = self.trial_trees(on_kernels)
-        return [array for trees, _ in grown for array in trials.arrays_of(trees)]
+        drawn = [self.counts(*each, on_kernels) for each in trials.bootstraps()]
+        return drawn + [array for trees, _ in grown for array in trials.arrays_of(trees)]
 
     def trial_trees(self, on_kernels: bool) -> list[tuple[Trees, Matrix]]:
         """Return the trees of each trial, with their training rows."""

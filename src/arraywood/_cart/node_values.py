@@ -1,7 +1,8 @@
 """What the nodes of fitted trees predict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from arraywood._cart import tuning
 from arraywood._cart.criteria import NUMBER_CRITERIA, class_costs, output_slices
 from arraywood._cart.rules import heaviest
 from arraywood._utils.arrays import Array, columns_at
+from arraywood._utils.threads import in_chunks
 
 
 @dataclass(eq=False)
@@ -100,9 +102,14 @@ class ClassCounts:
             return lowest
         return np.where(shares[0] == shares[1], columns_at(self.first_seen, node), lowest)
 
-    def impurities(self, root: Array | None = None) -> Array:
-        """Return the (nodes,) impurities. They have no units, so `root` is not needed."""
+    def impurities(self) -> Array:
+        """Return the (nodes,) impurities."""
         return class_costs(self.criterion, self.counts / self.weight, output_slices(self.widths))
+
+    def costs(self, root: Array, sizes: Array) -> Array:
+        """Return the (nodes,) impurities times shares of weight, given (trees,) roots and sizes."""
+        shares = self.counts / self.take(root).weight.repeat(sizes)
+        return class_costs(self.criterion, shares, output_slices(self.widths))
 
     def impurity_units(self, root: Array) -> Array:
         """Return 1 for each of (n,) roots, since the impurity of classes has no units."""
@@ -159,17 +166,26 @@ class NumberSummaries:
         """Return the (outputs, n) values of (n,) nodes."""
         return self.value.T.take(node, axis=0).T
 
-    def impurities(self, root: Array | None = None) -> Array:
-        """Return the (nodes,) impurities; given (nodes,) roots, in their `impurity_units`."""
-        exponent = 0 if root is None else np.frexp(self.deviation.take(root))[1]
+    def impurities(self) -> Array:
+        """Return the (nodes,) impurities."""
         with np.errstate(over="ignore"):
-            return np.ldexp(self.deviation, -exponent) ** NUMBER_CRITERIA[self.criterion].power
+            return self.deviation ** NUMBER_CRITERIA[self.criterion].power
+
+    def costs(self, root: Array, sizes: Array) -> Array:
+        """Do as `ClassCounts.costs`, in each tree's `impurity_units`."""
+        with np.errstate(over="ignore"):
+            cost = self.deviation / self._scales(root).repeat(sizes)
+            cost **= NUMBER_CRITERIA[self.criterion].power
+        cost *= self.weight / self.weight[root].repeat(sizes)
+        return cost
 
     def impurity_units(self, root: Array) -> Array:
         """Return powers of two near the impurities of (n,) roots."""
-        exponent = np.frexp(self.deviation.take(root))[1]
         with np.errstate(over="ignore"):
-            return np.ldexp(1.0, exponent * NUMBER_CRITERIA[self.criterion].power)
+            return self._scales(root) ** NUMBER_CRITERIA[self.criterion].power
+
+    def _scales(self, root: Array) -> Array:
+        return np.ldexp(0.5, np.frexp(self.deviation.take(root))[1])
 
 
 NodeValues: TypeAlias = ClassCounts | NumberSummaries
@@ -204,13 +220,18 @@ class LeafTable:
         if isinstance(values, NumberSummaries):
             return cls(np.empty(0, np.int32), values.value.T, np.empty((0, 0), np.intp), 0)
         entry, listed, n_pure = _shared_entries(values, is_split)
-        predictions = np.empty((len(listed), len(values.counts)))
-        choices = np.empty(
-            (len(values.widths), len(listed)), np.min_scalar_type(max(values.widths))
-        )
-        for some in _blocks(len(listed), len(values.counts)):
+        n_entries, n_classes = n_pure + len(listed), len(values.counts)
+        predictions = np.zeros((n_entries, n_classes))
+        choices = np.empty((len(values.widths), n_entries), np.min_scalar_type(max(values.widths)))
+        np.fill_diagonal(predictions[:n_pure], 1)
+        choices[:, :n_pure] = np.arange(n_pure)
+
+        def tabulate(some: slice) -> None:
             shares = values.predictions(listed[some])
-            predictions[some], choices[:, some] = shares.T, values.choices(listed[some], shares)
+            predictions[n_pure:][some] = shares.T
+            choices[:, n_pure:][:, some] = values.choices(listed[some], shares)
+
+        _in_blocks(tabulate, len(listed), n_classes)
         return cls(entry, predictions, choices, n_pure)
 
     def entries_of(self, leaf: Array) -> Array:
@@ -226,24 +247,26 @@ class LeafTable:
 
 
 def _shared_entries(values: ClassCounts, is_split: Array) -> tuple[Array, Array, int]:
-    """Return the (nodes,) entries, the (entries,) leaf that stands for each, and `n_pure`."""
-    entry = np.zeros(len(is_split), dtype=np.int32)
-    needs_own_entry = ~is_split
+    """Return the (nodes,) entries, the (n,) leaves that have one of their own, and `n_pure`."""
     n_pure = len(values.counts) if len(values.widths) == 1 and values.clipped is None else 0
-    shared, classes = np.zeros(n_pure, np.intp), np.arange(n_pure, dtype=np.min_scalar_type(n_pure))
-    for some in _blocks(len(entry) if n_pure else 0, n_pure):
+    entry = (np.empty if n_pure else np.zeros)(len(is_split), dtype=np.int32)
+    classes = np.arange(n_pure, dtype=np.min_scalar_type(n_pure))
+
+    def mixed_leaves(some: slice) -> Array:
         present = values.counts[:, some] > 0
         entry[some] = (present * classes[:, None]).max(axis=0)
-        is_pure = present.sum(axis=0, dtype=classes.dtype) == 1
-        pure = some.start + (is_pure & needs_own_entry[some]).nonzero()[0]
-        shared[entry.take(pure)] = pure
-        needs_own_entry[some] &= ~is_pure
-    leaf = needs_own_entry.nonzero()[0]
+        is_mixed = present.sum(axis=0, dtype=classes.dtype) != 1
+        return some.start + (is_mixed & ~is_split[some]).nonzero()[0]
+
+    if n_pure:
+        leaf = np.concatenate(_in_blocks(mixed_leaves, len(entry), n_pure))
+    else:
+        leaf = (~is_split).nonzero()[0]
     entry[leaf] = np.arange(n_pure, n_pure + len(leaf), dtype=np.int32)
-    return entry, np.concatenate([shared, leaf]), n_pure
+    return entry, leaf, n_pure
 
 
-def _blocks(n_nodes: int, n_classes: int) -> list[slice]:
-    """Cut nodes into blocks, so that no temporary is as large as the model."""
-    step = max(1024, tuning.TABLE_CELLS // max(n_classes, 1))
-    return [slice(first, first + step) for first in range(0, n_nodes, step)]
+def _in_blocks(work: Callable[[slice], Any], n_nodes: int, n_classes: int) -> list[Any]:
+    """Work on blocks of nodes, so that no temporary is as large as the model."""
+    step = max(1024, tuning.TABLE_CELLS // n_classes)
+    return in_chunks(work, n_nodes, step, step)

@@ -1,6 +1,6 @@
 """From rows to leaves, and from leaves to votes, paths, contributions and partial dependence."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,8 @@ from arraywood._cart.node_values import ClassCounts, LeafTable
 from arraywood._cart.shapley import ShapleyTables
 from arraywood._cart.trees import RARE, Trees
 from arraywood._jit import engines
-from arraywood._utils.arrays import Array, Matrix, bounds_of, by_row
+from arraywood._utils.arrays import Array, Matrix, bounds_of, by_row, rows_at, slices
+from arraywood._utils.threads import in_chunks, shared_out
 
 
 def _uses_kernels(trees: Trees, X: Matrix) -> bool:
@@ -37,11 +38,24 @@ def add_predictions(
         job.engine(on_kernels).add_predictions(trees, table, X, total, may_vote)
 
 
-def leaves(trees: Trees, X: Matrix) -> Array:
-    """Return the (trees, rows) leaves that the rows of X reach."""
-    reached = np.empty((trees.n_trees, X.shape[0]), dtype=np.intp)
-    for rows, some_trees, leaf in leaf_blocks(trees, X):
-        reached[some_trees, rows] = leaf
+def in_row_chunks(work: Callable[[slice], object], trees: Trees, X: Matrix) -> None:
+    """Call `work` on chunks of the rows that some trees are to route, in threads if that pays."""
+    on_kernels = _uses_kernels(trees, X)
+    n_pairs = tuning.KERNEL_THREAD_PAIRS if on_kernels else tuning.THREAD_PAIRS
+    # What all threads read is built once.
+    _ = trees.links, trees.set_bounds, trees.n_features_read
+    in_chunks(work, X.shape[0], n_pairs // trees.n_trees, tuning.CHUNK_ROWS)
+
+
+def leaves(trees: Trees, X: Matrix, number: Array | None = None) -> Array:
+    """Return the (trees, rows) leaves that the rows of X reach, or their (nodes,) `number`."""
+    reached, X = np.empty((trees.n_trees, X.shape[0]), dtype=np.intp), by_row(X)
+
+    def route(chunk: slice) -> None:
+        for rows, some_trees, leaf in leaf_blocks(trees, rows_at(X, chunk)):
+            reached[some_trees, chunk][:, rows] = leaf if number is None else number.take(leaf)
+
+    in_row_chunks(route, trees, X)
     return reached
 
 
@@ -72,14 +86,33 @@ def steps_up(parents: Array, leaf: Array) -> Iterator[tuple[Array, Array, Array]
         node = parent
 
 
-def mean_predictions(trees: Trees, table: LeafTable, X: Matrix, out: Array | None = None) -> Array:
-    """Return the (rows, stacked classes or outputs) mean over the trees; `out` must be zeros."""
-    if out is None and X.shape[0] == 1 and isinstance(X, np.ndarray) and _uses_kernels(trees, X):
+def mean_predictions(trees: Trees, table: LeafTable, X: Matrix) -> Array:
+    """Return the (rows, stacked classes or outputs) mean over the trees."""
+    if X.shape[0] == 1 and isinstance(X, np.ndarray) and _uses_kernels(trees, X):
         return routing_job(X).engine(True).mean_of_row(trees, table, X)
-    total = np.zeros((X.shape[0], table.predictions.shape[1])) if out is None else out
-    add_predictions(trees, table, X, total)
-    total /= trees.n_trees
-    return total
+    means = np.zeros((X.shape[0], table.predictions.shape[1]))
+
+    def predict(rows: slice) -> None:
+        add_predictions(trees, table, rows_at(X, rows), means[rows])
+        means[rows] /= trees.n_trees
+
+    in_row_chunks(predict, trees, X)
+    return means
+
+
+def predicted_classes(trees: Trees, table: LeafTable, X: Matrix) -> Array:
+    """Return the (outputs, rows) most probable classes, without holding all probabilities."""
+    if X.shape[0] == 1:
+        return elected_classes(trees, table, X, mean_predictions(trees, table, X))
+    widths = trees.values.widths
+    elected = np.empty((len(widths), X.shape[0]), np.min_scalar_type(max(widths)))
+
+    def elect(rows: slice) -> None:
+        part = rows_at(X, rows)
+        elected[:, rows] = elected_classes(trees, table, part, mean_predictions(trees, table, part))
+
+    in_row_chunks(elect, trees, X)
+    return elected
 
 
 def elected_classes(
@@ -143,14 +176,19 @@ def path_contributions(trees: Trees, X: Matrix, credited: Array) -> tuple[Array,
         # Nodes are passed many times each, so their predictions are worth a table.
         predict = partial(predict(np.arange(trees.n_nodes)).take, axis=1)
     total = np.zeros((width, n_rows * n_features))
-    step = max(1, tuning.BLOCK_PAIRS // width)
-    for rows, _, leaf in leaf_blocks(trees, X):
-        for first in range(0, leaf.size, step):
-            for walker, node, parent in steps_up(trees.parents, leaf.ravel()[first : first + step]):
-                row = rows.start + (first + walker) % leaf.shape[1]
-                cell = row * n_features + credited.take(trees.feature.take(parent))
-                for column, change in zip(total, predict(node) - predict(parent), strict=True):
-                    np.add.at(column, cell, change)
+    step, parents, X = max(1, tuning.BLOCK_PAIRS // width), trees.parents, by_row(X)
+
+    def credit(chunk: slice) -> None:
+        for rows, _, leaf in leaf_blocks(trees, rows_at(X, chunk)):
+            for first in range(0, leaf.size, step):
+                for walker, node, parent in steps_up(parents, leaf.ravel()[first : first + step]):
+                    row = chunk.start + rows.start + (first + walker) % leaf.shape[1]
+                    cell = row * n_features + credited.take(trees.feature.take(parent))
+                    for column, change in zip(total, predict(node) - predict(parent), strict=True):
+                        np.add.at(column, cell, change)
+
+    # The order of adding depends on the chunks, so they must not depend on the threads.
+    shared_out(credit, slices(n_rows, tuning.KERNEL_THREAD_PAIRS // trees.n_trees))
     total /= trees.n_trees
     baseline = predict(trees.offsets[:-1]).mean(axis=1)
     return baseline, total.T.reshape(n_rows, n_features, width)

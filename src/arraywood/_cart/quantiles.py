@@ -14,10 +14,10 @@ A row is judged without any row of its own *group*: its patient or store, or its
 plain table, each row is a group by itself.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,8 +25,10 @@ from scipy import sparse
 
 from arraywood._cart import tuning
 from arraywood._cart.predict import leaves
+from arraywood._cart.ranks import rank_by_sorting
 from arraywood._cart.trees import Trees
 from arraywood._utils.arrays import Array, Matrix, find_sorted, run_bounds, totals_before
+from arraywood._utils.threads import cached_property, in_chunks, shared_out
 
 #: The levels that are calibrated. Others are interpolated.
 LEVELS = np.concatenate([[0, 0.001, 0.005], np.arange(1, 100) / 100, [0.995, 0.999, 1]])
@@ -37,6 +39,8 @@ CALIBRATION_ROWS, MIN_CALIBRATION_ROWS = 4000, 20
 _MIN_TAIL = 1 / 3
 #: Calibration samples about this many rows of a larger leaf.
 _CALIBRATION_LEAF_ROWS = 128
+#: Judged rows that repay a thread.
+_CHUNK_ROWS = 500
 #: Weights are summed as integers on this scale, which makes 1 / 2 + 1 / 2 reach exactly 1.
 _SCALE = 2.0**52
 _ROUNDING = 1e-11
@@ -74,22 +78,43 @@ class KeptTargets:
     n_judged: int | None = None
 
     @classmethod
-    def of(cls, trees: Trees, tree_leaves: Iterable[Array], y: Array, weight: Array) -> Self:
-        """Keep the rows of positive weight, given each tree's (rows,) leaves."""
-        kept = weight > 0
+    def of(cls, trees: Trees, leaves_of: Callable[[int], Array], y: Array, weight: Array) -> Self:
+        """Keep the rows of positive weight. `leaves_of` gives a tree's (rows,) leaves."""
+        kept = (weight > 0).nonzero()[0]
         dtype = np.min_scalar_type(np.diff(trees.offsets).max())
-        leaf = np.stack([each[kept].astype(dtype) for each in tree_leaves])
+        leaf = np.empty((trees.n_trees, len(kept)), dtype)
+
+        def fill(some: slice) -> None:
+            for tree in range(some.start, some.stop):
+                leaf[tree] = leaves_of(tree).take(kept)
+
+        _in_tree_chunks(fill, leaf)
         return cls(y[:, kept], weight[kept], leaf, trees.offsets)
 
     @cached_property
     def distributions(self) -> list["_Distributions"]:
         """For each output, the targets in each leaf."""
-        node = (self.leaf.astype(np.intp) + self.offsets[:-1, None]).ravel()
-        row = np.tile(np.arange(len(self.weight)), len(self.leaf))
-        return self.distributions_of(node, row, node, int(self.offsets[-1]))
+        ranked = self.ranked_targets()
+
+        def tables_of(some: slice) -> list[_Distributions]:
+            first, end = self.offsets[some.start], self.offsets[some.stop]
+            node = (self.leaf[some] + (self.offsets[some, None] - first)).ravel()
+            row = np.tile(np.arange(len(self.weight)), some.stop - some.start)
+            return self.distributions_of(ranked, node, row, node, int(end - first))
+
+        by_output = zip(*_in_tree_chunks(tables_of, self.leaf), strict=True)
+        return [
+            _Distributions(parts[0].values, sparse.vstack([each.shares for each in parts], "csr"))
+            for parts in by_output
+        ]
+
+    def ranked_targets(self) -> list[tuple[Array, Array]]:
+        """Return for each output its sorted distinct targets, and each row's place among them."""
+        ranked = (rank_by_sorting(output[None]) for output in self.y)
+        return [(values, ranks[0].astype(np.intp)) for ranks, values, _ in ranked]
 
     def distributions_of(
-        self, node: Array, row: Array, line: Array, n_lines: int
+        self, ranked: list[tuple[Array, Array]], node: Array, row: Array, line: Array, n_lines: int
     ) -> list["_Distributions"]:
         """Return, for each output, the shares of just these (n,) rows in their (n,) nodes.
 
@@ -98,11 +123,16 @@ class KeptTargets:
         weight = self.weight.take(row)
         share = weight / np.bincount(node, weight).take(node)
         tables = []
-        for output in self.y:
-            values, column = np.unique(output, return_inverse=True)
-            shares = sparse.csr_array((share, (line, column[row])), (n_lines, len(values)))
+        for values, column in ranked:
+            shares = sparse.csr_array((share, (line, column.take(row))), (n_lines, len(values)))
             tables.append(_Distributions(values, shares))
         return tables
+
+
+def _in_tree_chunks(work: Callable[[slice], Any], leaf: Array) -> list[Any]:
+    """Return the results for chunks of the trees that have these (trees, rows) leaves."""
+    n_trees = tuning.KERNEL_THREAD_PAIRS // leaf.shape[1]
+    return in_chunks(work, len(leaf), n_trees, 2 * n_trees)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +158,15 @@ class _Distributions:
         self.shares.sort_indices()
         line = np.arange(self.shares.shape[0]).repeat(np.diff(self.shares.indptr))
         return line * len(self.values) + self.shares.indices
+
+    @cached_property
+    def _longest_line(self) -> int:
+        return int(np.diff(self.shares.indptr).max())
+
+    def prepare_bisection(self, n_targets: int) -> None:
+        """Build what `share_up_to` reads, if any line is longer than this, before threads do."""
+        if self._longest_line > n_targets:
+            _ = self.cumulative, self._keys
 
     def share_up_to(self, line: Array, column: Array) -> Array:
         """Return the share that some lines give the targets up to some columns. They broadcast."""
@@ -183,16 +222,22 @@ def predict_quantiles(
         )
     result = np.empty((X.shape[0], *read.shape))
     step = max(1, tuning.BLOCK_PAIRS // (trees.n_trees * max(4, len(levels))))
-    for first in range(0, X.shape[0], step):
-        leaf = leaves(trees, X[first : first + step]).T
-        for output, table in enumerate(kept.distributions):
-            result[first : first + step, output] = _quantiles(table, leaf, read[output])
+    tables = kept.distributions
+    for table in tables:
+        table.prepare_bisection(tuning.BISECTION_LEAF_ROWS * len(levels))
+
+    def predict(rows: slice) -> None:
+        leaf = leaves(trees, X[rows]).T
+        for output, table in enumerate(tables):
+            result[rows, output] = _quantiles(table, leaf, read[output])
+
+    in_chunks(predict, X.shape[0], tuning.KERNEL_THREAD_PAIRS // trees.n_trees, step)
     return np.clip(result + shifts, kept.y.min(axis=1)[:, None], kept.y.max(axis=1)[:, None])
 
 
 def _quantiles(table: _Distributions, leaf: Array, levels: Array) -> Array:
     """Return the (rows, levels) quantiles of rows that reach (rows, trees) leaves."""
-    sizes = np.diff(table.shares.indptr).take(leaf)
+    sizes = table.shares.indptr.take(leaf + 1) - table.shares.indptr.take(leaf)
     if not sizes.any(axis=1).all():
         raise ValueError("A row reaches no leaf that holds a training row of the last fit.")
     result = np.empty((len(leaf), len(levels)))
@@ -235,17 +280,26 @@ def calibrate(
     judged = is_out.any(axis=0)
     if np.count_nonzero(judged) < MIN_CALIBRATION_ROWS:
         return None
-    by_leaf = kept.distributions_of(node, row, node, n_nodes)
-    by_part = kept.distributions_of(node, row, part, len(parts))
-    outputs = []
-    for y, leaf_table, part_table in zip(kept.y[:, rows[judged]], by_leaf, by_part, strict=True):
-        shares = leaf_table.mixed(leaf.T[judged], tree_weight.T[judged]).shares
-        shares -= part_table.mixed(own_part.T[judged], (tree_weight * has_own).T[judged]).shares
+    ranked = kept.ranked_targets()
+    by_leaf, by_part = shared_out(
+        lambda lines: kept.distributions_of(ranked, node, row, *lines),
+        [(node, n_nodes), (part, len(parts))],
+    )
+    leaf, own_part, tree_weight, has_own = (
+        each.T[judged] for each in (leaf, own_part, tree_weight, has_own)
+    )
+
+    def predicted(output: int, some: slice) -> _Distributions:
+        shares = by_leaf[output].mixed(leaf[some], tree_weight[some]).shares
+        shares -= by_part[output].mixed(own_part[some], tree_weight[some] * has_own[some]).shares
         shares.data[shares.data < _ROUNDING] = 0
         shares.eliminate_zeros()
-        predicted = _Distributions(leaf_table.values, shares)
-        column = predicted.values.searchsorted(y)
-        outputs.append(_calibrate_output(predicted, column, kept.weight[rows[judged]]))
+        return _Distributions(by_leaf[output].values, shares)
+
+    outputs, rows = [], rows[judged]
+    for output, (_, column) in enumerate(ranked):
+        of_rows = partial(predicted, output)
+        outputs.append(_calibrate_output(of_rows, column.take(rows), kept.weight[rows]))
     return Calibration(*map(np.array, zip(*outputs, strict=True)))
 
 
@@ -254,32 +308,48 @@ def _neighbours(
 ) -> tuple[Array, Array]:
     """Return (k,) nodes and rows: the judged rows' leaves with their rows, large ones sampled."""
     draw = np.random.default_rng(0).random(len(kept.weight))
-    nodes, found = [], []
-    for tree, (leaf, out) in enumerate(zip(kept.leaf, is_out, strict=True)):
+
+    def in_tree(tree: int) -> Array:
+        leaf, own = kept.leaf[tree], rows[is_out[tree]]
         sizes = np.bincount(leaf)
-        is_reached = np.bincount(leaf[rows[out]], minlength=len(sizes)) > 0
-        is_listed = is_reached[leaf] & (draw * sizes[leaf] < _CALIBRATION_LEAF_ROWS)
-        is_listed[rows[out]] = True
+        is_reached = np.bincount(leaf[own], minlength=len(sizes)) > 0
+        is_listed = is_reached.take(leaf) & (draw * sizes.take(leaf) < _CALIBRATION_LEAF_ROWS)
+        is_listed[own] = True
         if withheld:
             is_listed[withheld[tree]] = False
-        found.append(is_listed.nonzero()[0])
-        nodes.append(leaf[is_listed].astype(np.intp) + kept.offsets[tree])
-    return np.concatenate(nodes), np.concatenate(found)
+        return np.stack([leaf[is_listed] + kept.offsets[tree], is_listed.nonzero()[0]])
+
+    chunks = _in_tree_chunks(
+        lambda some: np.hstack([in_tree(tree) for tree in range(some.start, some.stop)]), kept.leaf
+    )
+    node, row = np.hstack(chunks)
+    return node, row
 
 
 def _calibrate_output(
-    predicted: _Distributions, column: Array, weight: Array
+    predicted: Callable[[slice], _Distributions], column: Array, weight: Array
 ) -> tuple[Array, Array]:
     """Return levels and shifts, for rows with these distributions, (n,) targets and weights."""
 
     def quantile(numbers: Array, level: Any) -> Any:
         return np.quantile(numbers, level, weights=weight, method="inverted_cdf")
 
-    line = np.arange(len(column))
-    reached = (predicted.share_up_to(line, column - 1) + predicted.share_up_to(line, column)) / 2
+    def share_reached(some: slice) -> tuple[_Distributions, Array, Array]:
+        table, own = predicted(some), column[some]
+        below, up_to = (table.share_up_to(np.arange(len(own)), each) for each in (own - 1, own))
+        return table, table.values[own], (below + up_to) / 2
+
+    chunks = in_chunks(share_reached, len(column), _CHUNK_ROWS, 4 * _CHUNK_ROWS)
+    reached = np.concatenate([each[2] for each in chunks])
     levels = np.clip(quantile(reached, LEVELS), LEVELS * _MIN_TAIL, 1 - (1 - LEVELS) * _MIN_TAIL)
-    errors = predicted.values[column] - predicted.quantiles(levels).T
-    shifts = np.array(list(map(quantile, errors, LEVELS)))
+    errors = np.hstack(shared_out(lambda each: each[1] - each[0].quantiles(levels).T, chunks))
+    pairs = list(zip(errors, LEVELS, strict=True))
+    n_levels = len(LEVELS) * _CHUNK_ROWS // len(column)
+    shifts = np.concatenate(
+        in_chunks(
+            lambda some: list(starmap(quantile, pairs[some])), len(pairs), n_levels, len(pairs)
+        )
+    )
     # Shifts only grow outwards from the median, so quantiles cannot cross.
     middle = len(LEVELS) // 2
     shifts[middle:] = np.maximum.accumulate(shifts[middle:])

@@ -9,6 +9,7 @@ import scipy
 
 from arraywood._cart import tuning
 from arraywood._utils.arrays import Array, Matrix, bounds_of, run_openings
+from arraywood._utils.threads import in_chunks
 
 
 @dataclass(eq=False)
@@ -93,12 +94,6 @@ class DenseRanks(RankedColumns):
             self.values.take(self.by_row + self.offsets[:-1]) if self.given is None else self.given
         )
 
-    def cells(self, row: Array, feature: Array) -> Array:
-        """Return the float64 values in (n,) rows and features."""
-        if self.given is None:
-            return self.value_at(feature, self.ranks[feature, row])
-        return self.given[row, feature].astype(np.float64, copy=False)
-
     @cached_property
     def by_column(self) -> Array:
         """The contiguous (features, rows) ranks."""
@@ -112,12 +107,20 @@ class DenseRanks(RankedColumns):
     @cached_property
     def values_by_row(self) -> Array:
         """`X`, contiguous; as float32 if that changes no value, so that more fits the cache."""
-        with np.errstate(over="ignore"):
-            for rows in self.X[:64], self.X:
-                narrow = np.require(rows, np.float32, ["C", "A"])
-                if narrow is not rows and ((narrow != rows) & (rows == rows)).any():
-                    return np.require(self.X, None, ["C", "A"])
-        return narrow
+        X = self.X
+        if X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned:
+            return X
+        narrow = np.empty(X.shape, np.float32)
+
+        def narrows(rows: slice) -> bool:
+            with np.errstate(over="ignore"):
+                narrow[rows] = part = X[rows]
+            return not ((narrow[rows] != part) & (part == part)).any()
+
+        step = tuning.THREAD_NODES // self.n_features
+        if narrows(slice(64)) and all(in_chunks(narrows, self.n_rows, 2 * step, step)):
+            return narrow
+        return np.require(X, None, ["C", "A"])
 
 
 def rank_dense(X: Array) -> DenseRanks:
@@ -146,11 +149,9 @@ def _rank_constants(part: Array) -> tuple[Array, Array, Array] | None:
 
 def rank_by_sorting(part: Array) -> tuple[Array, Array, Array]:
     """Return ranks like (columns, rows) `part`, its distinct values, and (columns,) counts."""
-    # NaN takes argsort off its fast path; infinity, which X never holds, sorts the same.
+    # Infinity, which X never holds, stands for NaN, since it equals itself.
     part = np.fmin(part, np.inf)
-    order = part.argsort(axis=1)
-    order += np.arange(0, part.size, part.shape[1])[:, None]
-    ordered = part.take(order)
+    order, ordered = _sorted_cells(part)
     opens = np.ones(part.shape, dtype=bool)
     np.not_equal(ordered[:, 1:], ordered[:, :-1], out=opens[:, 1:])
     seen = opens.cumsum(axis=1, dtype=np.uint32)
@@ -159,6 +160,27 @@ def rank_by_sorting(part: Array) -> tuple[Array, Array, Array]:
     values = ordered.ravel().compress(opens.ravel())
     values[values == np.inf] = np.nan
     return ranks.reshape(part.shape), values, seen[:, -1].astype(np.intp)
+
+
+def _sorted_cells(part: Array) -> tuple[Array, Array]:
+    """Sort each of (columns, rows) floats. Return the cells' flat places, and their values.
+
+    ``sort`` is several times as fast as ``argsort``. So a float becomes an integer of the same
+    order, whose last bits give way to its place. Only values that differ in those bits alone can
+    come out in the wrong order, and a stable sort is quick to mend an order that is nearly right.
+    """
+    bits, place_mask = part.astype(np.float64).view(np.int64), (1 << part.size.bit_length()) - 1
+    # As integers, positive floats count up and negative ones count down.
+    bits ^= bits >> 63 & (2**63 - 1)
+    bits &= ~place_mask
+    bits |= np.arange(part.size).reshape(part.shape)
+    bits.sort(axis=1)
+    order = np.bitwise_and(bits, place_mask, out=bits)
+    ordered = part.take(order)
+    if (ordered[:, 1:] < ordered[:, :-1]).any():
+        order = np.take_along_axis(order, ordered.argsort(axis=1, kind="stable"), axis=1)
+        ordered = part.take(order)
+    return order, ordered
 
 
 def _rank_by_counting(part: Array) -> tuple[Array, Array, Array] | None:

@@ -65,6 +65,8 @@ class Rules:
         For one batch: the rows whose guarded levels each tree takes for unseen ones.
     first_seen : bool
         Record which of a node's tied classes comes first among its rows.
+    most_samples : int or None
+        The most distinct rows that a tree can draw, if that may be fewer than there are.
     """
 
     max_features: int
@@ -82,6 +84,7 @@ class Rules:
     guarded: Array | None = None
     hidden_rows: Array | None = None
     first_seen: bool = False
+    most_samples: int | None = None
 
     @property
     def restricts_cuts(self) -> bool:

@@ -1,9 +1,8 @@
 """Fitted trees as one set of flat arrays, and how an engine's splits become such trees."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from arraywood._cart import tuning
 from arraywood._cart.node_values import LeafTable, NodeValues
 from arraywood._cart.rules import Rules
 from arraywood._cart.thresholds import for_either_precision, midpoints
-from arraywood._utils.arrays import Array, GrowingArray, bounds_of, find_sorted
+from arraywood._utils.arrays import Array, bounds_of, find_sorted
+from arraywood._utils.threads import cached_property, in_chunks
 
 MAX_LEVELS = 1_000_000
 LEVEL_BITS = 20
@@ -19,10 +19,17 @@ LEVEL_MASK = (1 << LEVEL_BITS) - 1
 #: The code of a level that fit never saw. In a set, it stands for the pool of rare levels.
 RARE = LEVEL_MASK
 FEATURE_BITS = 32
-_NODE_FIELDS = (
-    *("is_split", "feature", "threshold", "margin_power"),
-    *("saw_missing", "missing_left", "n_rows", "chance"),
-)
+#: The arrays of `Trees` that have an element for each node.
+NODE_DTYPES = {
+    "is_split": bool,
+    "feature": np.int32,
+    "threshold": np.float64,
+    "margin_power": np.int16,
+    "saw_missing": bool,
+    "missing_left": bool,
+    "n_rows": np.int32,
+    "chance": np.float32,
+}
 
 
 class LevelSets(NamedTuple):
@@ -47,9 +54,12 @@ class LevelSets(NamedTuple):
     def join(cls, parts: list["LevelSets"]) -> "LevelSets":
         """Return the sorted union of sets on different nodes."""
         packed = [part.keys << 1 | part.goes_left for part in parts if len(part.keys)]
-        if not packed:
-            return NO_LEVELS
-        ordered = np.sort(np.concatenate(packed))
+        return cls.unpack(np.concatenate(packed)) if packed else NO_LEVELS
+
+    @classmethod
+    def unpack(cls, packed: Array) -> "LevelSets":
+        """Return the sorted sets of (n,) ``key << 1 | goes_left``."""
+        ordered = np.sort(packed)
         return cls(ordered >> 1, (ordered & 1).astype(bool))
 
     @property
@@ -176,7 +186,7 @@ class Trees:
         """Join batches of trees with the same kind of target."""
         if len(parts) == 1:
             return parts[0]
-        fields = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _NODE_FIELDS}
+        fields = {name: np.concatenate([getattr(p, name) for p in parts]) for name in NODE_DTYPES}
         values = parts[-1].values.joined([part.values for part in parts])  # type: ignore[misc]
         starts = bounds_of(np.array([part.n_nodes for part in parts]))
         sets = [part.levels.shift(start) for part, start in zip(parts, starts, strict=False)]
@@ -191,6 +201,17 @@ class Trees:
         first, last = offsets[0], offsets[-1]
         levels = self.levels.at_nodes(first, last).shift(-first)
         return self._subset(slice(first, last), offsets - first, levels)
+
+    def by_node(self, function: Callable[[Self], Array]) -> Array:
+        """Return the (nodes,) results of a function that treats each tree alone, from threads."""
+        least = tuning.THREAD_NODES * self.n_trees // self.n_nodes
+        chunks = in_chunks(
+            lambda some: function(self.select(some.start, some.stop)),
+            self.n_trees,
+            least,
+            4 * least,
+        )
+        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
     def cut_back(self, stays_split: Array) -> Self:
         """Return the trees with only the flagged (nodes,) splits whose ancestors also stay."""
@@ -212,7 +233,7 @@ class Trees:
         return trees
 
     def _subset(self, node: Array | slice, offsets: Array, levels: LevelSets) -> Self:
-        fields = {name: getattr(self, name)[node] for name in _NODE_FIELDS}
+        fields = {name: getattr(self, name)[node] for name in NODE_DTYPES}
         return type(self)(offsets, self.values.take(node), **fields, levels=levels)
 
     @property
@@ -314,35 +335,6 @@ class Trees:
         split = self.is_split.nonzero()[0]
         parent[self.left.take(split)] = parent[self.left.take(split) + 1] = split
         return parent
-
-
-class GrowingForest:
-    """Joins the batches of one fit as they come, so that no node is ever held twice."""
-
-    def __init__(self, n_trees: int) -> None:
-        self._n_trees, self._sizes = n_trees, [np.zeros(0, np.intp)]
-        self._n_done = self._n_nodes = 0
-        self._arrays: dict[str, GrowingArray] = defaultdict(GrowingArray)
-
-    def add(self, batch: Trees) -> None:
-        """Append some trees."""
-        self._n_done += batch.n_trees
-        self._sizes.append(np.diff(batch.offsets))
-        parts = {name: getattr(batch, name) for name in _NODE_FIELDS}
-        parts |= vars(batch.values) | batch.levels.shift(self._n_nodes)._asdict()
-        for name, part in parts.items():
-            if isinstance(part, np.ndarray):
-                self._arrays[name].extend(part, self._n_done / self._n_trees)
-        self._n_nodes += batch.n_nodes
-        self._values = batch.values
-
-    def trees(self) -> Trees:
-        """Return the trees so far. Later batches do not change them."""
-        arrays: dict[str, Any] = {name: each.filled for name, each in self._arrays.items()}
-        fields = {name: arrays.pop(name) for name in _NODE_FIELDS}
-        levels = LevelSets(*map(arrays.pop, LevelSets._fields))
-        offsets = bounds_of(np.concatenate(self._sizes))
-        return Trees(offsets, replace(self._values, **arrays), **fields, levels=levels)
 
 
 class FoundSplits(NamedTuple):

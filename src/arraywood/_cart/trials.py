@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from arraywood._cart.criteria import CLASS_CRITERIA, Classes, Numbers, Target
-from arraywood._cart.draws import root_seeds, uniform
+from arraywood._cart.draws import RowSampler, root_seeds, uniform
 from arraywood._cart.rules import Cuts, Rules
 from arraywood._cart.shapley import ShapleyTables
 from arraywood._cart.trees import Trees
@@ -54,10 +54,16 @@ def fits(
         yield matrix, (target, weights, np.array([seed]), rules)
 
 
+def bootstraps() -> list[tuple[RowSampler, Array]]:
+    """Return a sampler with equal chances and one with weights, each with its trees' seeds."""
+    seeds = np.array([0, 2**31 - 2])
+    return [(RowSampler(_ROWS, 700, each), seeds) for each in (None, np.arange(_ROWS) % 3.0)]
+
+
 def arrays_of(trees: Trees) -> list[Array]:
     """Return all the arrays that trees consist of."""
     parts = (getattr(each, field.name) for each in (trees, trees.values) for field in fields(each))
-    return [*trees.levels, *(each for each in parts if isinstance(each, np.ndarray))]
+    return [trees.links, *trees.levels, *(each for each in parts if isinstance(each, np.ndarray))]
 
 
 def routed(

@@ -12,8 +12,13 @@ LEVEL_CELLS, LEVEL_CELLS_PER_ROW = 160_000, 32
 WORKER_SECONDS, THREAD_SECONDS = 0.8, 0.02
 #: Rows that one thread predicts in one go.
 CHUNK_ROWS = 1 << 16
-#: Least (row, tree) pairs that repay a thread.
-THREAD_PAIRS = 1 << 19
+#: Least (row, tree) pairs that repay a thread: on the kernels, and on NumPy, whose many short calls
+#: wait for each other.
+KERNEL_THREAD_PAIRS, THREAD_PAIRS = 1 << 16, 1 << 19
+#: Least nodes, or cells of a table, that repay a thread for a few of NumPy's passes.
+THREAD_NODES = 1 << 17
+#: Nodes whose gains are found at once; few enough for the cache.
+GAIN_NODES = 1 << 15
 #: Cells of X that NumPy ranks at once; few enough for the cache.
 RANKED_CELLS = 1 << 18
 #: Pairs that are held at once: of a new row and a training target, or of a grid point and a node.
@@ -40,11 +45,9 @@ def trees_per_batch(n_trees: int, n_rows: int, width: int, n_workers: int, on_ke
 
     `width` is the number of values in a node.
     """
-    n_samples = KERNEL_BATCH_SAMPLES * 8 // max(width, 8) if on_kernels else BATCH_SAMPLES
+    n_samples = BATCH_SAMPLES
+    if on_kernels:
+        # Each batch holds the interpreter lock for a moment, so threads take fewer, larger ones.
+        n_samples = KERNEL_BATCH_SAMPLES * min(n_workers, 2) * 8 // max(width, 8)
     rounds = -(-n_trees * n_rows // (max(n_samples, 1) * n_workers))
     return -(-n_trees // (rounds * n_workers))
-
-
-def routing_threads(n_rows: int, n_trees: int) -> int:
-    """Return the most threads that a prediction of this size can keep busy."""
-    return max(1, n_rows * n_trees // THREAD_PAIRS)

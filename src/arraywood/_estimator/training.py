@@ -99,7 +99,6 @@ def plan_training(
     *,
     random_cuts: bool,
     n_trees: int | None = None,
-    n_threads: int = 1,
     balance_each_tree: bool = False,
 ) -> Training:
     """Turn parameters into rules, and rank the columns. `n_trees` is None for a single tree."""
@@ -130,10 +129,9 @@ def plan_training(
         has_levels=has_levels,
         guarded=guarded,
         first_seen=getattr(estimator, "tie_break", None) == "first_seen",
+        most_samples=sampler.n_draws if sampler.groups is None else None,
     )
-    return Training.of(
-        X, target, sampler, rules, hiding, balance_each_tree, n_trees or 1, n_threads
-    )
+    return Training.of(X, target, sampler, rules, hiding, balance_each_tree, n_trees or 1)
 
 
 def row_count(setting: float, n_rows: int) -> int:
@@ -156,7 +154,7 @@ def feature_count(max_features: Any, n_features: int) -> int:
 
 def drawn_features(max_features: Any, schema: Schema) -> int:
     """Return the features that a node draws. With parts of dates, a count keeps its share."""
-    n_features = len(schema.column_of_feature)
+    n_features = schema.n_features + len(schema.date_parts)
     if isinstance(max_features, Integral):
         return ceil(int(max_features) * n_features / schema.n_features)
     return feature_count(max_features, n_features)

@@ -34,6 +34,7 @@ from arraywood._interop.to_shap import explanation
 from arraywood._models import Contributions, checked_method
 from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array, dense
+from arraywood._utils.threads import uses_n_jobs
 
 
 def class_criterion() -> Any:
@@ -124,6 +125,7 @@ class TreeEstimator(MultiOutputMixin, Estimator):
     )
     random_state: Any = parameter(None, ["random_state"], "Seeds every draw.")
 
+    @uses_n_jobs
     def predict_contributions(
         self, X: Any, method: str | None = None, *, as_explanation: bool = False
     ) -> Any:

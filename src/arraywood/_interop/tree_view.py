@@ -168,8 +168,7 @@ class TreeView:
         """Return the (n_features,) impurity that each feature's splits remove."""
         trees = self._trees
         if normalize:
-            column = self._schema.column_of_feature
-            return np.bincount(column, importances(trees, len(column)))
+            return importances(trees, self._schema.column_of_feature)
         column = self._schema.columns_of(trees.feature)
         return np.bincount(column, gains(trees), self.n_features) * cost_units(trees)
 

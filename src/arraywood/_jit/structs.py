@@ -35,6 +35,7 @@ import numpy as np
 
 Element = TypeVar("Element")
 
+Int16 = Annotated[int, ctypes.c_int16]
 Int32 = Annotated[int, ctypes.c_int32]
 UInt8 = Annotated[int, ctypes.c_uint8]
 UInt16 = Annotated[int, ctypes.c_uint16]
@@ -152,8 +153,9 @@ class Struct:
                 flags = value.flags
                 if value.dtype != dtype or not (flags.c_contiguous and flags.aligned):
                     raise TypeError(f"The field {name} must be a contiguous array of {dtype}.")
-                # The first way is six times as fast, which matters for predicting one row.
-                address = _address_of(value) if flags.writeable else value.ctypes.data
+                # The first way is six times as fast, but would spell out a record's fields.
+                is_plain = flags.writeable and dtype.names is None
+                address = _address_of(value) if is_plain else value.ctypes.data
                 kept[name], value = value, (address, value.size)
             elif isinstance(value, Struct):
                 kept[name], value = value, value.address

@@ -71,13 +71,12 @@ class TreeModel(Model):
     @cached_property
     def node_numbers(self) -> Array:
         """The (nodes,) number that scikit-learn gives each node within its tree."""
-        return best_first_order(self.trees) if self.best_first else preorder(self.trees)
+        return self.trees.by_node(best_first_order if self.best_first else preorder)
 
     @cached_property
     def importances(self) -> Array:
         """Each column's (columns,) share of the gains."""
-        column = self.schema.column_of_feature
-        return np.bincount(column, importances(self.trees, len(column)))
+        return importances(self.trees, self.schema.column_of_feature)
 
     @cached_property
     def needs_float64(self) -> bool:

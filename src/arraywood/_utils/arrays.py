@@ -18,6 +18,12 @@ def bounds_of(sizes: Array) -> Array:
     return bounds
 
 
+def slices(n_items: int, size: int) -> list[slice]:
+    """Cut so many items into consecutive slices of a size, of which the last may be shorter."""
+    size = max(size, 1)
+    return [slice(first, min(first + size, n_items)) for first in range(0, n_items, size)]
+
+
 def run_openings(values: Array) -> Array:
     """Flag, in (n + 1,), each of (n,) values that opens a run of equals, and the end."""
     opens = np.empty(len(values) + 1, dtype=bool)
@@ -79,6 +85,11 @@ def by_row(matrix: Matrix) -> Matrix:
     return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
 
 
+def rows_at(matrix: Matrix, rows: slice) -> Matrix:
+    """Return some rows. Slicing would copy a sparse matrix even if they are all of it."""
+    return matrix if rows.stop - rows.start == matrix.shape[0] else matrix[rows]
+
+
 def places_among(positions: Array, bounds: Array) -> Array:
     """Return how many of (n,) distinct, ascending positions lie before each of (k,) bounds."""
     if len(bounds) * 24 < bounds[-1]:
@@ -99,28 +110,6 @@ def inner(one: Array, other: Array) -> Any:
     return np.einsum("i,i", one.ravel(), other.ravel())
 
 
-class GrowingArray:
-    """An array that is extended along its last axis, and reserves what it is likely to need."""
-
-    def __init__(self) -> None:
-        self._room = self.filled = np.empty(0)
-
-    def extend(self, part: Array, share_done: float) -> None:
-        """Append a (..., n) part, after which about this share of all elements is there."""
-        start = self.filled.shape[-1]
-        end = start + part.shape[-1]
-        if not start and (share_done == 1 or not end):
-            self._room = self.filled = part
-            return
-        if end > self._room.shape[-1]:
-            # Memory that is never touched costs nothing.
-            length = end if share_done == 1 else int(1.1 * end / share_done)
-            self._room = np.empty_like(part, shape=(*part.shape[:-1], length))
-            self._room[..., :start] = self.filled
-        self._room[..., start:end] = part
-        self.filled = self._room[..., :end]
-
-
 def columns_at(array: Array, place: Array | slice) -> Array:
     """Index the last axis, and keep rows contiguous.
 
@@ -131,6 +120,18 @@ def columns_at(array: Array, place: Array | slice) -> Array:
     if array.flags.c_contiguous:
         return array.take(place, axis=-1)
     return np.ascontiguousarray(array[..., place])
+
+
+def flat_memory(matrix: Array) -> tuple[Array, list[int]]:
+    """Return the memory that a matrix spans as a flat array, and the step along each axis in it.
+
+    A view such as ``table[:, :-1]`` is not copied, unless it runs backwards or is not aligned.
+    """
+    if min(matrix.strides) < 0 or not matrix.flags.aligned:
+        matrix = matrix.copy()
+    steps = [stride // matrix.itemsize for stride in matrix.strides]
+    length = 1 + sum(step * (size - 1) for step, size in zip(steps, matrix.shape, strict=True))
+    return np.lib.stride_tricks.as_strided(matrix, [length], [matrix.itemsize]), steps
 
 
 def keep_freed_memory() -> None:

@@ -6,7 +6,6 @@ from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
-import joblib
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -17,10 +16,11 @@ from sklearn.utils import check_random_state
 from arraywood._cart import draws
 from arraywood._cart.draws import RowSampler, seeded
 from arraywood._cart.grow import Training
+from arraywood._cart.joining import GrowingForest
 from arraywood._cart.node_values import LeafTable
-from arraywood._cart.predict import decision_paths, leaves
+from arraywood._cart.predict import decision_paths, leaves, mean_predictions, predicted_classes
 from arraywood._cart.quantiles import predict_quantiles
-from arraywood._cart.trees import GrowingForest, Trees
+from arraywood._cart.trees import Trees
 from arraywood._columns.targets import row_weights, target_array
 from arraywood._estimator.base import Progress, checks_parameters
 from arraywood._estimator.parameters import at_least, choice, one_of, parameter, with_parameters
@@ -47,9 +47,10 @@ from arraywood._interop.tree_view import Misreading, preferred_sparse_type
 from arraywood._models.trees import ForestModel, TreeModel, seeds_of
 from arraywood._utils.arrays import Array, Matrix, by_row
 from arraywood._utils.output import warn
+from arraywood._utils.threads import uses_n_jobs
 from arraywood.ensemble import _out_of_bag
 from arraywood.ensemble._groups import check_group_count, read_groups
-from arraywood.ensemble._parallel import classes_in_threads, grow_batches, means_in_threads
+from arraywood.ensemble._parallel import grow_batches
 from arraywood.ensemble._quantiles import keep_targets, warn_of_too_few_rows
 from arraywood.tree import (
     DecisionTreeClassifier,
@@ -119,6 +120,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     warm_start: bool = parameter(False, ["boolean"], "Keep the last fit's trees, and add to them.")
 
     @checks_parameters
+    @uses_n_jobs
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
     ) -> Self:
@@ -233,7 +235,6 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             self.feature_sampling,
             random_cuts=self._tree_class.splitter == "random",
             n_trees=self.n_estimators,
-            n_threads=joblib.effective_n_jobs(self.n_jobs),
             balance_each_tree=self._balances_each_tree,
         )
 
@@ -252,10 +253,10 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         grown = GrowingForest(len(seeds))
 
         def model_of(n_trees: int) -> ForestModel:
-            parts = [last.trees, grown.trees()] if last else [grown.trees()]
+            new = grown.trees(n_trees - n_kept)
             return ForestModel(
                 rows.schema,
-                trees=Trees.concatenate(parts).select(0, n_trees),
+                trees=Trees.concatenate([last.trees, new]) if last else new,
                 classes=rows.classes,
                 best_first=self.max_leaf_nodes is not None,
                 hiding=training.hiding,
@@ -265,11 +266,9 @@ class Forest(CallbackSupportMixin, TreeEstimator):
                 features=features and features[:n_trees],
             )
 
-        with closing(grow_batches(training, seeds, self.n_jobs)) as batches:
-            for batch in batches:
-                grown.add(batch)
-                done = n_kept + progress.n_steps
-                sizes = range(done + 1, done + batch.n_trees + 1)
+        with closing(grow_batches(training, seeds, self.n_jobs, grown)) as batches:
+            for n_grown in batches:
+                sizes = range(n_kept + progress.n_steps + 1, n_kept + n_grown + 1)
                 is_stopped = any(progress.step(partial(model_of, size)) for size in sizes)
                 progress.say(f"{n_kept + progress.n_steps} of {self.n_estimators} trees")
                 if is_stopped:
@@ -284,11 +283,13 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         generator = check_random_state(self.random_state)
         return generator.randint(_SEEDS, size=self.n_estimators - n_kept)
 
+    @uses_n_jobs
     def _predict_means(self, X: Any) -> Any:
         model = self._fitted()
         X = self._read(model, X)
-        return model.by_output(means_in_threads(model.trees, self._table(model), X, self.n_jobs))
+        return model.by_output(mean_predictions(model.trees, self._table(model), X))
 
+    @uses_n_jobs
     def apply(self, X: Any) -> Array:
         """Return the number of each row's leaf in each tree.
 
@@ -301,8 +302,9 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         ndarray of shape (n_samples, n_estimators)
         """
         model = self._fitted()
-        return model.node_numbers.take(leaves(model.trees, self._read(model, X))).T
+        return leaves(model.trees, self._read(model, X), model.node_numbers).T
 
+    @uses_n_jobs
     def decision_path(self, X: Any) -> tuple[Matrix, Array]:
         """Return the nodes that each row passes in each tree.
 
@@ -322,6 +324,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         passed = decision_paths(trees, self._read(model, X), column)
         return preferred_sparse_type(passed), trees.offsets.copy()
 
+    @uses_n_jobs
     def oob_permutation_importance(
         self, X: Any, y: Any, *, scoring: str | None = None, random_state: Any = 0
     ) -> pd.DataFrame:
@@ -505,6 +508,7 @@ class ForestClassifier(TreeClassifierMixin, Forest):
     )
     tie_break: str = class_tie_break()
 
+    @uses_n_jobs
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row.
 
@@ -518,7 +522,7 @@ class ForestClassifier(TreeClassifierMixin, Forest):
         """
         model = self._fitted()
         X = self._read(model, X)
-        return model.labels_of(classes_in_threads(model.trees, self._table(model), X, self.n_jobs))
+        return model.labels_of(predicted_classes(model.trees, self._table(model), X))
 
     def predict_proba(self, X: Any) -> Any:
         """Return the mean of the trees' class shares, or with hard voting the share of votes.
@@ -582,6 +586,7 @@ class ForestRegressor(TreeRegressorMixin, Forest):
         """
         return self._predict_means(X)
 
+    @uses_n_jobs
     def predict_quantiles(self, X: Any, quantiles: Any, *, calibrated: bool = True) -> Array:
         """Return quantiles of the target for each row. Needs ``keep_targets=True``.
 

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from arraywood._cart.levels import row_groups
-from arraywood._utils.arrays import Array, Matrix, bounds_of
+from arraywood._cart import tuning
+from arraywood._cart.draws import random_bits
+from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.threads import in_chunks, shared_out
 
 #: With two groups, a tree has either all the data or no second group to compare with.
 MIN_GROUPS = 3
@@ -50,13 +52,14 @@ def copies_as_groups(X: Matrix, y: Array) -> Array:
     every row stands a multiple of three times, the table was written out three times.
     """
     n_rows = len(y.T)
-    if not isinstance(X, np.ndarray):
-        # Only equal rows give the same random sum.
-        same_x = row_groups((X @ np.random.default_rng(0).random(X.shape[1]))[:, None])
+    # Only equal rows give the same random sum.
+    if isinstance(X, np.ndarray):
+        step = tuning.THREAD_NODES // X.shape[1]
+        x_sums = np.concatenate(in_chunks(lambda rows: _digests(X[rows]), n_rows, step, step))
     else:
-        same_x = row_groups(X)
-    same_y = row_groups(y.T)
-    same_row = row_groups(same_y[:, None], same_x)
+        x_sums = X @ np.random.default_rng(0).random(X.shape[1])
+    same_x, same_y = pd.factorize(x_sums)[0], pd.factorize(_digests(y.T))[0]
+    same_row = pd.factorize(same_x * n_rows + same_y)[0]
     n_equal = np.bincount(same_row)
     if len(n_equal) == n_rows:
         return np.arange(n_rows)
@@ -69,9 +72,22 @@ def copies_as_groups(X: Matrix, y: Array) -> Array:
     is_natural = np.minimum(n_sharing(same_x), n_sharing(same_y)) > n_equal[same_row]
     if isinstance(X, np.ndarray):
         # Or each of its cells is so common that they would meet again by chance.
-        shares = (n_sharing(row_groups(column[:, None])) / n_rows for column in X.T)
-        log_chance = sum(map(np.log, shares)) + np.log(n_sharing(same_y) / n_exports)
-        is_natural |= log_chance > np.log(_CHANCE_EQUALS)
+        repeated = (n_equal[same_row] > 1).nonzero()[0]
 
-    place = same_row.argsort(kind="stable").argsort() - bounds_of(n_equal)[same_row]
+        def log_share(column: Array) -> Array:
+            ordered, own = np.sort(column), column[repeated]
+            return np.log((ordered.searchsorted(own, "right") - ordered.searchsorted(own)) / n_rows)
+
+        log_chance = np.log(n_sharing(same_y)[repeated] / n_exports)
+        log_chance += sum(shared_out(log_share, list(X.T)))
+        is_natural[repeated] |= log_chance > np.log(_CHANCE_EQUALS)
+
+    place = pd.Series(same_row).groupby(same_row, sort=False).cumcount().to_numpy()
     return pd.factorize(same_row * n_rows + is_natural * (place // n_exports))[0]
+
+
+def _digests(cells: Array) -> Array:
+    """Return (rows,) random sums of (rows, columns) cells, in integers, which lose no digits."""
+    # Both zeros are one value, and so are all NaN.
+    bits = (np.fmin(cells, np.inf, dtype=np.float64, order="C") + 0.0).view(np.uint64)
+    return random_bits(bits, np.arange(cells.shape[1])).sum(axis=1)

@@ -1,7 +1,7 @@
 """How much worse each tree predicts its out-of-bag rows when a column is shuffled."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,8 @@ from arraywood._cart.predict import leaves, steps_up
 from arraywood._cart.trees import Trees
 from arraywood._columns.schema import Schema
 from arraywood._estimator.training import TrainingRows
-from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.arrays import Array, Matrix, inner, run_bounds, run_openings
+from arraywood._utils.threads import shared_out
 
 _ROWS_FOR_FULL_SHARE = 20
 #: Scores the (n,) leaves that a tree's out-of-bag rows reach; higher is better.
@@ -24,40 +25,54 @@ Score: TypeAlias = Callable[[Array], float]
 
 
 def permutation_losses(
-    judged_trees: Iterable[tuple[Trees, Array]],
+    judged: Callable[[int, np.random.Generator], tuple[Trees, Array]],
     data: TrainingRows,
     scoring: str | None,
-    generator: np.random.RandomState,
+    seeds: Array,
 ) -> Array:
     """Return the (trees, columns) score that a tree loses when a column is shuffled.
 
-    Each tree comes with the (n,) rows that it has not seen, and is skipped if they cannot be
-    scored. Only rows whose path reads a column can change leaves, so only they are routed again.
+    `judged` gives each tree with the (n,) rows that it has not seen. A tree is skipped if they
+    cannot be scored. Each has one of the (trees,) `seeds`, so their order does not matter.
     """
-    X, target, weight = data.X, data.target, np.asarray(data.weight)
-    parts = list(enumerate(data.schema.date_parts, data.schema.n_features))
+    target, weight = data.target, np.asarray(data.weight)
     default_score = _brier_score if isinstance(target, Classes) else _squared_error
     if scoring is None and isinstance(target, Classes):
         weight = _evened(weight, target.y)
-    losses = []
-    for tree, rows in judged_trees:
-        rows = rows[weight[rows] > 0]
-        if not len(rows):
-            continue
-        judged = tree, target.y[:, rows], weight[rows]
-        score = default_score(*judged) if scoring is None else _named_score(scoring, *judged)
-        leaf = leaves(tree, X[rows])[0]
-        if np.isnan(unshuffled := score(leaf)):
-            continue
-        loss = np.zeros(data.schema.n_features)
-        for column, readers in _readers(tree, leaf, data.schema):
-            donors = generator.permutation(rows)[readers]
-            features = np.array([column, *(at for at, part in parts if part.column == column)])
-            moved = leaf.copy()
-            moved[readers] = leaves(tree, _with_cells_from(X, features, rows[readers], donors))[0]
-            loss[column] = unshuffled - score(moved)
-        losses.append(loss)
-    return np.array(losses)
+
+    def losses_of(index: int) -> Array | None:
+        generator = np.random.default_rng(seeds[index])
+        tree, rows = judged(index, generator)
+        if not len(rows := rows[weight[rows] > 0]):
+            return None
+        truth = tree, target.y[:, rows], weight[rows]
+        score = default_score(*truth) if scoring is None else _named_score(scoring, *truth)
+        return _tree_losses(tree, data.X[rows], data.schema, score, generator)
+
+    # The filters belong to the whole process, so threads cannot each set their own.
+    with warnings.catch_warnings(action="ignore"):
+        losses = shared_out(losses_of, range(len(seeds)))
+    return np.array([each for each in losses if each is not None])
+
+
+def _tree_losses(
+    tree: Trees, X: Matrix, schema: Schema, score: Score, generator: np.random.Generator
+) -> Array | None:
+    """Return one tree's (columns,) losses on the rows of X; None if they have no score.
+
+    Only rows whose path reads a column can change leaves, so only they are routed again.
+    """
+    leaf = leaves(tree, X)[0]
+    if np.isnan(unshuffled := score(leaf)):
+        return None
+    parts = list(enumerate(schema.date_parts, schema.n_features))
+    loss, donor = np.zeros(schema.n_features), generator.permutation(len(leaf))
+    for column, readers in _readers(tree, leaf, schema):
+        features = np.array([column, *(at for at, part in parts if part.column == column)])
+        moved = leaf.copy()
+        moved[readers] = leaves(tree, _with_cells_from(X, features, readers, donor[readers]))[0]
+        loss[column] = unshuffled - score(moved)
+    return loss
 
 
 def _evened(weight: Array, labels: Array) -> Array:
@@ -84,7 +99,7 @@ def _brier_score(tree: Trees, labels: Array, weight: Array) -> Score:
         for classes, square, codes in zip(outputs, squares, labels, strict=True):
             error = square[leaf] - 2 * shares[classes.start + codes, leaf] + 1
             # By convention, two classes count their one degree of freedom once.
-            total -= share_of_weight @ error / (2 if classes.stop - classes.start == 2 else 1)
+            total -= inner(share_of_weight, error) / (2 if classes.stop - classes.start == 2 else 1)
         return total / len(outputs)
 
     return score
@@ -93,7 +108,12 @@ def _brier_score(tree: Trees, labels: Array, weight: Array) -> Score:
 def _squared_error(tree: Trees, y: Array, weight: Array) -> Score:
     """Return minus the mean squared error, for (outputs, n) targets and (n,) weights."""
     share_of_weight = weight / weight.sum()
-    return lambda leaf: -((tree.values.predictions(leaf) - y) ** 2).mean(axis=0) @ share_of_weight
+
+    def score(leaf: Array) -> float:
+        errors = ((tree.values.predictions(leaf) - y) ** 2).sum(axis=0)
+        return -float(inner(errors, share_of_weight)) / len(y)
+
+    return score
 
 
 class _ValueReader(RegressorMixin, BaseEstimator):
@@ -137,8 +157,7 @@ def _named_score(scoring: str, tree: Trees, labels: Array, weight: Array) -> Sco
         scores = []
         for reader, codes in zip(readers, labels, strict=True):
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    scores.append(scorer(reader, leaf, codes, sample_weight=weight))
+                scores.append(scorer(reader, leaf, codes, sample_weight=weight))
             except ValueError:
                 # Most scores of probabilities need every class among the rows.
                 if len(np.unique(codes)) >= len(getattr(reader, "classes_", [])):
@@ -156,9 +175,10 @@ def _readers(tree: Trees, leaf: Array, schema: Schema) -> Iterator[tuple[int, Ar
         for row, _, parent in steps_up(tree.parents, leaf)
     ]
     if steps:
-        column, row = np.divmod(np.unique(np.concatenate(steps)), len(leaf))
-        columns, starts = np.unique(column, return_index=True)
-        yield from zip(columns.tolist(), np.split(row, starts[1:]), strict=True)
+        pairs = np.sort(np.concatenate(steps))
+        column, row = np.divmod(pairs[run_openings(pairs)[:-1]], len(leaf))
+        starts = run_bounds(column)[:-1]
+        yield from zip(column[starts].tolist(), np.split(row, starts[1:]), strict=True)
 
 
 def _with_cells_from(X: Matrix, features: Array, rows: Array, donors: Array) -> Matrix:
@@ -166,6 +186,6 @@ def _with_cells_from(X: Matrix, features: Array, rows: Array, donors: Array) -> 
     if sparse.issparse(X):
         parts = [X[rows][:, : features[0]], X[donors][:, features], X[rows][:, features[0] + 1 :]]
         return sparse.hstack(parts, format="csr")
-    changed = X[rows]
+    changed = X.take(rows, axis=0)
     changed[:, features] = X[donors[:, None], features]
     return changed

@@ -1,52 +1,88 @@
 """Judging each tree on the rows that its bootstrap sample left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
+from arraywood._cart import tuning
 from arraywood._cart.criteria import Classes, Target
 from arraywood._cart.draws import RowSampler
 from arraywood._cart.grow import Training, grow_batch
 from arraywood._cart.node_values import ClassCounts, LeafTable
-from arraywood._cart.predict import add_predictions, elected_classes, training_leaves
+from arraywood._cart.predict import add_predictions, elected_classes, in_row_chunks, training_leaves
 from arraywood._cart.trees import Trees
 from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
-from arraywood._utils.arrays import Array, Matrix, by_row, run_bounds
+from arraywood._utils.arrays import Array, Matrix, by_row, rows_at, run_bounds
 from arraywood._utils.output import warn
+from arraywood._utils.threads import in_chunks
 from arraywood.ensemble._importance import permutation_losses
 
 
 def scores(model: ForestModel, table: LeafTable, rows: TrainingRows, scorer: Any) -> dict[str, Any]:
     """Return ``oob_score_`` and the out-of-bag predictions. `scorer` is a function, or True."""
-    X, sampler = by_row(rows.X), model.sampler
-    is_out = np.ones((model.trees.n_trees, sampler.n_rows), dtype=bool)
-    for tree_is_out, drawn in zip(is_out, sampler.rows(model.seeds), strict=True):
-        tree_is_out[drawn] = False
-    means = np.zeros((sampler.n_rows, table.predictions.shape[1]))
-    add_predictions(model.trees, table, X, means, may_vote=is_out)
-    with np.errstate(invalid="ignore"):
-        means /= is_out.sum(axis=0)[:, None]
-    if not (scored := is_out.any(axis=0)).all():
+    sampler = model.sampler
+    means, elected = predictions(model, table, by_row(rows.X))
+    if not (scored := ~np.isnan(means[:, 0])).all():
         warn(
             f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
             "by every tree, and are left out of oob_score_. Grow more trees."
         )
     shown = model.by_output(_by_given_row(means, model.repeats))
     if model.classes is None:
-        predicted, default_scorer, attributes = means.T, r2_score, {"oob_prediction_": shown}
+        predicted, attributes = means.T, {"oob_prediction_": shown}
     else:
-        predicted = elected_classes(model.trees, table, X, means, may_vote=is_out)
-        default_scorer, attributes = accuracy_score, {"oob_decision_function_": _stacked(shown)}
+        predicted, attributes = elected, {"oob_decision_function_": _stacked(shown)}
     scored = scored if sampler.weight is None else scored & (sampler.weight > 0)
-    pair = rows.target.y[:, scored], predicted[:, scored]
+    pair = (each if scored.all() else each[:, scored] for each in (rows.target.y, predicted))
     truth, predicted = (each[0] if len(each) == 1 else each.T for each in pair)
-    scorer = scorer if callable(scorer) else default_scorer
+    if not callable(scorer):
+        scorer = r2_score if model.classes is None else _accuracy
     return attributes | {"oob_score_": scorer(truth, predicted) if scored.any() else np.nan}
+
+
+def predictions(model: ForestModel, table: LeafTable, X: Matrix) -> tuple[Array, Array]:
+    """Return the (rows, width) mean of the trees that left each row out; NaN if there are none.
+
+    Also return the (outputs, rows) classes that those trees elect, if there are classes.
+    """
+    trees, is_out = model.trees, left_out(model.sampler, model.seeds)
+    means = np.empty((X.shape[0], table.predictions.shape[1]))
+    elected = np.empty((len(model.classes or []), X.shape[0]), np.intp)
+
+    def predict(rows: slice) -> None:
+        part, may_vote = rows_at(X, rows), is_out[:, rows]
+        means[rows] = 0
+        add_predictions(trees, table, part, means[rows], may_vote)
+        with np.errstate(invalid="ignore"):
+            means[rows] /= may_vote.sum(axis=0, dtype=np.int32)[:, None]
+        if model.classes:
+            elected[:, rows] = elected_classes(trees, table, part, means[rows], may_vote)
+
+    in_row_chunks(predict, trees, X)
+    return means, elected
+
+
+def left_out(sampler: RowSampler, seeds: Array) -> Array:
+    """Flag the (trees, rows) that the trees with these (trees,) seeds have not drawn."""
+    is_out = np.empty((len(seeds), sampler.n_rows), dtype=bool)
+
+    def flag(some: slice) -> None:
+        for tree_is_out, drawn in zip(is_out[some], sampler.rows(seeds[some]), strict=True):
+            tree_is_out[:] = True
+            tree_is_out[drawn] = False
+
+    in_chunks(flag, len(seeds), tuning.KERNEL_THREAD_PAIRS // sampler.n_rows, len(seeds))
+    return is_out
+
+
+def _accuracy(truth: Array, predicted: Array) -> float:
+    """Return the share of (rows,) or (rows, outputs) class indices whose whole row is right."""
+    return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
 
 
 def _stacked(proba: Array | list[Array]) -> Array:
@@ -89,11 +125,17 @@ def permutation_importance(
     if not isinstance(scoring, str | None):
         raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
     sampler = model.sampler
-    judged = _left_out(model.trees, sampler, model.seeds)
-    if rows.classes and _hides_a_class(sampler, rows.target.y):
-        judged = _regrown(training(), model.seeds, generator)
+    plan = training() if rows.classes and _hides_a_class(sampler, rows.target.y) else None
+
+    def judged(index: int, own: np.random.Generator) -> tuple[Trees, Array]:
+        seed = model.seeds[index : index + 1]
+        if plan:
+            return _regrown(plan, seed, own)
+        return model.trees.select(index, index + 1), left_out(sampler, seed)[0].nonzero()[0]
+
     weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
-    losses = permutation_losses(judged, rows._replace(weight=weight), scoring, generator)
+    seeds = generator.randint(2**31 - 1, size=model.trees.n_trees)
+    losses = permutation_losses(judged, rows._replace(weight=weight), scoring, seeds)
     if not len(losses):
         raise ValueError(
             "Nothing can be measured: no tree left out of bag any rows that can be scored. "
@@ -152,13 +194,6 @@ def _lie_among_targets(tree: Trees, leaf: Array, y: Array) -> bool:
     return bool(((lowest - slack <= value) & (value <= highest + slack)).all())
 
 
-def _left_out(trees: Trees, sampler: RowSampler, seeds: Array) -> Iterator[tuple[Trees, Array]]:
-    """Yield each tree with the (n,) rows that it did not draw."""
-    for index, drawn in enumerate(sampler.rows(seeds)):
-        rows = (np.bincount(drawn, minlength=sampler.n_rows) == 0).nonzero()[0]
-        yield trees.select(index, index + 1), rows
-
-
 def _hides_a_class(sampler: RowSampler, labels: Array) -> bool:
     """Whether weights put nearly all of some class of (outputs, rows) labels into every bag."""
     if not sampler.draws_by_weight:
@@ -172,18 +207,12 @@ def _hides_a_class(sampler: RowSampler, labels: Array) -> bool:
 
 
 def _regrown(
-    training: Training, seeds: Array, generator: np.random.RandomState
-) -> Iterator[tuple[Trees, Array]]:
-    """Yield trees like the forest's, each with the (n,) rows that were kept from it.
-
-    A third of the rows is kept from each tree, whatever their weights.
-    """
-    sampler = training.sampler
-    all_weights = np.asarray(sampler.weight)
-    weighted = all_weights.nonzero()[0]
-    for seed in seeds:
-        rows = np.sort(generator.permutation(weighted)[: len(weighted) // 3])
-        weight = all_weights.copy()
-        weight[rows] = 0
-        without_rows = replace(training, sampler=replace(sampler, weight=weight))
-        yield grow_batch(without_rows, np.array([seed])), rows
+    training: Training, seed: Array, generator: np.random.Generator
+) -> tuple[Trees, Array]:
+    """Return the tree of a (1,) seed, grown without a third of the rows, and those (n,) rows."""
+    weight = np.array(training.sampler.weight)
+    weighted = weight.nonzero()[0]
+    rows = np.sort(generator.permutation(weighted)[: len(weighted) // 3])
+    weight[rows] = 0
+    without_rows = replace(training, sampler=replace(training.sampler, weight=weight))
+    return grow_batch(without_rows, seed), rows

@@ -20,7 +20,7 @@ from arraywood._models.trees import ForestModel
 from arraywood._utils.arrays import Array, by_row
 from arraywood._utils.output import warn
 from arraywood.ensemble._groups import copies_as_groups
-from arraywood.ensemble._parallel import grow_batches
+from arraywood.ensemble._parallel import grow_forest
 
 #: Without out-of-bag rows, folds of this fraction of the groups are each kept from some extra
 #: trees, until so many groups have been held out.
@@ -64,7 +64,7 @@ def keep_targets(
             tree = trees.select(index, index + 1)
             return training_leaves(tree, X, tree_seeds[index], model.hiding, is_drawn)
 
-        return KeptTargets.of(trees, map(leaves_of, range(trees.n_trees)), y, weight), is_out
+        return KeptTargets.of(trees, leaves_of, y, weight), is_out
 
     kept, is_out = kept_by(model.trees, seeds, [sampler] * len(seeds))
     if n_distinct < MIN_CALIBRATION_ROWS:
@@ -90,7 +90,7 @@ def keep_targets(
                 return replace(kept, n_judged=0)
             withheld += [is_withheld] * len(extra_seeds)
             without_fold = replace(sampler, weight=remaining)
-            parts += grow_batches(replace(plan, sampler=without_fold), extra_seeds, n_jobs)
+            parts.append(grow_forest(replace(plan, sampler=without_fold), extra_seeds, n_jobs))
             samplers += [without_fold] * len(extra_seeds)
         extra, _ = kept_by(Trees.concatenate(parts), np.tile(extra_seeds, n_folds), samplers)
         is_out = np.arange(n_folds).repeat(len(extra_seeds))[:, None] == fold[judged]

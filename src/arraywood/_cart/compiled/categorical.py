@@ -7,8 +7,9 @@ from math import inf
 
 from arraywood._cart.compiled.arithmetic import cut_seed, exponent_of, ldexp, uniform
 from arraywood._cart.compiled.candidates import LEVEL_ALONE, consider, cost_if_allowed
+from arraywood._cart.compiled.dense import Values
 from arraywood._cart.compiled.grower import Grower
-from arraywood._cart.compiled.state import POOL_ROW, ROW_SHIFT, GrownNode, LevelWorkspace, Node
+from arraywood._cart.compiled.state import NODE_SHIFT, GrownNode, LevelWorkspace, Node
 from arraywood._cart.compiled.thresholds import sort_keys
 from arraywood._cart.draws import CUT_FIRST_LEVEL, CUT_PLACE
 from arraywood._cart.levels import ORDER_BITS, expected_spread
@@ -66,7 +67,9 @@ def search_subsets(grower: Grower, draw: int, rank: Buffer[int]) -> None:
                 consider(grower, cost, draw, is_alone * LEVEL_ALONE + cut, 0.0, chance)
 
 
-def mark_subset(grower: Grower, grown: GrownNode, number: int, rank: Buffer[int], cut: int) -> None:
+def mark_subset(
+    grower: Grower, values: Values, grown: GrownNode, number: int, rank: Buffer[int], cut: int
+) -> None:
     """Record the winning subset of the node with this number, and fill `Samples.goes_left`."""
     levels, output = grower.levels, grower.output
     n_groups = _group_levels(grower, grown.feature, rank)
@@ -81,11 +84,11 @@ def mark_subset(grower: Grower, grown: GrownNode, number: int, rank: Buffer[int]
         if levels.group_level[group] == grower.draws.missing_rank[grown.feature]:
             grown.saw_missing, grown.missing_left = True, is_left
         else:
-            row = POOL_ROW
-            if levels.group_level[group] != RARE:
-                i = levels.level_sample[levels.group_level[group]]
-                row = grower.samples.packed[grower.node.start + i] >> ROW_SHIFT
-            output.level_keys[output.n_level_keys] = number << 32 | row << 1 | is_left
+            code = level = levels.group_level[group]
+            if level != RARE:
+                cell = values.cell(grower, grown.feature, levels.level_sample[level], level)
+                code = int(values.at(cell))
+            output.level_keys[output.n_level_keys] = number << NODE_SHIFT | code << 1 | is_left
             output.n_level_keys += 1
     for i in range(grower.node.size):
         grower.samples.goes_left[i] = levels.group_goes_left[levels.level_group[rank[i]]]

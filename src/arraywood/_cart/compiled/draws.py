@@ -15,7 +15,7 @@ def draw_features(grower: Grower) -> int:
         settings.draws_for_node and not settings.draws_by_sorting
     ):
         if settings.draws_for_tree:
-            seed = grower.root_seeds[grower.node.tree]
+            seed = grower.root_seed()
         if settings.draws_by_sorting:
             _draw_by_sorting(grower, seed)
         else:

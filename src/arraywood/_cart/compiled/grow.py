@@ -11,8 +11,9 @@ from arraywood._cart.compiled import state, tuning
 from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, random_bits, two_factors
 from arraywood._cart.compiled.candidates import MISSING_LEFT, winner
 from arraywood._cart.compiled.classes import Entropy, Gini
+from arraywood._cart.compiled.dense import Values
 from arraywood._cart.compiled.draws import draw_features, redraw
-from arraywood._cart.compiled.grower import Criterion, Grower, Splitter
+from arraywood._cart.compiled.grower import Criterion, Grower
 from arraywood._cart.compiled.medians import AbsoluteError
 from arraywood._cart.compiled.monotonic import hand_down_bounds, read_bounds
 from arraywood._cart.compiled.numbers import Poisson, SquaredError
@@ -35,10 +36,10 @@ from arraywood._cart.compiled.state import (
     Output,
 )
 from arraywood._cart.criteria import Target
-from arraywood._cart.draws import LEFT_CHILD, RIGHT_CHILD, draws_by_sorting, root_seeds
-from arraywood._cart.ranks import DenseRanks, RankedColumns, SparseRanks
+from arraywood._cart.draws import LEFT_CHILD, RIGHT_CHILD, draws_by_sorting
+from arraywood._cart.ranks import RankedColumns, SparseRanks
 from arraywood._cart.rules import TIE_TOLERANCE, Cuts, Rules
-from arraywood._cart.trees import Trees, build_trees
+from arraywood._cart.trees import Trees
 from arraywood._jit.intrinsics import (
     first_lanes,
     inline,
@@ -67,6 +68,7 @@ _SPLITTERS: dict[Cuts, Any] = {
     Cuts.RANDOM: RandomSplitter,
     Cuts.SPARSE: SparseSplitter,
 }
+_NO_CELLS = Values()
 
 
 def grow(
@@ -76,44 +78,63 @@ def grow(
     seeds: Array,
     rules: Rules,
     stop: Array | None,
+    spare: list[Grower] | None,
 ) -> Trees:
-    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set."""
+    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set.
+
+    `spare` holds the growers that earlier batches of the same fit have left, and gets this one's.
+    """
     cuts = rules.cuts(is_sparse=isinstance(columns, SparseRanks))
-    has_several_outputs = len(target.y) > 1
-    criterion = _CRITERIA[target.criterion][has_several_outputs]
-    sizes = _sizes(columns, target, weights, rules, criterion)
-    parts = criterion.of(target, weights), _SPLITTERS[cuts].of(columns, sizes)
-    grower = _grower(columns, target, weights, seeds, rules, *parts, sizes).allocate(sizes)
-    output, kernel = grower.output, kernel_for(target.criterion, has_several_outputs, cuts)
+    try:
+        grower = (spare or []).pop()
+    except IndexError:  # There is none yet, or other threads have them.
+        grower = _new_grower(columns, target, weights, rules, cuts)
+    _begin_batch(grower, weights, seeds, rules)
+    output, kernel = grower.output, kernel_for(target.criterion, len(target.y) > 1, cuts)
     # Python notices Ctrl-C between two calls, but a large node alone can take seconds.
-    is_long = stop is None and sizes.samples * sizes.draws * sizes.outputs > tuning.LARGE_NODE
+    is_long = stop is None and target.y.size * rules.max_features > tuning.LARGE_NODE
     grower.stop = stop = np.zeros(1, bool) if stop is None else stop
     if is_long:
         list(in_threads(partial(_run, kernel), [grower], 1, stop))
     else:
         _run(kernel, grower)
-    del grower, parts
-    values, offsets, n_rows, splits, sets = collect(output, columns, target, weights, rules)
-    del output
-    if cuts is Cuts.BEST:
-        assert isinstance(columns, DenseRanks)
-        low, high = (columns.cells(row.astype(np.intp), splits.feature) for row in splits[2:4])
-        splits = splits._replace(low=low, high=high)
-    return build_trees(offsets, values, n_rows, splits, sets, rules)
+    splitter = grower.splitter
+    cells = splitter.reader.values if isinstance(splitter, BestSplitter) else _NO_CELLS
+    if spare is None:
+        del grower, splitter  # Its memory can then hold the trees.
+        return collect(output, cells, target, weights, rules)
+    trees = collect(output, cells, target, weights, rules)
+    spare.append(grower)
+    return trees
+
+
+def _begin_batch(grower: Grower, weights: Array, seeds: Array, rules: Rules) -> None:
+    """Set a grower before the first of the trees with these (trees, rows) weights."""
+    output, samples = grower.output, grower.samples
+    grower.seeds, grower.node.tree = seeds.astype(np.int64), -1
+    output.n_nodes = output.n_values = output.n_level_keys = 0
+    make_room(output, len(seeds))
+    grower.settings.n_trees = output.n_nodes = len(seeds)
+    if samples.are_whole:
+        samples.whole_row_weight = weights
+    else:
+        samples.row_weight = weights
+    if rules.hidden_rows is not None:
+        grower.levels.hidden_rows = rules.hidden_rows
 
 
 def _run(kernel: Kernel[Grower], grower: Grower) -> None:
     while grower.node.tree < grower.settings.n_trees:
-        make_room(grower.output)
+        make_room(grower.output, 2)
         kernel(grower)
         if grower.stop[0]:
             raise CancelledError
 
 
 def _sizes(
-    columns: RankedColumns, target: Target, weights: Array, rules: Rules, criterion: type[Criterion]
+    columns: RankedColumns, target: Target, rules: Rules, criterion: type[Criterion]
 ) -> state.Sizes:
-    n_samples = int(np.count_nonzero(weights, axis=1).max())
+    n_samples = min(columns.n_rows, rules.most_samples or columns.n_rows)
     n_sums = criterion.most_sums(target, n_samples)
     n_guarded = 0 if rules.guarded is None else int(np.count_nonzero(rules.guarded))
     n_draws = max(rules.max_features, n_guarded)
@@ -134,27 +155,17 @@ def _sizes(
     )
 
 
-def _grower(
-    columns: RankedColumns,
-    target: Target,
-    weights: Array,
-    seeds: Array,
-    rules: Rules,
-    criterion: Criterion,
-    splitter: Splitter,
-    sizes: state.Sizes,
+def _new_grower(
+    columns: RankedColumns, target: Target, weights: Array, rules: Rules, cuts: Cuts
 ) -> Grower:
-    """Return the state before the first of the trees with these (trees, rows) weights."""
-    are_whole, no_features = weights.dtype.kind == "i", np.zeros(columns.n_features, bool)
-    return Grower(
-        root_seeds=root_seeds(seeds).view(np.int64),
-        settings=_settings(columns, target, len(seeds), rules),
+    """Return a grower for weights like these (trees, rows)."""
+    criterion = _CRITERIA[target.criterion][len(target.y) > 1]
+    sizes = _sizes(columns, target, rules, criterion)
+    no_features = np.zeros(columns.n_features, bool)
+    grower = Grower(
+        settings=_settings(columns, target, rules),
         node=state.Node(),
-        samples=state.Samples(
-            row_weight=weights.astype(np.float64, copy=False),
-            are_whole=are_whole,
-            hold_weights=are_whole and bool(weights.max() <= state.LOW_16),
-        ),
+        samples=state.Samples(are_whole=weights.dtype.kind == "i"),
         draws=state.Draws(
             missing_rank=columns.missing_rank,
             direction=(no_features if rules.monotonic is None else rules.monotonic).astype(
@@ -162,29 +173,28 @@ def _grower(
             ),
             not_constant=(columns.n_distinct > 1).nonzero()[0],
         ),
-        criterion=criterion,
-        splitter=splitter,
+        criterion=criterion.of(target, weights),
+        splitter=_SPLITTERS[cuts].of(columns, sizes),
         sorter=state.Sorter(few_keys=tuning.FEW_KEYS),
         scan=state.Scan(),
         candidates=state.Candidates(),
         levels=state.LevelWorkspace(
             is_categorical=no_features if rules.has_levels is None else rules.has_levels,
             is_guarded=no_features if rules.guarded is None else rules.guarded,
-            hidden_rows=np.empty(0, bool) if rules.hidden_rows is None else rules.hidden_rows,
             hidden_rank=columns.n_distinct,
         ),
         queue=state.Queue(),
-        output=empty_output(len(seeds), target, rules, sizes),
+        output=empty_output(len(weights), target, rules, sizes),
     )
+    return grower.allocate(sizes)
 
 
-def _settings(columns: RankedColumns, target: Target, n_trees: int, rules: Rules) -> state.Settings:
+def _settings(columns: RankedColumns, target: Target, rules: Rules) -> state.Settings:
     with np.errstate(over="ignore"):
         min_gain = np.ldexp(rules.min_impurity_decrease, -target.gain_exponent)
     return state.Settings(
         n_rows=columns.n_rows,
         n_features=columns.n_features,
-        n_trees=n_trees,
         max_features=rules.max_features,
         draws_for_node=rules.feature_draw == "node",
         draws_for_tree=rules.feature_draw == "tree",
@@ -302,14 +312,17 @@ def _search(grower: Grower, is_root: bool) -> None:
 
 def _begin_tree(grower: Grower) -> None:
     """List the rows that have weight in the next tree, as the samples of its root."""
-    samples, tree, n_rows, n_samples = grower.samples, grower.node.tree, grower.settings.n_rows, 0
+    samples, tree, n_rows = grower.samples, grower.node.tree, grower.settings.n_rows
+    n_samples = heaviest = 0
     for row in range(n_rows):
-        weight = samples.row_weight[tree * n_rows + row]
-        low_bits = grower.criterion.class_of(row) << CLASS_SHIFT | int(min(weight, float(LOW_16)))
+        weight = samples.weight_at(tree * n_rows + row)
+        whole = int(min(weight, float(LOW_16)))
+        low_bits = grower.criterion.class_of(row) << CLASS_SHIFT | whole
         samples.packed[n_samples] = row << ROW_SHIFT | low_bits
-        n_samples += weight > 0
+        n_samples, heaviest = n_samples + (weight > 0), max(heaviest, whole)
+    samples.hold_weights = samples.are_whole and heaviest < LOW_16
     grower.splitter.begin_tree(grower, n_samples)
-    _set_up(grower.output.nodes[tree], 0, n_samples, 0, grower.root_seeds[tree])
+    _set_up(grower.output.nodes[tree], 0, n_samples, 0, grower.root_seed())
     grower.queue.n_splits, grower.queue.min_path_gain = 0, -inf
     _push(grower, tree, inf)
 
@@ -343,9 +356,9 @@ def _weigh_samples(grower: Grower) -> None:
             totals = totals + weights
         node.weight = sum_lanes(totals)
         return
-    row_weight, largest = samples.row_weight[node.tree * grower.settings.n_rows :], 0.0
+    first_cell, largest = node.tree * grower.settings.n_rows, 0.0
     for i in range(size):
-        samples.given_weight[i] = row_weight[packed[i] >> ROW_SHIFT]
+        samples.given_weight[i] = samples.weight_at(first_cell + (packed[i] >> ROW_SHIFT))
         largest = max(largest, samples.given_weight[i])
     if not samples.are_whole:
         node.weight_exponent = exponent_for(largest, size)

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+from arraywood._cart.compiled.arithmetic import random_bits
 from arraywood._cart.compiled.state import (
     Candidate,
     Candidates,
@@ -201,7 +202,8 @@ class Splitter(Struct):
 class Grower(Struct):
     """All of the above. The kernel is compiled for each criterion and splitter."""
 
-    root_seeds: Buffer[int]
+    #: The seeds of the batch's trees.
+    seeds: Buffer[int] = EMPTY
     #: One flag, which another thread raises to abandon the fit.
     stop: Buffer[bool] = EMPTY
     settings: Settings
@@ -216,6 +218,11 @@ class Grower(Struct):
     levels: LevelWorkspace
     queue: Queue
     output: Output
+
+    @inline
+    def root_seed(self) -> int:
+        """Return the seed of the current tree's root, as `draws.root_seeds` does."""
+        return random_bits(self.seeds[self.node.tree], 1)
 
     @inline
     def may_search(self, draw: int) -> bool:

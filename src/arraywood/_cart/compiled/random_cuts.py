@@ -123,7 +123,7 @@ class RandomSplitter(DenseSplitter):
         node, cuts, threshold = grower.node, self.cuts, best.threshold
         if grower.levels.is_categorical[grown.feature]:
             self.reader.read(grower, grown.feature, self.rank)
-            mark_subset(grower, grown, number, self.rank, best.cut)
+            mark_subset(grower, self.reader.values, grown, number, self.rank, best.cut)
             return
         place = 0
         for other in range(self.n_listed):

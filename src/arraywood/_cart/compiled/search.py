@@ -20,7 +20,6 @@ from arraywood._cart.compiled.histogram import (
 from arraywood._cart.compiled.pairs import begin_pairs, estimate_by_pairs, try_pairs
 from arraywood._cart.compiled.state import (
     MAX_PAIRED,
-    ROW_SHIFT,
     Candidate,
     GrownNode,
     Histogram,
@@ -130,12 +129,13 @@ class BestSplitter(DenseSplitter):
 
     def mark_sides(self, grower: Grower, grown: GrownNode, number: int, best: Candidate) -> None:
         """Send each sample to its side of a cut between ranks, or of a subset of levels."""
-        rank = self._ranks(grower, best.draw)
+        rank, values = self._ranks(grower, best.draw), self.reader.values
         if grower.levels.is_categorical[grown.feature]:
-            mark_subset(grower, grown, number, rank, best.cut)
+            mark_subset(grower, values, grown, number, rank, best.cut)
         else:
             low, high = mark_ranks(grower, grown, rank, best.cut % MISSING_LEFT)
-            grown.low, grown.high = _row_with(grower, rank, low), _row_with(grower, rank, high)
+            grown.low = values.cell(grower, grown.feature, _first_with(rank, low), low)
+            grown.high = values.cell(grower, grown.feature, _first_with(rank, high), high)
 
     @inline
     def _ranks(self, grower: Grower, draw: int) -> Buffer[int]:
@@ -150,10 +150,9 @@ class BestSplitter(DenseSplitter):
 
 
 @inline
-def _row_with(grower: Grower, rank: Buffer[int], wanted: int) -> int:
-    """Return the row of the first sample that has a rank."""
+def _first_with(rank: Buffer[int], wanted: int) -> int:
+    """Return the first sample that has a rank."""
     first = 0
     while not mask_bits(load(rank, first) == wanted):
         first += 16
-    i = first + lowest_bit(mask_bits(load(rank, first) == wanted))
-    return grower.samples.packed[grower.node.start + i] >> ROW_SHIFT
+    return first + lowest_bit(mask_bits(load(rank, first) == wanted))

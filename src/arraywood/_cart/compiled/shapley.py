@@ -18,6 +18,7 @@ from arraywood._jit.intrinsics import float64s, inline, load, store, where
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, Struct, sized
 from arraywood._utils.arrays import Array, Matrix, dense
+from arraywood._utils.threads import in_chunks
 
 _LANES = 8
 
@@ -92,20 +93,25 @@ def add_values(
     n_depths, n_points = tables.depth.max() + 1, len(quadrature(int(n_distinct.max()))[0])
     most_rows = tuning.SHAPLEY_CELLS // (n_outcomes * (n_depths * n_points + n_features))
     n_rows = max(1, min(most_rows, tuning.SHAPLEY_ROWS) // _LANES) * _LANES
-    path = _Path().allocate(_Sizes(n_features, n_outcomes, n_depths, n_points, n_rows))
     # A call takes neighbouring trees that need the same points.
     call = trees.offsets[:-1] // tuning.SHAPLEY_NODES * (n_features + 1) + n_distinct
     calls = [((call == each).nonzero()[0], each % (n_features + 1)) for each in np.unique(call)]
-    for start in range(0, X.shape[0], n_rows):
-        rows = dense(X[start : start + n_rows])
+    forest, table = FlatTrees.of(trees, n_features), FlatTable.of(trees.table)
+    stop = np.zeros(1, bool)
+
+    def explain(block: slice) -> None:
+        path = _Path().allocate(_Sizes(n_features, n_outcomes, n_depths, n_points, n_rows))
+        rows = dense(X[block])
         x = np.zeros((n_features, -(-len(rows) // _LANES) * _LANES))
         x[:, : len(rows)] = rows.T
         found = np.zeros((n_outcomes, *x.shape))
         for some, n_on_path in calls:
+            if stop[0]:
+                return
             t, weight = quadrature(int(n_on_path))
             walk = _Walk(
-                forest=FlatTrees.of(trees, n_features),
-                table=FlatTable.of(trees.table),
+                forest=forest,
+                table=table,
                 trees=some,
                 credited=credited,
                 cover=tables.cover,
@@ -121,7 +127,10 @@ def add_values(
                 path=path,
             )
             WALK_TREES(walk)
-        result[start : start + n_rows, :, tables.place] += found.T[: len(rows)]
+        result[block, :, tables.place] += found.T[: len(rows)]
+
+    least_rows = max(_LANES, tuning.SHAPLEY_NODES // trees.n_nodes)
+    in_chunks(explain, X.shape[0], least_rows, n_rows, stop)
 
 
 def _walk_trees(walk: _Walk) -> None:

@@ -9,8 +9,9 @@ of their weighted targets. Several outputs make more sums. All are integers; see
 
 from typing import NamedTuple
 
+from arraywood._cart.trees import LEVEL_BITS
 from arraywood._jit.intrinsics import inline
-from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
+from arraywood._jit.structs import EMPTY, Buffer, Float32, Int32, Struct, sized
 
 #: A sample is one integer: its row, then 16 bits for its class and 16 for its weight.
 ROW_SHIFT, CLASS_SHIFT, LOW_16 = 32, 16, 0xFFFF
@@ -19,8 +20,8 @@ RANK_SHIFT, LOW_32 = 32, 0xFFFFFFFF
 ABOVE_ALL_RANKS, ABOVE_ALL_KEYS = 2**31 - 1, 2**63 - 1
 #: Tied costs lie within 1e-12 of each other, and fewer floats than this do.
 MAX_CANDIDATES = 1 << 15
-#: Stands for the pool of rare levels where a row would stand for its level.
-POOL_ROW = 2**31 - 1
+#: A level of a split is one integer: its node, shifted by this, its code, and a bit for its side.
+NODE_SHIFT = LEVEL_BITS + 1
 #: The samples of a node that compares pairs must fit the bits of one integer.
 MAX_PAIRED = 62
 #: Above this many columns of residuals, times vectors of cuts, sorting is faster than pairs.
@@ -49,11 +50,11 @@ class Sizes(NamedTuple):
 
 
 class Settings(Struct):
-    """What stays the same throughout a fit. `Rules` and `tuning` describe their namesakes."""
+    """What stays the same throughout a batch. `Rules` and `tuning` describe their namesakes."""
 
     n_rows: int
     n_features: int
-    n_trees: int
+    n_trees: int = 0
     max_features: int
     draws_for_node: bool
     draws_for_tree: bool
@@ -120,11 +121,12 @@ class Node(Struct):
 class Samples(Struct):
     """The samples of the current tree."""
 
-    #: The (trees, rows) weights. Rows of zero weight are no samples.
-    row_weight: Buffer[float]
+    #: The (trees, rows) weights, in the buffer of their type. Rows of zero weight are no samples.
+    whole_row_weight: Buffer[Int32] = EMPTY
+    row_weight: Buffer[float] = EMPTY
     are_whole: bool
     #: Whether every weight fits its 16 bits of a sample.
-    hold_weights: bool
+    hold_weights: bool = False
     packed: Buffer[int] = sized(lambda n: n.samples)
     #: For each ``i``: its weight as given, and as an integer. Zeros fill the last vector.
     given_weight: Buffer[float] = sized(lambda n: n.samples)
@@ -133,6 +135,11 @@ class Samples(Struct):
     goes_left: Buffer[Int32] = sized(lambda n: n.samples)
     #: The samples of the right child, while those of the left one move forward.
     moving_right: Buffer[int] = sized(lambda n: n.samples)
+
+    @inline
+    def weight_at(self, cell: int) -> float:
+        """Return one of the (trees, rows) weights."""
+        return float(self.whole_row_weight[cell]) if self.are_whole else self.row_weight[cell]
 
 
 class Draws(Struct):
@@ -240,7 +247,7 @@ class RandomCuts(Struct):
 
     feature: Buffer[int] = sized(lambda _: 8)
     #: For each ``i``, a vector of its values.
-    values: Buffer[float] = sized(lambda n: 8 * n.samples, zeros=True)
+    values: Buffer[float] = sized(lambda n: 8 * n.samples)
     #: The lowest and the highest value that is not missing.
     lowest: Buffer[float] = sized(lambda _: 8)
     highest: Buffer[float] = sized(lambda _: 8)
@@ -287,7 +294,7 @@ class LevelWorkspace(Struct):
     is_guarded: Buffer[bool]
     #: The (trees, rows) whose guarded levels are hidden, or nothing. Such a cell gets its feature's
     #: `hidden_rank`, which is one above all others.
-    hidden_rows: Buffer[bool]
+    hidden_rows: Buffer[bool] = EMPTY
     hidden_rank: Buffer[int]
     #: For each level: its rows, which are zero between uses; its last ``i``; and its group.
     level_rows: Buffer[Int32] = sized(lambda n: n.levels, zeros=True)
@@ -321,7 +328,7 @@ class GrownNode(Struct):
     #: Where its values begin in `Output.value`.
     first_value: int
     threshold: float
-    #: The values on both sides of the cut; or from `BestSplitter`, rows that have them.
+    #: The values on both sides of the cut. `BestSplitter` leaves their `Values.cell` instead.
     low: float
     high: float
     start: Int32
@@ -339,7 +346,7 @@ class GrownNode(Struct):
 class Output(Struct):
     """All nodes in the order of their making, the roots first. Python enlarges these buffers."""
 
-    n_nodes: int
+    n_nodes: int = 0
     nodes: Buffer[GrownNode]
     #: Under monotonic constraints, each node's lower and upper bound; otherwise empty.
     value_bounds: Buffer[float]
@@ -349,8 +356,7 @@ class Output(Struct):
     value: Buffer[float]
     #: Which of those each value is, counting the absent classes too.
     value_index: Buffer[Int32]
-    #: For each level of a split: its node, a row that has the level or `POOL_ROW`, and 1 if it goes
-    #: left, as ``node << 32 | row << 1 | goes_left``.
+    #: The levels of the splits, as `LevelSets.unpack` takes them.
     n_level_keys: int = 0
     level_keys: Buffer[int]
     #: The most values and keys that one node adds.

@@ -20,9 +20,6 @@ FEW_CLASSES = 10
 MAX_LOGARITHMS = 1 << 21
 #: Ranks of drawn features that a node keeps, so as not to read them again.
 KEPT_RANKS = 1 << 20
-#: Up to this size, ranks are also stored column by column; a node that has at least one in
-#: `COLUMN_SHARE` of the rows then reads those.
-BOTH_ORDERS_BYTES, COLUMN_SHARE = 1 << 24, 64
 #: Cells that are read before Python gets a chance to notice Ctrl-C.
 CELLS_PER_CALL = 1 << 22
 #: With more cells than this in a root, the kernel gets a thread, so that Python is free to stop it.

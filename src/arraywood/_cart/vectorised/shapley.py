@@ -12,7 +12,8 @@ from scipy import sparse
 from arraywood._cart.shapley import ShapleyTables, quadrature
 from arraywood._cart.trees import Trees
 from arraywood._cart.vectorised import tuning
-from arraywood._utils.arrays import Array, Matrix, bounds_of, dense, run_bounds
+from arraywood._utils.arrays import Array, Matrix, bounds_of, dense, run_bounds, slices
+from arraywood._utils.threads import shared_out
 
 
 class _Paths(NamedTuple):
@@ -32,32 +33,42 @@ def add_values(
     trees: Trees, tables: ShapleyTables, X: Matrix, credited: Array, result: Array
 ) -> None:
     """Add the trees' values to (rows, features, width) `result`, at `tables.place`."""
+    n_outcomes = len(tables.place)
+    size = tuning.SHAPLEY_NODES * trees.n_trees // trees.n_nodes // (1 + n_outcomes // 16)
+    for batch in slices(trees.n_trees, size):
+        _add_batch(trees, batch, tables, X, credited, result)
+
+
+def _add_batch(
+    trees: Trees, batch: slice, tables: ShapleyTables, X: Matrix, credited: Array, result: Array
+) -> None:
+    """Do as `add_values`, for a batch of the trees."""
     (n_rows, n_features), place, table = X.shape, tables.place, trees.table
-    batch = max(1, tuning.SHAPLEY_NODES * trees.n_trees // trees.n_nodes // (1 + len(place) // 16))
-    for first in range(0, trees.n_trees, batch):
-        some = trees.select(first, min(first + batch, trees.n_trees))
-        nodes = slice(trees.offsets[first], trees.offsets[first] + some.n_nodes)
-        by_depth = some.splits_by_depth
-        feature = credited.take(some.feature)
-        earlier = _earlier_on_feature(some, feature)
-        share = _along_features(some, by_depth, earlier, tables.cover[nodes])
-        held = max(some.n_nodes // 8, n_features * len(place))
-        block_rows = int(np.clip(tuning.SHAPLEY_CELLS * 16 // held, 1, min(n_rows, 512)))
-        entry = table.entries_of(np.arange(nodes.start, nodes.stop))
-        values = table.predictions.take(entry, axis=0)[:, place]
-        values -= tables.origin.take(first + some.tree_of_node(), axis=0)
-        values[some.is_split] = 0
-        groups = list(_paths(some, feature, values, n_features, block_rows))
-        for start in range(0, n_rows, block_rows):
-            x = np.ascontiguousarray(dense(X[start : start + block_rows]).T, np.float64)
-            passes = _along_features(some, by_depth, earlier, _goes_to(some, x))
-            total = np.zeros((n_features * len(place), x.shape[1]))
-            for last, adder, cells in groups:
-                parts = _parts(share.take(last), passes.take(last, axis=0))
-                total[cells] += adder @ parts.reshape(last.size, -1)
-            result[start : start + block_rows, :, place] += total.T.reshape(
-                -1, n_features, len(place)
-            )
+    some = trees.select(batch.start, batch.stop)
+    nodes = slice(trees.offsets[batch.start], trees.offsets[batch.stop])
+    by_depth = some.splits_by_depth
+    feature = credited.take(some.feature)
+    earlier = _earlier_on_feature(some, feature)
+    share = _along_features(some, by_depth, earlier, tables.cover[nodes])
+    held = max(some.n_nodes // 8, n_features * len(place))
+    block_rows = int(np.clip(tuning.SHAPLEY_CELLS * 16 // held, 1, min(n_rows, 512)))
+    entry = table.entries_of(np.arange(nodes.start, nodes.stop))
+    values = table.predictions.take(entry, axis=0)[:, place]
+    values -= tables.origin.take(batch.start + some.tree_of_node(), axis=0)
+    values[some.is_split] = 0
+    groups = list(_paths(some, feature, values, n_features, block_rows))
+
+    def explain(rows: slice) -> None:
+        x = np.ascontiguousarray(dense(X[rows]).T, np.float64)
+        passes = _along_features(some, by_depth, earlier, _goes_to(some, x))
+        total = np.zeros((n_features * len(place), x.shape[1]))
+        for last, adder, cells in groups:
+            parts = _parts(share.take(last), passes.take(last, axis=0))
+            total[cells] += adder @ parts.reshape(last.size, -1)
+        result[rows, :, place] += total.T.reshape(-1, n_features, len(place))
+
+    # How a matrix product rounds depends on its shape, so the blocks must not depend on threads.
+    shared_out(explain, slices(n_rows, block_rows))
 
 
 def _parts(z: Array, o: Array) -> Array:
