@@ -33,10 +33,14 @@ class _OneAtATime(Thread):
             super().run()
 
 
+def _pool_of_one(_):
+    return ThreadPool(1)
+
+
 # The work is cut up for two threads, but one does it all. With no core to itself, py-spy would
 # mostly get its turn when a thread waits for the lock.
 @mock.patch("arraywood._utils.threads.Thread", _OneAtATime)
-@mock.patch("joblib._parallel_backends.ThreadPool", lambda _: ThreadPool(1))
+@mock.patch("joblib._parallel_backends.ThreadPool", _pool_of_one)
 def _locked_share(call):
     """Return the share of a call's processor time in which a worker holds the interpreter lock."""
     options = f"--gil --threads --nonblocking --rate {_SAMPLING_RATE} --format raw"

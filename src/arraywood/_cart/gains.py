@@ -58,7 +58,7 @@ def importances(trees: Trees, credited: Array) -> Array:
         n_splits = n_splits[n_splits > 0]
         tree_gain = np.add.reduceat(gain, bounds_of(n_splits)[:-1])
         gain /= np.where(tree_gain > 0, tree_gain, 1).repeat(n_splits)
-        np.add.at(total, some.feature.take(split), gain)
+        total += np.bincount(some.feature.take(split), gain, len(total))
     return np.bincount(credited, total / (total.sum() or 1))
 
 
