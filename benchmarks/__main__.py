@@ -25,6 +25,7 @@ from benchmarks import (
     peers,
     publishing,
     serving,
+    tuned,
 )
 from benchmarks.datasets import SETS
 
@@ -39,6 +40,10 @@ TABLES = {
     "cores": cores.fits,
     "cores-calls": cores.calls,
     "importances": cores.first_importances,
+    "tuned": tuned.summary,
+    "tuned-errors": tuned.errors,
+    "tuned-times": tuned.times,
+    "tuned-search": tuned.against_a_search,
     "predict": core.predict,
     "one-row": core.one_row,
     "unseen": core.unseen,
@@ -119,6 +124,8 @@ def main():
             publishing.write_table(name, rows)
     if asked.write and set(names) & set(publishing.CHARTED):
         publishing.write_chart()
+    if asked.write and "tuned" in names:
+        tuned.write_chart()
 
 
 if __name__ == "__main__":

@@ -41,23 +41,29 @@ def write_table(name, rows):
     PAGE.write_text(page, encoding="utf-8")
 
 
+def read_table(name):
+    """Return the rows between a section's markers, as `write_table` took them."""
+    lines = _marked(name).search(PAGE.read_text(encoding="utf-8"))[0].splitlines()
+    head, _, *rows = (each[2:-2].split(" | ") for each in lines)
+    return [dict(zip(head, row, strict=True)) for row in rows]
+
+
 def write_chart():
     """Draw the ratios of the fast forests, from the page's tables."""
     from matplotlib.figure import Figure
 
-    page, figure = PAGE.read_text(encoding="utf-8"), Figure(figsize=(9, 4.4), layout="constrained")
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
     for ax, (name, title) in zip(figure.subplots(1, 2, sharey=True), CHARTED.items(), strict=True):
-        lines = _marked(name).search(page)[0].splitlines()
-        head, _, *rows = (each[2:-2].split(" | ") for each in lines)
+        rows = read_table(name)
         for turn, (label, colour) in enumerate(_COLOURS.items()):
-            ratios = np.array([median_of(row[head.index(label)]) for row in rows])
+            ratios = np.array([median_of(row[label]) for row in rows])
             places = np.arange(len(rows)) + 0.27 * (turn - 1)
             ax.barh(places, ratios - 1, 0.25, left=1, color=colour, label=label)
             for place, value in zip(places, ratios, strict=True):
                 ax.text(max(value, 1) * 1.05, place, f"{value:.1f}", va="center", fontsize=8)
         ax.axvline(1, color="black", linewidth=0.8)
         ax.set(xscale="log", ylim=(len(rows) - 0.4, -0.6), title=title, xmargin=0.1)
-        ax.set_yticks(range(len(rows)), [row[0] for row in rows])
+        ax.set_yticks(range(len(rows)), [row["set"] for row in rows])
         ax.set_xticks([1, 3, 10], ["1", "3", "10"])
         ax.spines[["top", "right"]].set_visible(False)
     figure.legend(

@@ -92,6 +92,14 @@ def test_the_shipped_pipeline_predicts_as_it_did(example):
     assert (shown.served.predict_proba(shown.X) == shown.pipeline.predict_proba(shown.X)).all()
 
 
+def test_the_tuned_forest_has_the_lower_losses(example, monkeypatch):
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", "numba")
+    default, tuned = example(6).results.values()
+    assert tuned["Brier score"] < default["Brier score"]
+    assert tuned["log loss"] < 0.9 * default["log loss"]
+    assert tuned["out-of-bag accuracy"] == pytest.approx(tuned["accuracy"], abs=0.02)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))

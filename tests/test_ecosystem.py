@@ -29,7 +29,9 @@ from arraywood import (
     ExtraTreesRegressor,
     LogisticRegression,
     RandomForestClassifier,
+    RandomForestClassifierCV,
     RandomForestRegressor,
+    RandomForestRegressorCV,
     compare_models,
 )
 from arraywood.linear_model import LogisticRegressionCV
@@ -83,6 +85,8 @@ def expected_failures(estimator):
         RandomForestRegressor(5, keep_targets=True),
         RandomForestClassifier(5),
         RandomForestClassifier(5, bootstrap=False, voting="hard"),
+        RandomForestClassifierCV(30),
+        RandomForestRegressorCV(30, keep_targets=True),
         LogisticRegression(),
         LogisticRegression(solver="liblinear", l1_ratio=0.0),
         LogisticRegression(l1_ratio=0.5, tol=1e-6),

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
         ExtraTreesClassifier,
         ExtraTreesRegressor,
         RandomForestClassifier,
+        RandomForestClassifierCV,
         RandomForestRegressor,
+        RandomForestRegressorCV,
+        plot_tuning,
     )
     from arraywood.linear_model import LogisticRegression, LogisticRegressionCV, plot_path
     from arraywood.parity._scores import compare_models
@@ -36,7 +39,9 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "RandomForestClassifier",
+    "RandomForestClassifierCV",
     "RandomForestRegressor",
+    "RandomForestRegressorCV",
     "compare_models",
     "config_context",
     "format_tree",
@@ -45,6 +50,7 @@ __all__ = [
     "load",
     "plot_path",
     "plot_tree",
+    "plot_tuning",
     "save",
     "set_config",
     "show_versions",
@@ -59,7 +65,7 @@ _HOMES = {
     "_interop.converting": ("from_sklearn", "to_sklearn"),
     "_interop.model_file": ("load", "save"),
     "parity._scores": ("compare_models",),
-    "ensemble": [name for name in __all__ if name.startswith(("ExtraTrees", "RandomForest"))],
+    "ensemble": ["plot_tuning", *(name for name in __all__ if "Trees" in name or "Forest" in name)],
     "linear_model": ("LogisticRegression", "LogisticRegressionCV", "plot_path"),
     "tree": __all__,
 }

@@ -12,7 +12,7 @@ from arraywood import config_context
 from arraywood._cart.compiled import tuning
 from tests.helpers import forbid_numpy
 
-ESTIMATORS = [name for name in arraywood.__all__ if "Tree" in name or "Forest" in name]
+ESTIMATORS = [name for name in arraywood.__all__ if name.endswith(("Classifier", "Regressor"))]
 OPTIONS = {
     "splitter": ["best", "random"],
     "max_depth": [1, 5],

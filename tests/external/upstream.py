@@ -30,7 +30,7 @@ REPLACED = [
         (sklearn.linear_model, arraywood.linear_model),
     )
     for name in ours.__all__
-    if isinstance(getattr(ours, name), type)
+    if isinstance(getattr(ours, name), type) and hasattr(theirs, name)
 ]
 LISTED = Path(__file__).with_name("upstream-failures.txt")
 #: 1.10 adds many tests of its own private encoding of levels, so there the list is the only bar.

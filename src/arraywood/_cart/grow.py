@@ -1,7 +1,7 @@
 """Growing a batch of trees, which is also the unit of work that is sent to a worker."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from arraywood._cart.jobs import KERNEL_CRITERIA, Growing, routing_job
 from arraywood._cart.levels import Hiding
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.ranks import RankedColumns
-from arraywood._cart.rules import Rules
+from arraywood._cart.rules import Cuts, Rules
 from arraywood._cart.trees import Trees
 from arraywood._jit import engines
 from arraywood._utils.arrays import Array, Matrix, keep_freed_memory
@@ -31,8 +31,8 @@ class Training:
     engine : {"numpy", "numba", "auto"}
         The user's choice, or "numpy" for a fit that has no kernels. Under "auto" each batch
         chooses anew, in whichever process grows it.
-    seconds_per_tree : float
-        About how long NumPy takes.
+    density : float
+        The share of the cells of X that are stored.
     """
 
     columns: RankedColumns
@@ -43,7 +43,7 @@ class Training:
     balance_each_tree: bool
     job: Growing
     engine: str
-    seconds_per_tree: float
+    density: float
 
     @classmethod
     def of(
@@ -59,15 +59,27 @@ class Training:
         """Choose an engine, and rank a dense or sparse (rows, features) float matrix for it."""
         is_dense = isinstance(X, np.ndarray)
         job = Growing(target.criterion, len(target.y) > 1, rules.cuts(is_sparse=not is_dense))
-        n_read = rules.max_features if is_dense else rules.max_features * X.nnz / np.prod(X.shape)
+        density = 1.0 if is_dense else X.nnz / np.prod(X.shape)
+        n_read = rules.max_features * density
         seconds = tuning.numpy_seconds(n_trees, X.shape[0], n_read, rules.max_depth)
         engine = engines.configured() if _suits_kernels(X, target, rules) else "numpy"
         on_kernels = engines.uses_kernels(job, seconds, engine)
         if engine == "auto":
             # Whoever fits will soon predict.
             engines.uses_kernels(routing_job(X), min(seconds, engines.LOAD_SECONDS))
-        options = hiding, balance_each_tree, job, engine, seconds / n_trees
+        options = hiding, balance_each_tree, job, engine, density
         return cls(job.rank(X, on_kernels), target, sampler, rules, *options)
+
+    def under(self, rules: Rules) -> "Training":
+        """Return the same training with other cuts, other sizes or other features drawn."""
+        cuts = rules.cuts(is_sparse=self.job.cuts is Cuts.SPARSE)
+        return replace(self, rules=rules, job=replace(self.job, cuts=cuts))
+
+    @property
+    def seconds_per_tree(self) -> float:
+        """About how long NumPy takes."""
+        n_read = self.rules.max_features * self.density
+        return tuning.numpy_seconds(1, self.columns.n_rows, n_read, self.rules.max_depth)
 
     def uses_kernels(self, n_trees: int) -> bool:
         """Whether kernels grow the next batch, when so many trees are still to be grown."""
@@ -82,6 +94,13 @@ class Training:
         # joblib's Dask backend sends an argument to a worker once, not with every task, only if
         # it reports a size above a kilobyte.
         return 1024 + self.target.y.nbytes + self.columns.n_rows * self.columns.n_features
+
+
+class Plan(NamedTuple):
+    """Trees that are to be grown under the same rules, by their (trees,) seeds."""
+
+    training: Training
+    seeds: Array
 
 
 def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:

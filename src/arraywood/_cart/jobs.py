@@ -14,7 +14,7 @@ from arraywood._cart import trials
 from arraywood._cart.criteria import Target
 from arraywood._cart.draws import RowSampler
 from arraywood._cart.gains import keep_best_first
-from arraywood._cart.ranks import RankedColumns, rank_dense, rank_sparse
+from arraywood._cart.ranks import DenseRanks, RankedColumns, rank_dense, rank_sparse
 from arraywood._cart.rules import Cuts, Rules
 from arraywood._cart.trees import Trees
 from arraywood._jit.jobs import Job
@@ -59,10 +59,12 @@ class Growing(Job):
             return rank_dense(X)
         from arraywood._cart.compiled import ranks
 
-        columns = ranks.rank_dense(X)
-        if self.cuts is Cuts.RANDOM:
-            _ = columns.values_by_row  # Or every thread would make its own.
-        return columns
+        return ranks.rank_dense(X)
+
+    def prepare(self, columns: RankedColumns) -> None:
+        """Build what the kernels read besides the ranks, or every thread would build its own."""
+        if isinstance(columns, DenseRanks):
+            _ = columns.by_row, self.cuts is Cuts.RANDOM and columns.values_by_row
 
     def counts(self, sampler: RowSampler, seeds: Array, on_kernels: bool) -> Array:
         """Do as `RowSampler.counts`."""

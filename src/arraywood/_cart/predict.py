@@ -22,11 +22,13 @@ def _uses_kernels(trees: Trees, X: Matrix) -> bool:
     return engines.uses_kernels(routing_job(X), trees.n_trees * X.shape[0] * tuning.ROUTE_SECONDS)
 
 
-def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
+def leaf_blocks(
+    trees: Trees, X: Matrix, wanted: Array | None = None
+) -> Iterator[tuple[slice, slice, Array]]:
     """Route (rows, features) X in blocks; see `vectorised.route.leaf_blocks`."""
     job, on_kernels = routing_job(X), _uses_kernels(trees, X)
     with engines.working_on(job, on_kernels):
-        yield from job.engine(on_kernels).leaf_blocks(trees, X)
+        yield from job.engine(on_kernels).leaf_blocks(trees, X, wanted)
 
 
 def add_predictions(
@@ -47,12 +49,18 @@ def in_row_chunks(work: Callable[[slice], object], trees: Trees, X: Matrix) -> N
     in_chunks(work, X.shape[0], n_pairs // trees.n_trees, tuning.CHUNK_ROWS)
 
 
-def leaves(trees: Trees, X: Matrix, number: Array | None = None) -> Array:
-    """Return the (trees, rows) leaves that the rows of X reach, or their (nodes,) `number`."""
+def leaves(
+    trees: Trees, X: Matrix, number: Array | None = None, wanted: Array | None = None
+) -> Array:
+    """Return the (trees, rows) leaves that the rows of X reach, or their (nodes,) `number`.
+
+    Given (trees, rows) flags of the `wanted` leaves, the others may be any node.
+    """
     reached, X = np.empty((trees.n_trees, X.shape[0]), dtype=np.intp), by_row(X)
 
     def route(chunk: slice) -> None:
-        for rows, some_trees, leaf in leaf_blocks(trees, rows_at(X, chunk)):
+        own = None if wanted is None else wanted[:, chunk]
+        for rows, some_trees, leaf in leaf_blocks(trees, rows_at(X, chunk), own):
             reached[some_trees, chunk][:, rows] = leaf if number is None else number.take(leaf)
 
     in_row_chunks(route, trees, X)
@@ -100,16 +108,21 @@ def mean_predictions(trees: Trees, table: LeafTable, X: Matrix) -> Array:
     return means
 
 
-def predicted_classes(trees: Trees, table: LeafTable, X: Matrix) -> Array:
+def predicted_classes(
+    trees: Trees, table: LeafTable, X: Matrix, calibrated: Callable[[Array], Array]
+) -> Array:
     """Return the (outputs, rows) most probable classes, without holding all probabilities."""
+
+    def classes_of(part: Matrix) -> Array:
+        return elected_classes(trees, table, part, calibrated(mean_predictions(trees, table, part)))
+
     if X.shape[0] == 1:
-        return elected_classes(trees, table, X, mean_predictions(trees, table, X))
+        return classes_of(X)
     widths = trees.values.widths
     elected = np.empty((len(widths), X.shape[0]), np.min_scalar_type(max(widths)))
 
     def elect(rows: slice) -> None:
-        part = rows_at(X, rows)
-        elected[:, rows] = elected_classes(trees, table, part, mean_predictions(trees, table, part))
+        elected[:, rows] = classes_of(rows_at(X, rows))
 
     in_row_chunks(elect, trees, X)
     return elected

@@ -10,15 +10,15 @@ The constructor, scikit-learn's checks and the docstring all follow from that. A
 an inherited parameter another default with a plain assignment.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from importlib import import_module
-from inspect import cleandoc, signature
+from inspect import cleandoc, get_annotations, signature
 from numbers import Integral, Real
 from textwrap import wrap
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from arraywood._interop.sklearn_private import Hidden, Interval, RealNotInt, StrOptions
+from arraywood._interop.to_sklearn import their_namesake
 
 Class = TypeVar("Class", bound=type)
 
@@ -88,9 +88,21 @@ def with_parameters(kind: Class) -> Class:
     return made
 
 
+def without_parameters(**values: Any) -> Callable[[Class], Class]:
+    """Turn inherited parameters into constants of a class. This goes below `with_parameters`."""
+
+    def fix(kind: Class) -> Class:
+        kind.__annotations__ = get_annotations(kind) | dict.fromkeys(values, ClassVar)
+        for name, value in values.items():
+            setattr(kind, name, value)
+        return kind
+
+    return fix
+
+
 def _order_like_sklearn(kind: Any) -> None:
     """List a public class's parameters as scikit-learn's class does, and then our own."""
-    theirs = getattr(import_module(kind.__module__.replace("arraywood", "sklearn")), kind.__name__)
+    theirs = their_namesake(kind)
     places = {name: place for place, name in enumerate(["self", *signature(theirs).parameters])}
     own = signature(kind.__init__)
     in_order = sorted(

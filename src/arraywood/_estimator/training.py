@@ -18,8 +18,8 @@ from arraywood._columns.targets import encode_labels, numeric_targets
 from arraywood._estimator.date_parts import choose_date_parts
 from arraywood._estimator.trees import TreeEstimator
 from arraywood._interop.sklearn_private import check_sample_weight
-from arraywood._models.trees import SYNONYMS
-from arraywood._utils.arrays import Array, Matrix
+from arraywood._models.trees import SYNONYMS, TreeSettings
+from arraywood._utils.arrays import Array, Matrix, by_row
 
 
 class TrainingRows(NamedTuple):
@@ -42,6 +42,12 @@ class TrainingRows(NamedTuple):
     classes: list[Array] | None
     weight: Array | None
     repeats: Array | None = None
+
+    def at(self, rows: Array) -> "TrainingRows":
+        """Return just some (n,) rows."""
+        target = replace(self.target, y=self.target.y.take(rows, axis=1))
+        weight = None if self.weight is None else self.weight.take(rows)
+        return self._replace(X=by_row(self.X)[rows], target=target, weight=weight, repeats=None)
 
     def repeated(self, repeats: Array) -> "TrainingRows":
         """Return the data with each row so many times, and its weight shared out among those."""
@@ -71,11 +77,17 @@ def read_rows(
     if known is None and estimator.date_parts is not None:
         rows = _with_chosen_date_parts(estimator, rows)
     rows = rows._replace(X=rows.schema.with_date_parts(X))
-    if weight is not None and _guarded_columns(estimator, rows, weight) is not None:
-        # The guard takes rows for evidence, so a table of counts is written out.
-        repeats = levels.repeats_of_counts(X, rows.target.y, weight)
-        return rows if repeats is None else rows.repeated(repeats)
-    return rows
+    # The guard takes rows for evidence.
+    is_guarded = weight is not None and _guarded_columns(estimator, rows, weight) is not None
+    return written_out(rows) if is_guarded else rows
+
+
+def written_out(rows: TrainingRows) -> TrainingRows:
+    """Return a table of counts with a row for each observation, and any other table as it is."""
+    if rows.weight is None or rows.repeats is not None or not isinstance(rows.X, np.ndarray):
+        return rows
+    repeats = levels.repeats_of_counts(rows.X, rows.target.y, rows.weight)
+    return rows if repeats is None else rows.repeated(repeats)
 
 
 def read_target(
@@ -96,8 +108,8 @@ def plan_training(
     rows: TrainingRows,
     sampler: RowSampler,
     feature_draw: Literal["all", "node", "tree"],
+    settings: TreeSettings,
     *,
-    random_cuts: bool,
     n_trees: int | None = None,
     balance_each_tree: bool = False,
 ) -> Training:
@@ -112,15 +124,12 @@ def plan_training(
         hiding = Hiding(guarded)
         if n_trees is None and has_levels is not None:
             hiding = levels.single_tree_hiding(X, target.y, sampler.weight, has_levels, guarded)
-    min_samples_leaf = row_count(estimator.min_samples_leaf, n_rows)
     directions = _directions(estimator.monotonic_cst, schema, target)
     rules = Rules(
-        max_features=min(drawn_features(estimator.max_features, schema), n_features),
+        max_features=n_features,
         feature_draw=feature_draw,
-        random_cuts=random_cuts,
         max_depth=estimator.max_depth,
-        min_samples_split=max(row_count(estimator.min_samples_split, n_rows), 2 * min_samples_leaf),
-        min_samples_leaf=min_samples_leaf,
+        min_samples_leaf=row_count(estimator.min_samples_leaf, n_rows),
         min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
         min_impurity_decrease=float(estimator.min_impurity_decrease),
         max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
@@ -131,7 +140,20 @@ def plan_training(
         first_seen=getattr(estimator, "tie_break", None) == "first_seen",
         most_samples=sampler.n_draws if sampler.groups is None else None,
     )
+    rules = with_settings(rules, settings, rows)
     return Training.of(X, target, sampler, rules, hiding, balance_each_tree, n_trees or 1)
+
+
+def with_settings(rules: Rules, settings: TreeSettings, rows: TrainingRows) -> Rules:
+    """Return rules with the cuts, the features drawn and the size of nodes that are asked for."""
+    n_rows, n_features = rows.X.shape
+    least_rows = row_count(settings.min_samples_split, n_rows)
+    return replace(
+        rules,
+        random_cuts=settings.splitter == "random",
+        max_features=min(drawn_features(settings.max_features, rows.schema), n_features),
+        min_samples_split=max(least_rows, 2 * rules.min_samples_leaf),
+    )
 
 
 def row_count(setting: float, n_rows: int) -> int:

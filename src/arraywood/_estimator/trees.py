@@ -149,6 +149,7 @@ class TreeEstimator(MultiOutputMixin, Estimator):
         contributions : ndarray of shape (n_samples, n_features[, n_classes])
             ``baseline + contributions.sum(axis=1)`` equals `predict_proba`, or a regressor's
             `predict`. With several outputs a classifier gives lists, and a regressor one more axis.
+            In a calibrated forest, the parts of the trees' mean are rescaled to add up so too.
 
         Raises
         ------
@@ -161,6 +162,8 @@ class TreeEstimator(MultiOutputMixin, Estimator):
         explain = shapley_values if method == "shapley" else path_contributions
         codes = self._read(model, X)
         baseline, values = explain(model.trees, codes, model.schema.column_of_feature)
+        if model.calibration is not None:
+            baseline, values = model.calibration.rescale(baseline, values)
         columns = slice(model.schema.n_features)
         parts = Contributions(model.by_output(baseline), model.by_output(values[:, columns]))
         if not as_explanation:

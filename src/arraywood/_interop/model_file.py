@@ -15,9 +15,10 @@ from arraywood._interop import container
 from arraywood._interop.container import UnstorableError, from_json, to_json
 from arraywood._interop.sklearn_private import validate_parameters
 from arraywood._interop.state import FORMAT_VERSION, estimator_class, migrated
+from arraywood._interop.to_sklearn import is_tuned_forest
 from arraywood._models.cv_results import CV_RESULTS, CvResults
 from arraywood._models.logistic import LogisticModel
-from arraywood._models.trees import ForestModel
+from arraywood._models.trees import ForestModel, TreeSettings
 from arraywood._utils.arrays import Array
 from arraywood._utils.output import write_atomically
 
@@ -145,6 +146,8 @@ def _fitted_attributes(kind: Any) -> tuple[set[str], set[str]]:
         always |= {"classes_", "n_classes_"}
     if kind._model_class is not ForestModel:
         return always | {"max_features_"}, sometimes
+    if is_tuned_forest(kind):
+        always |= {"cv_results_"}
     return always, sometimes | {
         "oob_score_",
         "oob_decision_function_" if has_classes else "oob_prediction_",
@@ -178,6 +181,10 @@ def _check_state(kind: Any, attributes: dict[str, Any], packed: dict[str, Any]) 
         _check_classes(attributes)
     if kind._model_class is ForestModel:
         _check_forest(packed, n_features)
+        is_tuned = is_tuned_forest(kind)
+        _require((packed["settings"] is not None) == is_tuned, "settings")
+        _require(is_tuned or packed["calibration"] is None, "calibration")
+        _require(not is_tuned or _is_table(attributes["cv_results_"]), "cv_results_")
 
 
 def _require(condition: Any, name: str) -> None:
@@ -191,6 +198,14 @@ def _is_count(value: Any, limit: int) -> bool:
 
 def _is_array(value: Any, kinds: str, shape: tuple[int, ...]) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.shape == shape
+
+
+def _is_table(columns: Any) -> bool:
+    """Whether a value is a tuned forest's ``cv_results_``."""
+    kinds = dict.fromkeys(TreeSettings._fields, "O") | {"error": "f", "n_trees": "i"}
+    return isinstance(columns, dict) and all(
+        _is_array(columns[name], kind, np.shape(columns["error"])) for name, kind in kinds.items()
+    )
 
 
 def _is_distinct(values: Any) -> bool:

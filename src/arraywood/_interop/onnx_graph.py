@@ -141,8 +141,10 @@ class Number:
     graph: Graph
     name: str
 
-    def _apply(self, operator: str, *others: "Number | float") -> "Number":
-        inputs = (each.name if isinstance(each, Number) else float(each) for each in others)
+    def _apply(self, operator: str, *others: "Number | float | Array") -> "Number":
+        inputs = (
+            each.name if isinstance(each, Number) else np.asarray(each, float) for each in others
+        )
         return Number(self.graph, self.graph.add(operator, self.name, *inputs))
 
     __add__, __sub__ = partialmethod(_apply, "Add"), partialmethod(_apply, "Sub")

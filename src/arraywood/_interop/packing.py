@@ -1,5 +1,6 @@
 """Trees as the fewest plain arrays that determine them, and the checked way back."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from arraywood._cart.quantiles import LEVELS, Calibration, KeptTargets
 from arraywood._cart.trees import RARE, LevelSets, Trees
 from arraywood._columns.calendar import DAY, PART_NAMES, Clock, DatePart
 from arraywood._columns.schema import Schema
+from arraywood._models.calibration import ClassCalibration, ForestCalibration, NumberCalibration
+from arraywood._models.trees import TreeSettings
 from arraywood._utils.arrays import Array, bounds_of
 
 
@@ -246,3 +249,38 @@ def unpack_kept_targets(packed: dict[str, Any], trees: Trees) -> KeptTargets:
     n_judged = packed["n_judged"]
     require(n_judged is None or type(n_judged) is int, "the calibration's rows are no number")
     return KeptTargets(y, weight, leaf, trees.offsets, calibration, n_judged)
+
+
+def pack_calibration(calibration: ForestCalibration) -> dict[str, Array]:
+    """Return the arrays that ``docs/model-format.md`` lists for a forest's calibration."""
+    return {name: each for name, each in calibration._asdict().items() if name != "widths"}
+
+
+def unpack_calibration(packed: dict[str, Any], values: NodeValues) -> ForestCalibration:
+    """Undo `pack_calibration`, raising ValueError unless the arrays suit trees with such values."""
+    has_classes = isinstance(values, ClassCounts)
+    names = ClassCalibration._fields[1:] if has_classes else NumberCalibration._fields
+    arrays = [stored_array(packed, name, "f", (sum(values.widths),)) for name in names]
+    require(np.isfinite(arrays).all(), "the calibration is not finite")
+    if has_classes:
+        require(
+            np.min(arrays[:2]) > 0 and np.abs(arrays).max() < 100, "the calibration is impossible"
+        )
+        return ClassCalibration(values.widths, *arrays)
+    line = NumberCalibration(*arrays)
+    is_possible = (line.slope > 0) & (line.lowest <= line.highest)
+    require(is_possible.all(), "the calibration is impossible")
+    return line
+
+
+def unpack_settings(packed: Any, n_trees: int) -> list[TreeSettings]:
+    """Return each tree's settings, raising ValueError unless they are such."""
+    require(isinstance(packed, list) and len(packed) == n_trees, "their settings do not add up")
+    settings = [TreeSettings(*each) for each in packed]
+    for splitter, max_features, least_rows in settings:
+        sizes = (
+            [least_rows] if max_features in (None, "sqrt", "log2") else [least_rows, max_features]
+        )
+        are_sizes = all(isinstance(each, Real) and 0 < float(each) < np.inf for each in sizes)
+        require(splitter in ("best", "random") and are_sizes, "a tree's settings are impossible")
+    return settings

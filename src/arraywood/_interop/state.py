@@ -20,13 +20,16 @@ from arraywood._columns.schema import Schema
 from arraywood._columns.spellings import DATE_ORDERS, Spelling
 from arraywood._interop.packing import (
     narrowed,
+    pack_calibration,
     pack_date_part,
     pack_kept_targets,
     pack_trees,
     require,
     stored_array,
+    unpack_calibration,
     unpack_date_part,
     unpack_kept_targets,
+    unpack_settings,
     unpack_trees,
 )
 from arraywood._interop.tree_view import preferred_sparse_type
@@ -82,6 +85,8 @@ def state_of(attributes: State, model: Model | None) -> State:
             "n_draws": sampler.n_draws,
             "row_weight": sampler.weight,
             "groups": None if sampler.groups is None else narrowed(sampler.groups),
+            "settings": None if model.settings is None else list(map(tuple, model.settings)),
+            "calibration": model.calibration and pack_calibration(model.calibration),
         }
         if model.classes is None:
             packed["kept_targets"] = model.kept_targets and pack_kept_targets(model.kept_targets)
@@ -149,6 +154,10 @@ def _unpacked_trees(kind: type[Model], attributes: State, packed: State) -> Tree
     if packed["groups"] is not None:
         groups = stored_array(packed, "groups", "u", (packed["n_rows"],)).astype(np.intp)
         require(len(groups) and 0 <= groups.min() <= groups.max() < len(groups), "bad groups")
+    if packed["settings"] is not None:
+        parts["settings"] = unpack_settings(packed["settings"], trees.n_trees)
+    if packed["calibration"] is not None:
+        parts["calibration"] = unpack_calibration(packed["calibration"], trees.values)
     return ForestModel(
         schema,
         **parts,
@@ -214,10 +223,10 @@ def _spellings_from_3(attributes: State, packed: State) -> None:
 
 
 def _trees_from_3(attributes: State, packed: State) -> None:
-    """Format 3 had no groups and no parts of dates, and did not count a calibration's rows."""
+    """Format 3 had no groups, parts of dates or tuned forests, nor counted a calibration's rows."""
     _spellings_from_3(attributes, packed)
     if packed:
-        packed |= {"groups": None, "date_parts": []}
+        packed |= {"groups": None, "date_parts": [], "settings": None, "calibration": None}
     if packed.get("kept_targets") is not None:
         packed["kept_targets"] = packed["kept_targets"] | {"n_judged": None}
 

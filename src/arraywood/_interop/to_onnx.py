@@ -14,6 +14,7 @@ from arraywood._cart.trees import RARE, Trees
 from arraywood._columns.calendar import DatePart, part_of
 from arraywood._columns.schema import Schema
 from arraywood._interop.onnx_graph import ML, Graph, Number, encoded_input
+from arraywood._models.calibration import LEAST_PROBABILITY, ClassCalibration, NumberCalibration
 from arraywood._models.logistic import LogisticModel, Terms
 from arraywood._models.trees import ForestModel, TreeModel
 from arraywood._utils.arrays import Array, bounds_of, dense
@@ -50,6 +51,9 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
     # One class at a time, so that no array holds rows * trees * classes numbers.
     sums = graph.for_each_column(table.predictions, sum_over_trees)
     means = graph.add("Div", sums, float(trees.n_trees))
+    if isinstance(line := model.calibration, NumberCalibration):
+        moved = (Number(graph, means) - line.mean_centre) * line.slope + line.target_centre
+        means = graph.add("Min", graph.add("Max", moved.name, line.lowest), line.highest)
     if classes is None:
         shape = (model.n_outputs,) * (model.n_outputs > 1)
         values = means if shape else graph.add("Gather", means, 0, axis=1)
@@ -58,6 +62,8 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
     for output, part in enumerate(output_slices(trees.values.widths)):
         suffix = f"_{output}" * (len(classes) > 1)
         proba = graph.add("Slice", means, [part.start], [part.stop], [1])
+        if isinstance(model.calibration, ClassCalibration):
+            proba = _calibrated(graph, proba, model.calibration, part)
         choices = (
             graph.add("Gather", table.choices[output].astype(np.int64), entry)
             if not is_forest or getattr(trees.values, "first_seen", None) is not None
@@ -71,6 +77,14 @@ def trees_graph(model: TreeModel, table: LeafTable, name: str, handle_unknown: s
         graph.label_output("label" + suffix, classes[output], choice)
         graph.output("probabilities" + suffix, proba, np.float64, (len(classes[output]),))
     return graph.finished(name)
+
+
+def _calibrated(graph: Graph, shares: str, calibration: ClassCalibration, classes: slice) -> str:
+    """Return one output's (rows, classes) probabilities, as `ClassCalibration.apply` does."""
+    logs = Number(graph, graph.add("Log", graph.add("Add", shares, calibration.floor[classes])))
+    scores = logs * calibration.power[classes] + calibration.offset[classes]
+    proba = Number(graph, graph.add("Softmax", scores.name, axis=1))
+    return str((proba * calibration.room[classes] + LEAST_PROBABILITY).name)
 
 
 def _date_part(graph: Graph, x: str, part: DatePart) -> str:

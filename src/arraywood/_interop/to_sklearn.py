@@ -39,18 +39,23 @@ from arraywood._utils.output import warn
 
 _ONLY_OURS = (
     *("categories_", "feature_kinds_", "is_categorical_"),
-    *("loss_curve_", "separable_", "solver_"),
+    *("cv_results_", "loss_curve_", "separable_", "solver_"),
 )
 #: Two of their codes are kept for None and for unseen levels.
 _MOST_LEVELS = N_CODES - 2
 
 
+def their_namesake(kind: type) -> Any:
+    """Return scikit-learn's class for a public one of ours; for a tuned forest, the plain one."""
+    module = import_module(kind.__module__.replace("arraywood", "sklearn"))
+    return getattr(module, kind.__name__, None) or getattr(module, kind.__name__.removesuffix("CV"))
+
+
 def sklearn_class(estimator: BaseEstimator) -> Any:
-    """Return scikit-learn's class of the same name as ours, or None for another estimator."""
+    """Return `their_namesake` for one of our estimators, or None for another estimator."""
     for base in type(estimator).__mro__:
-        package, _, module = base.__module__.partition(".")
-        if package == "arraywood" and base.__name__ in arraywood.__all__:
-            return getattr(import_module(f"sklearn.{module}"), base.__name__)
+        if base.__module__.partition(".")[0] == "arraywood" and base.__name__ in arraywood.__all__:
+            return their_namesake(base)
     return None
 
 
@@ -60,8 +65,12 @@ def pass_for_sklearns(*kinds: type) -> None:
     They inherit nothing by that. Plots, partial dependence, shap, treelite, dtreeviz and eli5 ask.
     """
     for kind in kinds:
-        module = import_module(kind.__module__.replace("arraywood", "sklearn"))
-        getattr(module, kind.__name__).register(kind)
+        their_namesake(kind).register(kind)
+
+
+def is_tuned_forest(estimator: Any) -> bool:
+    """Whether one of our estimators, or its class, is a forest that chooses its own settings."""
+    return hasattr(estimator, "calibrate")
 
 
 def takes_levels(their_class: type) -> bool:
@@ -72,6 +81,14 @@ def takes_levels(their_class: type) -> bool:
 def unfitted_equivalent(estimator: BaseEstimator) -> Any:
     """Return scikit-learn's estimator with the same settings, or those for the same objective."""
     kind, ours = sklearn_class(estimator), estimator.get_params(deep=False)
+    if is_tuned_forest(estimator):
+        if not estimator.__sklearn_is_fitted__():
+            raise ValueError(
+                "scikit-learn has no forest that tunes itself. Fit the model first, with "
+                "calibrate=False, and then convert it."
+            )
+        # Theirs can hold trees of several settings, but name only one.
+        ours |= estimator._fitted().settings[0]._asdict()
     defaults = kind().get_params()
     shared = defaults.keys() & ours.keys() - {"categorical_features"}
     theirs = kind(**{name: deepcopy(ours[name]) for name in shared})
@@ -146,6 +163,11 @@ def forest_to_sklearn(estimator: BaseEstimator, model: ForestModel, trees: Seque
         raise ValueError(
             "scikit-learn's forest cannot represent tie_break='first_seen': "
             "it gives every tie to the lowest class."
+        )
+    if model.calibration is not None:
+        raise ValueError(
+            "scikit-learn's forest cannot represent the calibration. Fit with calibrate=False, or "
+            "use to_onnx()."
         )
     theirs = _with_columns(estimator, model, encodes=True)
     theirs.estimator_ = theirs.estimator

@@ -21,11 +21,25 @@ from arraywood._cart.thresholds import rows_astray_in_float32
 from arraywood._cart.trees import Trees
 from arraywood._columns.schema import Schema
 from arraywood._models import Model
+from arraywood._models.calibration import ForestCalibration
 from arraywood._utils.arrays import Array
 
 #: scikit-learn's second names for a criterion.
 SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _RARE_SHARE = 1e-3
+
+
+class TreeSettings(NamedTuple):
+    """The parameters in which the trees of a tuned forest can differ."""
+
+    splitter: str
+    max_features: float | str | None
+    min_samples_split: float
+
+    @classmethod
+    def of(cls, tree: Any) -> "TreeSettings":
+        """Return those of a tree's estimator."""
+        return cls(tree.splitter, tree.max_features, tree.min_samples_split)
 
 
 class Membership(NamedTuple):
@@ -50,6 +64,8 @@ class TreeModel(Model):
         The levels that the trees took for unseen ones while they grew.
     repeats : ndarray of shape (given rows,) or None
         For a table of counts, how often each row was repeated.
+    calibration : ForestCalibration or None
+        What turns the trees' mean into the prediction, if that is not the mean itself.
     """
 
     trees: Trees
@@ -58,6 +74,7 @@ class TreeModel(Model):
     hiding: Hiding | None = None
     repeats: Array | None = None
     membership: Membership | None = None
+    calibration: ForestCalibration | None = None
 
     def __post_init__(self) -> None:
         # Build now what prediction reads, so that predicting needs only a fixed memory.
@@ -114,6 +131,10 @@ class TreeModel(Model):
             return replace(self, classes=list(map(np.asarray, labels)))
         return super().edited(attribute, value)
 
+    def calibrated(self, means: Array) -> Array:
+        """Return the predictions for the trees' (rows, stacked classes or outputs) means."""
+        return means if self.calibration is None else self.calibration.apply(means)
+
     def by_output(self, stacked: Array) -> Any:
         """Shape a (..., stacked classes or outputs) array as users get it."""
         if self.classes is None:
@@ -158,12 +179,15 @@ class ForestModel(TreeModel):
         Each tree's columns, if they were drawn once for each tree.
     kept_targets : KeptTargets or None
         What quantiles are read from.
+    settings : list of TreeSettings, or None
+        Each tree's, if the forest has chosen them.
     """
 
     seeds: Array
     sampler: RowSampler
     features: list[Array] | None = None
     kept_targets: KeptTargets | None = None
+    settings: list[TreeSettings] | None = None
 
     @property
     def features_of_trees(self) -> list[Array]:

@@ -15,7 +15,12 @@ from sklearn.preprocessing import StandardScaler
 from arraywood._columns.parsing import read_cells
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import Table
-from arraywood.ensemble import RandomForestClassifier, RandomForestRegressor
+from arraywood.ensemble import (
+    RandomForestClassifier,
+    RandomForestClassifierCV,
+    RandomForestRegressor,
+    RandomForestRegressorCV,
+)
 from arraywood.linear_model import LogisticRegression
 from arraywood.parity import ParityReport, cross_check
 from arraywood.parity._scores import CLASS_SCORES, NUMBER_SCORES, scores
@@ -28,6 +33,7 @@ DEPTHS = (1, 2, 3, 4, 5, None)
 DESCENT = "logistic, gradient descent"
 FOREST = "forest, 100 trees"
 RAW_TREE, RAW_FOREST = "tree, depth 2, raw columns", "forest, raw columns"
+TUNED_FOREST = "tuned forest, raw columns"
 _EPOCHS = 2000
 
 Scores = dict[str, float | None]
@@ -183,18 +189,21 @@ def compare(table: Table, seed: int, announce: Callable[[str, int, int], None]) 
         "forest, depth 2": forest(max_depth=2, random_state=seed, n_jobs=-1),
     }
     models = trees | others | {RAW_TREE: trees["tree, depth 2"], RAW_FOREST: others[FOREST]}
+    tuned: Any = RandomForestRegressorCV if is_regression else RandomForestClassifierCV
+    models[TUNED_FOREST] = tuned(random_state=seed, n_jobs=-1)
     same_as = {RAW_TREE: "tree, depth 2", RAW_FOREST: FOREST}
+    are_plain = split.raw_train.equals(split.X_train) and split.raw_test.equals(split.X_test)
     results: dict[str, Result] = {}
     for name, model in models.items():
         announce(name, len(results), len(models))
-        if name not in same_as:
+        if name in trees or name in others:
             results[name] = _result(name, model, split.X_train, split.X_test, split)
-        elif split.raw_train.equals(split.X_train) and split.raw_test.equals(split.X_test):
+        elif name in same_as and are_plain:
             results[name] = replace(results[same_as[name]], name=name)
         else:
             results[name] = _result(name, model, split.raw_train, split.raw_test, split)
     depths = {depth: results[name] for depth, name in zip(DEPTHS, trees, strict=True)}
-    shown = {name: results[name] for name in ("tree, depth 2", *others, *same_as)}
+    shown = {name: results[name] for name in ("tree, depth 2", *others, *same_as, TUNED_FOREST)}
     dummy = (DummyRegressor if is_regression else DummyClassifier)().fit(
         split.X_train, split.y_train
     )

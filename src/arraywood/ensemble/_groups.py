@@ -12,6 +12,8 @@ from arraywood._utils.threads import in_chunks, shared_out
 
 #: With two groups, a tree has either all the data or no second group to compare with.
 MIN_GROUPS = 3
+#: Up to this share of rows may be copies, and out-of-bag rows still count as new.
+FEW_COPIES = 0.05
 #: A row repeats by nature if chance would give it at least this many equals.
 _CHANCE_EQUALS = 0.05
 

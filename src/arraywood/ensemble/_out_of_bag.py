@@ -11,22 +11,23 @@ from sklearn.metrics import r2_score
 from arraywood._cart import tuning
 from arraywood._cart.criteria import Classes, Target
 from arraywood._cart.draws import RowSampler
-from arraywood._cart.grow import Training, grow_batch
+from arraywood._cart.grow import Plan, Training, grow_batch
 from arraywood._cart.node_values import ClassCounts, LeafTable
 from arraywood._cart.predict import add_predictions, elected_classes, in_row_chunks, training_leaves
 from arraywood._cart.trees import Trees
 from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
-from arraywood._utils.arrays import Array, Matrix, by_row, rows_at, run_bounds
+from arraywood._utils.arrays import Array, Matrix, rows_at, run_bounds
 from arraywood._utils.output import warn
 from arraywood._utils.threads import in_chunks
 from arraywood.ensemble._importance import permutation_losses
 
 
-def scores(model: ForestModel, table: LeafTable, rows: TrainingRows, scorer: Any) -> dict[str, Any]:
-    """Return ``oob_score_`` and the out-of-bag predictions. `scorer` is a function, or True."""
+def scores(
+    model: ForestModel, rows: TrainingRows, means: Array, elected: Array, scorer: Any
+) -> dict[str, Any]:
+    """Return ``oob_score_``, and the `predictions` as users get them. `scorer` may be True."""
     sampler = model.sampler
-    means, elected = predictions(model, table, by_row(rows.X))
     if not (scored := ~np.isnan(means[:, 0])).all():
         warn(
             f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
@@ -114,23 +115,24 @@ def check_training_rows(model: ForestModel, rows: TrainingRows, *, is_clipped: b
 def permutation_importance(
     model: ForestModel,
     rows: TrainingRows,
-    training: Callable[[], Training],
+    plans: Callable[[], list[Plan]],
     scoring: str | None,
     generator: np.random.RandomState,
 ) -> pd.DataFrame:
     """Return the mean and deviation of what shuffling each column costs the trees.
 
-    `training` plans trees that are grown again, if weights put a class into nearly every bag.
+    `plans` are for growing the trees again, if weights put a class into nearly every bag.
     """
     if not isinstance(scoring, str | None):
         raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
     sampler = model.sampler
-    plan = training() if rows.classes and _hides_a_class(sampler, rows.target.y) else None
+    regrows = rows.classes and _hides_a_class(sampler, rows.target.y)
+    trainings = [training for training, seeds in plans() for _ in seeds] if regrows else None
 
     def judged(index: int, own: np.random.Generator) -> tuple[Trees, Array]:
         seed = model.seeds[index : index + 1]
-        if plan:
-            return _regrown(plan, seed, own)
+        if trainings:
+            return _regrown(trainings[index], seed, own)
         return model.trees.select(index, index + 1), left_out(sampler, seed)[0].nonzero()[0]
 
     weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight

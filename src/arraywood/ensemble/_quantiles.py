@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from arraywood._cart.draws import RowSampler
-from arraywood._cart.grow import Training
+from arraywood._cart.grow import Plan
 from arraywood._cart.predict import training_leaves
 from arraywood._cart.quantiles import (
     CALIBRATION_ROWS,
@@ -19,7 +20,7 @@ from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
 from arraywood._utils.arrays import Array, by_row
 from arraywood._utils.output import warn
-from arraywood.ensemble._groups import copies_as_groups
+from arraywood.ensemble._groups import FEW_COPIES, copies_as_groups
 from arraywood.ensemble._parallel import grow_forest
 
 #: Without out-of-bag rows, folds of this fraction of the groups are each kept from some extra
@@ -27,17 +28,15 @@ from arraywood.ensemble._parallel import grow_forest
 _N_FOLDS, _HELD_OUT_GROUPS = 8, 2000
 #: The extra trees for each fold, as a share of the forest's.
 _EXTRA_TREES = 0.5
-#: A row and all its copies are seldom out of bag together. Up to this share of rows may be copies.
-_FEW_COPIES = 0.05
 
 
 def keep_targets(
     model: ForestModel,
     rows: TrainingRows,
-    training: Callable[[], Training],
+    plans: Callable[[], list[Plan]],
     n_jobs: int | None,
 ) -> KeptTargets:
-    """Return the training targets by leaf, calibrated. `training` plans extra trees."""
+    """Return the training targets by leaf, calibrated. `plans` are for extra trees."""
     X, y, sampler, seeds = by_row(rows.X), rows.target.y, model.sampler, model.seeds
     weight = np.ones(X.shape[0]) if sampler.weight is None else sampler.weight
     weighted = (weight > 0).nonzero()[0]
@@ -73,15 +72,16 @@ def keep_targets(
     is_often_out = not sampler.draws_by_weight and 0 < (sampler.n_draws or 0) <= 1.5 * n_groups
     # The copies that a tree can draw without their original: all, or those in another group.
     n_apart = len(copy) if sampler.groups is None else len(np.unique(copy * n_groups + group))
-    if is_often_out and n_apart - n_distinct <= _FEW_COPIES * len(weighted):
+    if is_often_out and n_apart - n_distinct <= FEW_COPIES * len(weighted):
         calibration = calibrate(kept, judged, is_out, group)
     else:
         # The groups in the order in which they are held out; so many to a fold.
         place = np.random.default_rng(seeds[0]).permutation(n_groups).argsort()[group]
         fold = np.where(place < _HELD_OUT_GROUPS, place // -(-n_groups // _N_FOLDS), -1)
         judged = generator.permutation((fold >= 0).nonzero()[0])[:CALIBRATION_ROWS]
-        extra_seeds, n_folds = seeds[: int(np.ceil(_EXTRA_TREES * len(seeds)))], fold.max() + 1
-        plan, samplers, withheld = training(), [], []
+        fewer = [Plan(each, own[: ceil(_EXTRA_TREES * len(own))]) for each, own in plans()]
+        extra_seeds, n_folds = np.concatenate([each.seeds for each in fewer]), fold.max() + 1
+        samplers, withheld = [], []
         parts: list[Trees] = []
         for index in range(n_folds):
             is_withheld, remaining = np.isin(copy, copy[fold == index]), weight.copy()
@@ -90,7 +90,8 @@ def keep_targets(
                 return replace(kept, n_judged=0)
             withheld += [is_withheld] * len(extra_seeds)
             without_fold = replace(sampler, weight=remaining)
-            parts.append(grow_forest(replace(plan, sampler=without_fold), extra_seeds, n_jobs))
+            on_the_rest = [Plan(replace(each, sampler=without_fold), own) for each, own in fewer]
+            parts.append(grow_forest(on_the_rest, n_jobs))
             samplers += [without_fold] * len(extra_seeds)
         extra, _ = kept_by(Trees.concatenate(parts), np.tile(extra_seeds, n_folds), samplers)
         is_out = np.arange(n_folds).repeat(len(extra_seeds))[:, None] == fold[judged]

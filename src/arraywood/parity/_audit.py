@@ -4,6 +4,7 @@ Every node of every tree must hold what its rows put there. In a sample of nodes
 rules allow may beat the split, and a leaf must have a reason not to split.
 """
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from math import ceil
@@ -49,7 +50,12 @@ def audit(model: Any, data: Data, test_rows: Array) -> Evidence:
         X, y = (np.repeat(each, repeats, axis=0) for each in (data.train, np.asarray(data.y)))
         groups = None if data.groups is None else np.repeat(np.ravel(data.groups), repeats)
         data = replace(data, X_train=X, y=y, sample_weight=weight, groups=groups)
+    if (settings := getattr(model._model, "settings", None)) and data.groups is None:
+        # A tuned forest draws a row with its copies, and by itself whatever its weight.
+        data = replace(data, groups=model._model.sampler.groups)
     for index, seed in enumerate(seeds):
+        if settings:
+            model = copy(model).set_params(**settings[index]._asdict())
         tree = _Tree(model, data, index, seed)
         fault = tree.count_fault()
         wanted = np.empty(0, np.intp) if is_forest else tree.on_paths_of(test_rows)

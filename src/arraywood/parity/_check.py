@@ -249,7 +249,7 @@ def _prediction_faults(model: Any, data: Data) -> list[str]:
             output_slices(data.widths), tree.values.choices(leaf), strict=True
         ):
             total[classes.start + choice, np.arange(len(leaf))] += 1
-    expected = [data.on_unit_scale(total.T / trees.n_trees)]
+    expected = [data.on_unit_scale(model._model.calibrated(total.T / trees.n_trees))]
     faults = data.outcome_faults(model, expected, "its leaves", 1e-9)
     if not data.predicts_its_best(model).all():
         faults.append(_sampling.CONTRADICTION)

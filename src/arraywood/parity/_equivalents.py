@@ -52,7 +52,9 @@ def their_class(estimator: BaseEstimator) -> Any:
 
 def cuts_at_random(estimator: BaseEstimator) -> bool:
     """Whether a tree, or a forest's trees, try one random cut in each feature."""
-    return bool(getattr(estimator, "estimator", estimator).splitter == "random")
+    return bool(
+        (estimator if hasattr(estimator, "splitter") else estimator.estimator).splitter == "random"
+    )
 
 
 def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:

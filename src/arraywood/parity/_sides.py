@@ -13,8 +13,10 @@ from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from arraywood._columns.schema import Schema
 from arraywood._estimator.base import Estimator
 from arraywood._estimator.training import drawn_features
+from arraywood._interop.to_sklearn import is_tuned_forest
 from arraywood._models.logistic import LogisticModel, missing_numbers
 from arraywood.parity import _equivalents
 from arraywood.parity._data import Data
@@ -78,8 +80,7 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     on_numbers.set_params(categorical_features=level_columns(model), handle_unknown="ignore")
     if (schema := model._model.schema).date_parts:
         # Each part of a date is now a column of its own.
-        if isinstance(model.max_features, Integral):
-            on_numbers.max_features = drawn_features(model.max_features, schema)
+        on_numbers.max_features = _among_all_features(model.max_features, schema)
         if model.monotonic_cst is not None:
             on_numbers.monotonic_cst = np.asarray(model.monotonic_cst)[schema.column_of_feature]
     data.fit(on_numbers)
@@ -88,6 +89,14 @@ def our_side(estimator: Any, raw: Data) -> Fitted:
     is_equal |= hasattr(model, "cv") and _has_missing_numbers(model, table.X_train)
     faults = () if is_equal else ("The table and its encoded columns give different models.",)
     return Fitted(whole, on_numbers, data, seconds, encoder, faults)
+
+
+def _among_all_features(max_features: Any, schema: Schema) -> Any:
+    """Turn a count of columns, or each in a list, into one that includes the parts of dates."""
+    if np.ndim(max_features):
+        return [_among_all_features(each, schema) for each in max_features]
+    is_count = isinstance(max_features, Integral)
+    return drawn_features(max_features, schema) if is_count else max_features
 
 
 def _fills_cells(estimator: Any, table: Data) -> bool:
@@ -105,6 +114,8 @@ def _has_missing_numbers(estimator: Any, X: Any) -> bool:
 
 def their_side(ours: Fitted, reference: Any, raw: Data) -> Fitted:
     """Fit a clone of the reference, or else our model's equivalent."""
+    if is_tuned_forest(ours.model):
+        raise _equivalents.NoTwinError("It has no forest that tunes itself.")
     whole = _equivalents.equivalent_of(ours.model) if reference is None else _seeded(reference)
     model, data = _prepare(whole, raw) if isinstance(whole, Pipeline) else (whole, ours.data)
     if not isinstance(model, kind := _equivalents.their_class(ours.model)):

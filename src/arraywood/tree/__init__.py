@@ -28,7 +28,7 @@ from arraywood._estimator.trees import (
 )
 from arraywood._interop.to_sklearn import pass_for_sklearns, tree_to_sklearn
 from arraywood._interop.tree_view import Misreading, TreeView, preferred_sparse_type
-from arraywood._models.trees import TreeModel
+from arraywood._models.trees import TreeModel, TreeSettings
 from arraywood._utils.arrays import Array, Matrix
 from arraywood.tree._export import export_graphviz, export_text, format_tree, tree_rules
 from arraywood.tree._plot import plot_tree
@@ -90,7 +90,7 @@ class SingleTree(TreeEstimator):
             rows,
             RowSampler(n_rows, None, weight),
             "all" if max_features >= n_features else "node",
-            random_cuts=self.splitter == "random",
+            TreeSettings.of(self),
         )
         seed = self.random_state
         if not isinstance(seed, Integral):

@@ -26,11 +26,16 @@ from arraywood._utils.arrays import Array, Matrix
 _THRESHOLDS, _MISSING, _LEVELS = range(3)
 
 
-def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
+def leaf_blocks(
+    trees: Trees, X: Matrix, wanted: Array | None = None
+) -> Iterator[tuple[slice, slice, Array]]:
     """Route (rows, features) X in blocks. Yield their rows, their trees and the leaves."""
     for rows, part in _parts(X, trees.n_trees):
         leaves = np.empty((trees.n_trees, part.shape[0]), np.int64)
-        _route(trees, part, _Results(n_rows=part.shape[0], table=_NO_TABLE, leaves=leaves))
+        results = _Results(n_rows=part.shape[0], table=_NO_TABLE, leaves=leaves)
+        if wanted is not None:
+            leaves[:], results.may_vote = 0, np.ascontiguousarray(wanted[:, rows])
+        _route(trees, part, results)
         yield rows, slice(0, trees.n_trees), leaves
 
 

@@ -12,8 +12,12 @@ from arraywood._utils.arrays import Array, Matrix, running_sums
 _FEATURE_MASK = (1 << FEATURE_BITS) - 1
 
 
-def leaf_blocks(trees: Trees, X: Matrix) -> Iterator[tuple[slice, slice, Array]]:
+def leaf_blocks(
+    trees: Trees, X: Matrix, wanted: Array | None = None
+) -> Iterator[tuple[slice, slice, Array]]:
     """Route (rows, features) X in blocks of fixed size.
+
+    (trees, rows) flags may say which leaves are `wanted`. Only the kernels gain by skipping others.
 
     Yields
     ------

@@ -1,0 +1,156 @@
+"""Estimating the errors of large forests, and of mixtures of them, from a few pilot trees.
+
+Two things make a few trees enough:
+
+- A deep tree holds every shallower one. Stopping a row at its first node of too few rows gives the
+  prediction under a larger ``min_samples_split``, so one pilot scores every size of nodes.
+- A forest's squared error needs only the *moments* of its trees' predictions: their products with
+  the target, with themselves, and with other trees. Products of different trees do not depend on
+  how many there are, so 16 trees tell the error of 100 without bias.
+
+For classes, the squared error is that of the probabilities: the Brier score.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywood._cart import tuning
+from arraywood._cart.criteria import Classes, Target
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.predict import leaves
+from arraywood._cart.trees import Trees
+from arraywood._utils.arrays import Array, Matrix, bounds_of, by_row, inner, slices
+from arraywood.ensemble._calibration import SLOPES
+from arraywood.ensemble._out_of_bag import left_out
+
+#: More classes or outputs than this are projected on so many random directions, which keeps their
+#: products on average.
+_MOST_DIRECTIONS = 32
+#: Rows that are judged, times those directions; but at least so many rows.
+_JUDGED_CELLS, _LEAST_JUDGED_ROWS = 1 << 15, 2000
+
+
+class Predictions(NamedTuple):
+    """One candidate's out-of-bag predictions, centred, and scaled so that moments are plain sums.
+
+    Attributes
+    ----------
+    by_tree, by_row : ndarray of shape (directions * pairs,) and (directions * rows,)
+        The prediction for each pair of a row and a tree that left it out; and each row's sum.
+    with_target, with_itself, with_others : float
+        The mean product of a tree's prediction with the target, with itself, and with another's.
+    """
+
+    by_tree: Array
+    by_row: Array
+    with_target: float
+    with_itself: float
+    with_others: float
+
+
+class Judge:
+    """The rows that pilots with the same (trees,) seeds leave out, and their targets."""
+
+    def __init__(
+        self, X: Matrix, target: Target, sampler: RowSampler, seeds: Array, *, calibrates: bool
+    ) -> None:
+        self._calibrates, generator = calibrates, np.random.default_rng(seeds[0])
+        is_out = left_out(sampler, seeds)
+        weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
+        # A product of different trees takes two of them.
+        rows = ((is_out.sum(axis=0) > 1) & (weight > 0)).nonzero()[0]
+        most = max(_JUDGED_CELLS // target.width, _LEAST_JUDGED_ROWS)
+        rows = np.sort(generator.permutation(rows)[:most])
+        self.n_rows, self._X = len(rows), by_row(X)[rows]
+        self._is_out = is_out.take(rows, axis=1)
+        row, tree = self._is_out.T.nonzero()
+        self._pair = tree * len(rows) + row
+        n_out = np.bincount(row, minlength=len(rows))
+        self._starts, self._n_others = bounds_of(n_out)[:-1], (n_out - 1.0).take(row)
+
+        y, share = _as_numbers(target, rows), weight[rows] / weight[rows].sum()
+        # Two classes have one degree of freedom.
+        self._kept = slice(1 if getattr(target, "n_classes", None) == (2,) else 0, None)
+        self._centre = y[:, :1] + ((y - y[:, :1]) * share).sum(axis=1, keepdims=True)
+        self._unit = np.abs(y - self._centre).max(initial=0) or 1.0
+        self._n_outputs, self._directions = len(target.y), None
+        if target.width > _MOST_DIRECTIONS:
+            signs = generator.choice([-1.0, 1.0], (_MOST_DIRECTIONS, target.width))
+            self._directions = signs / np.sqrt(_MOST_DIRECTIONS)
+        y = self._centred(y)
+        #: The target's mean product with itself, which is the error of a constant.
+        self.variance = float((y * y * share).sum())
+        # Each row's products of different trees then add up to its share of their mean.
+        row_scale = np.sqrt(share / (n_out * (n_out - 1)))
+        self._scale, self._y = row_scale.take(row), y * row_scale * (n_out - 1)
+
+    def _centred(self, values: Array) -> Array:
+        """Turn (stacked classes or outputs, n) values into (directions, n) that are about 1."""
+        centred = (values[self._kept] - self._centre[self._kept]) / self._unit
+        return centred if self._directions is None else self._directions @ centred
+
+    def in_user_units(self, errors: Array) -> Array:
+        """Return (n,) errors as the mean squared error, or the Brier score, of one output."""
+        with np.errstate(over="ignore"):
+            return np.asarray(np.maximum(errors, 0) * self._unit * self._unit / self._n_outputs)
+
+    def predictions(self, pilot: Trees, node_sizes: list[float]) -> Iterator[Predictions]:
+        """Yield what a pilot predicts under each of some ascending ``min_samples_split``."""
+        node = leaves(pilot, self._X, wanted=self._is_out).take(self._pair)
+        blocks = slices(pilot.n_nodes, tuning.TABLE_CELLS // sum(pilot.values.widths))
+        nodes = (np.arange(each.start, each.stop) for each in blocks)
+        value = np.hstack([self._centred(pilot.values.predictions(each)) for each in nodes])
+        parent = pilot.parents
+        parent_rows = np.where(parent < 0, np.inf, pilot.n_rows.take(parent))
+        for size in node_sizes:
+            rising = (parent_rows.take(node) < size).nonzero()[0]
+            while len(rising):
+                node[rising] = above = parent.take(node.take(rising))
+                rising = rising.compress(parent_rows.take(above) < size)
+            by_tree = value.take(node, axis=1) * self._scale
+            sums, squares = np.add.reduceat(by_tree, self._starts, axis=1), (by_tree**2).sum(axis=0)
+            moments = inner(sums, self._y), inner(squares, self._n_others)
+            others = inner(sums, sums) - squares.sum()
+            yield Predictions(by_tree.ravel(), sums.ravel(), *moments, others)
+
+    def _error(self, with_target: Array, with_itself: Array) -> Array:
+        """Return the errors of forests with these moments, after the best slope if they get one."""
+        slope = np.array(1.0)
+        if self._calibrates:
+            slope = np.clip(with_target / np.maximum(with_itself, 1e-300), *SLOPES)
+        return np.asarray(self.variance - 2 * slope * with_target + slope**2 * with_itself)
+
+    def error_alone(self, candidate: Predictions, n_trees: float) -> float:
+        """Return the error of a forest of one candidate's trees."""
+        *_, with_target, with_itself, with_others = candidate
+        squares = with_others + (with_itself - with_others) / n_trees
+        return float(self._error(np.array(with_target), np.array(squares)))
+
+    def best_mixture(self, candidates: list[Predictions], n_trees: float, n_turns: int) -> Array:
+        """Return the (candidates,) turns that each gets, when a turn adds an equal share of trees.
+
+        Each turn goes to the candidate that improves the mixture most, or of equals to the first
+        (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
+        """
+        by_tree, sums, with_target, with_itself, _ = map(np.array, zip(*candidates, strict=True))
+        # The pilots share their bags, so trees of the same seed are left out of all products.
+        with_others = sums @ sums.T - by_tree @ by_tree.T
+        noise = (with_itself - with_others.diagonal()) / n_trees
+        turns = np.zeros(len(candidates), np.intp)
+        for turn in range(1, n_turns + 1):
+            shares = (turns + np.eye(len(turns))) / turn
+            squares = ((shares @ with_others) * shares).sum(axis=1) + shares @ noise
+            errors = self._error(shares @ with_target, squares)
+            turns[(errors <= errors.min() + 1e-9 * self.variance).argmax()] += 1
+        return turns
+
+
+def _as_numbers(target: Target, rows: Array) -> Array:
+    """Return the (stacked classes or outputs, n) targets of (n,) rows; a class is a 1 among 0s."""
+    if not isinstance(target, Classes):
+        return target.y.take(rows, axis=1)
+    numbers = np.zeros((target.width, len(rows)))
+    numbers[target.by_row.take(rows, axis=0).T, np.arange(len(rows))] = 1
+    return numbers

@@ -1,0 +1,193 @@
+"""Choosing a forest's settings: which pilots are grown, on which rows, and who gets the trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arraywood._cart.criteria import Classes
+from arraywood._cart.draws import RowSampler
+from arraywood._cart.grow import Plan, Training
+from arraywood._estimator.training import TrainingRows, row_count, with_settings
+from arraywood._models.trees import TreeSettings
+from arraywood._utils.arrays import Array, slices
+from arraywood._utils.threads import shared_out
+from arraywood.ensemble._parallel import grow_forest
+from arraywood.ensemble._pilots import Judge, Predictions
+
+#: A pilot has as many trees as make this many samples, since its error is then about equally well
+#: known on any table; but no fewer and no more trees than these.
+PILOT_SAMPLES, PILOT_TREES = 24_000, (12, 48)
+#: Pilots grow on this many rows, or on this share of them if that is more; and on enough to hold
+#: this many rows outside the commonest class.
+SAMPLE_ROWS, SAMPLE_SHARE, SAMPLE_MINORITY = 2000, 1 / 3, 200
+#: With fewer judged rows, no candidates can be told apart.
+LEAST_ROWS = 20
+#: The trees are shared out in this many turns, among this many sizes of nodes from each pilot.
+TURNS, SIZES_KEPT = 5, 2
+#: Candidates are compared as if the forest had this share of its trees. The more a candidate's
+#: trees disagree, the more likely it is to look good by chance, and this holds that against it.
+CAUTIOUS_SHARE = 1 / 3
+#: Two pilots whose errors differ by less than this share may differ by chance.
+CHANCE_SHARE = 0.015
+
+
+class Grid(NamedTuple):
+    """The candidates, in ascending order, and the one to take if none can be told from another.
+
+    With `walks`, more features are tried only for as long as the error falls.
+    """
+
+    splitters: list[str]
+    max_features: list[Any]
+    node_sizes: list[float]
+    default: TreeSettings
+    walks: bool
+
+
+class Outcome(NamedTuple):
+    """Each tree's settings, and the columns of the table of candidates."""
+
+    settings: list[TreeSettings]
+    table: dict[str, Array]
+
+
+class _Pilot(NamedTuple):
+    """A pilot's (sizes,) errors, the lowest cautious one, and the predictions of its best sizes."""
+
+    errors: Array
+    lowest: float
+    best: dict[int, Predictions]
+
+
+@dataclass(eq=False)
+class Search:
+    """One forest's search.
+
+    Attributes
+    ----------
+    plan : callable
+        Plans the training on some rows.
+    say : callable
+        Reports progress.
+    """
+
+    grid: Grid
+    plan: Callable[[TrainingRows, RowSampler, TreeSettings], Training]
+    n_trees: int
+    calibrates: bool
+    n_jobs: int | None
+    say: Callable[[str], None]
+
+    def run(self, rows: TrainingRows, sampler: RowSampler, seed: int) -> Outcome:
+        """Grow the pilots, and share out the trees."""
+        generator, n_rows = np.random.default_rng(seed), sampler.n_rows
+        rows, sampler = _sample(rows, sampler, generator)
+        n_pilot_trees = np.clip(PILOT_SAMPLES // sampler.n_rows, *PILOT_TREES)
+        seeds = generator.integers(2**31 - 1, size=n_pilot_trees)
+        judge = Judge(rows.X, rows.target, sampler, seeds, calibrates=self.calibrates)
+        if judge.n_rows < LEAST_ROWS or judge.variance < 1e-20:
+            return self._by_default(np.nan)
+        # The best size of nodes grows about as the square root of the rows.
+        scale = np.sqrt(sampler.n_rows / n_rows)
+        sizes = [row_count(each, n_rows) * scale for each in self.grid.node_sizes]
+        pilots = self._walk(rows, sampler, seeds, judge, sizes)
+
+        candidates: list[TreeSettings] = []
+        kept: dict[int, Predictions] = {}
+        for settings, pilot in pilots:
+            kept |= {len(candidates) + size: each for size, each in pilot.best.items()}
+            candidates += [
+                settings._replace(min_samples_split=each) for each in self.grid.node_sizes
+            ]
+        errors = np.concatenate([pilot.errors for _, pilot in pilots])
+        if np.ptp(errors) <= 1e-9 * judge.variance:
+            return self._by_default(judge.in_user_units(errors)[0])
+        turns, n_turns = np.zeros(len(candidates), np.intp), min(TURNS, self.n_trees)
+        cautious = CAUTIOUS_SHARE * self.n_trees
+        turns[list(kept)] = judge.best_mixture(list(kept.values()), cautious, n_turns)
+        n_trees = np.diff(turns.cumsum() * self.n_trees // n_turns, prepend=0)
+        return _outcome(candidates, judge.in_user_units(errors), n_trees)
+
+    def _by_default(self, error: float) -> Outcome:
+        return _outcome([self.grid.default], np.array([error]), np.array([self.n_trees]))
+
+    def _walk(
+        self,
+        rows: TrainingRows,
+        sampler: RowSampler,
+        seeds: Array,
+        judge: Judge,
+        sizes: list[float],
+    ) -> list[tuple[TreeSettings, _Pilot]]:
+        """Return the pilots that were grown, each with its settings.
+
+        The error falls and then rises with the features drawn, and many features take long. So each
+        splitter begins with its two fewest, and goes on for as long as the last is the best.
+        """
+        grid, first = self.grid, self.plan(rows, sampler, self.grid.default)
+        grown: dict[str, list[tuple[TreeSettings, _Pilot]]] = {each: [] for each in grid.splitters}
+        wanted = list(product(grid.splitters, grid.max_features[: 2 if grid.walks else None]))
+        while wanted:
+            settings = [TreeSettings(cuts, drawn, ceil(sizes[0])) for cuts, drawn in wanted]
+            rules = (with_settings(first.rules, each, rows) for each in settings)
+            pilots = self._judged([Plan(first.under(each), seeds) for each in rules], judge, sizes)
+            for each, pilot in zip(settings, pilots, strict=True):
+                grown[each.splitter].append((each, pilot))
+            n_pilots = sum(map(len, grown.values()))
+            self.say(f"{n_pilots} pilots of {len(seeds)} trees, on {sampler.n_rows} rows")
+            wanted = [
+                (splitter, grid.max_features[len(own)])
+                for splitter, own in grown.items()
+                if len(own) < len(grid.max_features)
+                and own[-1][1].lowest <= (1 + CHANCE_SHARE) * min(pilot.lowest for _, pilot in own)
+            ]
+        return [each for own in grown.values() for each in own]
+
+    def _judged(self, plans: list[Plan], judge: Judge, sizes: list[float]) -> list[_Pilot]:
+        """Grow a pilot for each plan, and score it under each size of nodes."""
+        trees = grow_forest(plans, self.n_jobs)
+
+        def judged(some: slice) -> _Pilot:
+            predictions = list(judge.predictions(trees.select(some.start, some.stop), sizes))
+            errors, cautious = (
+                np.array([judge.error_alone(each, n_trees) for each in predictions])
+                for n_trees in (self.n_trees, CAUTIOUS_SHARE * self.n_trees)
+            )
+            best = sorted(cautious.argsort(kind="stable")[:SIZES_KEPT].tolist())
+            return _Pilot(errors, cautious.min(), {size: predictions[size] for size in best})
+
+        return shared_out(judged, slices(trees.n_trees, len(plans[0].seeds)))
+
+
+def _sample(
+    rows: TrainingRows, sampler: RowSampler, generator: np.random.Generator
+) -> tuple[TrainingRows, RowSampler]:
+    """Return the rows that pilots grow on, and a sampler that draws the same share of them."""
+    weighted = np.arange(sampler.n_rows) if sampler.weight is None else sampler.weight.nonzero()[0]
+    size = max(SAMPLE_ROWS, SAMPLE_SHARE * len(weighted))
+    if isinstance(rows.target, Classes):
+        commonest = min(np.bincount(codes.take(weighted)).max() for codes in rows.target.y)
+        size = max(size, SAMPLE_MINORITY * len(weighted) / max(len(weighted) - commonest, 1))
+    if size >= len(weighted):
+        return rows, sampler
+    taken = np.sort(generator.permutation(weighted)[: int(size)])
+    weight = None if sampler.weight is None else sampler.weight.take(taken)
+    groups = (
+        None if sampler.groups is None else np.unique(sampler.groups[taken], return_inverse=True)[1]
+    )
+    smaller = RowSampler(len(taken), None, weight, groups)
+    n_draws = max(1, round(smaller.n_units * (sampler.n_draws or 0) / sampler.n_units))
+    return rows.at(taken), replace(smaller, n_draws=n_draws)
+
+
+def _outcome(candidates: list[TreeSettings], errors: Array, n_trees: Array) -> Outcome:
+    """Return the outcome, given each candidate's (candidates,) error and number of trees."""
+    order = (-n_trees).argsort(kind="stable")
+    columns = (np.array(each, dtype=object) for each in zip(*candidates, strict=True))
+    table = dict(zip(TreeSettings._fields, columns, strict=True))
+    settings = [candidates[index] for index in order.repeat(n_trees[order])]
+    return Outcome(settings, table | {"error": errors, "n_trees": n_trees})
