@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_friedman1
 from sklearn.metrics import log_loss, r2_score
 
 import arraywood
@@ -146,6 +147,53 @@ def test_a_pilot_tells_what_a_large_forest_of_larger_nodes_does():
         assert estimate == pytest.approx(np.mean(errors), rel=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_weak_trees_whose_errors_cancel_by_chance_are_not_taken(seed):
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    rows = np.tile(X[:600], (3, 1)), np.tile(y[:600], 3)
+    tuned, plain = (
+        kind(random_state=seed).fit(*rows).score(X[600:], y[600:])
+        for kind in (RandomForestRegressorCV, RandomForestRegressor)
+    )
+    assert tuned > plain
+
+
+def test_a_few_huge_targets_do_not_bend_the_line():
+    rng = np.random.default_rng(1)
+    X = rng.lognormal(size=(2000, 1)) + 0.1 * rng.normal(size=(2000, 6))
+    found, plain = (
+        RandomForestRegressorCV(
+            calibrate=each, splitter="best", min_samples_split=2, max_features=2, random_state=1
+        )
+        .fit(X, X.sum(axis=1))
+        .predict(X)
+        for each in (True, False)
+    )
+    assert_allclose(found, plain, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_groups", [3, 4, 6])
+def test_leaving_out_most_of_a_class_does_not_spoil_the_calibration(n_groups):
+    rng, group, n_rows = np.random.default_rng(0), np.arange(4000) // 100, 100 * n_groups
+    y = group % 2
+    X = rng.normal(size=(4000, 5)) + 0.3 * rng.normal(size=(40, 5))[group] + 0.8 * y[:, None]
+    errors = []
+    for kind in RandomForestClassifierCV, RandomForestClassifier:
+        forest = kind(random_state=0).fit(X[:n_rows], y[:n_rows], groups=group[:n_rows])
+        errors.append(np.mean((forest.predict_proba(X[n_rows:])[:, 1] - y[n_rows:]) ** 2))
+    assert errors[0] < 1.03 * errors[1]
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 777])
+def test_a_table_of_counts_or_of_shares_gives_each_cell_its_own_odds(unit):
+    cells = np.array(list(np.ndindex(6, 2, 2)), float)
+    chance = expit(cells[:, 0] / 2 - cells[:, 1] - 1)
+    weight = np.rint(np.where(cells[:, 2], chance, 1 - chance) * 200).clip(max=170) * unit
+    weight[0] = unit
+    forest = RandomForestClassifierCV(random_state=0).fit(cells[:, :2], cells[:, 2], weight)
+    assert_allclose(forest.predict_proba(cells[2:, :2])[:, 1], chance[2:], atol=0.06)
+
+
 def test_given_candidates_are_all_tried():
     X, y, _ = noisy(200)
     given = {"max_features": [1.0, 1, "sqrt", 2], "min_samples_split": np.array([30, 4])}
@@ -159,7 +207,12 @@ def test_given_candidates_are_all_tried():
 @pytest.mark.parametrize(
     "given",
     [
-        *({"max_features": []}, {"max_features": [0.5, 1.5]}, {"max_features": [[1, 2]]}),
+        *(
+            {"max_features": []},
+            {"max_features": [0.5, 1.5]},
+            {"max_features": [[1, 2]]},
+            {"max_features": ["auto", 2]},
+        ),
         *({"min_samples_split": [1, 2]}, {"splitter": ["best", "worst"]}, {"splitter": "auto"}),
     ],
 )
@@ -244,7 +297,7 @@ def test_calibration_lowers_the_log_loss_of_a_timid_forest():
 
 
 @pytest.mark.parametrize(
-    ("class_weight", "share"), [(None, 0.04), ({1: 6}, 0.2), ("balanced", 0.5)]
+    ("class_weight", "share"), [(None, 0.04), ({1: 6}, 0.2), ({1: 0}, 1e-12), ("balanced", 0.5)]
 )
 def test_class_weights_keep_their_meaning(class_weight, share):
     X = np.random.default_rng(0).normal(size=(3000, 3))

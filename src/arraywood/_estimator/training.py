@@ -79,14 +79,14 @@ def read_rows(
     rows = rows._replace(X=rows.schema.with_date_parts(X))
     # The guard takes rows for evidence.
     is_guarded = weight is not None and _guarded_columns(estimator, rows, weight) is not None
-    return written_out(rows) if is_guarded else rows
+    return written_out(rows, weight) if is_guarded else rows
 
 
-def written_out(rows: TrainingRows) -> TrainingRows:
-    """Return a table of counts with a row for each observation, and any other table as it is."""
-    if rows.weight is None or rows.repeats is not None or not isinstance(rows.X, np.ndarray):
+def written_out(rows: TrainingRows, counts: Array | None) -> TrainingRows:
+    """Return a table of (rows,) counts with a row for each observation; any other as it is."""
+    if counts is None or rows.repeats is not None or not isinstance(rows.X, np.ndarray):
         return rows
-    repeats = levels.repeats_of_counts(rows.X, rows.target.y, rows.weight)
+    repeats = levels.repeats_of_counts(rows.X, rows.target.y, counts)
     return rows if repeats is None else rows.repeated(repeats)
 
 

@@ -8,11 +8,15 @@ Two things make a few trees enough:
   the target, with themselves, and with other trees. Products of different trees do not depend on
   how many there are, so 16 trees tell the error of 100 without bias.
 
+Without bias is not without chance. Weak trees that disagree widely can look perfect together, if
+their errors happen to cancel. So a candidate is compared by its estimate plus a *margin*, which
+grows with how much the products differ from one pair of trees to the next.
+
 For classes, the squared error is that of the probabilities: the Brier score.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +26,7 @@ from arraywood._cart.draws import RowSampler
 from arraywood._cart.predict import leaves
 from arraywood._cart.trees import Trees
 from arraywood._utils.arrays import Array, Matrix, bounds_of, by_row, inner, slices
-from arraywood.ensemble._calibration import SLOPES
+from arraywood.ensemble._calibration import SLOPES, Evidence
 from arraywood.ensemble._out_of_bag import left_out
 
 #: More classes or outputs than this are projected on so many random directions, which keeps their
@@ -30,6 +34,10 @@ from arraywood.ensemble._out_of_bag import left_out
 _MOST_DIRECTIONS = 32
 #: Rows that are judged, times those directions; but at least so many rows.
 _JUDGED_CELLS, _LEAST_JUDGED_ROWS = 1 << 15, 2000
+#: Fewer judged rows, or groups, of equal weight cannot tell candidates apart.
+_LEAST_ROWS, _LEAST_GROUPS = 20, 5
+#: The standard errors in a margin.
+_MARGIN = 3.0
 
 
 class Predictions(NamedTuple):
@@ -56,21 +64,25 @@ class Judge:
     def __init__(
         self, X: Matrix, target: Target, sampler: RowSampler, seeds: Array, *, calibrates: bool
     ) -> None:
-        self._calibrates, generator = calibrates, np.random.default_rng(seeds[0])
+        generator = np.random.default_rng(seeds[0])
         is_out = left_out(sampler, seeds)
         weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
         # A product of different trees takes two of them.
         rows = ((is_out.sum(axis=0) > 1) & (weight > 0)).nonzero()[0]
         most = max(_JUDGED_CELLS // target.width, _LEAST_JUDGED_ROWS)
         rows = np.sort(generator.permutation(rows)[:most])
-        self.n_rows, self._X = len(rows), by_row(X)[rows]
+        self._X = by_row(X)[rows]
         self._is_out = is_out.take(rows, axis=1)
         row, tree = self._is_out.T.nonzero()
         self._pair = tree * len(rows) + row
         n_out = np.bincount(row, minlength=len(rows))
         self._starts, self._n_others = bounds_of(n_out)[:-1], (n_out - 1.0).take(row)
 
-        y, share = _as_numbers(target, rows), weight[rows] / weight[rows].sum()
+        evidence = Evidence.of(sampler, rows)
+        y, share = _as_numbers(target, rows), evidence.share
+        self._calibrates = calibrates and evidence.can_calibrate
+        has_rows = len(rows) > 0 and round(1 / inner(share, share)) >= _LEAST_ROWS
+        self._has_evidence = has_rows and round(evidence.n_units) >= _LEAST_GROUPS
         # Two classes have one degree of freedom.
         self._kept = slice(1 if getattr(target, "n_classes", None) == (2,) else 0, None)
         self._centre = y[:, :1] + ((y - y[:, :1]) * share).sum(axis=1, keepdims=True)
@@ -82,9 +94,17 @@ class Judge:
         y = self._centred(y)
         #: The target's mean product with itself, which is the error of a constant.
         self.variance = float((y * y * share).sum())
+        self._root_share, self._pair_y = np.sqrt(share).take(row), y.take(row, axis=1)
+        self._shared_weight = (self._is_out * share) @ self._is_out.T
+        self._shared_weight *= np.tri(len(seeds), k=-1)
         # Each row's products of different trees then add up to its share of their mean.
         row_scale = np.sqrt(share / (n_out * (n_out - 1)))
         self._scale, self._y = row_scale.take(row), y * row_scale * (n_out - 1)
+
+    @property
+    def can_tell_apart(self) -> bool:
+        """Whether there are enough rows and groups, and a target that varies."""
+        return self._has_evidence and self.variance > 1e-20
 
     def _centred(self, values: Array) -> Array:
         """Turn (stacked classes or outputs, n) values into (directions, n) that are about 1."""
@@ -109,26 +129,48 @@ class Judge:
             while len(rising):
                 node[rising] = above = parent.take(node.take(rising))
                 rising = rising.compress(parent_rows.take(above) < size)
-            by_tree = value.take(node, axis=1) * self._scale
-            sums, squares = np.add.reduceat(by_tree, self._starts, axis=1), (by_tree**2).sum(axis=0)
-            moments = inner(sums, self._y), inner(squares, self._n_others)
-            others = inner(sums, sums) - squares.sum()
-            yield Predictions(by_tree.ravel(), sums.ravel(), *moments, others)
+            yield self._moments(value.take(node, axis=1))
 
-    def _error(self, with_target: Array, with_itself: Array) -> Array:
-        """Return the errors of forests with these moments, after the best slope if they get one."""
-        slope = np.array(1.0)
-        if self._calibrates:
-            slope = np.clip(with_target / np.maximum(with_itself, 1e-300), *SLOPES)
-        return np.asarray(self.variance - 2 * slope * with_target + slope**2 * with_itself)
+    def _moments(self, predicted: Array) -> Predictions:
+        """Summarise the (directions, pairs) predictions of one candidate."""
+        by_tree = predicted * self._scale
+        sums, squares = np.add.reduceat(by_tree, self._starts, axis=1), (by_tree**2).sum(axis=0)
+        with_target, with_itself = inner(sums, self._y), inner(squares, self._n_others)
+        with_others = inner(sums, sums) - squares.sum()
+        return Predictions(by_tree.ravel(), sums.ravel(), with_target, with_itself, with_others)
 
-    def error_alone(self, candidate: Predictions, n_trees: float) -> float:
+    def margin(self, candidate: Predictions) -> float:
+        """Return what to add to the estimate of a candidate's error, for chance."""
+        predicted = candidate.by_tree.reshape(self._pair_y.shape) / self._scale
+        slope = self._slope(candidate.with_target, candidate.with_others)
+        residuals = slope * predicted - self._pair_y
+        table = np.zeros((len(residuals), self._is_out.size))
+        table[:, self._pair] = residuals * self._root_share
+        by_tree = table.reshape(len(table), *self._is_out.shape)
+        products = (by_tree @ by_tree.swapaxes(1, 2)).sum(axis=0)
+        # One mean for each two trees, over the rows that both left out.
+        share_rows = self._shared_weight > 0
+        means = products[share_rows] / self._shared_weight[share_rows]
+        return _MARGIN * float(means.std() / np.sqrt(len(means)))
+
+    def _slope(self, with_target: Any, with_itself: Any) -> Any:
+        """Return the slope that calibration would give forests with these moments."""
+        if not self._calibrates:
+            return 1.0
+        return np.clip(with_target / np.maximum(with_itself, 1e-300), *SLOPES)
+
+    def _error(self, with_target: Any, with_itself: Any) -> Any:
+        slope = self._slope(with_target, with_itself)
+        return self.variance - 2 * slope * with_target + slope**2 * with_itself
+
+    def error_alone(self, candidate: Predictions, n_trees: int) -> float:
         """Return the error of a forest of one candidate's trees."""
-        *_, with_target, with_itself, with_others = candidate
-        squares = with_others + (with_itself - with_others) / n_trees
-        return float(self._error(np.array(with_target), np.array(squares)))
+        noise = (candidate.with_itself - candidate.with_others) / n_trees
+        return float(self._error(candidate.with_target, candidate.with_others + noise))
 
-    def best_mixture(self, candidates: list[Predictions], n_trees: float, n_turns: int) -> Array:
+    def best_mixture(
+        self, candidates: list[Predictions], margins: Array, n_trees: int, n_turns: int
+    ) -> Array:
         """Return the (candidates,) turns that each gets, when a turn adds an equal share of trees.
 
         Each turn goes to the candidate that improves the mixture most, or of equals to the first
@@ -142,7 +184,7 @@ class Judge:
         for turn in range(1, n_turns + 1):
             shares = (turns + np.eye(len(turns))) / turn
             squares = ((shares @ with_others) * shares).sum(axis=1) + shares @ noise
-            errors = self._error(shares @ with_target, squares)
+            errors = np.maximum(self._error(shares @ with_target, squares), 0) + shares @ margins
             turns[(errors <= errors.min() + 1e-9 * self.variance).argmax()] += 1
         return turns
 

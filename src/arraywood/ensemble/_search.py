@@ -24,13 +24,8 @@ PILOT_SAMPLES, PILOT_TREES = 24_000, (12, 48)
 #: Pilots grow on this many rows, or on this share of them if that is more; and on enough to hold
 #: this many rows outside the commonest class.
 SAMPLE_ROWS, SAMPLE_SHARE, SAMPLE_MINORITY = 2000, 1 / 3, 200
-#: With fewer judged rows, no candidates can be told apart.
-LEAST_ROWS = 20
 #: The trees are shared out in this many turns, among this many sizes of nodes from each pilot.
 TURNS, SIZES_KEPT = 5, 2
-#: Candidates are compared as if the forest had this share of its trees. The more a candidate's
-#: trees disagree, the more likely it is to look good by chance, and this holds that against it.
-CAUTIOUS_SHARE = 1 / 3
 #: Two pilots whose errors differ by less than this share may differ by chance.
 CHANCE_SHARE = 0.015
 
@@ -55,12 +50,20 @@ class Outcome(NamedTuple):
     table: dict[str, Array]
 
 
+class _Finalist(NamedTuple):
+    """One of a pilot's best sizes of nodes. Its `bound` is its error plus its margin."""
+
+    bound: float
+    size: int
+    margin: float
+    predictions: Predictions
+
+
 class _Pilot(NamedTuple):
-    """A pilot's (sizes,) errors, the lowest cautious one, and the predictions of its best sizes."""
+    """A pilot's (sizes,) errors, and its best sizes, from the lowest bound up."""
 
     errors: Array
-    lowest: float
-    best: dict[int, Predictions]
+    finalists: list[_Finalist]
 
 
 @dataclass(eq=False)
@@ -89,7 +92,7 @@ class Search:
         n_pilot_trees = np.clip(PILOT_SAMPLES // sampler.n_rows, *PILOT_TREES)
         seeds = generator.integers(2**31 - 1, size=n_pilot_trees)
         judge = Judge(rows.X, rows.target, sampler, seeds, calibrates=self.calibrates)
-        if judge.n_rows < LEAST_ROWS or judge.variance < 1e-20:
+        if not judge.can_tell_apart:
             return self._by_default(np.nan)
         # The best size of nodes grows about as the square root of the rows.
         scale = np.sqrt(sampler.n_rows / n_rows)
@@ -97,9 +100,9 @@ class Search:
         pilots = self._walk(rows, sampler, seeds, judge, sizes)
 
         candidates: list[TreeSettings] = []
-        kept: dict[int, Predictions] = {}
+        finalists: dict[int, _Finalist] = {}
         for settings, pilot in pilots:
-            kept |= {len(candidates) + size: each for size, each in pilot.best.items()}
+            finalists |= {len(candidates) + each.size: each for each in pilot.finalists}
             candidates += [
                 settings._replace(min_samples_split=each) for each in self.grid.node_sizes
             ]
@@ -107,8 +110,10 @@ class Search:
         if np.ptp(errors) <= 1e-9 * judge.variance:
             return self._by_default(judge.in_user_units(errors)[0])
         turns, n_turns = np.zeros(len(candidates), np.intp), min(TURNS, self.n_trees)
-        cautious = CAUTIOUS_SHARE * self.n_trees
-        turns[list(kept)] = judge.best_mixture(list(kept.values()), cautious, n_turns)
+        *_, margins, predictions = zip(*finalists.values(), strict=True)
+        turns[list(finalists)] = judge.best_mixture(
+            list(predictions), np.array(margins), self.n_trees, n_turns
+        )
         n_trees = np.diff(turns.cumsum() * self.n_trees // n_turns, prepend=0)
         return _outcome(candidates, judge.in_user_units(errors), n_trees)
 
@@ -142,8 +147,7 @@ class Search:
             wanted = [
                 (splitter, grid.max_features[len(own)])
                 for splitter, own in grown.items()
-                if len(own) < len(grid.max_features)
-                and own[-1][1].lowest <= (1 + CHANCE_SHARE) * min(pilot.lowest for _, pilot in own)
+                if len(own) < len(grid.max_features) and _last_is_best([each for _, each in own])
             ]
         return [each for own in grown.values() for each in own]
 
@@ -153,14 +157,22 @@ class Search:
 
         def judged(some: slice) -> _Pilot:
             predictions = list(judge.predictions(trees.select(some.start, some.stop), sizes))
-            errors, cautious = (
-                np.array([judge.error_alone(each, n_trees) for each in predictions])
-                for n_trees in (self.n_trees, CAUTIOUS_SHARE * self.n_trees)
-            )
-            best = sorted(cautious.argsort(kind="stable")[:SIZES_KEPT].tolist())
-            return _Pilot(errors, cautious.min(), {size: predictions[size] for size in best})
+            errors = np.array([judge.error_alone(each, self.n_trees) for each in predictions])
+            best: list[_Finalist] = []
+            for size in errors.argsort(kind="stable").tolist():
+                # A margin takes time to find, and is never negative.
+                if len(best) < SIZES_KEPT or errors[size] < best[-1].bound:
+                    margin = judge.margin(predictions[size])
+                    new = _Finalist(max(errors[size], 0) + margin, size, margin, predictions[size])
+                    best = sorted([*best, new])[:SIZES_KEPT]
+            return _Pilot(errors, best)
 
         return shared_out(judged, slices(trees.n_trees, len(plans[0].seeds)))
+
+
+def _last_is_best(pilots: list[_Pilot]) -> bool:
+    bounds = [each.finalists[0].bound for each in pilots]
+    return bounds[-1] <= (1 + CHANCE_SHARE) * min(bounds)
 
 
 def _sample(

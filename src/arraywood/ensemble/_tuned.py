@@ -46,7 +46,8 @@ class TunedForest(Forest):
         cv_results_ : dict of ndarray
             The candidates that were tried, for ``pandas.DataFrame``: each one's `splitter`,
             `max_features` and `min_samples_split`; the estimated `error` of a forest of it alone,
-            as a mean squared error or a Brier score; and the `n_trees` that it got.
+            as a mean squared error or a Brier score, after the best straight line if `calibrate`
+            is set; and the `n_trees` that it was given.
     """
     #: What the plain forest draws.
     _default_features: ClassVar[Any]
@@ -93,8 +94,13 @@ class TunedForest(Forest):
     def _read_rows(
         self, X: Any, y: Any, sample_weight: Any, last: ForestModel | None
     ) -> TrainingRows:
+        rows = super()._read_rows(X, y, sample_weight, last)
+        if (counts := rows.weight) is not None and (counts != np.rint(counts)).any():
+            # They may be counts in another unit. The rarest row then occurred at least once.
+            least = max(counts[counts > 0].min(), 1e-9 * counts.max())
+            counts = np.maximum(np.rint(counts / least), counts > 0)
         # Leaving out a row of a table of counts would leave out all observations like it.
-        return written_out(super()._read_rows(X, y, sample_weight, last))
+        return written_out(rows, counts)
 
     def _check_outputs(self, classes: list[Array]) -> None:
         """Take any outputs, since the out-of-bag score is on by default."""
@@ -153,11 +159,15 @@ class TunedForest(Forest):
         values = automatic
         if not _is_auto(setting):
             given = np.array(setting, dtype=object, ndmin=1)
-            if given.ndim > 1 or not given.size:
-                raise ValueError(f"{name} must be one value or a list of some, not {setting!r}.")
+            if (
+                given.ndim > 1
+                or not given.size
+                or any(np.ndim(each) or _is_auto(each) for each in given)
+            ):
+                raise ValueError(f"{name} must be one value or a list of values, not {setting!r}.")
             values = [each.item() if isinstance(each, np.generic) else each for each in given]
             for value in values:
-                validate_parameters(self._tree_class(**{name: value}))
+                validate_parameters(type(self)(**{name: value}))
         by_meaning = {meaning(value): value for value in reversed(values)}
         return [by_meaning[each] for each in sorted(by_meaning)]
 
