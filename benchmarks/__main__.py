@@ -124,7 +124,7 @@ def main():
             publishing.write_table(name, rows)
     if asked.write and set(names) & set(publishing.CHARTED):
         publishing.write_chart()
-    if asked.write and "tuned" in names:
+    if asked.write and {"tuned-errors", "tuned-times"} & set(names):
         tuned.write_chart()
 
 

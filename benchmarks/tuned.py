@@ -145,27 +145,29 @@ def against_a_search(*_):
 
 
 def write_chart():
-    """Draw error against time, from the page's table of means."""
+    """Draw the geometric means of error against time, from the page's tables."""
     from matplotlib.figure import Figure
 
-    rows = [row for row in publishing.read_table("tuned") if row["tables"].startswith("all")]
+    errors, speeds = (
+        pd.DataFrame(publishing.read_table(name))[[TUNED, *BOOSTERS]].astype(float)
+        for name in ("tuned-errors", "tuned-times")
+    )
+    has_classes = np.isin(list(TABLES), list(CLASSES))
+    panels = {"Classes: Brier score": has_classes, "Numbers: squared error": ~has_classes}
     figure = Figure(figsize=(9, 3.8), layout="constrained")
-    n_classes = len(CLASSES)
-    titles = {
-        "Brier score": f"Classes: Brier score, {n_classes} tables",
-        "squared error": f"Numbers: squared error, {len(TABLES) - n_classes} tables",
-    }
-    for ax, (loss, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
-        points = {row["model"]: (1 / float(row["times as fast"]), float(row[loss])) for row in rows}
+    for ax, (title, rows) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
+        points = {
+            each: (1 / gmean(speeds[each][rows]), gmean(errors[each][rows])) for each in errors
+        }
         for model, point in (points | {BASE: (1, 1)}).items():
-            colour = "#0072b2" if model.startswith("our") else "#666666"
+            colour = "#0072b2" if model == TUNED else "#666666"
             ax.scatter(*point, 140 if model == TUNED else 50, colour)
             style = {"color": colour, "weight": "bold" if model == TUNED else None, "ha": "center"}
             ax.annotate(model, point, (0, 10), textcoords="offset points", **style)
-        ax.set(xscale="log", title=title, xmargin=0.25, ymargin=0.2)
+        ax.set(xscale="log", title=f"{title}, {rows.sum()} tables", xlim=(0.045, 2.2), ymargin=0.2)
         ax.set_xticks([0.1, 0.2, 0.5, 1], ["0.1", "0.2", "0.5", "1"])
         ax.set_xticks([], minor=True)
         ax.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("time to fit, over scikit-learn's forest (mean of all tables)", fontsize=10)
+    figure.supxlabel("time to fit, over scikit-learn's forest", fontsize=10)
     figure.supylabel("held-out error, over scikit-learn's forest", fontsize=10)
     figure.savefig(publishing.PAGE.with_name("tuned.png"), dpi=110)
