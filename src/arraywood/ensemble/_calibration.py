@@ -135,5 +135,7 @@ def _fit_classes(shares: Array, labels: Array, evidence: Evidence) -> Array:
     unchanged = centre.copy()
     unchanged[1] = min(centre[1], -np.log(n_rows * n_classes))
     support = np.einsum("pn,p", losses_and_gradients(unchanged)[1], best - unchanged)
-    found = unchanged + evidence.trust(support) * (best - unchanged)
-    return np.stack(np.broadcast_arrays(*np.exp(found[:2]), found[2:]))
+    trust = evidence.trust(support)
+    # The floor moves in its own units. Halfway in its logarithm, it would still be next to nothing.
+    power, floor = (1 - trust) * np.exp(unchanged[:2]) + trust * np.exp(best[:2])
+    return np.stack(np.broadcast_arrays(power, floor, trust * best[2:]))
