@@ -163,7 +163,8 @@ def write_chart():
             colour = "#0072b2" if model == TUNED else "#666666"
             ax.scatter(*point, 140 if model == TUNED else 50, colour)
             style = {"color": colour, "weight": "bold" if model == TUNED else None, "ha": "center"}
-            ax.annotate(model, point, (0, 10), textcoords="offset points", **style)
+            offset = 0, -16 if model in BOOSTERS else 10
+            ax.annotate(model, point, offset, textcoords="offset points", **style)
         ax.set(xscale="log", title=f"{title}, {rows.sum()} tables", xlim=(0.045, 2.2), ymargin=0.2)
         ax.set_xticks([0.1, 0.2, 0.5, 1], ["0.1", "0.2", "0.5", "1"])
         ax.set_xticks([], minor=True)

@@ -6,7 +6,7 @@ Two things make a few trees enough:
   prediction under a larger ``min_samples_split``, so one pilot scores every size of nodes.
 - A forest's squared error needs only the *moments* of its trees' predictions: their products with
   the target, with themselves, and with other trees. Products of different trees do not depend on
-  how many there are, so 16 trees tell the error of 100 without bias.
+  how many there are, so a dozen trees tell the error of 100 without bias.
 
 Without bias is not without chance. Weak trees that disagree widely can look perfect together, if
 their errors happen to cancel. So a candidate is compared by its estimate plus a *margin*, which
