@@ -90,9 +90,11 @@ def expected_failures(estimator):
         LogisticRegression(),
         LogisticRegression(solver="liblinear", l1_ratio=0.0),
         LogisticRegression(l1_ratio=0.5, tol=1e-6),
+        LogisticRegression(firth=True, tol=1e-8),
     ],
     expected_failed_checks=expected_failures,
 )
+@pytest.mark.filterwarnings("ignore:The best penalty")  # Some checks have separable classes.
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

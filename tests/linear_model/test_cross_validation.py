@@ -27,6 +27,9 @@ from arraywood._logistic import tuning
 from arraywood.parity import assert_parity, cross_check
 from tests.helpers import DATA
 
+# Most grids here are short, to be quick. `test_choosing` tests the warning about that.
+pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
+
 ALPHAS = [30.0, 3.0, 0.3, 0.03]
 IS_1_9 = sklearn.__version__.startswith("1.9.")
 GRID = "Cs" if IS_1_9 else "alphas"

@@ -37,6 +37,7 @@ TUNINGS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The best penalty")  # the grid is short, to be quick
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("n_classes", [2, 3])

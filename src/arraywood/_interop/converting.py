@@ -15,7 +15,15 @@ from arraywood._interop.from_sklearn import fitted_from_sklearn, our_class, unfi
 from arraywood._interop.to_sklearn import sklearn_class, unfitted_equivalent
 
 #: Our parameters that decide which model a fit gives, and that are lost in scikit-learn's class.
-_LOST = ("categorical_features", "feature_sampling", "standardize", "tie_break", "voting")
+_LOST = (
+    "categorical_features",
+    "feature_sampling",
+    "firth",
+    "rule",
+    "standardize",
+    "tie_break",
+    "voting",
+)
 
 
 def to_sklearn(estimator: Any) -> Any:

@@ -30,6 +30,7 @@ from arraywood._models.penalties import (
     Penalty,
     has_lasso,
     has_legacy_attributes,
+    is_automatic,
     is_given,
     setting,
 )
@@ -89,6 +90,12 @@ def unfitted_equivalent(estimator: BaseEstimator) -> Any:
             )
         # Theirs can hold trees of several settings, but name only one.
         ours |= estimator._fitted().settings[0]._asdict()
+    if is_automatic(ours.get("alphas")):
+        if not hasattr(estimator, "alphas_"):
+            raise ValueError(
+                "scikit-learn has no alphas='auto'. Fit the model first, and then convert it."
+            )
+        ours["alphas"] = vars(estimator)["alphas_"]
     defaults = kind().get_params()
     shared = defaults.keys() & ours.keys() - {"categorical_features"}
     theirs = kind(**{name: deepcopy(ours[name]) for name in shared})

@@ -37,9 +37,11 @@ class CvResults(NamedTuple):
     C: float
     l1_ratio: float
 
-    def attributes(self, parameters: Mapping[str, Any], classes: Array) -> dict[str, Any]:
+    def attributes(
+        self, parameters: Mapping[str, Any], grid: Grid, classes: Array
+    ) -> dict[str, Any]:
         """Return the public attributes, in the layout that an estimator's parameters ask for."""
-        grid, has_ratios = Grid.of(parameters), has_l1_ratios(parameters)
+        has_ratios = has_l1_ratios(parameters)
         # Without ratios, 1.9 shows None in their place.
         ratios = grid.l1_ratios if has_ratios else np.array([None])
         tried = {"alphas_": grid.alphas, "Cs_": grid.Cs, "l1_ratios_": ratios}
@@ -94,6 +96,24 @@ def best_place(scores: Array) -> tuple[int, int]:
         int(np.where(np.isnan(scores), -np.inf, scores).T.argmax()), len(scores)
     )
     return ratio, strength
+
+
+def standard_errors(scores: Array) -> Array:
+    """Return the standard errors of the means of (folds, ...) scores."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1)))
+
+
+def place_within_one_error(scores: Array, alphas: Array) -> tuple[int, int]:
+    """Return the best ratio, and its strongest penalty within one standard error of the best.
+
+    `scores` is (folds, ratios, strengths), and `alphas` is (strengths,).
+    """
+    ratio, best = best_place(scores.sum(axis=0))
+    means = scores[:, ratio].mean(axis=0)
+    is_near = means >= means[best] - standard_errors(scores[:, ratio, best])
+    is_near[best] = True
+    return ratio, int(np.where(is_near, alphas, -1).argmax())
 
 
 def mean_of_folds(coefs: Array, has_class: Array, n_terms: int) -> Array:

@@ -38,7 +38,8 @@ class Penalty(NamedTuple):
         """Return the penalty that our parameters or scikit-learn's ask for."""
         name, C = parameters.get("penalty", "deprecated"), float(setting(parameters, "C"))
         ratio = {"l1": 1.0, "l2": 0.0}.get(name, parameters["l1_ratio"] or 0.0)
-        strength = 0.0 if name is None else float(parameters.get("alpha", 1)) if C == 1 else 1 / C
+        strength = float(parameters.get("alpha", 1)) if C == 1 else 1 / C
+        strength = 0.0 if name is None or parameters.get("firth") else strength
         return cls((1 - ratio) * strength, ratio * strength, _intercept_scaling(parameters))
 
     @property
@@ -74,6 +75,9 @@ class Grid(NamedTuple):
     def of(cls, parameters: Mapping[str, Any]) -> Self:
         """Return the grid that our parameters or scikit-learn's ask for, or raise ValueError."""
         Cs, alphas = parameters.get("Cs", "deprecated"), parameters.get("alphas", DEFAULT_GRID_SIZE)
+        if is_automatic(alphas):
+            # A fit finds them. Until then, any strengths show what kind of penalty is asked for.
+            alphas = parameters.get("alphas_", [1.0])
         if is_given(Cs) and is_given(alphas):
             raise ValueError(
                 "You must set either 'alphas' or 'Cs', but not both: alphas is 1 / Cs."
@@ -116,6 +120,11 @@ def has_lasso(parameters: Mapping[str, Any]) -> bool:
     if "cv" in parameters:
         return bool(Grid.of(parameters).l1_ratios.any())
     return Penalty.of(parameters).lasso > 0
+
+
+def is_automatic(alphas: Any) -> bool:
+    """Whether ``alphas`` asks for a grid from the data."""
+    return isinstance(alphas, str) and alphas == "auto"
 
 
 def is_given(strengths: Any) -> bool:

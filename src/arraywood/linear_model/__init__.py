@@ -86,6 +86,13 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
         [Interval(Real, 0, 1, closed="both"), None],
         "0 for ridge, 1 for lasso, between for the elastic net.",
     )
+    firth: bool = parameter(
+        False,
+        ["boolean"],
+        "For two classes, in place of a penalty: Firth's estimates. They are finite even if the "
+        "classes separate, are less biased for a rare outcome, and have a `summary`. Weights "
+        "count as rows.",
+    )
     solver: str = choice(
         ["auto", "gd", *_fitting.THEIR_SOLVERS],
         "'auto' picks one of our second-order solvers. So does each of scikit-learn's names, which "
@@ -154,6 +161,11 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
     def _penalty(self) -> Penalty:
         return Penalty.of(vars(self))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class &= not self.firth
+        return tags
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if self.C is DEFAULT_C:
@@ -199,8 +211,14 @@ class LogisticRegressionCV(LogisticEstimator):
 
     alphas: Any = parameter(
         DEFAULT_GRID_SIZE,
-        [at_least(1), "array-like"],
-        "The strengths of the penalty to try, or how many: from 1e4 to 1e-4, in equal ratios.",
+        [at_least(1), "array-like", one_of("auto")],
+        "The strengths of the penalty to try, or how many: from 1e4 to 1e-4, in equal ratios. "
+        "'auto' takes 100 from the data, down from the lasso that holds every weight at zero.",
+    )
+    rule: str = choice(
+        ["best", "1se"],
+        "Choose the penalty with the best mean score; or the strongest one within one standard "
+        "error of that, which gives a simpler model.",
     )
     Cs: Any = parameter(
         _THEIR_DEFAULTS.get("Cs", "deprecated"),
@@ -268,7 +286,7 @@ class LogisticRegressionCV(LogisticEstimator):
         fitted = cross_validate(self, X, y, sample_weight, params, _scored_estimator)
         self._install(
             fitted.model,
-            **fitted.results.attributes(vars(self), fitted.model.classes),
+            **fitted.results.attributes(vars(self), fitted.grid, fitted.model.classes),
             solver_=fitted.solution.method,
             separable_=fitted.solution.separating is not None,
         )

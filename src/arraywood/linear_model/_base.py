@@ -46,7 +46,7 @@ class LogisticEstimator(ClassifierMixin, Estimator):
             One coefficient for each of `terms_`.
         intercept_ : ndarray of shape (1,) or (n_classes,)
             Zeros without `fit_intercept`.
-        solver_ : {"lbfgs", "newton", "gd"}
+        solver_ : {"lbfgs", "newton", "gd", "firth"}
             The solver that ran.
         separable_ : bool
             Whether the fit has no penalty, and the data gives it no finite optimum. For a fit of
@@ -219,6 +219,9 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         groups: Any = None,
     ) -> pd.DataFrame:
         """Return standard errors, Wald tests and odds ratios for an unpenalised fit.
+
+        After ``firth=True``, the tests and the intervals come from the penalised profile
+        likelihood instead, and ``z`` is the signed root of the likelihood ratio's statistic.
 
         Parameters
         ----------

@@ -26,11 +26,13 @@ from arraywood._models.cv_results import (
     CvResults,
     best_place,
     mean_of_folds,
+    place_within_one_error,
     scored_folds,
     split_intercepts,
+    standard_errors,
 )
 from arraywood._models.logistic import LogisticModel
-from arraywood._models.penalties import Grid, has_l1_ratios, scoring_of
+from arraywood._models.penalties import Grid, has_l1_ratios, is_automatic, scoring_of
 from arraywood._utils.arrays import Array, Matrix
 from arraywood._utils.output import warn
 from arraywood.linear_model._fitting import LogisticRows, Problem, Settings, check_solver, read_rows
@@ -38,16 +40,24 @@ from arraywood.linear_model._scoring import quick_scores, routed_metadata
 from arraywood.linear_model._warnings import outcome_text, warn_of_outcome
 
 _IS_FROM_1_10 = "alphas" in sklearn.linear_model.LogisticRegressionCV().get_params()
+#: A grid from the data has this many strengths. The last is this share of the lasso that holds all
+#: weights at zero. With more terms than rows, a weak penalty would only separate the classes.
+_AUTOMATIC_STRENGTHS, _LAST_SHARE, _LAST_SHARE_IF_WIDE = 100, 1e-4, 1e-2
+#: A ridge begins as if it had this share of lasso.
+_LEAST_RATIO = 1e-3
+#: A smaller gain in a score, between the last two strengths, does not count as a rise.
+_LEAST_RISE = 1e-3
 
 #: Makes the estimator that a scorer gets, from a strength, a ratio and a model.
 EstimatorOf = Callable[[float, float, LogisticModel], Any]
 
 
 class CrossValidated(NamedTuple):
-    """The final model, how its solver ended, and the results that chose it."""
+    """The final model, how its solver ended, and the grid and the results that chose it."""
 
     model: LogisticModel
     solution: Solution
+    grid: Grid
     results: CvResults
 
 
@@ -64,6 +74,8 @@ def cross_validate(
     grid = _checked_grid(given)
     settings = Settings.of(given, grid.penalty(grid.alphas.max(), 0))
     rows = read_rows(estimator, settings, X, y, sample_weight)
+    if is_automatic(estimator.alphas):
+        grid = _grid_from_data(grid, rows, settings)
     if scores_weigh_classes(estimator.scoring) and settings.class_weight is not None:
         sample_weight = rows.weight
     metadata = routed_metadata(estimator, "fit", sample_weight, params)
@@ -86,7 +98,8 @@ def cross_validate(
 
     has_class = np.array([classes_among(rows.labels, rows.weight, train) for train, _ in folds])
     _warn_of_unseen_classes(has_class, rows)
-    results, chosen, coefs = _choose(paths, grid, is_refit=estimator.refit)
+    results, chosen, coefs = _choose(paths, grid, estimator.rule, is_refit=estimator.refit)
+    _warn_of_a_short_grid(paths.scores[chosen], grid, is_from_data=is_automatic(estimator.alphas))
     coefs = mean_of_folds(coefs, has_class[chosen], rows.values.shape[1])
     problem = Problem(
         rows, settings._replace(penalty=grid.penalty(results.alpha, results.l1_ratio))
@@ -95,13 +108,13 @@ def cross_validate(
     if not estimator.refit:
         W = problem.design.from_user(coef, intercept)
         return CrossValidated(
-            problem.model_at(W), Solution(W, 0, "converged", paths.method), results
+            problem.model_at(W), Solution(W, 0, "converged", paths.method), grid, results
         )
     start = problem.starting_weights(_model(rows, coef, intercept))
     solution = problem.solve(start)
     model = problem.model_at(solution.W)
     warn_of_outcome(model, problem, solution)
-    return CrossValidated(model, solution, results)
+    return CrossValidated(model, solution, grid, results)
 
 
 def scores_weigh_classes(scoring: Any) -> bool:
@@ -136,7 +149,10 @@ def _warn_of_unseen_classes(has_class: Array, rows: LogisticRows) -> None:
 
 
 def _checked_grid(given: dict[str, Any]) -> Grid:
-    grid = Grid.of(given)
+    if given["rule"] == "1se" and not given["refit"]:
+        raise ValueError("rule='1se' compares the folds' mean scores, so it needs refit=True.")
+    # The strengths of an earlier fit have no bearing on this one.
+    grid = Grid.of({name: each for name, each in given.items() if name != "alphas_"})
     for alpha, ratio in product((grid.alphas.min(), grid.alphas.max()), grid.l1_ratios):
         check_solver(given, grid.penalty(alpha, ratio))
     name = given["penalty"]
@@ -145,6 +161,41 @@ def _checked_grid(given: dict[str, Any]) -> Grid:
     if name in ("l1", "l2") and asked.any() and (asked != grid.l1_ratios).any():
         warn(f"l1_ratios parameter is only used when penalty is 'elasticnet'. Got (penalty={name})")
     return grid
+
+
+def _grid_from_data(grid: Grid, rows: LogisticRows, settings: Settings) -> Grid:
+    """Return a grid from the data, after Friedman, Hastie and Tibshirani (2010)."""
+    # At a negligible strength, the columns are scaled by their own sizes alone.
+    problem = Problem(rows, settings._replace(penalty=grid.penalty(1e-100, 1)))
+    lasso = problem.objective_under(grid.penalty(1, 1))
+    gradient = np.abs(lasso.at(problem.starting_weights(None)).gradient).max(axis=0)
+    is_penalised = lasso.lasso > 0
+    holding = (gradient[is_penalised] / lasso.lasso[is_penalised]).max(initial=0) or 1.0
+    # No ridge holds a weight at zero, so it begins where a small share of lasso would.
+    strongest = holding / max(grid.l1_ratios.min(), _LEAST_RATIO)
+    is_wide = np.count_nonzero(rows.weight) < rows.values.shape[1]
+    weakest = holding * (_LAST_SHARE_IF_WIDE if is_wide else _LAST_SHARE)
+    alphas = np.geomspace(strongest, weakest, _AUTOMATIC_STRENGTHS)
+    return grid._replace(alphas=alphas, Cs=1 / alphas, is_given_in_Cs=False)
+
+
+def _warn_of_a_short_grid(scores: Array, grid: Grid, *, is_from_data: bool) -> None:
+    """Warn if the best of (folds, ratios, strengths) scores is at an end, and still rising."""
+    ratio, best = best_place(scores.sum(axis=0))
+    distinct, places = np.unique(grid.alphas, return_index=True)
+    # Nothing is weaker than no penalty, and the data's own grid begins without any weight.
+    is_weakest = best == places[0] and distinct[0] > 0
+    is_strongest = best == places[-1] and not is_from_data
+    if len(distinct) < 3 or not (is_weakest or is_strongest):
+        return
+    with np.errstate(invalid="ignore"):
+        rise = scores[:, ratio, best] - scores[:, ratio, places[1 if is_weakest else -2]]
+    if rise.mean() > max(2 * standard_errors(rise), _LEAST_RISE):
+        warn(
+            f"The best penalty, alpha={grid.alphas[best]:.3g}, is the "
+            f"{'weakest' if is_weakest else 'strongest'} that was tried, and the score is still "
+            "rising there. Extend the grid" + ("." if is_from_data else ", or pass alphas='auto'.")
+        )
 
 
 def _checked_folds(folds: Any, rows: LogisticRows) -> list[tuple[Array, Array]]:
@@ -269,7 +320,9 @@ def _model(rows: LogisticRows, coef: Array, intercept: Array) -> LogisticModel:
     )
 
 
-def _choose(paths: _Paths, grid: Grid, *, is_refit: bool) -> tuple[CvResults, Array, Array]:
+def _choose(
+    paths: _Paths, grid: Grid, rule: str, *, is_refit: bool
+) -> tuple[CvResults, Array, Array]:
     """Return the results, the (n,) folds that have a say, and their (n, scores, terms) choices."""
     folds = scored_folds(paths.scores)
     if not len(folds):
@@ -282,7 +335,9 @@ def _choose(paths: _Paths, grid: Grid, *, is_refit: bool) -> tuple[CvResults, Ar
             f"The score is NaN in {len(paths.scores) - len(folds)} of the folds, "
             "which have no say in the penalty."
         )
-    if is_refit:
+    if rule == "1se":
+        ratio, strength = np.array([place_within_one_error(paths.scores[folds], grid.alphas)]).T
+    elif is_refit:
         ratio, strength = np.array([best_place(paths.scores[folds].sum(axis=0))]).T
     else:
         ratio, strength = np.array([best_place(each) for each in paths.scores[folds]]).T

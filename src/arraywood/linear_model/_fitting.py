@@ -15,7 +15,7 @@ from arraywood._columns.tables import as_table
 from arraywood._columns.targets import Labels, encode_labels, row_weights, target_array
 from arraywood._estimator.base import Estimator
 from arraywood._interop.sklearn_private import check_sample_weight
-from arraywood._logistic import gradient_descent, path
+from arraywood._logistic import firth, gradient_descent, path
 from arraywood._logistic.design import as_given, rescaled
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
@@ -42,6 +42,7 @@ class Settings(NamedTuple):
     tol: float
     max_iter: int
     learning_rate: float | None
+    firth: bool = False
 
     @classmethod
     def of(cls, given: Mapping[str, Any], penalty: Penalty) -> Self:
@@ -50,7 +51,7 @@ class Settings(NamedTuple):
         rate = None if rate == "auto" else float(rate)
         plain = (given[name] for name in ("class_weight", "solver", "tol", "max_iter"))
         flags = bool(given["fit_intercept"]), bool(given["standardize"])
-        return cls(penalty, *flags, *plain, rate)  # type: ignore[call-arg]
+        return cls(penalty, *flags, *plain, rate, bool(given.get("firth")))  # type: ignore[call-arg]
 
 
 def check_parameters(given: Mapping[str, Any]) -> None:
@@ -63,6 +64,8 @@ def check_parameters(given: Mapping[str, Any]) -> None:
             f"Set either alpha or C, but not both: alpha is 1 / C. Got alpha={given['alpha']} "
             f"and C={given['C']}."
         )
+    if given["firth"]:
+        _check_firth(given)
     check_solver(given, Penalty.of(given))
     if given["learning_rate"] != "auto" and solver != "gd":
         raise ValueError(f"learning_rate is for solver='gd', but solver={solver!r}.")
@@ -73,6 +76,17 @@ def check_parameters(given: Mapping[str, Any]) -> None:
         warn(message)
     if name is None and (setting(given, "C") not in (1, np.inf) or given["alpha"] not in (0, 1)):
         warn("Setting penalty=None will ignore the C and l1_ratio parameters")
+
+
+def _check_firth(given: Mapping[str, Any]) -> None:
+    has_strength = setting(given, "C") is not DEFAULT_C or given["alpha"] != 1
+    is_named = given["penalty"] not in ("deprecated", None) or given["l1_ratio"]
+    if is_named or (has_strength and Penalty.of({**given, "firth": False}).strength):
+        raise ValueError(
+            "firth=True takes the place of a penalty. Leave out C, alpha, l1_ratio and penalty."
+        )
+    if given["solver"] != "auto":
+        raise ValueError(f"firth=True has a solver of its own, so not {given['solver']!r}.")
 
 
 def check_solver(given: Mapping[str, Any], penalty: Penalty) -> None:
@@ -134,6 +148,11 @@ def read_rows(
     was_missing = missing_numbers(schema, codes, are_allowed=is_frame)
     labels, weight = read_labels(estimator, settings, codes, y, sample_weight)
     _check_classes(labels.classes[0], settings.solver)
+    if settings.firth and labels.n_classes[0] > 2:
+        raise ValueError(
+            "Only binary classification is supported under firth=True, but y has "
+            f"{labels.n_classes[0]} classes."
+        )
     if schema.has_kind("levels") is None and was_missing is None:
         return LogisticRows(schema, None, codes, labels, weight, is_frame)
     counted = slice(None) if is_penalised or weight.all() else weight > 0
@@ -299,9 +318,21 @@ class Problem:
     def solve(self, W: Array, report: Callable[[float, Array], bool] | None = None) -> Solution:
         """Minimise from (scores, columns) weights. `report` is that of `newton.Run`."""
         run = Run(self.settings.tol, self.settings.max_iter, report)
+        if self.settings.firth:
+            return self.penalised_likelihood().maximise(W, run)
         if self.settings.solver == "gd":
             return gradient_descent.minimise(self.objective, W, run, self.settings.learning_rate)
         return path.minimise(self.objective, W, run)
+
+    def penalised_likelihood(self) -> firth.Firth:
+        """Return Firth's penalised likelihood of these rows, unless they are too many."""
+        n_terms, n_rows = self.objective.Z.shape
+        if n_terms > firth.MAX_TERMS or n_terms * n_rows > firth.MAX_CELLS:
+            raise ValueError(
+                f"firth=True is limited to {firth.MAX_TERMS:,} terms, and to {firth.MAX_CELLS:,} "
+                f"rows times terms. There are {n_rows:,} rows of {n_terms:,}. Use a penalty."
+            )
+        return firth.Firth(self.objective, self.total_weight)
 
     def coefficients_at(self, W: Array, has_lasso: bool) -> tuple[Array, Array]:
         """Return the user's (scores, terms) coefficients and (scores,) intercepts for weights."""

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from arraywood._models.cv_results import CvResults, scored_folds
+from arraywood._models.cv_results import (
+    CvResults,
+    best_place,
+    place_within_one_error,
+    scored_folds,
+    standard_errors,
+)
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import scoring_of
 from arraywood._utils.arrays import Array, dense
@@ -24,7 +30,8 @@ def plot_path(model: Any, *, max_names: int = 8, axes: Any = None) -> Any:
     The coefficients are the folds' means under the chosen `l1_ratio_`, and at most the 200 that are
     largest in the final model. After a fit on a data frame or with `standardize`, each is per
     standard deviation of its term, so that they can be compared. The scores are means too, in a
-    band of one standard error.
+    band of one standard error. Lines mark the chosen penalty, the best one, and the strongest that
+    is within one standard error of the best.
 
     Parameters
     ----------
@@ -64,6 +71,17 @@ def plot_path(model: Any, *, max_names: int = 8, axes: Any = None) -> Any:
     coefs = results.coefs[:, np.abs(ratios - results.l1_ratio).argmin()].mean(axis=0)
     _draw_coefficients(axes[0], model._fitted(), alphas, coefs[order], max_names)
     _draw_scores(axes[1], alphas, ratios, results.scores[..., order], model.scoring)
+    scores = results.scores[scored_folds(results.scores)]
+    marks = {
+        "best": best_place(scores.sum(axis=0))[1],
+        "within one error": place_within_one_error(scores, model.alphas_)[1],
+    }
+    for (name, place), style in zip(marks.items(), ("-", "--"), strict=True):
+        label = f"{name}: alpha {model.alphas_[place]:.3g}"
+        axes[0].axvline(model.alphas_[place], color="#999999", linestyle=style, linewidth=0.8)
+        axes[1].axvline(
+            model.alphas_[place], color="#999999", linestyle=style, linewidth=0.8, label=label
+        )
     for ax in axes:
         if alphas[0] > 0:
             ax.set_xscale("log")
@@ -109,7 +127,7 @@ def _draw_coefficients(
 def _draw_scores(ax: Any, alphas: Array, ratios: Array, scores: Array, scoring: Any) -> None:
     """Draw (folds, ratios, strengths) scores, without the folds that have none."""
     scores = scores[scored_folds(scores)]
-    means, errors = scores.mean(axis=0), scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
+    means, errors = scores.mean(axis=0), standard_errors(scores)
     for ratio, mean, error, colour in zip(ratios, means, errors, cycle(PALETTE)):
         ax.plot(alphas, mean, color=colour, marker=".", label=f"l1_ratio {ratio:g}")
         ax.fill_between(alphas, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)

@@ -1,11 +1,11 @@
-"""The table of standard errors of an unpenalised fit."""
+"""The table of standard errors of an unpenalised fit, or of Firth's."""
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr, stdtr, stdtridf, stdtrit
+from scipy.special import entr, ndtri, stdtr, stdtridf, stdtrit
 
 from arraywood._columns.spellings import TIME_KINDS
 from arraywood._logistic.diagnosis import dependent_columns
@@ -33,7 +33,8 @@ def check_summary(model: LogisticModel, settings: Settings, alpha: float) -> Non
         raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
     if settings.penalty.strength:
         raise ValueError(
-            "A penalised fit has no valid standard errors. Fit LogisticRegression(C=np.inf)."
+            "A penalised fit has no valid standard errors. Fit LogisticRegression(C=np.inf); or "
+            "for two classes that may separate, LogisticRegression(firth=True)."
         )
     if settings.class_weight is not None:
         raise ValueError("Class weights are not counts of rows, so standard errors would be wrong.")
@@ -100,7 +101,8 @@ def _separating_terms(
         is_lost = np.bincount(rows.labels.codes[0], weight) == 0
         if is_lost.any() or np.array_equal(weight, rest.rows.weight):
             why = separation_text(model, separating)
-            raise ValueError(f"{why}, so the coefficients have no finite estimate.")
+            advice = " Fit with firth=True." * (len(model.classes) == 2)
+            raise ValueError(f"{why}, so the coefficients have no finite estimate.{advice}")
         rest = Problem(rows._replace(weight=weight), problem.settings)
         W = rest.starting_weights(None)
     return np.empty(0, np.intp) if rest is problem else dependent_columns(rest.objective, 1e-9)
@@ -160,32 +162,80 @@ def coefficient_table(
     if model.terms is not None:
         for_missing[: coef.shape[1]] = model.terms.for_missing_cells(model.schema)
     dependent = _dependent_terms(model, objective, for_missing)
-    undetermined = np.union1d(dependent, _separating_terms(model, problem, W, for_missing))
-    if not objective.class_weights.all():
-        raise ValueError("A class has no weight, so its coefficients have no finite estimate.")
+    estimate = np.column_stack([coef, model.intercept])[:, : W.shape[1]].astype(np.float64)
+    estimate = estimate[1:] - estimate[0] if len(estimate) > 1 else estimate
     # Under a sandwich a row is one observation, so the unit of the weights has no bearing.
     n_rows = problem.total_weight if groups is None else float(len(groups))
-    covariance = Covariance(objective, problem.design, W, n_rows, is_singular=len(dependent) > 0)
-    if not covariance.distance < 0.05:
+    if settings.firth:
+        tests, rank = _profile_tests(problem, W, estimate, dependent, cov_type, alpha)
+        undetermined, cov_type = dependent, "profile"
+    else:
+        undetermined = np.union1d(dependent, _separating_terms(model, problem, W, for_missing))
+        if not objective.class_weights.all():
+            raise ValueError("A class has no weight, so its coefficients have no finite estimate.")
+        covariance = Covariance(
+            objective, problem.design, W, n_rows, is_singular=len(dependent) > 0
+        )
+        _check_distance(covariance.distance)
+        error, freedom = covariance.errors(), np.full(estimate.shape, np.inf)
+        if groups is not None:
+            error, freedom = _sandwich(covariance, groups, cov_type == "cluster")
+            unknown = np.setdiff1d(np.isnan(error).nonzero()[1], undetermined)
+            _report_unknown(model, unknown, W.shape[1] - len(undetermined))
+        tests, rank = _wald_tests(estimate, error, freedom, alpha), covariance.rank
+    results = np.array([estimate, *tests])
+    results[:, :, undetermined] = np.nan
+    table = _table(model, rows, results).drop(columns=["df"] * (groups is None))
+    outcome = f"of {model.classes[1]}" if len(coef) == 1 else f"against {model.classes[0]}"
+    method = "Firth's, with profile intervals" if settings.firth else f"{cov_type} errors"
+    table.columns.name = f"odds {printable(outcome)}; {method}"
+    table.attrs = {"cov_type": cov_type, **_fit_statistics(objective, W, n_rows, rank)}
+    return table
+
+
+class _Tests(NamedTuple):
+    """Each is (classes - 1, columns). `freedom` is for Student's t, which z follows."""
+
+    error: Array
+    lower: Array
+    upper: Array
+    z: Array
+    freedom: Array
+
+
+def _wald_tests(estimate: Array, error: Array, freedom: Array, alpha: float) -> _Tests:
+    reach = -stdtrit(freedom, alpha / 2) * error
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _Tests(error, estimate - reach, estimate + reach, estimate / error, freedom)
+
+
+def _profile_tests(
+    problem: Problem, W: Array, estimate: Array, dependent: Array, cov_type: str, alpha: float
+) -> tuple[_Tests, int]:
+    """Return the tests of Firth's (1, columns) estimates, and how many of those are free."""
+    if cov_type != "nonrobust":
+        raise ValueError(
+            "Firth's intervals come from the likelihood, so they take no groups and no robust "
+            "errors. If weights that are not whole do count rows, pass cov_type='nonrobust'."
+        )
+    likelihood = problem.penalised_likelihood()
+    point = likelihood.at(W)
+    _check_distance(likelihood.distance(point))
+    # Column j says what each of the solver's weights adds to the user's coefficient j.
+    to_user = np.column_stack(problem.design.to_user(np.eye(W.shape[1])))
+    found = np.full((4, *estimate.shape), np.nan)
+    for column in np.setdiff1d(np.arange(W.shape[1]), dependent):
+        found[:, 0, column] = likelihood.profile(point, to_user[:, column], -ndtri(alpha / 2))
+    error, lower, upper, z = found
+    return _Tests(error, lower, upper, z, np.full(estimate.shape, np.inf)), likelihood.rank
+
+
+def _check_distance(n_errors: float) -> None:
+    if not n_errors < 0.05:
         raise ValueError(
             f"The coefficients are not the optimum for this data. {_NOT_THE_FIT}, and let it "
             "converge."
         )
-
-    estimate = np.column_stack([coef, model.intercept])[:, : W.shape[1]].astype(np.float64)
-    estimate = estimate[1:] - estimate[0] if len(estimate) > 1 else estimate
-    error, freedom = covariance.errors(), np.full(estimate.shape, np.inf)
-    if groups is not None:
-        error, freedom = _sandwich(covariance, groups, cov_type == "cluster")
-        unknown = np.setdiff1d(np.isnan(error).nonzero()[1], undetermined)
-        _report_unknown(model, unknown, W.shape[1] - len(undetermined))
-    estimate[:, undetermined] = error[:, undetermined] = np.nan
-    table = _table(model, rows, np.array([estimate, error, freedom]), alpha)
-    table = table.drop(columns=["df"] * (groups is None))
-    outcome = f"of {model.classes[1]}" if len(coef) == 1 else f"against {model.classes[0]}"
-    table.columns.name = f"odds {printable(outcome)}; {cov_type} errors"
-    table.attrs = {"cov_type": cov_type, **_fit_statistics(objective, W, n_rows, covariance.rank)}
-    return table
 
 
 def _report_unknown(model: LogisticModel, unknown: Array, n_determined: int) -> None:
@@ -201,25 +251,24 @@ def _report_unknown(model: LogisticModel, unknown: Array, n_determined: int) -> 
         warn(message)
 
 
-def _table(model: LogisticModel, rows: LogisticRows, results: Array, alpha: float) -> pd.DataFrame:
-    """Lay out the (3, classes - 1, columns) estimates, errors and degrees of freedom."""
+def _table(model: LogisticModel, rows: LogisticRows, results: Array) -> pd.DataFrame:
+    """Lay out the (6, classes - 1, columns) estimates and their `_Tests`."""
     names, units = _readable_terms(model, rows)
-    results[:2, :, : len(units)] *= units
+    results[:4, :, : len(units)] *= units
     has_intercept = results.shape[2] - len(names)
-    estimate, error, freedom = np.roll(results, has_intercept, axis=2).reshape(3, -1)
+    estimate, error, lower, upper, z, freedom = np.roll(results, has_intercept, 2).reshape(6, -1)
     index = pd.Index(["intercept"] * has_intercept + names, dtype=object, name="term")
     if len(model.classes) > 2:
         index = pd.MultiIndex.from_product([model.classes[1:], index], names=["class", "term"])
-    reach = -stdtrit(freedom, alpha / 2) * error
     with np.errstate(over="ignore"):
-        odds = np.exp([estimate, estimate - reach, estimate + reach])
+        odds = np.exp([estimate, lower, upper])
     columns = {
         "coef": estimate,
         "std_err": error,
-        "z": estimate / error,
-        "p_value": 2 * stdtr(freedom, -np.abs(estimate / error)),
-        "ci_lower": estimate - reach,
-        "ci_upper": estimate + reach,
+        "z": z,
+        "p_value": 2 * stdtr(freedom, -np.abs(z)),
+        "ci_lower": lower,
+        "ci_upper": upper,
         "odds_ratio": odds[0],
         "odds_ratio_lower": odds[1],
         "odds_ratio_upper": odds[2],

@@ -68,7 +68,8 @@ def outcome_text(
         return (
             f"{separation_text(model, solution.separating)}. So without a penalty the weights have "
             "no finite optimum. They were stopped where the probabilities no longer change, and "
-            "their size means nothing. Use a finite C."
+            "their size means nothing. Use a finite C"
+            + (", or firth=True, which also has a summary." if len(model.classes) == 2 else ".")
         )
     solver = solution.method if settings.solver == "auto" else settings.solver
     if solution.outcome == "crawling":

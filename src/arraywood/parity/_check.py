@@ -19,7 +19,7 @@ from arraywood.parity._report import Evidence, ParityReport, Verdict
 from arraywood.parity._sides import Fitted, our_side, their_side
 
 #: Our own settings, which scikit-learn has to match by ours giving way.
-_ONLY_OURS = {"categorical_split", "feature_sampling", "standardize", "voting"}
+_ONLY_OURS = {"categorical_split", "feature_sampling", "rule", "standardize", "voting"}
 
 
 def cross_check(
@@ -179,6 +179,9 @@ def _add_own_checks(evidence: Evidence, ours: Fitted, rows: Array) -> None:
         audited = audit(ours.model, ours.data, rows)
         faults += audited.faults or _prediction_faults(ours.model, ours.data)
         evidence.checks = [*audited.checks, "the predictions, against the leaves", *evidence.checks]
+    elif getattr(ours.model, "firth", False):
+        faults += _logistic.firth_faults(ours.model, ours.data)
+        evidence.checks.append("Firth's equations, at our coefficients")
     evidence.faults += faults
     for row in rows.tolist():
         if row not in evidence.verdicts or (

@@ -27,6 +27,7 @@ MATCHING = {
     "tie_break": "lowest",
     "learning_rate": "auto",
     "standardize": False,
+    "rule": "best",
 }
 #: Parameters that say how to search or what to report, not which model is wanted.
 _INCIDENTAL = {
@@ -111,7 +112,7 @@ def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, A
 
 def _in_one_spelling(parameters: dict[str, Any], estimator: BaseEstimator) -> dict[str, Any]:
     """Return a cross-validation's parameters so that the same wish compares equal."""
-    grid, cv = Grid.of(estimator.get_params()), parameters["cv"]
+    grid, cv = Grid.of(vars(estimator)), parameters["cv"]
     if isinstance(cv, list | tuple):
         cv = f"given folds, with the hash {joblib.hash(cv)[:8]}"
     spelled = {

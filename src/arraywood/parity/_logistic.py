@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from arraywood._models.penalties import Penalty
 from arraywood._utils.arrays import Array, Matrix, dense
@@ -62,6 +62,19 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
     for row in data.differing_rows(ours, theirs).tolist():
         evidence.verdicts[row] = verdict if follows[0][row] and follows[1][row] else contradiction
     return evidence
+
+
+def firth_faults(model: Any, data: Data) -> list[str]:
+    """Describe, in a list of at most one, how a model fails Firth's modified score equations."""
+    X = np.hstack([dense(data.train), np.ones((len(data.y), int(model.fit_intercept)))])
+    weight = data.weight(model.class_weight, balance_by_weight=True)
+    proba = _proba(model, data.train)[:, 1]
+    deviation = np.sqrt(weight * proba * (1 - proba))
+    basis = linalg.orth(deviation[:, None] * X / np.abs(X).max(axis=0).clip(1e-300))
+    residual = weight * (data.target[0] - proba) + (basis**2).sum(axis=1) * (0.5 - proba)
+    distance = np.linalg.norm((residual / deviation.clip(1e-300)) @ basis)
+    is_right = distance < max(0.01, model.tol) or model.n_iter_[0] >= model.max_iter
+    return [] if is_right else [f"Our coefficients are {distance:.2g} errors from Firth's."]
 
 
 def objective_value(model: Any, data: Data) -> float:

@@ -87,7 +87,7 @@ def _along_the_paths(
 
     Both are (folds, ratios, strengths).
     """
-    grid, classes, y = Grid.of(estimator.get_params()), estimator.classes_, np.ravel(data.y)
+    grid, classes, y = Grid.of(vars(estimator)), estimator.classes_, np.ravel(data.y)
     weight = data.weight(estimator.class_weight, balance_by_weight=True)
     score_weight = data.weight(
         estimator.class_weight if scores_weigh_classes(estimator.scoring) else None,
@@ -129,7 +129,7 @@ def _folds(estimator: Any, data: Data) -> list[tuple[Array, Array]]:
 
 def _choice_faults(estimator: Any, results: CvResults, data: Data) -> list[str]:
     """Check that the penalty has the best mean score; or without a refit, is each fold's best."""
-    grid = Grid.of(estimator.get_params())
+    grid = Grid.of(vars(estimator))
     folds = scored_folds(results.scores)
     if estimator.refit:
         mean = results.scores[folds].mean(axis=0)

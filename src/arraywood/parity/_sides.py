@@ -116,6 +116,8 @@ def their_side(ours: Fitted, reference: Any, raw: Data) -> Fitted:
     """Fit a clone of the reference, or else our model's equivalent."""
     if is_tuned_forest(ours.model):
         raise _equivalents.NoTwinError("It has no forest that tunes itself.")
+    if getattr(ours.model, "firth", False):
+        raise _equivalents.NoTwinError("It does not have Firth's estimates.")
     whole = _equivalents.equivalent_of(ours.model) if reference is None else _seeded(reference)
     model, data = _prepare(whole, raw) if isinstance(whole, Pipeline) else (whole, ours.data)
     if not isinstance(model, kind := _equivalents.their_class(ours.model)):
