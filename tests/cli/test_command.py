@@ -54,7 +54,7 @@ def test_json_depends_on_the_data_and_seed_alone(tmp_path, capsys):
     assert (result["table"]["missing_cells"], len(result["depths"]), len(result["models"])) == (
         19,
         6,
-        7,
+        8,
     )
     for model in result["depths"] + result["models"]:
         assert model["differing"] == sum(model["causes"].values()) == len(model["differences"])
