@@ -12,7 +12,7 @@ from pathlib import Path
 from arraywood._utils.output import write_atomically
 
 #: The packages whose code goes into kernels.
-_SOURCES = ("_jit", "_cart")
+_SOURCES = ("_jit", "_cart", "_logistic/compiled")
 _CHECKSUM_BYTES = 32
 
 

@@ -184,7 +184,10 @@ class Struct:
     if not TYPE_CHECKING:  # Or mypy would accept any name as a field.
 
         def __setattr__(self, name, value):
-            self._assign({name: value})
+            if type(value) in (int, float, bool) and self.fields[name].dtype is None:
+                setattr(self._memory, name, value)
+            else:
+                self._assign({name: value})
 
         def __getattr__(self, name):
             return getattr(self._memory, name)

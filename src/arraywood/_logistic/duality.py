@@ -25,6 +25,8 @@ from arraywood._utils.arrays import Array, inner
 
 #: How far the last digits of X can move a sum over it, relative to the sum of its magnitudes.
 _LAST_DIGITS = 8 * 2.0**-52
+#: An unpenalised weight counts as balanced with a gradient of this share of the objective.
+BALANCED = 64 * _LAST_DIGITS
 
 
 class Proof(NamedTuple):
@@ -66,7 +68,7 @@ def prove(
     change = curvature.response(curvature.Z.scores(step))
     allowed = np.zeros_like(step) if rounding is None else rounding.copy()
     if objective.has_free_intercept:
-        allowed[:, -1] = 64 * _LAST_DIGITS * min(point.value, 1)
+        allowed[:, -1] = BALANCED * min(point.value, 1)
         _balance_intercept(curvature, change, gradient[:, -1], allowed[0, -1])
     divergence, keeps_every_class = _make_probabilities(objective, point, curvature, change)
     gradient += curvature.Z.sums(change)
@@ -79,13 +81,8 @@ def prove(
     balanced = -objective.ridge * point.W - objective.lasso * np.sign(point.W)
     excess = gradient - balanced
     gradient = balanced + np.copysign(np.maximum(np.abs(excess) - allowed, 0), excess)
-    return Proof(
-        _gap(objective, point, gradient, divergence),
-        keeps_every_class,
-        point,
-        change,
-        curvature.row,
-    )
+    gap = duality_gap(point.W, gradient, objective.ridge, objective.lasso, divergence, point.value)
+    return Proof(gap, keeps_every_class, point, change, curvature.row)
 
 
 def _balance_intercept(curvature: Curvature, change: Array, gradient: Array, limit: float) -> None:
@@ -128,11 +125,15 @@ def _make_probabilities(
     return float(inner(change, change / np.maximum(mass, 1e-308))), keeps_every_class
 
 
-def _gap(objective: Objective, point: Point, gradient: Array, divergence: float) -> float:
-    """Return the duality gap, given the (scores, columns) gradient g of the loss under q."""
-    if not divergence < point.value:
-        return point.value
-    W, ridge, lasso = point.W, objective.ridge, objective.lasso
+def duality_gap(
+    W: Array, gradient: Array, ridge: Array, lasso: Array, divergence: float, value: float
+) -> float:
+    """Return the gap at (scores, columns) weights, where the objective has a `value`.
+
+    `gradient` is g, and `divergence` at least that of q. The penalties are (columns,).
+    """
+    if not divergence < value:
+        return value
     excess = soft_threshold(gradient, lasso)
     has_ridge = ridge > 0
     imbalance = (excess + ridge * W)[:, has_ridge]
@@ -142,5 +143,5 @@ def _gap(objective: Objective, point: Point, gradient: Array, divergence: float)
     # the labels, which shrinks g. The labels alone show only that the objective is at least 0.
     unheld = (excess != 0) & ~has_ridge
     share = (lasso[unheld.nonzero()[1]] / np.abs(gradient[unheld])).min(initial=1)
-    gap = share * gap + (1 - share) * point.value
-    return float(gap) if gap < point.value else point.value
+    gap = share * gap + (1 - share) * value
+    return float(gap) if gap < value else value

@@ -66,6 +66,8 @@ class Run:
     tol: float
     max_iter: int
     report: Callable[[float, Array], bool] | None = None
+    is_fold: bool = False
+    engine: str | None = None
 
 
 def minimise(objective: Objective, W: Array, run: Run, near: StoredSteps | None = None) -> Solution:

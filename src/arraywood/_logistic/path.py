@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from arraywood._jit import engines
 from arraywood._logistic import newton, screening, tuning
+from arraywood._logistic.jobs import DESCENDING
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.stored import StoredSteps
@@ -26,10 +28,16 @@ def minimise_path(
     W = start.take(column, axis=1)
     steps, pull = StoredSteps(objective), None
     solved: list[tuple[float, Array]] = []
+    solver = DESCENDING.solver(objective, run) if engines.uses_kernels(DESCENDING, 0) else None
     for factor in factors:
         scaled = objective.scaled(factor)
         W = _forecast(solved, factor, scaled.lasso) if solved else W
-        if screening.is_screened(scaled) and pull is not None:
+        if solver:
+            least_share = max(0.5, 1 - tuning.PULL_CHANGE * (solved[-1][0] / factor - 1)) if solved else 0.9
+            solution = solver.minimise(factor, W, least_share)
+            if solution.outcome == "stalled":
+                solution = newton.minimise(scaled, solution.W, run)
+        elif screening.is_screened(scaled) and pull is not None:
             # The strong rule of Tibshirani and others: pulls seldom change faster than the penalty.
             least_share = max(0.5, 1 - tuning.PULL_CHANGE * (solved[-1][0] / factor - 1))
             solution, pull = screening.minimise_screened(scaled, W, run, pull, least_share)
@@ -71,4 +79,9 @@ def minimise(objective: Objective, start: Array, run: Run) -> Solution:
     """Minimise under one penalty, from (scores, columns) weights."""
     objective, column = screening.narrowed(objective, start)
     W, run = start.take(column, axis=1), screening.on_columns(run, column, start)
+    if engines.uses_kernels(DESCENDING, 0):
+        solution = DESCENDING.solver(objective, run).minimise(1.0, W, 0.9)
+        if solution.outcome != "stalled":
+            return screening.widened(solution, column, start)
+        W = solution.W
     return screening.widened(newton.minimise(objective, W, run), column, start)

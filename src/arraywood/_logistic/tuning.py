@@ -100,3 +100,22 @@ def factoring_seconds(size: int) -> float:
 def sampling_seconds(n_rows: int, n_scores: int) -> float:
     """Return the rough time of choosing the rows of a Hessian."""
     return 1e-9 * n_rows * (10 + 4 * n_scores)
+
+
+FOLD_GAP, FINEST, MOST_PROXIMAL_STEPS, CYCLE, ROUGHNESS, MOST_SWEEPS = 30, 0.1, 40, 8, 0.1, 5000
+STEPS_PER_HESSIAN, ALL_TIMES, SOON_PULL, STALE_SHARE = 3, 1.3, 0.6, 0.01
+
+
+def naive_sweep_seconds(n_values: int, size: int, n_scores: int, is_sparse: bool) -> float:
+    """Return the rough time of a sweep over `size` weights whose columns hold so many values."""
+    return 1e-9 * (n_values * (1.5 if is_sparse else 0.35) * (1 + (n_scores > 1)) + 30 * size)
+
+
+def covariance_sweep_seconds(size: int) -> float:
+    """Return the rough time of a sweep with a stored Hessian."""
+    return 1e-9 * size * (size / 8 + 20)
+DIV, OVERHEAD = 1, 1e-4
+A, B, CC, E = 0.3, 0.0, 1.0, 0.5
+DAMP, SQ, B, ROUGHNESS = 0.2, 1e-3, 1.0, 3
+FADE, ROUGHNESS = 0.5, 30
+STEP, CHEAP, COLD, ROUGHNESS, MOST_SWEEPS = 10, 4, 1e4, 1, 2000

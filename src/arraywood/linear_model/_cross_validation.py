@@ -268,7 +268,7 @@ class _Task:
         problem = Problem(
             rows, settings._replace(penalty=grid.penalty(weakest, grid.l1_ratios.min()))
         )
-        order, run = np.argsort(-grid.alphas, kind="stable"), Run(settings.tol, settings.max_iter)
+        order, run = np.argsort(-grid.alphas, kind="stable"), Run(settings.tol, settings.max_iter, is_fold=True)
         factors, n_terms = grid.alphas[order] / (weakest or 1), rows.values.shape[1]
         for place, ratio in enumerate(grid.l1_ratios):
             objective = problem.objective_under(grid.penalty(weakest, ratio))
@@ -278,7 +278,7 @@ class _Task:
                 coefs = paths.coefs[place, at]
                 coefs[:, :n_terms], coefs[:, n_terms:] = coef, intercept[:, None]
                 paths.n_iter[place, at], paths.method = solution.n_iter, solution.method
-                if not paths.warning and (solution.proof is None or solution.is_hard or not factor):
+                if not paths.warning and (solution.outcome != "converged" or solution.is_hard or not factor):
                     model = _model(rows, coef, intercept)
                     why = outcome_text(model, problem, objective.scaled(factor), solution)
                     where = f"That was in fold {index + 1}, at alpha={grid.alphas[at]:.3g}."
