@@ -13,6 +13,7 @@ from arraywood._logistic import tuning
 from arraywood._logistic.compiled.data import Data
 from arraywood._logistic.compiled.descent import DESCEND, Descent
 from arraywood._logistic.compiled.quadratic import Sizes
+from arraywood._logistic.compiled.inverse import Inverse
 from arraywood._logistic.compiled.proof import PROVE, Proof
 from arraywood._logistic.compiled.rows import EVALUATE, Fitted
 from arraywood._logistic.compiled.updates import CovarianceUpdates, NaiveUpdates
@@ -49,7 +50,7 @@ class ProximalNewton:
         self._covariance = CovarianceUpdates(working=working, slopes=np.empty(n_weights), product=np.empty(n_weights))
         n_unpenalised = n_scores * np.count_nonzero(objective.ridge + objective.lasso == 0)
         self._descent = Descent(
-            updates=self._naive, weights=np.empty(n_weights)
+            updates=self._naive, weights=np.empty(n_weights), inverse=Inverse(), patience=tuning.PATIENCE
         ).allocate(Sizes(n_weights, n_unpenalised))
         self._proof = Proof(
             before=self._point,
@@ -91,8 +92,10 @@ class ProximalNewton:
             if self._trial is self._hessian_point:
                 self._trial = Fitted.room_for(self._data)
             if TRACE: print(f'    div {proof.divergence:.1e}')
-            if proof.divergence > max(tuning.DIV * wanted, tuning.STALE_SHARE * descent.gained / value):
-                self._drop_hessian()
+            if proof.divergence > max(tuning.DIV * wanted, tuning.STALE_SHARE * descent.gained / value) and self._hessian_point:
+                self._seconds_stale += self._last_step_seconds
+                if self._seconds_stale * tuning.RENT > self._cost or proof.divergence > tuning.VERY * descent.gained / value:
+                    self._drop_hessian()
             working.admitted_share = tuning.ADMITTED_PULL
             if not proof.divergence < proof.most_divergence:
                 descent.damping = descent.damping * tuning.FADE if length == 1 else max(3 * descent.damping, tuning.DAMP)
@@ -107,7 +110,7 @@ class ProximalNewton:
             if not proof.lacks_weights:
                 # Under a pure lasso, the gap falls only with the root of what remains to be gained.
                 power = 1 if self._objective.ridge.any() else 2
-                finest = min(finest, descent.remaining / value) * max((0.3 * allowed / proof.gap) ** power, 1e-12)
+                finest = min(finest, descent.remaining / value) * max((0.3 * allowed / proof.gap) ** power, 1e-4)
         STATS['gave up'] += 1
         outcome = "max_iter" if n_iter == run.max_iter else "stalled"
         self._drop_hessian()
@@ -137,6 +140,7 @@ class ProximalNewton:
         while not (descent.n_passes and descent.is_done):
             descent.pause_at = descent.n_passes + 1 + int(0.1 / pass_seconds)
             DESCEND[type(descent.updates)](descent)
+        self._last_step_seconds = step_seconds + descent.n_passes * pass_seconds
         STATS['sweeps ' + type(descent.updates).__name__[:3]] += descent.n_passes
 
     def _sweep_seconds(self, is_stored: bool) -> float:
@@ -154,7 +158,8 @@ class ProximalNewton:
     def _hessian_seconds(self) -> float:
         size, n_rows = self._working.size, len(self._objective.weight)
         seconds = tuning.hessian_seconds(self._working.n_values / max(size, 1) / n_rows, n_rows, size)
-        return seconds + tuning.OVERHEAD * (10 if self._objective.Z.is_sparse else 1)
+        is_sparse = self._objective.Z.is_sparse
+        return seconds * (1 + 0.5 * (self._objective.n_scores > 1)) * (1 + is_sparse) + tuning.OVERHEAD * (10 if is_sparse else 1) * (1+self._objective.n_scores/4)
 
     def _store_hessian(self) -> None:
         """Sum the Hessian of the working set, and of the weights that may soon join it."""
@@ -172,11 +177,16 @@ class ProximalNewton:
         self._hessian_point, working.is_in_hessian[:] = self._point, free.ravel()
         renews, working.renews_gradient = working.renews_gradient, False
         CHOOSE(working)
-        working.renews_gradient = renews
+        working.renews_gradient, size = renews, working.size
+        self._descent.inverse = Inverse(matrix=np.empty(size * size), is_inverted=np.empty(size, bool), column=np.empty(size))
+        self._seconds_stale, self._cost = 0.0, self._hessian_seconds()
 
     def _drop_hessian(self) -> None:
         if self._hessian_point is not None:
             self._hessian_point, self._working.is_in_hessian[:] = None, False
+            if self._descent.inverse.is_ready:
+                self._descent.n_since_inverse = 1 << 30
+            self._descent.inverse.is_ready = False
 
     def _backtrack(self) -> float:
         """Make the trial the first better point at 1, 1/2, 1/4... of the step. Return that, or 0."""

@@ -8,6 +8,7 @@ over, and stop any weight that they would take across the lasso's zero.
 from arraywood._jit.intrinsics import fastmath, inline, select, sqrt
 from arraywood._jit.kernel import Kernel
 from arraywood._jit.structs import Buffer, sized
+from arraywood._logistic.compiled.inverse import Inverse
 from arraywood._logistic.compiled.quadratic import (
     ROUNDING,
     Quadratic,
@@ -46,13 +47,19 @@ class Descent(Quadratic):
     #: How many times flatter than its weights' own curvature a direction has been, lately.
     flatness: float = 0.0
 
-    #: For conjugate gradients: the slopes, now and at the last step; their preconditioner; and the
-    #: last step's direction, and the squared length of its slopes, which is 0 before the first.
+    #: For conjugate gradients: the slopes of the moving weights, now and at the last step; those
+    #: after preconditioning; the direction; and the last product of both kinds of slopes, or 0.
     slopes: Buffer[float] = sized(lambda n: n.weights)
     last_slopes: Buffer[float] = sized(lambda n: n.weights)
-    inverse: Buffer[float] = sized(lambda n: n.weights)
+    scaled: Buffer[float] = sized(lambda n: n.weights)
     direction: Buffer[float] = sized(lambda n: n.weights)
     last_squares: float = 0.0
+    #: The preconditioner is this diagonal, until the steps on a stored Hessian have cost about as
+    #: much as its inverse would.
+    diagonal: Buffer[float] = sized(lambda n: n.weights)
+    inverse: Inverse
+    patience: float
+    n_since_inverse: int = 0
     #: What the direction adds to `reduced`.
     reduced_change: Buffer[float] = sized(lambda n: n.unpenalised)
 
@@ -75,37 +82,56 @@ def _precondition(descent: Descent) -> None:
     for place in range(descent.updates.working.size):
         ridge, is_penalised = descent.ridge[place], descent.ridge[place] + descent.lasso[place] > 0
         inverse = 1 / (descent.curvature[place] + _RIDGE_TIMES * ridge)
-        descent.inverse[place] = select(is_penalised, inverse, 0.0)
+        descent.diagonal[place] = select(is_penalised, inverse, 0.0)
         descent.direction[place] = descent.last_slopes[place] = 0.0
     descent.last_squares = 0.0
 
 
 @fastmath
-def _find_direction(descent: Descent) -> None:
-    """Take the slopes, and mix them with the last direction by Polak and Ribière's rule."""
+def _take_slopes(descent: Descent) -> bool:
+    """Write all slopes. Return whether those of the weights at zero outweigh the others."""
     size, slopes, weights = descent.updates.working.size, descent.slopes, descent.weights
     descent.updates.write_slopes(slopes)
     for number in range(descent.n_unpenalised):
         add(slopes, -descent.reduced[number], descent.factor_column(number), size)
-    moving, held, overlap = 0.0, 0.0, 0.0
+    squares, at_zero = 0.0, 0.0
     for place in range(size):
         slope = slopes[place] + descent.ridge[place] * weights[place] - descent.recentring[place]
         slopes[place] = slope = steepest(weights[place], slope, descent.lasso[place])
-        scaled = select(_is_held(descent, place), 0.0, slope * descent.inverse[place])
-        moving += scaled * slope
-        held += (slope * descent.inverse[place] - scaled) * slope
-        overlap += scaled * descent.last_slopes[place]
-    descent.remaining = (moving + held) / 2
-    # Weights leave zero only once their slopes outweigh the others', or they would come and go.
-    releases = held > moving
-    squares = moving + select(releases, held, 0.0)
+        descent.scaled[place] = scaled = slope * descent.diagonal[place]
+        squares += scaled * slope
+        at_zero += select(_is_held(descent, place), scaled * slope, 0.0)
+    descent.remaining = squares / 2
+    return 2 * at_zero > squares
+
+
+def _scale_by_inverse(descent: Descent) -> None:
+    """Precondition the slopes with the stored Hessian's inverse."""
+    size, inverse = descent.updates.working.size, descent.inverse
+    for place in range(size):
+        if inverse.is_inverted[place] == _is_held(descent, place):
+            inverse.exchange(place)
+            descent.last_squares = 0.0
+    inverse.solve(descent.slopes, descent.scaled)
+    for number in range(descent.n_unpenalised):
+        descent.scaled[descent.unpenalised[number]] = 0.0
+
+
+@fastmath
+def _find_direction(descent: Descent, releases: bool) -> None:
+    """Mix the slopes with the last direction, by Polak and Ribière's rule."""
+    size, slopes, scaled = descent.updates.working.size, descent.slopes, descent.scaled
+    for place in range(size):
+        stays = _is_held(descent, place) > releases
+        slopes[place], scaled[place] = select(stays, 0.0, slopes[place]), select(stays, 0.0, scaled[place])
+    if descent.inverse.is_ready:
+        _scale_by_inverse(descent)
+    squares, overlap = dot(scaled, slopes, size), dot(scaled, descent.last_slopes, size)
     kept = max((squares - overlap) / descent.last_squares, 0.0) if descent.last_squares else 0.0
     descent.last_squares = squares
     for place in range(size):
-        is_held = _is_held(descent, place)
-        descent.last_slopes[place] = slope = select(is_held > releases, 0.0, slopes[place])
-        earlier = select(is_held, 0.0, kept * descent.direction[place])
-        descent.direction[place] = earlier - slope * descent.inverse[place]
+        earlier = select(_is_held(descent, place), 0.0, kept * descent.direction[place])
+        descent.direction[place], descent.last_slopes[place] = earlier - scaled[place], slopes[place]
 
 
 @inline
@@ -145,24 +171,43 @@ def _cost_of_stopping(descent: Descent, length: float) -> float:
     return cost
 
 
+@fastmath
+def _first_zero(descent: Descent) -> float:
+    """Return the least multiple of the direction that takes some weight just across zero."""
+    speed = 1e-300
+    for place in range(descent.updates.working.size):
+        weight = descent.weights[place]
+        may_cross = (weight != 0) & (descent.lasso[place] > 0)
+        speed = max(speed, select(may_cross, -descent.direction[place] / select(may_cross, weight, 1.0), 0.0))
+    return (1 + 1e-12) / speed
+
+
 def _conjugate_step(descent: Descent) -> float:
     """Take a step of conjugate gradients, and return the gain."""
     size = descent.updates.working.size
-    _find_direction(descent)
+    descent.n_since_inverse += 1
+    if len(descent.updates.hessian) and descent.n_since_inverse > 10 + size * descent.patience:
+        descent.inverse.begin(descent.updates.hessian, descent.ridge)
+        descent.n_since_inverse, descent.last_squares = 0, 0.0
+    # Weights leave zero only once their slopes outweigh the others', or they would come and go.
+    releases = _take_slopes(descent)
+    if releases and descent.inverse.is_ready:
+        # The inverse might send them the wrong way.
+        descent.last_squares = 0.0
+        return _sweep(descent)
+    _find_direction(descent, releases)
     fall = -dot(descent.slopes, descent.direction, size)
     if not fall > 0:
         descent.last_squares = 0.0
         return 0.0
     curvature = _curvature_along(descent)
-    length, cost = 2 * fall / curvature, 0.0
-    for _ in range(60):
-        length /= 2
-        gained, cost = length * (fall - length * curvature / 2), _cost_of_stopping(descent, length)
-        if cost <= gained / 2:
-            break
+    length, first = fall / curvature, _first_zero(descent)
+    while length > first and _cost_of_stopping(descent, length) > length * (fall - length * curvature / 2) / 2:
+        length = max(length / 2, first)
+    gained = length * (fall - length * curvature / 2)
     descent.updates.advance(length)
     add(descent.reduced, length, descent.reduced_change, descent.n_unpenalised)
-    if not cost:
+    if length < first:
         add(descent.weights, length, descent.direction, size)
         return gained
     for place in range(size):

@@ -32,6 +32,8 @@ class Updates(Struct):
     """The quadratic in the weights of a working set, which are known by their `place` in it."""
 
     working: WorkingSet
+    #: Its (size, size) Hessian, if that is stored.
+    hessian: Buffer[float] = EMPTY
 
     def restart(self, gradient_factor: float) -> None:
         """Undo all moves. With a factor of 0 the slopes are then zero; with 1, the loss's own."""
@@ -67,7 +69,6 @@ class Updates(Struct):
 class CovarianceUpdates(Updates):
     """From the working set's (size, size) Hessian."""
 
-    hessian: Buffer[float] = EMPTY
     slopes: Buffer[float]
     #: The Hessian times the direction.
     product: Buffer[float]
