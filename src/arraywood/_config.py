@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from arraywood import __version__
-from arraywood._cart.jobs import JOBS
+from arraywood._cart.jobs import TREE_JOBS
 from arraywood._jit import engines
+from arraywood._logistic.jobs import DESCENDING
 
+#: All that has kernels.
+JOBS = [*TREE_JOBS, DESCENDING]
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "narwhals", "joblib", "numba", "llvmlite")
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from arraywood._cart.jobs import JOBS
+from arraywood._config import JOBS
 from arraywood._jit import engines
 
 

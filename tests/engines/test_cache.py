@@ -13,7 +13,8 @@ import pytest
 
 import arraywood
 from arraywood._cart.compiled import route
-from arraywood._cart.jobs import DENSE_ROUTING, JOBS
+from arraywood._cart.jobs import DENSE_ROUTING
+from arraywood._config import JOBS
 from arraywood._jit import cache
 from arraywood._jit.processors import _X86_LEVELS, processors
 from arraywood.cli import main

@@ -3,8 +3,9 @@
 import pytest
 
 from arraywood._cart.compiled import arithmetic
-from arraywood._cart.jobs import JOBS, SHAPLEY, Growing
+from arraywood._cart.jobs import SHAPLEY, Growing
 from arraywood._cart.rules import Cuts
+from arraywood._config import JOBS
 from arraywood._jit.compiler import program
 from arraywood._jit.processors import processors
 from arraywood.cli import main

@@ -8,9 +8,10 @@ from numpy.testing import assert_equal
 
 from arraywood import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
 from arraywood._cart.compiled import search, several_numbers, tuning
-from arraywood._cart.jobs import JOBS, KERNEL_CRITERIA, Growing
+from arraywood._cart.jobs import KERNEL_CRITERIA, TREE_JOBS, Growing
 from arraywood._cart.rules import Cuts
 from arraywood._jit import engines
+from arraywood._logistic.jobs import DESCENDING
 from tests.engines.scripts import run
 from tests.engines.test_same_bits import TUNINGS, outcome, random_case
 from tests.helpers import forbid_numpy
@@ -22,7 +23,7 @@ TRIED = [
     *(Growing(name, False, Cuts.RANDOM) for name in ("gini", "poisson", "absolute_error")),
     Growing("squared_error", True, Cuts.RANDOM),
     Growing("gini", False, Cuts.SPARSE),
-    *(job for job in JOBS if not isinstance(job, Growing)),
+    *(job for job in TREE_JOBS if not isinstance(job, Growing)),
 ]
 
 
@@ -33,6 +34,13 @@ def test_the_trials(job, switch_off_jit):
     switch_off_jit()
     assert engines.uses_kernels(job, 0, "numba")
     assert_equal(job.trial(on_kernels=True), expected)
+
+
+def test_coordinate_descent(switch_off_jit):
+    switch_off_jit()
+    assert engines.uses_kernels(DESCENDING, 0, "numba")
+    with np.errstate(all="ignore"):
+        DESCENDING.check()
 
 
 @pytest.mark.parametrize("seed", range(80))

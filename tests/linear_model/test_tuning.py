@@ -14,7 +14,7 @@ TUNINGS = {
     "products only": {"ALWAYS_STORED": 0, "MAX_STORED": 0, "MAX_PRODUCTS": 30, "WIDE": 1},
     "products first": {"ALWAYS_STORED": 0, "HESSIANS_PER_RUN": 50, "EXPECTED_PRODUCTS": 0},
     "few rounds": {"STORED_ROUNDS": 3, "CONJUGATE_ROUNDS": 3, "ROUND_ACCURACY": 0.3},
-    "small working sets": {"ADMITTED_PULL": 1.0, "MIN_ADMITTED": 1, "LASSO_DAMPING": 0},
+    "small working sets": {"ADMITTED_SHARE": 1.0, "MIN_ADMITTED": 1, "LASSO_DAMPING": 0},
     "small samples": {
         **{"SAMPLED_ROWS": 50, "SAMPLED_ROWS_PER_COLUMN": 3, "SMALL_HESSIAN": 0},
         **{"MIN_SAMPLE_STRIDE": 2, "SAMPLE_STEPS": 2, "SHORT_STEP": 0.9},
@@ -30,9 +30,14 @@ TUNINGS = {
     "exact steps": {"ROUGHEST_SOLVE": 0.01, "FINEST_SOLVE": 1e-4, "EASY_STEPS": 0},
     "no square roots": {"EASY_STEPS": 0, "CHEAP_SQUARE_ROOT": 0},
     "much damping": {"OVERSHOT_STEP": 1.0, "FIRST_DAMPING": 1.0},
-    "screened": {"SCREENED_FROM": 1, "MIN_ADMITTED": 1, "PULL_CHANGE": 0, "ALL_STORED_TIMES": 1},
+    "screened": {
+        "SCREENED_FROM": 1,
+        "MIN_ADMITTED": 1,
+        "GRADIENT_CHANGE": 0,
+        "ALL_STORED_TIMES": 1,
+    },
     "always near": {"NEAR_SHARE": 1, "NEAR_FACTORS": 1, "SIGN_GUESSES": 1, "HISTORY": 1},
-    "wild forecasts": {"LONGEST_FORECAST": -3},
+    "wild forecasts": {"LONGEST_EXTRAPOLATION": -3},
     "small blocks": {"BLOCK_CELLS": 1, "HESSIAN_BLOCK_CELLS": 1, "DENSE_SHARE": 2},
 }
 

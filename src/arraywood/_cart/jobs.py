@@ -178,7 +178,7 @@ def _trial_trees(is_sparse: bool) -> list[tuple[Trees, Matrix]]:
 
 
 DENSE_ROUTING, SPARSE_ROUTING, SHAPLEY = Routing(False), Routing(True), Explaining()
-JOBS: list[Job] = [
+TREE_JOBS: list[Job] = [
     *starmap(Growing, product(KERNEL_CRITERIA, (False, True), Cuts)),
     *(DENSE_ROUTING, SPARSE_ROUTING, SHAPLEY),
 ]

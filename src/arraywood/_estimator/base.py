@@ -141,6 +141,11 @@ class Progress:
             self._context = start_callbacks(estimator, max_steps)
             self._context.call_on_fit_task_begin(**self._begin)
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether the steps are printed, or shown to a callback."""
+        return bool(self._estimator.verbose) or self._context is not None
+
     def start_from(self, model: Callable[[], Model]) -> None:
         """Say what the model is before the first step."""
         self._latest = lambda: _attributes_of(model())

@@ -19,6 +19,7 @@ _LOST = (
     "categorical_features",
     "feature_sampling",
     "firth",
+    "penalty_factor",
     "rule",
     "standardize",
     "tie_break",

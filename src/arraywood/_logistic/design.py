@@ -173,7 +173,9 @@ def as_given(X: Matrix, has_intercept: bool) -> Design:
     return Design(DesignMatrix(Z), np.zeros(n_features), np.ones(n_features), has_intercept)
 
 
-def rescaled(X: Matrix, has_intercept: bool, *, centred: bool, least_scale: float) -> Design:
+def rescaled(
+    X: Matrix, has_intercept: bool, *, centred: bool, least_scale: Array | float
+) -> Design:
     """Return a design whose features are near zero and near 1 in size, whatever their units.
 
     Centring is exact only if a free intercept absorbs it.
@@ -218,7 +220,7 @@ def _is_standard(X: Matrix) -> bool:
     return bool((is_alike & (np.abs(mean) <= 0.7 * size)).all())
 
 
-def _scales(largest: Array, least_scale: float) -> Array:
+def _scales(largest: Array, least_scale: Array | float) -> Array:
     """Return the (features,) divisors that bring (features,) largest magnitudes to at most 1."""
     scale = np.maximum(largest, least_scale)
     scale[scale < 1e-300] = 1

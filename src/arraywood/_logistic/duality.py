@@ -10,11 +10,12 @@ the penalty. A Newton step supplies both: its linear forecast of the probabiliti
 penalty exactly, and lies near p once the step is short.
 
 Newton's own estimate of the gap can be faked. A row with x = 999999999 is soon fitted all but
-perfectly, with p = 1e-10 for the wrong class, and yet its curvature hides the pull of the whole
-column. But to balance that pull the forecast needs q < 0, which is no probability. It is raised
-to 0, the pull shows in g, and the gap stays large.
+perfectly, with p = 1e-10 for the wrong class, and yet its curvature hides the gradient of the
+whole column. But to balance that gradient the forecast needs q < 0, which is no probability. It is
+raised to 0, the gradient shows in g, and the gap stays large.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from arraywood._utils.arrays import Array, inner
 #: How far the last digits of X can move a sum over it, relative to the sum of its magnitudes.
 _LAST_DIGITS = 8 * 2.0**-52
 #: An unpenalised weight counts as balanced with a gradient of this share of the objective.
-BALANCED = 64 * _LAST_DIGITS
+_BALANCED = 64 * _LAST_DIGITS
 
 
 class Proof(NamedTuple):
@@ -68,12 +69,15 @@ def prove(
     change = curvature.response(curvature.Z.scores(step))
     allowed = np.zeros_like(step) if rounding is None else rounding.copy()
     if objective.has_free_intercept:
-        allowed[:, -1] = BALANCED * min(point.value, 1)
-        _balance_intercept(curvature, change, gradient[:, -1], allowed[0, -1])
+        allowed[:, -1] = _BALANCED * min(point.value, 1)
+    # Without any penalty, the step itself has balanced the columns.
+    free = objective.unpenalised if objective.is_penalised else objective.unpenalised[-1:]
+    if len(free) and (objective.is_penalised or objective.has_free_intercept):
+        _balance(curvature, free, change, gradient[:, free], allowed[:, free])
     divergence, keeps_every_class = _make_probabilities(objective, point, curvature, change)
     gradient += curvature.Z.sums(change)
     if not keeps_every_class:
-        # Where the change cancels a huge row's pull, that sum's rounding could hide the others'.
+        # Where the change cancels a huge row's gradient, that sum's rounding could hide others.
         allowed -= 2 * _LAST_DIGITS * curvature.Z.sums_of_magnitudes(np.abs(change))
     if objective.n_scores > 1 and objective.has_free_intercept:
         # A class without rows has no optimum, and next to no probability left to lose.
@@ -81,20 +85,24 @@ def prove(
     balanced = -objective.ridge * point.W - objective.lasso * np.sign(point.W)
     excess = gradient - balanced
     gradient = balanced + np.copysign(np.maximum(np.abs(excess) - allowed, 0), excess)
-    gap = duality_gap(point.W, gradient, objective.ridge, objective.lasso, divergence, point.value)
+    gap = _gap(point.W, gradient, objective.ridge, objective.lasso, divergence, point.value)
     return Proof(gap, keeps_every_class, point, change, curvature.row)
 
 
-def _balance_intercept(curvature: Curvature, change: Array, gradient: Array, limit: float) -> None:
-    """Adjust the (scores, rows) change so that it cancels the intercepts' (scores,) gradient."""
-    excess = gradient + change.sum(axis=1)
-    if np.abs(excess).max() > limit:
-        hessian = -(curvature.proba * curvature.weight) @ curvature.proba.T
-        np.fill_diagonal(hessian, curvature.row_curvature.sum(axis=1))
-        if len(hessian) > 1:
-            anchor_class_sums(hessian, np.zeros(1))
-        shift = Cholesky(hessian).solve(-excess)
-        change += curvature.response(np.broadcast_to(shift[:, None], change.shape))
+def _balance(
+    curvature: Curvature, column: Array, change: Array, gradient: Array, limit: Array
+) -> None:
+    """Adjust the (scores, rows) change, to cancel the gradient of (n,) unpenalised columns.
+
+    The `gradient`, and the `limit` that counts as cancelled, are (scores, n).
+    """
+    Z = curvature.Z.of_columns(column)
+    excess, no_ridge = gradient + Z.sums(change), np.zeros(len(column))
+    if (np.abs(excess) > limit).any():
+        hessian = replace(curvature, Z=Z, ridge=no_ridge).matrix()
+        if len(excess) > 1:
+            anchor_class_sums(hessian, no_ridge)
+        change += curvature.response(Z.scores(Cholesky(hessian).solve(-excess)))
 
 
 def _make_probabilities(
@@ -125,7 +133,7 @@ def _make_probabilities(
     return float(inner(change, change / np.maximum(mass, 1e-308))), keeps_every_class
 
 
-def duality_gap(
+def _gap(
     W: Array, gradient: Array, ridge: Array, lasso: Array, divergence: float, value: float
 ) -> float:
     """Return the gap at (scores, columns) weights, where the objective has a `value`.

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Descending(Job):
     """Fitting a penalised logistic regression by coordinate descent."""
 
-    compile_seconds = 5.0
+    compile_seconds = 8.0
     tolerance = 1e-4
 
     def __str__(self) -> str:
@@ -42,8 +42,21 @@ class Descending(Job):
         return ProximalNewton(objective, run)
 
     def trial(self, on_kernels: bool) -> list[Array]:
-        """Fit a few rows, dense and sparse, of two classes and three; return weights and outcomes."""
-        return []
+        """Fit a few rows, dense and sparse, of two classes and three, and return the weights."""
+        rng, found = np.random.default_rng(0), []
+        # The columns are correlated, so that each way of descending gets its turn.
+        X = rng.normal(size=(40, 4)) + 2 * rng.normal(size=(40, 1))
+        penalty, run = np.array([1, 1, 1, 1, 0]) / 200, Run(1e-7, 100)
+        for container, n_scores in product((np.asarray, sparse.csr_array), (1, 3)):
+            Z, target = as_given(container(X), True).Z, X[:, : max(n_scores, 2)].argmax(axis=1)
+            objective = Objective(Z, target, np.full(40, 1 / 40), n_scores, penalty, penalty, True)
+            W = np.zeros((n_scores, 5))
+            if on_kernels:
+                solution = self.solver(objective, run).descend(1.0, W, 0.9)
+            else:
+                solution = newton.minimise(objective, W, run)
+            found += [solution.W[:, :-1], np.array([solution.outcome == "converged"])]
+        return found
 
 
 DESCENDING = Descending()

@@ -31,23 +31,23 @@ class Quadratic(Protocol):
 def working_set(objective: Objective, point: Point) -> Array:
     """Flag the (scores, columns) weights that the next step may move.
 
-    These are the non-zero ones, and a limited number of the others, by how hard they are pulled.
+    These are the non-zero ones, and a limited number of the others, by their gradients.
     """
     if not objective.has_lasso:
         return np.ones(point.W.shape, dtype=bool)
     free = (point.W != 0) | (objective.lasso == 0)
     waiting = (
-        (~free & (np.abs(point.gradient) > tuning.ADMITTED_PULL * objective.lasso))
+        (~free & (np.abs(point.gradient) > tuning.ADMITTED_SHARE * objective.lasso))
         .ravel()
         .nonzero()[0]
     )
     shares = np.abs(point.gradient.take(waiting)) / objective.lasso.take(waiting % free.shape[1])
-    free.ravel()[hardest_pulled(objective, waiting, shares, int(free.sum()))] = True
+    free.ravel()[largest_violators(objective, waiting, shares, int(free.sum()))] = True
     return free
 
 
-def hardest_pulled(objective: Objective, waiting: Array, shares: Array, n_used: int) -> Array:
-    """Return the (n,) places that may join now, by their pulls' (n,) shares of the lasso."""
+def largest_violators(objective: Objective, waiting: Array, shares: Array, n_used: int) -> Array:
+    """Return the (n,) places that may join now, by their gradients' (n,) shares of the lasso."""
     n_admitted = max(tuning.MIN_ADMITTED, n_used) * (10 if objective.Z.is_sparse else 1)
     if len(waiting) <= n_admitted:
         return waiting
@@ -68,7 +68,7 @@ def least_lasso(objective: Objective, point: Point) -> Point:
 
 
 def signs_of(W: Array, gradient: Array, lasso: Array) -> Array:
-    """Return the side of zero that each weight is on or is pulled to; 0 if the lasso holds it."""
+    """Return the side of zero that each weight is on or would go to; 0 if the lasso holds it."""
     return np.sign(np.where(W == 0, -soft_threshold(gradient, lasso), W))
 
 
@@ -76,8 +76,8 @@ def step_by_signs(model: Quadratic, W: Array, gradient: Array, lasso: Array) -> 
     """Return the minimum of a quadratic model plus the lasso term, if a few guesses find its signs.
 
     Each round solves for the guessed signs. A weight that ends on the wrong side is then guessed
-    to be zero, and one at zero that is pulled too hard is let go. Near the optimum that ends at
-    once. Far from it, the guesses may cycle. All arrays are (size,).
+    to be zero, and one at zero whose gradient passes its lasso is let go. Near the optimum that
+    ends at once. Far from it, the guesses may cycle. All arrays are (size,).
     """
     sign, is_penalised = signs_of(W, gradient, lasso), lasso > 0
     for _ in range(tuning.SIGN_GUESSES):

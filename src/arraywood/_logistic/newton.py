@@ -1,4 +1,9 @@
-"""The loop that finds the optimum: take a Newton step, until a duality gap proves it is over."""
+"""The loop that finds the optimum: take a Newton step, until a duality gap proves it is over.
+
+This is a damped, inexact Newton method with a line search (Nocedal and Wright, 2006, chapters 3 and
+7). Under a lasso it is proximal (Lee, Sun and Saunders, 2014), and moves only a working set of the
+weights (Yuan, Ho and Lin, 2012). `_Newton.advance` lists the steps.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -66,8 +71,15 @@ class Run:
     tol: float
     max_iter: int
     report: Callable[[float, Array], bool] | None = None
+    #: Whether the fit only gives a score, and no model.
     is_fold: bool = False
+    #: The configured engine, which a worker process has to be told.
     engine: str | None = None
+
+    @property
+    def wanted_gap(self) -> float:
+        """The gap that ends the run, relative to the objective."""
+        return max(self.tol**2, _FINEST_GAP)
 
 
 def minimise(objective: Objective, W: Array, run: Run, near: StoredSteps | None = None) -> Solution:
@@ -78,7 +90,7 @@ def minimise(objective: Objective, W: Array, run: Run, near: StoredSteps | None 
     # A trial step may overflow. The line search then sees that it is no better.
     with np.errstate(all="ignore"):
         start = _start_from_sample(objective, W) if run.max_iter and not near else objective.at(W)
-        newton = _Newton(objective, start, run.tol, near)
+        newton = _Newton(objective, start, run.wanted_gap, near)
         outcome, n_iter = None, 0
         while outcome is None and n_iter < run.max_iter:
             outcome, n_iter = newton.advance(n_iter), n_iter + 1
@@ -98,8 +110,24 @@ def minimise(objective: Objective, W: Array, run: Run, near: StoredSteps | None 
     )
 
 
+class _Step(NamedTuple):
+    """A (scores, columns) direction from a point, with what found it, and at which fallback."""
+
+    start: Point
+    direction: Array
+    source: StoredSteps | ConjugateSteps
+    fallback: int
+    #: The objective's derivative along the direction.
+    slope: float
+
+    @property
+    def decrement(self) -> float:
+        """Newton's squared decrement, over the objective: twice the share that it should gain."""
+        return -self.slope / max(self.start.value, 1e-300)
+
+
 class _Newton:
-    """One run. It solves more exactly when the predicted decrease is tiny but the gap is not.
+    """One run. It solves more exactly when the decrement is tiny but the gap is not.
 
     Its `fallback` level says how exactly:
 
@@ -109,91 +137,125 @@ class _Newton:
     """
 
     def __init__(
-        self, objective: Objective, point: Point, tol: float, near: StoredSteps | None = None
+        self, objective: Objective, point: Point, wanted_gap: float, near: StoredSteps | None = None
     ) -> None:
         self._objective, self.point, self.W = objective, point, point.W
-        self._wanted_gap = max(tol**2, _FINEST_GAP)
+        self._wanted_gap = wanted_gap
         self._stored, self._conjugate = near or StoredSteps(objective), ConjugateSteps(objective)
         self._is_near = near is not None
         self.proof: Proof | None = None
         self.fallback, self.gap, self.is_stored = 0, 1.0, False
         self._accuracy, self._damping_factor, self._n_idle = tuning.ROUGHEST_SOLVE, 0.0, 0
         self._separating: Array | None = None
-        self._knows_separation = objective.is_penalised
+        self._knows_separation = objective.is_all_penalised
 
     def advance(self, iteration: int) -> Outcome | None:
         """Take one step, and return the outcome if the run is over."""
-        objective, point, fallback, last_gap = self._objective, self.point, self.fallback, self.gap
-        is_vanishing = point.value < (_ZERO if objective.is_penalised else _VANISHING_LOSS)
-        if is_vanishing and (objective.is_penalised or self.separating() is not None):
+        if self._has_vanished():
             return "converged"
-        free = working_set(objective, point)
-        if not (free.any() and point.value):
+        free = working_set(self._objective, self.point)
+        if not (free.any() and self.point.value):
             # The lasso holds every weight at zero, or no loss is left.
             self.gap = 0.0
             return "converged"
-        self.is_stored = self._should_store(free)
-        steps = self._stored if self.is_stored else self._conjugate
-        step = steps.step(point, free, fallback, self._accuracy, self._damping())
-        slope = objective.slopes(point, step)[1]
-        # The share of the objective that the step expects to gain. It says when to try a proof,
-        # and how closely the next step is worth solving for.
-        predicted_decrease = -slope / max(point.value, 1e-300)
-        self._accuracy = _clipped(
-            abs(predicted_decrease) ** 0.25, tuning.FINEST_SOLVE, tuning.ROUGHEST_SOLVE
-        )
+        last_gap = self.gap
+        step = self._find_step(free)
+        if not step.decrement > self._wanted_gap and self._ends_by_proof(step):
+            return "converged"
+        step, length = self._search_line(step)
+        self._adjust_damping(length)
+        self._count_idle_steps(step, length, last_gap)
+        self._fall_back_if_slow(length, iteration)
+        return self._outcome_without_proof(step)
 
-        if not predicted_decrease > self._wanted_gap:
-            plain_step = steps.plain_step(point, step)
-            self.gap = self._prove(steps, plain_step)
-            if self.gap <= self._wanted_gap:
-                self._take_last_step(plain_step if objective.has_lasso else step)
-                return "converged"
-            if fallback and self.separating() is not None:
-                return "converged"
-            # Aim a little below what is missing. With a ridge, the gap falls with the square of
-            # the residual.
-            power = 0.5 if objective.ridge.any() or not objective.has_lasso else 1
-            self._accuracy = _clipped(0.3 * (self._wanted_gap / self.gap) ** power, 1e-4, 0.1)
-            # Near the optimum a step cuts the gap tenfold; a first proof should at least halve it.
-            is_stuck = self.gap > 0.1 * last_gap and (last_gap < 1 or self.gap > 0.5)
-            self.fallback += is_stuck
+    def _has_vanished(self) -> bool:
+        """Whether the objective is all but zero, and has reason to be."""
+        if self._objective.is_all_penalised:
+            return self.point.value < _ZERO
+        return self.point.value < _VANISHING_LOSS and self.separating() is not None
 
-        if fallback > 1:
+    def _find_step(self, free: Array) -> _Step:
+        """Solve Newton's equations for the weights flagged in (scores, columns) `free`."""
+        point, self.is_stored = self.point, self._should_store(free)
+        source = self._stored if self.is_stored else self._conjugate
+        direction = source.step(point, free, self.fallback, self._accuracy, self._damping())
+        slope = self._objective.slopes(point, direction)[1]
+        step = _Step(point, direction, source, self.fallback, slope)
+        # The forcing term of Dembo, Eisenstat and Steihaug (1982): solve more closely near the end.
+        forcing = abs(step.decrement) ** 0.25
+        self._accuracy = _clipped(forcing, tuning.FINEST_SOLVE, tuning.ROUGHEST_SOLVE)
+        return step
+
+    def _ends_by_proof(self, step: _Step) -> bool:
+        """Return whether the duality gap ends the run. If not, solve more exactly from now on."""
+        objective, last_gap = self._objective, self.gap
+        plain = step.source.plain_step(step.start, step.direction)
+        self.gap = self._prove(step.source, plain)
+        if self.gap <= self._wanted_gap:
+            self._take_last_step(plain if objective.has_lasso else step.direction)
+            return True
+        if self.fallback and self.separating() is not None:
+            return True
+        # Aim a little below what is missing. With a ridge, the gap falls with the square of the
+        # residual.
+        power = 0.5 if objective.ridge.any() or not objective.has_lasso else 1
+        self._accuracy = _clipped(0.3 * (self._wanted_gap / self.gap) ** power, 1e-4, 0.1)
+        # Near the optimum a step cuts the gap tenfold; a first proof should at least halve it.
+        if self.gap > (0.1 * last_gap if last_gap < 1 else 0.5):
+            self.fallback += 1
+        return False
+
+    def _search_line(self, step: _Step) -> tuple[_Step, float]:
+        """Move to a better point. Return the step as searched, and the multiple of it taken."""
+        objective, start, is_thorough = self._objective, step.start, step.fallback > 1
+        if is_thorough:
             # The slope of moves in a weight's last digits would hide that of a nearly flat one.
-            step = np.where(np.abs(step) > _LAST_DIGITS * np.abs(point.W), step, 0)
-            slope = objective.slopes(point, step)[1]
-        self.point, length = line_search(objective, point, step, slope, is_thorough=fallback > 1)
-        longest = length * np.abs(step).max()
-        is_vast = longest > 1e4 and longest > 1e4 * np.abs(point.W).max()
-        if is_vast and self.point.value > 0.999 * point.value and fallback < 2:
+            is_real = np.abs(step.direction) > _LAST_DIGITS * np.abs(start.W)
+            direction = np.where(is_real, step.direction, 0)
+            step = step._replace(direction=direction, slope=objective.slopes(start, direction)[1])
+        end, length = line_search(
+            objective, start, step.direction, step.slope, is_thorough=is_thorough
+        )
+        is_vast = length * np.abs(step.direction).max() > 1e4 * max(1, np.abs(start.W).max())
+        if is_vast and end.value > 0.999 * start.value and not is_thorough:
             # Such a step is made of rounding. Where the loss is flat it does no harm, but it
             # leaves the other classes' weights without digits.
-            self.point, length = point, 0.0
-        steps.record(point, self.point, length)
-        self.point = least_lasso(objective, self.point)
+            end, length = start, 0.0
+        step.source.record(start, end, length)
+        self.point = least_lasso(objective, end)
         self.W = self.point.W
-        self._adjust_damping(length)
-        has_come_near = objective.has_lasso and predicted_decrease < tuning.NEAR_SHARE
+        has_come_near = objective.has_lasso and step.decrement < tuning.NEAR_SHARE
         self._is_near = (self._is_near or has_come_near) and length >= 1
-        has_gained = self.point.value < (1 - 1e-12) * point.value or self.gap < last_gap / 2
+        return step, length
+
+    def _count_idle_steps(self, step: _Step, length: float, last_gap: float) -> None:
+        """Count the steps in a row that have brought neither the objective nor the gap down."""
+        has_gained = self.point.value < (1 - 1e-12) * step.start.value or self.gap < last_gap / 2
         # An extreme row can recede for a long way before the objective shows it.
-        has_moved = longest > 0.3 and np.abs(step).max() < 100
+        longest = np.abs(step.direction).max()
+        has_moved = length * longest > 0.3 and longest < 100
         self._n_idle = 0 if has_gained or has_moved else self._n_idle + 1
-        is_slow = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * fallback
-        self.fallback += length == 0 or is_slow or self._n_idle > 1
-        is_large = point.W.size > tuning.CHEAP_SQUARE_ROOT
+
+    def _fall_back_if_slow(self, length: float, iteration: int) -> None:
+        """Go to the next level after a failed step, two idle ones, or many on a stored Hessian."""
+        is_overdue = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * self.fallback
+        if length == 0 or self._n_idle > 1 or is_overdue:
+            self.fallback += 1
+
+    def _outcome_without_proof(self, step: _Step) -> Outcome | None:
+        """Return an outcome if further steps are of no use."""
+        is_large = self.W.size > tuning.CHEAP_SQUARE_ROOT
         if self.fallback > 1 and is_large and self.separating() is not None:
             # The last level takes minutes here, and there is no optimum for it to prove.
             self.fallback = 1
-            if predicted_decrease < _SETTLED:
+            if step.decrement < _SETTLED:
                 return "converged"
         if self._n_idle < _IDLE_STEPS:
             return None
         return "converged" if self.gap <= _FINE_GAP else "stalled"
 
     def separating(self, *, is_finished: bool = True) -> Array | None:
-        """Return the (n,) columns that separate the classes, if any do and there is no penalty."""
+        """Return the (n,) columns without a penalty that separate the classes, if any do."""
         is_vanishing = self.point.value < _VANISHING_LOSS
         if not self._knows_separation:
             self._separating = separating_columns(self._objective, self.W, is_finished=is_finished)
@@ -254,7 +316,7 @@ class _Newton:
         objective, point = self._objective, self.point
         rounding = (
             gradient_rounding(objective, point)
-            if self.fallback or not objective.is_penalised
+            if self.fallback or not objective.is_all_penalised
             else None
         )
         proof = prove(objective, point, steps.curvature, step, rounding)
@@ -298,7 +360,7 @@ def _start_from_sample(objective: Objective, W: Array) -> Point:
         ridge=ridge,
         has_free_intercept=False,
     )
-    newton = _Newton(sample, start := sample.at(W), tol=0)
+    newton = _Newton(sample, start := sample.at(W), _FINEST_GAP)
     for iteration in range(tuning.SAMPLE_STEPS):
         before = newton.point.value
         if newton.advance(iteration) or newton.point.value > tuning.OUTDATED_SHARE * before:

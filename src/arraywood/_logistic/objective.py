@@ -103,6 +103,16 @@ class Objective:
         return self.has_lasso or bool(self.ridge.any())
 
     @cached_property
+    def unpenalised(self) -> Array:
+        """The (n,) columns without any penalty."""
+        return ((self.ridge == 0) & (self.lasso == 0)).nonzero()[0]
+
+    @cached_property
+    def is_all_penalised(self) -> bool:
+        """Whether every column but a free intercept has a penalty, so that none can separate."""
+        return self.is_penalised and len(self.unpenalised) == self.has_free_intercept
+
+    @cached_property
     def class_weights(self) -> Array:
         """The (classes,) total weights."""
         return np.bincount(self.target, self.weight, max(2, self.n_scores))

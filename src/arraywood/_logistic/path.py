@@ -1,10 +1,13 @@
-"""Solving for one penalty after another, from the strongest to the weakest.
+"""Solving for one penalty, or for one after another from the strongest to the weakest.
 
-Each optimum is near the last few, so a run starts from a forecast, and goes on with the last one's
-Hessian, or with its pulls. A single fit shares the narrowing of the columns.
+Along a path each optimum is near the last few. So a run has a warm start, and goes on with the last
+one's Hessian, or with its gradient. This is also where the engine is chosen.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
+from math import log
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,8 +16,18 @@ from arraywood._logistic import newton, screening, tuning
 from arraywood._logistic.jobs import DESCENDING
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
+from arraywood._logistic.separation import separating_columns
 from arraywood._logistic.stored import StoredSteps
 from arraywood._utils.arrays import Array, inner
+
+if TYPE_CHECKING:
+    from arraywood._logistic.proximal import ProximalNewton
+
+
+def minimise(objective: Objective, start: Array, run: Run) -> Solution:
+    """Minimise under one penalty, from (scores, columns) weights."""
+    [solution] = minimise_path(objective, np.ones(1), start, run)
+    return solution
 
 
 def minimise_path(
@@ -25,63 +38,95 @@ def minimise_path(
     `start` is the (scores, columns) weights for the first.
     """
     objective, column = screening.narrowed(objective, start, factors[-1])
-    W = start.take(column, axis=1)
-    steps, pull = StoredSteps(objective), None
+    W, run = start.take(column, axis=1), screening.on_columns(run, column, start)
+    suits_kernels = _suits_kernels(objective, W, run, is_path=len(factors) > 1)
+    seconds = tuning.path_seconds(objective.Z.product_seconds(len(W)), len(factors))
+    on_kernels = suits_kernels and engines.uses_kernels(DESCENDING, seconds, run.engine)
+    solver: ProximalNewton | _NewtonPath = (
+        DESCENDING.solver(objective, run) if on_kernels else _NewtonPath(objective, run)
+    )
     solved: list[tuple[float, Array]] = []
-    solver = DESCENDING.solver(objective, run) if engines.uses_kernels(DESCENDING, 0) else None
-    for factor in factors:
-        scaled = objective.scaled(factor)
-        W = _forecast(solved, factor, scaled.lasso) if solved else W
-        if solver:
-            least_share = max(0.5, 1 - tuning.PULL_CHANGE * (solved[-1][0] / factor - 1)) if solved else 0.9
-            solution = solver.minimise(factor, W, least_share)
-            if solution.outcome == "stalled":
-                solution = newton.minimise(scaled, solution.W, run)
-        elif screening.is_screened(scaled) and pull is not None:
-            # The strong rule of Tibshirani and others: pulls seldom change faster than the penalty.
-            least_share = max(0.5, 1 - tuning.PULL_CHANGE * (solved[-1][0] / factor - 1))
-            solution, pull = screening.minimise_screened(scaled, W, run, pull, least_share)
-        elif solved and factor:
-            steps.move_to(scaled)
-            solution = newton.minimise(scaled, W, run, steps)
-        else:
-            solution = newton.minimise(scaled, W, run)
-            pull = _pulls_at(scaled, solution.W) if screening.is_screened(scaled) else None
+    for factor in factors.tolist():
+        # A trial step may overflow. The line search then sees that it is no better.
+        with (
+            np.errstate(all="ignore"),
+            engines.working_on(DESCENDING, on_kernels or not suits_kernels),
+        ):
+            W = _warm_start(solved, factor, objective.lasso > 0) if solved else W
+            solution = solver.minimise(factor, W, _admitted_share(solved, factor))
         solved = [*solved[-2:], (factor, solution.W)]
         yield screening.widened(solution, column, start)
 
 
-def _forecast(solved: list[tuple[float, Array]], factor: float, lasso: Array) -> Array:
+def _suits_kernels(objective: Objective, W: Array, run: Run, *, is_path: bool) -> bool:
+    """Whether coordinate descent can do a job from (scores, columns) weights, and do it faster."""
+    Z, n_scores = objective.Z, objective.n_scores
+    # Whoever watches the steps, or limits them, gets the same ones from both engines.
+    if run.report or run.max_iter < tuning.MOST_PROXIMAL_STEPS or not objective.is_penalised:
+        return False
+    if n_scores * len(objective.unpenalised) > tuning.MOST_UNPENALISED:
+        return False
+    if not (Z.is_sparse or tuning.descent_wins(Z.shape, n_scores, objective.has_lasso, is_path)):
+        return False
+    # Without an optimum, it takes `newton` to say so.
+    return bool(objective.class_weights.all()) and (
+        objective.is_all_penalised or separating_columns(objective, W, is_finished=True) is None
+    )
+
+
+class _NewtonPath:
+    """The NumPy engine's solver, with the interface of `proximal.ProximalNewton`."""
+
+    def __init__(self, objective: Objective, run: Run) -> None:
+        self._objective, self._run, self._steps = objective, run, StoredSteps(objective)
+        self._has_begun = False
+        #: The (columns,) sizes of the gradient at the last optimum, if columns are screened.
+        self._gradient: Array | None = None
+
+    def minimise(self, factor: float, W: Array, admitted_share: float) -> Solution:
+        objective, run = self._objective.scaled(factor), self._run
+        is_near, self._has_begun = self._has_begun and factor > 0, True
+        if not is_near:
+            return newton.minimise(objective, W, run)
+        if not screening.is_screened(objective):
+            self._steps.move_to(objective)
+            return newton.minimise(objective, W, run, self._steps)
+        if self._gradient is None:
+            self._gradient = np.abs(objective.at(W).gradient).max(axis=0)
+        solution, self._gradient = screening.minimise_screened(
+            objective, W, run, self._gradient, admitted_share
+        )
+        return solution
+
+
+def _admitted_share(solved: list[tuple[float, Array]], factor: float) -> float:
+    """Return the share of its lasso that a gradient must have had, for its weight to be tried.
+
+    This is the strong rule (Tibshirani and others, 2012): a gradient seldom changes faster than the
+    penalty.
+    """
+    if not (solved and factor):
+        return tuning.ADMITTED_SHARE
+    return max(0.5, 1 - tuning.GRADIENT_CHANGE * (solved[-1][0] / factor - 1))
+
+
+def _warm_start(solved: list[tuple[float, Array]], factor: float, has_lasso: Array) -> Array:
     """Return the (scores, columns) weights that up to three earlier optima point to.
 
     They go on in a straight line over the penalty's logarithm. If the last move was half as fast
-    as the one before, the next is taken to be half as fast again.
+    as the one before, the next is taken to be half as fast again. `has_lasso` is (columns,).
     """
     factors, weights = zip(*solved, strict=True)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        falls = -np.diff(np.log([*factors, factor]))
-    if len(solved) < 2 or not (np.isfinite(falls).all() and falls.all()):
+    if len(solved) < 2 or not factor:
+        return weights[-1]
+    falls = [log(each / after) for each, after in pairwise([*factors, factor])]
+    if not all(0 < each < np.inf for each in falls):
         return weights[-1]
     last, change = weights[-1], weights[-1] - weights[-2]
     length = falls[-1] / falls[-2]
     if len(solved) > 2 and (size_before := inner(before := weights[1] - weights[0], before)):
-        length *= np.sqrt(inner(change, change) / size_before) * falls[0] / falls[1]
-    W = last + min(length, tuning.LONGEST_FORECAST) * change
-    # Under a lasso, a weight that reaches zero stays there.
-    return np.where(W * last * lasso < 0, 0, W * ((last != 0) | (lasso == 0)))
-
-
-def _pulls_at(objective: Objective, W: Array) -> Array:
-    return np.abs(objective.at(W).gradient).max(axis=0)
-
-
-def minimise(objective: Objective, start: Array, run: Run) -> Solution:
-    """Minimise under one penalty, from (scores, columns) weights."""
-    objective, column = screening.narrowed(objective, start)
-    W, run = start.take(column, axis=1), screening.on_columns(run, column, start)
-    if engines.uses_kernels(DESCENDING, 0):
-        solution = DESCENDING.solver(objective, run).minimise(1.0, W, 0.9)
-        if solution.outcome != "stalled":
-            return screening.widened(solution, column, start)
-        W = solution.W
-    return screening.widened(newton.minimise(objective, W, run), column, start)
+        length *= (inner(change, change) / size_before) ** 0.5 * falls[0] / falls[1]
+    W = last + min(length, tuning.LONGEST_EXTRAPOLATION) * change
+    # Under a lasso, a weight that is at zero, or reaches it, stays there.
+    W[(W * last <= 0) & has_lasso] = 0
+    return W

@@ -1,8 +1,8 @@
 """Solving a lasso of many columns on the few that matter.
 
-A weight stays at zero while its *pull*, the size of its gradient, is within its lasso. So most
-columns can be left out, and checked afterwards with one product. If the probabilities of the proof
-pull on none of them too hard, they add nothing to the duality gap, and the proof holds for all.
+A weight stays at zero while its gradient is within its lasso. So most columns can be left out, and
+checked afterwards with one product (Tibshirani and others, 2012). If the proof's probabilities keep
+all their gradients within the lasso, they add nothing to the duality gap, and the proof holds.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from arraywood._logistic import tuning
-from arraywood._logistic.lasso import hardest_pulled
+from arraywood._logistic.lasso import largest_violators
 from arraywood._logistic.newton import Run, Solution, minimise
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.stored import StoredSteps
@@ -44,22 +44,18 @@ def narrowed(objective: Objective, W: Array, least_factor: float = 1) -> tuple[O
     return objective.of_columns(column), column
 
 
-def pulls(objective: Objective, residuals: Array) -> Array:
-    """Return the (columns,) largest gradients of any score, for (scores, rows) residuals."""
-    return np.abs(objective.Z.sums(residuals)).max(axis=0)
-
-
 def minimise_screened(
-    objective: Objective, W: Array, run: Run, pull: Array, least_share: float
+    objective: Objective, W: Array, run: Run, gradient: Array, least_share: float
 ) -> tuple[Solution, Array]:
-    """Minimise at one point of a path, from (scores, columns) weights. Also return the last pulls.
+    """Minimise at one point of a path, from (scores, columns) weights.
 
-    It begins with the columns in use, and those whose (columns,) `pull` is over `least_share` of
-    their lasso. Any others that then prove to be pulled too hard are added, for another round.
+    It begins with the columns in use, and those whose `gradient` is over `least_share` of their
+    lasso. Any others that then pass their lasso are added, for another round. `gradient` has the
+    (columns,) largest sizes in any score; the new ones are returned too.
     """
     n_iter, is_kept = 0, W.any(axis=0) | (objective.lasso == 0)
     while True:
-        column = kept_columns(objective, is_kept, pull, least_share)
+        column = kept_columns(objective, is_kept, gradient, least_share)
         part, rest = objective.of_columns(column), replace(run, max_iter=run.max_iter - n_iter)
         steps = StoredSteps(part)
         steps.move_to(part)
@@ -70,17 +66,20 @@ def minimise_screened(
             solution = minimise(objective, W, replace(run, max_iter=run.max_iter - n_iter))
             n_iter += solution.n_iter
             break
-        pull, least_share = pulls(objective, solution.proof.residuals(part)), tuning.ADMITTED_PULL
-        if not ((pull > objective.lasso) & ~is_kept).any():
+        gradient = np.abs(objective.Z.sums(solution.proof.residuals(part))).max(axis=0)
+        least_share = tuning.ADMITTED_SHARE
+        if not ((gradient > objective.lasso) & ~is_kept).any():
             break
-    return solution._replace(n_iter=n_iter), pull
+    return solution._replace(n_iter=n_iter), gradient
 
 
-def kept_columns(objective: Objective, is_kept: Array, pull: Array, least_share: float) -> Array:
-    """Flag more of the (columns,) that are pulled hardest, and return all (n,) that are flagged."""
-    waiting = ((pull > least_share * objective.lasso) & ~is_kept).nonzero()[0]
-    shares = pull.take(waiting) / objective.lasso.take(waiting)
-    is_kept[hardest_pulled(objective, waiting, shares, int(is_kept.sum()))] = True
+def kept_columns(
+    objective: Objective, is_kept: Array, gradient: Array, least_share: float
+) -> Array:
+    """Flag more of the (columns,) with large gradients, and return all (n,) that are flagged."""
+    waiting = ((gradient > least_share * objective.lasso) & ~is_kept).nonzero()[0]
+    shares = gradient.take(waiting) / objective.lasso.take(waiting)
+    is_kept[largest_violators(objective, waiting, shares, int(is_kept.sum()))] = True
     is_kept[-1] = True  # As in `narrowed`.
     return is_kept.nonzero()[0]
 

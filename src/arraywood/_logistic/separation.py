@@ -1,4 +1,4 @@
-"""Deciding whether an unpenalised fit has an optimum.
+"""Deciding whether a fit has an optimum. Only its unpenalised columns can take that away.
 
 A *margin* is how far a row's own score is above one other class's. The classes are *separable*
 if some direction raises a margin and lowers none: the loss then falls along it for ever. This
@@ -27,6 +27,10 @@ def separating_columns(objective: Objective, W: Array, *, is_finished: bool) -> 
     (scores, columns) `W` is where a solver stopped, and only speeds up the search. A large fit
     that was cut short is spared the linear program; None then means that none were found.
     """
+    if objective.is_penalised:
+        free = objective.unpenalised
+        found = separating_columns(objective.of_columns(free), W[:, free], is_finished=is_finished)
+        return None if found is None else free.take(found)
     Z = objective.Z.whole()
     present = objective.class_weights.nonzero()[0]
     n_features = Z.shape[0] - objective.has_free_intercept

@@ -22,13 +22,13 @@ HISTORY = 8
 #: A stored Hessian takes in all weights if they are always stored, or at most this many times
 #: the free ones. That spares a new one when a weight joins.
 ALL_STORED_TIMES = 1.3
-#: Along a path, a column is kept if its pull could reach the lasso by changing this fast.
-PULL_CHANGE = 0.6
-#: A forecast goes at most this many times as far as the last optimum moved.
-LONGEST_FORECAST = 2.0
+#: Along a path, a column is kept if its gradient could reach the lasso by changing this fast.
+GRADIENT_CHANGE = 0.6
+#: A warm start goes at most this many times as far as the last optimum moved.
+LONGEST_EXTRAPOLATION = 2.0
 #: A weight at zero joins the working set when its gradient passes this share of its penalty.
 #: At least this many may join at once, or ten times as many if X is sparse.
-ADMITTED_PULL, MIN_ADMITTED = 0.9, 100
+ADMITTED_SHARE, MIN_ADMITTED = 0.9, 100
 #: The signs of the weights may still change, so a round does not solve more closely than this.
 ROUND_ACCURACY = 0.03
 #: Most products in one run of conjugate gradients.
@@ -74,6 +74,24 @@ SCORED_CELLS = 1 << 18
 #: Least values of X, times the fits and their scores, that repay starting worker processes.
 WORKER_CELLS = 1 << 28
 
+#: The kernels take any fit of up to this many values times scores: there, Python is the cost.
+SMALL_CELLS = 50_000
+#: They take no fit of more unpenalised weights than this, and give up after this many steps.
+MOST_UNPENALISED, MOST_PROXIMAL_STEPS = 128, 40
+#: Most passes of one descent. Far from the optimum, it may be this many times as rough.
+MOST_PASSES, FAR_ROUGHNESS = 2000, 1e4
+#: A fold's lasso may end at a gap of this many times `tol`, if next to nothing remains to gain.
+FOLD_GAP = 30
+#: A Hessian of the kernels is expected to serve this many steps. It is stale if a step leaves this
+#: share of its gain. It also takes in weights whose gradient is over this share of their lasso.
+STEPS_PER_HESSIAN, STALE_SHARE, CLOSE_SHARE = 3, 0.01, 0.6
+RENT = 1
+
+
+def least_admitted(is_sparse: bool) -> int:
+    """Return how many weights may always join a working set at once."""
+    return MIN_ADMITTED * (10 if is_sparse else 1)
+
 
 def sample_size(n_columns: int) -> int:
     """Return how many rows are enough for a first Hessian in so many columns."""
@@ -102,21 +120,41 @@ def sampling_seconds(n_rows: int, n_scores: int) -> float:
     return 1e-9 * n_rows * (10 + 4 * n_scores)
 
 
-FOLD_GAP, FINEST, MOST_PROXIMAL_STEPS, CYCLE, ROUGHNESS, MOST_SWEEPS = 30, 0.1, 40, 8, 0.1, 5000
-STEPS_PER_HESSIAN, ALL_TIMES, SOON_PULL, STALE_SHARE = 3, 1.3, 0.6, 0.01
+def naive_pass_seconds(n_values: int, size: int, n_scores: int, is_sparse: bool) -> float:
+    """Return the rough time of a kernel's pass over `size` weights, which have so many values."""
+    per_value = (1.5 if is_sparse else 0.35) * (2 if n_scores > 1 else 1)
+    return 1e-9 * (n_values * per_value + 30 * size) + 1e-8
 
 
-def naive_sweep_seconds(n_values: int, size: int, n_scores: int, is_sparse: bool) -> float:
-    """Return the rough time of a sweep over `size` weights whose columns hold so many values."""
-    return 1e-9 * (n_values * (1.5 if is_sparse else 0.35) * (1 + (n_scores > 1)) + 30 * size)
+def covariance_pass_seconds(size: int) -> float:
+    """Return the rough time of a kernel's pass with a stored Hessian."""
+    return 1e-9 * size * (size / 8 + 20) + 1e-8
 
 
-def covariance_sweep_seconds(size: int) -> float:
-    """Return the rough time of a sweep with a stored Hessian."""
-    return 1e-9 * size * (size / 8 + 20)
-DIV, OVERHEAD = 1, 1e-4
-A, B, CC, E = 0.3, 0.0, 1.0, 0.5
-DAMP, SQ, B, ROUGHNESS = 0.2, 1e-3, 1.0, 3
-FADE, ROUGHNESS = 0.5, 30
-STEP, CHEAP, COLD, ROUGHNESS, MOST_SWEEPS = 10, 4, 1e4, 1, 2000
-PATIENCE, RENT, VERY = 0.25, 3, 0.5
+def evaluation_seconds(n_cells: int) -> float:
+    """Return the rough time that the kernels take for the loss and a proof of so many scores."""
+    return 1e-8 * n_cells + 5e-5
+
+
+def storing_seconds(
+    density: float, n_rows: int, size: int, n_scores: int, is_sparse: bool
+) -> float:
+    """Return the rough time of summing a Hessian for the kernels, with the Python around it."""
+    summing = hessian_seconds(density, n_rows, size) * (1.5 if n_scores > 1 else 1)
+    overhead = 1e-4 * (1 + n_scores / 4)
+    return 2 * summing + 10 * overhead if is_sparse else summing + overhead
+
+
+def path_seconds(product_seconds: float, n_penalties: int) -> float:
+    """Return the rough time that NumPy takes for a path, given that of a Hessian's product."""
+    return (n_penalties + 3) * (10 * product_seconds + 3e-4)
+
+
+def descent_wins(shape: tuple[int, int], n_scores: int, has_lasso: bool, is_path: bool) -> bool:
+    """Whether the kernels beat BLAS and sampled Hessians on a dense (columns, rows) design."""
+    n_columns, n_rows = shape
+    if n_columns * n_rows * n_scores <= SMALL_CELLS:
+        return True
+    if is_path:
+        return has_lasso or n_scores == 1
+    return has_lasso and n_rows < MIN_SAMPLE_STRIDE * sample_size(n_columns)

@@ -40,13 +40,16 @@ class Terms(NamedTuple):
 
     @classmethod
     def learn(
-        cls, schema: Schema, codes: Array, *, is_penalised: bool, has_intercept: bool
+        cls, schema: Schema, codes: Array, *, is_penalised: Array, has_intercept: bool
     ) -> Self:
-        """Return the terms of (rows, features) training numbers and codes."""
+        """Return the terms of (rows, features) training numbers and codes.
+
+        `is_penalised` is (features,).
+        """
         has_levels = schema.n_levels >= 0
-        has_reference = has_levels & (not is_penalised)
-        # Without an intercept, the first column of levels stands in for it.
-        has_reference[has_levels.argmax()] &= has_intercept
+        has_reference = has_levels & ~is_penalised
+        # Without an intercept, the first such column stands in for it.
+        has_reference[has_reference.argmax()] &= has_intercept
         is_incomplete = np.isnan(codes).any(axis=0)
         sizes = np.where(has_levels, schema.n_levels + is_incomplete - has_reference, 1)
         return cls(sizes, has_reference, is_incomplete & ~has_levels)

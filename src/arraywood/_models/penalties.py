@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from arraywood._utils.arrays import Array
 
@@ -102,6 +103,31 @@ class Grid(NamedTuple):
         return Penalty(
             float((1 - l1_ratio) * alpha), float(l1_ratio * alpha), self.intercept_scaling
         )
+
+
+def penalty_factors(given: Any, names: Array | None, n_features: int) -> Array:
+    """Return the (features,) multiples of the penalty that ``penalty_factor`` asks for."""
+    if isinstance(given, pd.Series) and given.index.inferred_type == "string":
+        given = given.to_dict()
+    if isinstance(given, Mapping):
+        position = dict(zip([] if names is None else names, range(n_features), strict=False))
+        position |= {each: each for each in range(n_features)}
+        if unknown := [each for each in given if each not in position]:
+            columns = f"{n_features} unnamed columns" if names is None else f"{list(names[:50])}"
+            raise ValueError(f"penalty_factor names {unknown}, but X has {columns}.")
+        by_position = {position[each]: factor for each, factor in given.items()}
+        given = [by_position.get(each, 1.0) for each in range(n_features)]
+    factors = _numbers(given, "penalty_factor")
+    if len(factors) != n_features:
+        raise ValueError(
+            f"penalty_factor has {len(factors)} numbers, but X has {n_features} columns."
+        )
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(
+            "penalty_factor must hold finite numbers of 0 or more. To leave a column out of the "
+            "model, drop it from X."
+        )
+    return factors
 
 
 def scoring_of(scoring: Any, *, chooses: bool) -> Any:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import joblib
 
-from arraywood._cart.jobs import JOBS
+from arraywood._config import JOBS
 from arraywood._jit import background, cache, engines
 from arraywood._jit.jobs import Job
 from arraywood._jit.kernel import AnyKernel

@@ -145,7 +145,7 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
             progress.say(f"step {progress.n_steps + 1}: objective {value:.10g}")
             return progress.step(partial(problem.model_at, W))
 
-        solution = problem.solve(start, report)
+        solution = problem.solve(start, report if progress.is_watched else None)
         model = problem.model_at(solution.W)
         warn_of_outcome(model, problem, solution)
         self._install(

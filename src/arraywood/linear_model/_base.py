@@ -61,6 +61,12 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         "depend on any column's unit. The terms of levels and of missing cells stay 0 or 1. "
         "`coef_` stays in the given units, and sparse input sparse.",
     )
+    penalty_factor: Any = parameter(
+        None,
+        ["array-like", dict, None],
+        "Multiplies each column's penalty: a number for each column, or a dict by name or by "
+        "position, in which any other column has 1. A column with 0 always stays in the model.",
+    )
     class_weight: Any = parameter(
         None, [dict, one_of("balanced"), None], "Multiplies the sample weights."
     )

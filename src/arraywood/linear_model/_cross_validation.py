@@ -19,9 +19,10 @@ from arraywood._interop.sklearn_private import (
     knowing_classes,
     metadata_of_rows,
 )
+from arraywood._jit import engines
 from arraywood._logistic import tuning
 from arraywood._logistic.newton import Run, Solution
-from arraywood._logistic.path import minimise_path
+from arraywood._logistic.path import minimise, minimise_path
 from arraywood._models.cv_results import (
     CvResults,
     best_place,
@@ -91,6 +92,7 @@ def cross_validate(
         metadata.for_scorer,
         estimator_of,
         estimator.verbose,
+        engines.configured(),
     )
     paths = task.fit_folds(folds, estimator.n_jobs)
     if paths.warning:
@@ -168,7 +170,11 @@ def _grid_from_data(grid: Grid, rows: LogisticRows, settings: Settings) -> Grid:
     # At a negligible strength, the columns are scaled by their own sizes alone.
     problem = Problem(rows, settings._replace(penalty=grid.penalty(1e-100, 1)))
     lasso = problem.objective_under(grid.penalty(1, 1))
-    gradient = np.abs(lasso.at(problem.starting_weights(None)).gradient).max(axis=0)
+    W, free = problem.starting_weights(None), lasso.unpenalised
+    if len(free) > lasso.has_free_intercept:
+        run = Run(settings.tol, settings.max_iter)
+        W[:, free] = minimise(lasso.of_columns(free), W[:, free], run).W
+    gradient = np.abs(lasso.at(W).gradient).max(axis=0)
     is_penalised = lasso.lasso > 0
     holding = (gradient[is_penalised] / lasso.lasso[is_penalised]).max(initial=0) or 1.0
     # No ridge holds a weight at zero, so it begins where a small share of lasso would.
@@ -232,6 +238,7 @@ class _Task:
     metadata: dict[str, Any]
     estimator_of: EstimatorOf
     verbose: int
+    engine: str
 
     def fit_folds(self, folds: list[tuple[Array, Array]], n_jobs: int | None) -> _Paths:
         """Fit and score every fold, in worker processes if there is enough to do."""
@@ -268,7 +275,8 @@ class _Task:
         problem = Problem(
             rows, settings._replace(penalty=grid.penalty(weakest, grid.l1_ratios.min()))
         )
-        order, run = np.argsort(-grid.alphas, kind="stable"), Run(settings.tol, settings.max_iter, is_fold=True)
+        order = np.argsort(-grid.alphas, kind="stable")
+        run = Run(settings.tol, settings.max_iter, is_fold=True, engine=self.engine)
         factors, n_terms = grid.alphas[order] / (weakest or 1), rows.values.shape[1]
         for place, ratio in enumerate(grid.l1_ratios):
             objective = problem.objective_under(grid.penalty(weakest, ratio))
@@ -278,7 +286,8 @@ class _Task:
                 coefs = paths.coefs[place, at]
                 coefs[:, :n_terms], coefs[:, n_terms:] = coef, intercept[:, None]
                 paths.n_iter[place, at], paths.method = solution.n_iter, solution.method
-                if not paths.warning and (solution.outcome != "converged" or solution.is_hard or not factor):
+                is_sound = solution.outcome == "converged" and solution.separating is None
+                if not paths.warning and (solution.is_hard or not is_sound):
                     model = _model(rows, coef, intercept)
                     why = outcome_text(model, problem, objective.scaled(factor), solution)
                     where = f"That was in fold {index + 1}, at alpha={grid.alphas[at]:.3g}."

@@ -20,7 +20,7 @@ from arraywood._logistic.design import as_given, rescaled
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel, Terms, missing_numbers
-from arraywood._models.penalties import DEFAULT_C, Penalty, setting
+from arraywood._models.penalties import DEFAULT_C, Penalty, penalty_factors, setting
 from arraywood._utils.arrays import Array, Matrix, dense, keep_freed_memory
 from arraywood._utils.output import warn
 
@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     max_iter: int
     learning_rate: float | None
     firth: bool = False
+    penalty_factor: Any = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any], penalty: Penalty) -> Self:
@@ -51,7 +52,8 @@ class Settings(NamedTuple):
         rate = None if rate == "auto" else float(rate)
         plain = (given[name] for name in ("class_weight", "solver", "tol", "max_iter"))
         flags = bool(given["fit_intercept"]), bool(given["standardize"])
-        return cls(penalty, *flags, *plain, rate, bool(given.get("firth")))  # type: ignore[call-arg]
+        own = bool(given.get("firth")), given["penalty_factor"]
+        return cls(penalty, *flags, *plain, rate, *own)  # type: ignore[call-arg]
 
 
 def check_parameters(given: Mapping[str, Any]) -> None:
@@ -81,9 +83,11 @@ def check_parameters(given: Mapping[str, Any]) -> None:
 def _check_firth(given: Mapping[str, Any]) -> None:
     has_strength = setting(given, "C") is not DEFAULT_C or given["alpha"] != 1
     is_named = given["penalty"] not in ("deprecated", None) or given["l1_ratio"]
+    is_named = is_named or given["penalty_factor"] is not None
     if is_named or (has_strength and Penalty.of({**given, "firth": False}).strength):
         raise ValueError(
-            "firth=True takes the place of a penalty. Leave out C, alpha, l1_ratio and penalty."
+            "firth=True takes the place of a penalty. Leave out C, alpha, l1_ratio, penalty and "
+            "penalty_factor."
         )
     if given["solver"] != "auto":
         raise ValueError(f"firth=True has a solver of its own, so not {given['solver']!r}.")
@@ -140,8 +144,7 @@ def read_rows(
     estimator: Estimator, settings: Settings, X: Any, y: Any, sample_weight: Any
 ) -> LogisticRows:
     """Check the arguments of ``fit``, and turn the columns into terms."""
-    is_penalised = settings.penalty.strength > 0
-    order: Order = "sorted" if is_penalised else "declared"
+    order: Order = "sorted" if settings.penalty.strength else "declared"
     X = as_table(X)
     is_frame = nw.dependencies.is_into_dataframe(X)
     schema, codes = Schema.learn(X, type(estimator).__name__, estimator.categorical_features, order)
@@ -155,7 +158,8 @@ def read_rows(
         )
     if schema.has_kind("levels") is None and was_missing is None:
         return LogisticRows(schema, None, codes, labels, weight, is_frame)
-    counted = slice(None) if is_penalised or weight.all() else weight > 0
+    is_penalised = (_column_factors(settings, schema) > 0) & (settings.penalty.strength > 0)
+    counted = slice(None) if is_penalised.all() or weight.all() else weight > 0
     if not isinstance(counted, slice):
         schema = _with_levels_of(schema, codes, counted)
     terms = Terms.learn(
@@ -167,9 +171,17 @@ def read_rows(
     if was_missing is not None:
         unfilled, codes = codes, np.where(was_missing, _means(codes, weight), codes)
     values = terms.of(schema, codes, was_missing)
-    if not is_penalised:
-        terms = terms._replace(if_unseen=weight / weight.sum() @ values)
+    if not is_penalised.all():
+        means = weight / weight.sum() @ values
+        terms = terms._replace(if_unseen=np.where(is_penalised.take(terms.feature), 0, means))
     return LogisticRows(schema, terms, values, labels, weight, is_frame, unfilled)
+
+
+def _column_factors(settings: Settings, schema: Schema) -> Array:
+    """Return the (features,) multiples of the penalty."""
+    if settings.penalty_factor is None:
+        return np.ones(schema.n_features)
+    return penalty_factors(settings.penalty_factor, schema.names, schema.n_features)
 
 
 def _means(codes: Array, weight: Array) -> Array:
@@ -230,9 +242,14 @@ class Problem:
             X, target, weight = X[kept], target[kept], weight[kept]
         self._weight, has_intercept = weight, settings.fit_intercept
         is_free = has_intercept and settings.penalty.intercept_scaling is None
+        factors = _column_factors(settings, rows.schema)
+        factors = factors if rows.terms is None else factors.take(rows.terms.feature)
+        self._penalty_factors = np.append(factors, [1] * has_intercept)
         if settings.learning_rate is None:
-            ridge, lasso = self._per_unit_weight(settings.penalty)
-            least_scale = 0.0 if settings.standardize else max(ridge**0.5, lasso)
+            ridge, lasso = (
+                each[: len(factors)] for each in self._per_unit_weight(settings.penalty)
+            )
+            least_scale = 0.0 if settings.standardize else np.maximum(ridge**0.5, lasso)
             self.design = rescaled(X, has_intercept, centred=is_free, least_scale=least_scale)
         else:
             self.design = as_given(X, has_intercept)
@@ -252,8 +269,11 @@ class Problem:
         """Return the objective of the same rows under another penalty."""
         return self.objective.with_penalty(*self._factors(penalty))
 
-    def _per_unit_weight(self, penalty: Penalty) -> tuple[float, float]:
-        ridge, lasso = (min(each / self.total_weight, 1e300) for each in penalty[:2])
+    def _per_unit_weight(self, penalty: Penalty) -> tuple[Array, Array]:
+        """Return the (columns,) ridge and lasso beside the mean loss."""
+        strengths = np.array([min(each / self.total_weight, 1e300) for each in penalty[:2]])
+        with np.errstate(over="ignore"):
+            ridge, lasso = np.minimum(strengths[:, None] * self._penalty_factors, 1e300)
         return ridge, lasso
 
     def _factors(self, penalty: Penalty) -> tuple[Array, Array]:
@@ -339,7 +359,8 @@ class Problem:
         if len(W) == 1:
             return self.design.to_user(W)
         # Of the weights that give the same softmax and penalty, report those that sum to zero.
-        coef, intercept = self.design.to_user(W if has_lasso else W - W.mean(axis=0))
+        is_fixed_by_lasso = has_lasso & (self._penalty_factors > 0)
+        coef, intercept = self.design.to_user(W - W.mean(axis=0) * ~is_fixed_by_lasso)
         return coef, intercept - intercept.mean()
 
     def model_at(self, W: Array) -> LogisticModel:

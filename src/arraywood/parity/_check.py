@@ -19,7 +19,14 @@ from arraywood.parity._report import Evidence, ParityReport, Verdict
 from arraywood.parity._sides import Fitted, our_side, their_side
 
 #: Our own settings, which scikit-learn has to match by ours giving way.
-_ONLY_OURS = {"categorical_split", "feature_sampling", "rule", "standardize", "voting"}
+_ONLY_OURS = {
+    "categorical_split",
+    "feature_sampling",
+    "penalty_factor",
+    "rule",
+    "standardize",
+    "voting",
+}
 
 
 def cross_check(

@@ -27,6 +27,7 @@ MATCHING = {
     "tie_break": "lowest",
     "learning_rate": "auto",
     "standardize": False,
+    "penalty_factor": None,
     "rule": "best",
 }
 #: Parameters that say how to search or what to report, not which model is wanted.

@@ -76,6 +76,19 @@ class Data(Struct):
         return total
 
     @fastmath
+    def magnitude(self, column: int, residuals: Buffer[float]) -> float:
+        """Return the sizes of the terms that make a gradient, from (scores, rows) residuals.
+
+        Under a softmax they are for each row's own class, whose residual is as large as any.
+        """
+        (first, n_values), total = self.span(column), 0.0
+        for at in range(n_values):
+            row = self.row_of(first, at)
+            own = self.target[row] * len(self.weight) if self.n_scores > 1 else 0
+            total += abs(self.values[first + at] * residuals[own + row])
+        return total
+
+    @fastmath
     def sums(self, residuals: Buffer[float], gradient: Buffer[float]) -> None:
         """Write the (scores, columns) gradient that (scores, rows) residuals make."""
         for column in range(len(self.ridge)):

@@ -58,10 +58,14 @@ class Descent(Quadratic):
     #: much as its inverse would.
     diagonal: Buffer[float] = sized(lambda n: n.weights)
     inverse: Inverse
-    patience: float
     n_since_inverse: int = 0
     #: What the direction adds to `reduced`.
     reduced_change: Buffer[float] = sized(lambda n: n.unpenalised)
+
+    def forget_inverse(self) -> None:
+        """Go back to the diagonal. If this Hessian needed an inverse, the next gets one at once."""
+        if self.inverse.is_ready:
+            self.n_since_inverse, self.inverse.is_ready = 1 << 30, False
 
 
 def _sweep(descent: Descent) -> float:
@@ -122,8 +126,9 @@ def _find_direction(descent: Descent, releases: bool) -> None:
     """Mix the slopes with the last direction, by Polak and Ribière's rule."""
     size, slopes, scaled = descent.updates.working.size, descent.slopes, descent.scaled
     for place in range(size):
-        stays = _is_held(descent, place) > releases
-        slopes[place], scaled[place] = select(stays, 0.0, slopes[place]), select(stays, 0.0, scaled[place])
+        stays = _is_held(descent, place) & (not releases)
+        slopes[place] = select(stays, 0.0, slopes[place])
+        scaled[place] = select(stays, 0.0, scaled[place])
     if descent.inverse.is_ready:
         _scale_by_inverse(descent)
     squares, overlap = dot(scaled, slopes, size), dot(scaled, descent.last_slopes, size)
@@ -131,7 +136,8 @@ def _find_direction(descent: Descent, releases: bool) -> None:
     descent.last_squares = squares
     for place in range(size):
         earlier = select(_is_held(descent, place), 0.0, kept * descent.direction[place])
-        descent.direction[place], descent.last_slopes[place] = earlier - scaled[place], slopes[place]
+        descent.direction[place] = earlier - scaled[place]
+        descent.last_slopes[place] = slopes[place]
 
 
 @inline
@@ -163,7 +169,7 @@ def _curvature_along(descent: Descent) -> float:
 
 @fastmath
 def _cost_of_stopping(descent: Descent, length: float) -> float:
-    """Estimate what it costs to put back at zero the weights that a step of this length takes across."""
+    """Estimate the cost of putting back at zero the weights that such a step takes across."""
     cost = 0.0
     for place in range(descent.updates.working.size):
         beyond = _overshoot(descent, place, length)
@@ -178,7 +184,8 @@ def _first_zero(descent: Descent) -> float:
     for place in range(descent.updates.working.size):
         weight = descent.weights[place]
         may_cross = (weight != 0) & (descent.lasso[place] > 0)
-        speed = max(speed, select(may_cross, -descent.direction[place] / select(may_cross, weight, 1.0), 0.0))
+        own_speed = -descent.direction[place] / select(may_cross, weight, 1.0)
+        speed = max(speed, select(may_cross, own_speed, 0.0))
     return (1 + 1e-12) / speed
 
 
@@ -186,7 +193,7 @@ def _conjugate_step(descent: Descent) -> float:
     """Take a step of conjugate gradients, and return the gain."""
     size = descent.updates.working.size
     descent.n_since_inverse += 1
-    if len(descent.updates.hessian) and descent.n_since_inverse > 10 + size * descent.patience:
+    if len(descent.updates.hessian) and descent.n_since_inverse > 10 + size / 4:
         descent.inverse.begin(descent.updates.hessian, descent.ridge)
         descent.n_since_inverse, descent.last_squares = 0, 0.0
     # Weights leave zero only once their slopes outweigh the others', or they would come and go.
@@ -202,9 +209,10 @@ def _conjugate_step(descent: Descent) -> float:
         return 0.0
     curvature = _curvature_along(descent)
     length, first = fall / curvature, _first_zero(descent)
-    while length > first and _cost_of_stopping(descent, length) > length * (fall - length * curvature / 2) / 2:
+    gained = length * fall / 2
+    while length > first and _cost_of_stopping(descent, length) > gained / 2:
         length = max(length / 2, first)
-    gained = length * (fall - length * curvature / 2)
+        gained = length * (fall - length * curvature / 2)
     descent.updates.advance(length)
     add(descent.reduced, length, descent.reduced_change, descent.n_unpenalised)
     if length < first:
@@ -221,7 +229,7 @@ def _conjugate_step(descent: Descent) -> float:
 
 
 def descend(descent: Descent) -> None:
-    """Take passes until the quadratic is solved closely enough. A further call goes on from there."""
+    """Take passes until the quadratic is solved closely enough. A further call goes on."""
     if not descent.n_passes:
         gather(descent)
         descent.gained, descent.is_done, descent.is_slow = eliminate(descent), False, False

@@ -4,6 +4,10 @@ One step of Gauss and Jordan's elimination takes a weight into the inverse, and 
 it out again (Goodnight, 1979). So a weight that reaches zero costs no new factoring.
 """
 
+from typing import Self
+
+import numpy as np
+
 from arraywood._jit.intrinsics import fastmath, select
 from arraywood._jit.structs import EMPTY, Buffer, Struct
 from arraywood._logistic.compiled.updates import add, dot
@@ -20,6 +24,13 @@ class Inverse(Struct):
     is_inverted: Buffer[bool] = EMPTY
     column: Buffer[float] = EMPTY
     is_ready: bool = False
+
+    @classmethod
+    def room_for(cls, size: int) -> Self:
+        """Return an inverse that is yet to `begin`."""
+        return cls(
+            matrix=np.empty(size * size), is_inverted=np.empty(size, bool), column=np.empty(size)
+        )
 
     def begin(self, hessian: Buffer[float], ridge: Buffer[float]) -> None:
         """Begin with a (size, size) Hessian and a (size,) ridge, and no weight inverted."""
@@ -42,7 +53,8 @@ class Inverse(Struct):
         for other in range(size):
             add(self.matrix[other * size :], -column[other] * inverse, column, other + 1)
         for other in range(size):
-            self.matrix[max(other, place) * size + min(other, place)] = sign * column[other] * inverse
+            cell = max(other, place) * size + min(other, place)
+            self.matrix[cell] = sign * column[other] * inverse
         self.matrix[place * (size + 1)] = -inverse
         self.is_inverted[place] = not self.is_inverted[place]
 

@@ -10,6 +10,9 @@ from arraywood._jit.structs import Buffer, Struct
 from arraywood._logistic.compiled.rows import Fitted
 from arraywood._logistic.compiled.working_set import WorkingSet
 
+#: An unpenalised weight's gradient is only rounding below this share of its terms' magnitudes.
+_BALANCED = 2.0**-42
+
 
 class Proof(Struct):
     """A step, and what it proves. The gaps and the divergence are relative to the objective."""
@@ -27,8 +30,6 @@ class Proof(Struct):
     gap: float = 1.0
     #: Whether g shows that a weight outside the working set must leave zero.
     lacks_weights: bool = False
-    #: `duality.BALANCED`.
-    balanced: float
 
 
 @fastmath
@@ -74,7 +75,7 @@ def _forecast_softmax(proof: Proof) -> float:
 
 
 def _gap(proof: Proof) -> float:
-    """Add the penalty's part to the divergence, as `duality.duality_gap` does."""
+    """Add the penalty's part to the divergence, as `duality` does."""
     after, working, data = proof.after, proof.working, proof.after.data
     gap, share, n_columns = 0.0, 1.0, len(data.ridge)
     proof.lacks_weights = False
@@ -91,7 +92,7 @@ def _gap(proof: Proof) -> float:
                 imbalance = excess + ridge * weight
                 gap += imbalance * imbalance / (2 * ridge)
                 gap += lasso * abs(weight) + (gradient - excess) * weight
-            elif lasso or abs(gradient) > proof.balanced * min(after.value, 1.0):
+            elif lasso or abs(gradient) > _BALANCED * data.magnitude(column, proof.residuals):
                 gap += lasso * abs(weight) + gradient * weight
                 share = min(share, lasso / abs(gradient))
     return share * (proof.divergence + gap / after.value) + (1 - share)

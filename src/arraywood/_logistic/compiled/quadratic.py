@@ -75,7 +75,8 @@ class Quadratic(Struct):
 @inline
 def steepest(weight: float, slope: float, lasso: float) -> float:
     """Return a weight's slope with the lasso's. At zero, the lasso takes up as much as it can."""
-    return slope + select(weight == 0, -min(max(slope, -lasso), lasso), select(weight > 0, lasso, -lasso))
+    at_zero = -min(max(slope, -lasso), lasso)
+    return slope + select(weight == 0, at_zero, select(weight > 0, lasso, -lasso))
 
 
 def gather(quadratic: Quadratic) -> None:

@@ -5,6 +5,10 @@ row, so a slope and a move each visit one column of Z. *Covariance* updates keep
 themselves, so a move visits one row of a stored Hessian, however many rows the data has.
 """
 
+from typing import Self
+
+import numpy as np
+
 from arraywood._jit.intrinsics import fastmath, inline
 from arraywood._jit.structs import EMPTY, Buffer, Struct
 from arraywood._logistic.compiled.working_set import WorkingSet
@@ -128,6 +132,20 @@ class NaiveUpdates(Updates):
     residuals_change: Buffer[float]
     shared_change: Buffer[float]
 
+    @classmethod
+    def room_for(cls, working: WorkingSet) -> Self:
+        """Return the updates of a working set."""
+        data = working.point.data
+        residuals, residuals_change = np.empty((2, data.n_scores * len(data.weight)))
+        shared, shared_change = np.empty((2, len(data.weight) if data.n_scores > 1 else 0))
+        return cls(
+            working=working,
+            residuals=residuals,
+            shared=shared,
+            residuals_change=residuals_change,
+            shared_change=shared_change,
+        )
+
     def restart(self, gradient_factor: float) -> None:
         """See `Updates`."""
         for cell in range(len(self.residuals)):
@@ -140,7 +158,8 @@ class NaiveUpdates(Updates):
     def slope(self, place: int) -> float:
         """See `Updates`."""
         point, data = self.working.point, self.working.point.data
-        (first, n_values), cell = data.span(self.working.column[place]), self.working.first_cell[place]
+        first, n_values = data.span(self.working.column[place])
+        cell = self.working.first_cell[place]
         residuals, proba, total = self.residuals[cell:], point.proba[cell:], 0.0
         for at in range(n_values):
             row = data.row_of(first, at)
@@ -152,7 +171,8 @@ class NaiveUpdates(Updates):
     def curvature(self, place: int) -> float:
         """See `Updates`."""
         point, data = self.working.point, self.working.point.data
-        (first, n_values), cell = data.span(self.working.column[place]), self.working.first_cell[place]
+        first, n_values = data.span(self.working.column[place])
+        cell = self.working.first_cell[place]
         curvature, proba, total = point.curvature[cell:], point.proba[cell:], 0.0
         for at in range(n_values):
             row, value = data.row_of(first, at), data.values[first + at]
@@ -163,7 +183,8 @@ class NaiveUpdates(Updates):
     def move(self, place: int, change: float) -> None:
         """See `Updates`."""
         point, data = self.working.point, self.working.point.data
-        (first, n_values), cell = data.span(self.working.column[place]), self.working.first_cell[place]
+        first, n_values = data.span(self.working.column[place])
+        cell = self.working.first_cell[place]
         residuals, curvature = self.residuals[cell:], point.curvature[cell:]
         for at in range(n_values):
             row = data.row_of(first, at)
