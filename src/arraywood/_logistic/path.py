@@ -18,6 +18,7 @@ from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.separation import separating_columns
 from arraywood._logistic.stored import StoredSteps
+from arraywood._logistic.ties import Ties
 from arraywood._utils.arrays import Array, inner
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ def minimise_path(
         DESCENDING.solver(objective, run) if on_kernels else _NewtonPath(objective, run)
     )
     solved: list[tuple[float, Array]] = []
+    with np.errstate(all="ignore"):
+        is_pure_lasso = objective.has_lasso and not objective.ridge.any()
+        ties = Ties(objective, column.argsort()) if is_pure_lasso else None
     for factor in factors.tolist():
         # A trial step may overflow. The line search then sees that it is no better.
         with (
@@ -55,6 +59,8 @@ def minimise_path(
             W = _warm_start(solved, factor, objective.lasso > 0) if solved else W
             solution = solver.minimise(factor, W, _admitted_share(solved, factor))
         solved = [*solved[-2:], (factor, solution.W)]
+        if ties and solution.outcome == "converged":
+            solution = solution._replace(W=ties.broken(solution.W))
         yield screening.widened(solution, column, start)
 
 

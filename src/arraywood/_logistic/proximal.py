@@ -65,7 +65,9 @@ class ProximalNewton:
             return first
         self._hessian.drop(self._descent)
         self._working.renews_gradient = True
-        rest = newton.minimise(self._objective.scaled(factor), first.W, self._run)
+        # Unless they have come near, the kernels may have run into an extreme row's corner.
+        W = first.W if first.gap < 1e-3 else W
+        rest = newton.minimise(self._objective.scaled(factor), W, self._run)
         return rest._replace(n_iter=min(first.n_iter + rest.n_iter, self._run.max_iter))
 
     def descend(self, factor: float, W: Array, admitted_share: float) -> Solution:
@@ -85,6 +87,7 @@ class ProximalNewton:
         working = self._working
         self._data.factor, np.asarray(self._point.W)[:] = factor, W.ravel()
         EVALUATE(self._point)
+        self._proof.gap = 1.0
         # Along a path, the gradient of the last proof is good enough to choose weights by.
         working.renews_gradient &= self._objective.has_lasso
         working.admitted_share = admitted_share

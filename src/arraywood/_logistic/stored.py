@@ -17,6 +17,7 @@ from arraywood._logistic.curvature import (
     Curvature,
     SingularValues,
     anchor_class_sums,
+    class_sum_anchors,
     without_zeros,
 )
 from arraywood._logistic.duality import gradient_rounding
@@ -36,6 +37,12 @@ class _Hessian:
         self._anchors = None
         if len(free) > 1 and not objective.has_lasso:
             self._anchors = anchor_class_sums(self._matrix, objective.ridge)
+        elif len(free) > 1:
+            # A lasso holds the sums of its own columns.
+            diagonal = np.zeros(self._free.shape)
+            diagonal[self._free] = self._matrix.diagonal()
+            self._anchors = class_sum_anchors(diagonal * (objective.lasso[column] == 0), 0 * column)
+            self._matrix.ravel()[:: len(self._matrix) + 1] += self._anchors[self._free] ** 2
         self.diagonal = without_zeros(self._matrix.diagonal())
         #: If set, the gradient's (size,) rounding error; singular parts then get a square root.
         self.rounding: Array | None = None
@@ -79,7 +86,8 @@ class _Hessian:
         if self._root is None:
             self._root = self._curvature.root(self._free)
             if self._anchors is not None:
-                self._root = np.vstack([self._root, np.hstack(list(map(np.diag, self._anchors)))])
+                anchors = np.hstack(list(map(np.diag, self._anchors)))
+                self._root = np.vstack([self._root, anchors[:, self._free.ravel()]])
         return self._root
 
 

@@ -278,8 +278,10 @@ class Problem:
 
     def _factors(self, penalty: Penalty) -> tuple[Array, Array]:
         """Return the (columns,) ridge and lasso. They are scaled like Z, so the optimum stays."""
-        ridge, lasso = self._per_unit_weight(penalty)
-        return ridge / self._penalty_units / self._penalty_units, lasso / self._penalty_units
+        (ridge, lasso), units = self._per_unit_weight(penalty), self._penalty_units
+        # The ridge on a column of vast values must not underflow to no penalty.
+        least = np.where((ridge > 0) & (units < np.inf), 5e-324, 0)
+        return np.maximum(ridge / units / units, least), lasso / units
 
     @cached_property
     def _penalty_units(self) -> Array:

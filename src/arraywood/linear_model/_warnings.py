@@ -64,8 +64,7 @@ def outcome_text(
         )
     if settings.solver == "gd" and settings.tol == 0:
         return None
-    has_factors = objective.is_penalised and settings.penalty_factor is not None
-    if solution.separating is not None and has_factors:
+    if solution.separating is not None and objective.is_penalised:
         return (
             f"{separation_text(model, solution.separating)}. With a penalty_factor of 0, their "
             "weights have no finite optimum, and their size means nothing. Give them a small one."
