@@ -75,12 +75,17 @@ TABLES = {
     "logistic-lasso": logistic.lasso,
     "logistic-text": logistic.text,
     "logistic-paths": paths.against_sklearn,
+    "logistic-loans": paths.on_loans,
     "logistic-p-values": p_values.on_noise,
     "shapley": serving.shapley,
     "records": serving.records,
     "peers": peers.peers,
     "peers-predict": peers.peers_predict,
     "peers-glmnet": paths.against_glmnet,
+    "peers-glmnet-grid": paths.on_glmnets_grid,
+    "peers-glmnet-classes": paths.of_several_classes,
+    "peers-glmnet-default": paths.against_glmnets_default,
+    "peers-adelie": paths.against_adelie,
     "peers-xgboost": boosters.predict,
     "peers-xgboost-shapley": boosters.shapley,
 }
@@ -104,10 +109,9 @@ def main():
         parser.error("--write needs all sets")
     names = asked.tables or [name for name in TABLES if "peers" not in name]
     warnings.simplefilter("ignore")
-    logistic_tables = "logistic", "peers-glmnet"
-    if not all(name.startswith(logistic_tables) for name in names):
-        arraywood.set_config(engine="numba")
-        command(["compile"])
+    logistic_tables = "logistic", "peers-glmnet", "peers-adelie"
+    arraywood.set_config(engine="numba")
+    command(["compile"])
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
         rows = []

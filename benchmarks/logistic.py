@@ -22,8 +22,9 @@ from benchmarks.measuring import (
     alternate,
     duration,
     isolated,
+    on_both_engines,
+    on_engine,
     peak_megabytes,
-    ratio,
     seconds_of,
 )
 
@@ -74,16 +75,12 @@ def _row(X, y, rounds, solvers, **settings):
     rival = _fastest_rival(ours, X, y, solvers)
     (fit,) = fits([ours], X, y)
     if rival is None:
-        (times,) = alternate([fit], rounds)
-        row = {"ratio": f"> {PATIENCE / np.median(times):.1f}", "ours": duration(times)}
+        times = alternate([fit, on_engine("numpy", fit)], rounds)
+        least = [f"> {PATIENCE / np.median(each):.1f}" for each in times]
+        row = {"ratio": least[0], "NumPy alone": least[1], "ours": duration(times[0])}
         return row | {"scikit-learn": f"> {PATIENCE} s", "their solver": "none in time"}
-    times, their_times = alternate([fit, *fits([rival], X, y)], rounds)
-    return {
-        "ratio": ratio(their_times, times),
-        "ours": duration(times),
-        "scikit-learn": duration(their_times),
-        "their solver": f"{rival.solver}, tol {rival.tol:.0e}",
-    }
+    row = on_both_engines(fit, *fits([rival], X, y), rounds)
+    return row | {"their solver": f"{rival.solver}, tol {rival.tol:.0e}"}
 
 
 def _against_one_thread(X, y, rounds, **settings):

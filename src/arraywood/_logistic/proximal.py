@@ -22,6 +22,8 @@ from arraywood._utils.arrays import Array
 
 #: A kernel returns this often, since Ctrl-C has to wait for it.
 _PAUSE_SECONDS = 0.1
+#: Smaller gains, as a share of the objective, are lost in the rounding of the slopes.
+_FINEST_PRECISION = 1e-26
 
 
 class ProximalNewton:
@@ -54,6 +56,7 @@ class ProximalNewton:
             self._allowed_gap = max(run.wanted_gap, tuning.FOLD_GAP * run.tol)
         #: The share of the objective that a step may leave to be gained.
         self._precision = 0.0
+        self._is_at_optimum = False
 
     def minimise(self, factor: float, W: Array, admitted_share: float) -> Solution:
         """Minimise under a multiple of the penalty, from (scores, columns) weights.
@@ -76,17 +79,30 @@ class ProximalNewton:
         n_iter, is_proven = 0, False
         while n_iter < tuning.MOST_PROXIMAL_STEPS and factor and not is_proven:
             # A vanishing objective has no digits left for a proof.
-            if not (1e-12 < self._point.value < np.inf and (length := self._step())):
+            if not 1e-12 < self._point.value < np.inf:
                 break
-            n_iter, is_proven = n_iter + 1, self._prove(length)
+            n_iter += 1
+            if length := self._step():
+                is_proven = self._prove(length)
+            elif self._descent.damping < tuning.LASSO_DAMPING:
+                self._hessian.drop(self._descent)
+                self._prepare_long_step(length, 0.0)
+            else:
+                break
+        self._is_at_optimum = is_proven
         W = np.array(self._point.W).reshape(W.shape)
         outcome: Outcome = "converged" if is_proven else "stalled"
         return Solution(W, n_iter, outcome, "newton", self._proof.gap)
 
     def _start(self, factor: float, W: Array, admitted_share: float) -> None:
-        working = self._working
-        self._data.factor, np.asarray(self._point.W)[:] = factor, W.ravel()
-        EVALUATE(self._point)
+        """Go to (scores, columns) weights, unless the last optimum is the better start."""
+        working, point, last = self._working, self._point, np.array(self._point.W)
+        last_value = point.value + (factor - self._data.factor) * point.penalty
+        self._data.factor, np.asarray(point.W)[:] = factor, W.ravel()
+        EVALUATE(point)
+        if self._is_at_optimum and not point.value <= last_value:
+            np.asarray(point.W)[:] = last
+            EVALUATE(point)
         self._proof.gap = 1.0
         # Along a path, the gradient of the last proof is good enough to choose weights by.
         working.renews_gradient &= self._objective.has_lasso
@@ -94,7 +110,9 @@ class ProximalNewton:
         self._descent.damping = tuning.LASSO_DAMPING * working.renews_gradient
         self._precision = 0.1 * self._run.wanted_gap
         if self._is_pure_lasso:
-            self._precision = min(self._precision, max(1e-3 * self._allowed_gap**2, 1e-28))
+            self._precision = min(
+                self._precision, max(1e-3 * self._allowed_gap**2, _FINEST_PRECISION)
+            )
 
     def _step(self) -> float:
         """Make the trial a better point. Return the share of Newton's step taken, or 0 for none."""
@@ -148,7 +166,7 @@ class ProximalNewton:
         self._point, self._trial = self._trial, self._point
         if self._trial is hessian.point:
             self._trial = Fitted.room_for(self._data)
-        if proof.divergence > wanted:
+        if proof.divergence > min(wanted, 10 * self._precision):
             hessian.age(descent, proof.divergence, gained)
         if not proof.divergence < proof.most_divergence:
             self._prepare_long_step(length, gained)
@@ -159,7 +177,8 @@ class ProximalNewton:
         if proof.gap > self._allowed_gap:
             # Aim a little below what is missing.
             shortfall = (0.3 * self._allowed_gap / proof.gap) ** (2 if self._is_pure_lasso else 1)
-            self._precision = min(self._precision, remaining) * max(shortfall, 1e-4)
+            precision = min(self._precision, remaining) * max(shortfall, 1e-4)
+            self._precision = max(precision, _FINEST_PRECISION)
         return proof.gap <= self._allowed_gap
 
     def _prepare_long_step(self, length: float, gained: float) -> None:
@@ -180,7 +199,7 @@ class _Hessian:
         self.updates = CovarianceUpdates(working=working, slopes=slopes, product=product)
         #: Where it was summed. None if there is none.
         self.point: Fitted | None = None
-        self._seconds_lost = 0.0
+        self._seconds_lost, self._needed_inverse = 0.0, False
 
     def pass_seconds(self, *, is_stored: bool) -> float:
         """Return the rough time of a pass over the working set, with a Hessian or without."""
@@ -215,6 +234,9 @@ class _Hessian:
 
     def is_worthwhile(self, n_passes: int) -> bool:
         """Whether it would repay its cost, if each of the next few steps takes so many passes."""
+        if self._needed_inverse:
+            # Without it, there would have been far more passes.
+            n_passes = max(n_passes, self._working.size // 4)
         saved = self.pass_seconds(is_stored=False) - self.pass_seconds(is_stored=True)
         n_passes_spared = tuning.STEPS_PER_HESSIAN * (n_passes + self._objective.n_scores / 2)
         return n_passes_spared * saved > self._storing_seconds()
@@ -224,7 +246,9 @@ class _Hessian:
         objective, working, point = self._objective, self._working, self._working.point
         free = np.asarray(working.is_member).reshape(objective.n_scores, -1)
         lasso = point.data.factor * objective.lasso
-        is_close = np.abs(np.asarray(working.gradient)).reshape(free.shape) > tuning.CLOSE_SHARE * lasso
+        is_close = (
+            np.abs(np.asarray(working.gradient)).reshape(free.shape) > tuning.CLOSE_SHARE * lasso
+        )
         if free.size <= tuning.ALL_STORED_TIMES * working.size:
             free[:] = True
         elif np.count_nonzero(free | is_close) <= tuning.ALL_STORED_TIMES * working.size + 5:
@@ -250,11 +274,12 @@ class _Hessian:
             return
         passes_seconds = descent.n_passes * self.pass_seconds(is_stored=True)
         self._seconds_lost += self.step_seconds() + passes_seconds
-        if divergence > gained / 2 or tuning.RENT * self._seconds_lost > self._storing_seconds():
+        if divergence > gained / 2 or self._seconds_lost > self._storing_seconds():
             self.drop(descent)
 
     def drop(self, descent: Descent) -> None:
         """Go back to naive updates."""
         if self.point:
             self.point, np.asarray(self._working.is_in_hessian)[:] = None, False
+            self._needed_inverse = descent.inverse.is_ready
             descent.forget_inverse()

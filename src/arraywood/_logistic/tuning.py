@@ -84,8 +84,7 @@ MOST_PASSES, FAR_ROUGHNESS = 2000, 1e4
 FOLD_GAP = 30
 #: A Hessian of the kernels is expected to serve this many steps. It is stale if a step leaves this
 #: share of its gain. It also takes in weights whose gradient is over this share of their lasso.
-STEPS_PER_HESSIAN, STALE_SHARE, CLOSE_SHARE = 3, 0.01, 0.6
-RENT = 1
+STEPS_PER_HESSIAN, STALE_SHARE, CLOSE_SHARE = 3, 0.03, 0.6
 
 
 def least_admitted(is_sparse: bool) -> int:

@@ -25,6 +25,8 @@ class Fitted(Struct):
     data: Data
     W: Buffer[float]
     value: float = 0.0
+    #: The penalty at a factor of 1.
+    penalty: float = 0.0
     #: These four are (scores, rows). `proba` is as in `Point`. The residuals are weighted.
     scores: Buffer[float]
     proba: Buffer[float]
@@ -166,7 +168,7 @@ def evaluate(fitted: Fitted) -> None:
                 data.add_column(column, weight, fitted.scores[k * len(data.weight) :])
                 penalty += abs(weight) * (data.lasso[column] + data.ridge[column] * abs(weight) / 2)
     loss = _sigmoid(fitted) if data.n_scores == 1 else _softmax(fitted)
-    fitted.value = loss + data.factor * penalty
+    fitted.value, fitted.penalty = loss + data.factor * penalty, penalty
 
 
 EVALUATE = Kernel(evaluate)
