@@ -158,6 +158,18 @@ def test_weak_trees_whose_errors_cancel_by_chance_are_not_taken(seed):
     assert tuned > plain
 
 
+def test_a_few_huge_targets_do_not_choose_the_settings():
+    X = np.random.default_rng(5).normal(size=(6000, 6))
+    y = np.exp(X[:, 0] + X[:, 1] / 2)
+    tuned, plain = (
+        kind(random_state=5).fit(X[:2000], y[:2000])
+        for kind in (RandomForestRegressorCV, RandomForestRegressor)
+    )
+    assert tuned.score(X[2000:], y[2000:]) > plain.score(X[2000:], y[2000:])
+    assert tuned.settings_.to_numpy().tolist() == [["best", 1.0, 2, 50], ["random", 1.0, 2, 50]]
+    pyplot.close(plot_tuning(tuned).figure)
+
+
 def test_a_few_huge_targets_do_not_bend_the_line():
     rng = np.random.default_rng(1)
     X = rng.lognormal(size=(2000, 1)) + 0.1 * rng.normal(size=(2000, 6))

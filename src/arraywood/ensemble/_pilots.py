@@ -38,6 +38,8 @@ _JUDGED_CELLS, _LEAST_JUDGED_ROWS = 1 << 15, 2000
 _LEAST_ROWS, _LEAST_GROUPS = 20, 5
 #: The standard errors in a margin.
 _MARGIN = 3.0
+#: Tails are heavy above this kurtosis. A normal target has 3, and an exponential one 9.
+_MOST_KURTOSIS = 10
 
 
 class Predictions(NamedTuple):
@@ -94,6 +96,8 @@ class Judge:
         y = self._centred(y)
         #: The target's mean product with itself, which is the error of a constant.
         self.variance = float((y * y * share).sum())
+        is_heavy = inner((y * y).sum(axis=0) ** 2, share) > _MOST_KURTOSIS * self.variance**2
+        self.has_heavy_tails = is_heavy and not isinstance(target, Classes)
         self._root_share, self._pair_y = np.sqrt(share).take(row), y.take(row, axis=1)
         self._shared_weight = (self._is_out * share) @ self._is_out.T
         self._shared_weight *= np.tri(len(seeds), k=-1)

@@ -28,6 +28,8 @@ SAMPLE_ROWS, SAMPLE_SHARE, SAMPLE_MINORITY = 2000, 1 / 3, 200
 TURNS, SIZES_KEPT = 5, 2
 #: Two pilots whose errors differ by less than this share may differ by chance.
 CHANCE_SHARE = 0.015
+#: Under heavy tails, pilots rank nothing once chance is more than this share of the lowest bound.
+MOST_CHANCE = 0.2
 
 
 class Grid(NamedTuple):
@@ -109,12 +111,19 @@ class Search:
         errors = np.concatenate([pilot.errors for _, pilot in pilots])
         if np.ptp(errors) <= 1e-9 * judge.variance:
             return self._by_default(judge.in_user_units(errors)[0])
-        turns, n_turns = np.zeros(len(candidates), np.intp), min(TURNS, self.n_trees)
-        *_, margins, predictions = zip(*finalists.values(), strict=True)
-        turns[list(finalists)] = judge.best_mixture(
-            list(predictions), np.array(margins), self.n_trees, n_turns
-        )
-        n_trees = np.diff(turns.cumsum() * self.n_trees // n_turns, prepend=0)
+        if kept := _tied_splitters(pilots, judge):
+            plain = [self.grid.default._replace(splitter=each) for each in kept]
+            # By `repr`, since 1 feature is not 1.0 of them. The walk may not have come this far.
+            candidates += [each for each in plain if repr(each) not in map(repr, candidates)]
+            errors = np.append(errors, [np.nan] * (len(candidates) - len(errors)))
+            turns = np.isin(list(map(repr, candidates)), list(map(repr, plain))).astype(np.intp)
+        else:
+            turns = np.zeros(len(candidates), np.intp)
+            *_, margins, predictions = zip(*finalists.values(), strict=True)
+            turns[list(finalists)] = judge.best_mixture(
+                list(predictions), np.array(margins), self.n_trees, min(TURNS, self.n_trees)
+            )
+        n_trees = np.diff(turns.cumsum() * self.n_trees // turns.sum(), prepend=0)
         return _outcome(candidates, judge.in_user_units(errors), n_trees)
 
     def _by_default(self, error: float) -> Outcome:
@@ -149,7 +158,10 @@ class Search:
                 for splitter, own in grown.items()
                 if len(own) < len(grid.max_features) and _last_is_best([each for _, each in own])
             ]
-        return [each for own in grown.values() for each in own]
+            so_far = [each for own in grown.values() for each in own]
+            if _tied_splitters(so_far, judge):
+                break
+        return so_far
 
     def _judged(self, plans: list[Plan], judge: Judge, sizes: list[float]) -> list[_Pilot]:
         """Grow a pilot for each plan, and score it under each size of nodes."""
@@ -173,6 +185,16 @@ class Search:
 def _last_is_best(pilots: list[_Pilot]) -> bool:
     bounds = [each.finalists[0].bound for each in pilots]
     return bounds[-1] <= (1 + CHANCE_SHARE) * min(bounds)
+
+
+def _tied_splitters(pilots: list[tuple[TreeSettings, _Pilot]], judge: Judge) -> list[str]:
+    """If a few huge numbers leave the ranking to chance, return the cuts not clearly worse."""
+    bound, _, margin, best = min((each.finalists[0] for _, each in pilots), key=lambda f: f.bound)
+    # Where trees agree, a wide margin comes from noisy rows, which all candidates miss alike.
+    chance = min(margin, best.with_itself - best.with_others)
+    if chance <= MOST_CHANCE * bound or not judge.has_heavy_tails:
+        return []
+    return sorted({each.splitter for each, pilot in pilots if pilot.errors.min() <= bound})
 
 
 def _sample(

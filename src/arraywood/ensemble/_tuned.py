@@ -47,7 +47,7 @@ class TunedForest(Forest):
             The candidates that were tried, for ``pandas.DataFrame``: each one's `splitter`,
             `max_features` and `min_samples_split`; the estimated `error` of a forest of it alone,
             as a mean squared error or a Brier score, after the best straight line if `calibrate`
-            is set; and the `n_trees` that it was given.
+            is set, or NaN if it had no pilot; and the `n_trees` that it was given.
     """
     #: What the plain forest draws.
     _default_features: ClassVar[Any]
