@@ -172,4 +172,8 @@ def bench(session):
     """Measure against scikit-learn. ``nox -s bench -- --help`` lists the options."""
     with_peers = any("peers" in each for each in session.posargs)
     session.install("-e", ".[fast]", *group("bench", *["peers"] * with_peers))
+    if "peers-adelie" in session.posargs:
+        # It asks for NumPy 1, and works with 2.
+        session.install("ipython")
+        session.install("--no-deps", "adelie")
     session.run("python", "-m", "benchmarks", *session.posargs)

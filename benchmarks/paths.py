@@ -265,7 +265,7 @@ def on_loans(_, rounds):
         "terms": str(len(model.terms_)),
         "ours": duration(ours),
         "NumPy alone": duration(on_numpy),
-        "their ratio": ratio(on_numpy, ours),
+        "NumPy's time over ours": ratio(on_numpy, ours),
     }
 
 

@@ -24,7 +24,7 @@ def summary(rows):
     """Return the row with the geometric mean of the ratios."""
     means = {
         name: f"{np.exp(np.mean([np.log(median_of(row[name])) for row in rows])):.2f}"
-        for name in ("ratio", "NumPy alone", "default threads")
+        for name in ("ratio", "NumPy alone")
         if name in rows[0]
     }
     return dict.fromkeys(rows[0], "") | {"set": "geometric mean"} | means

@@ -20,13 +20,7 @@ TUNINGS = {
         **{"MIN_SAMPLE_STRIDE": 2, "SAMPLE_STEPS": 2, "SHORT_STEP": 0.9},
         **{"PATH_SAMPLE_STRIDE": 5, "RESAMPLED_SHARE": 0},
     },
-    "fresh Hessians": {"FRESH_HESSIAN_SECONDS": 1},
-    "old Hessians": {
-        "FRESH_HESSIAN_SECONDS": 0,
-        "MAX_HESSIAN_AGE": 20,
-        "OUTDATED_SHARE": 0.5,
-        "SLOW_SHARE": 0.9,
-    },
+    "old Hessians": {"MAX_HESSIAN_AGE": 20, "OUTDATED_SHARE": 0.5},
     "exact steps": {"ROUGHEST_SOLVE": 0.01, "FINEST_SOLVE": 1e-4, "EASY_STEPS": 0},
     "no square roots": {"EASY_STEPS": 0, "CHEAP_SQUARE_ROOT": 0},
     "much damping": {"OVERSHOT_STEP": 1.0, "FIRST_DAMPING": 1.0},
@@ -34,20 +28,36 @@ TUNINGS = {
         "SCREENED_FROM": 1,
         "MIN_ADMITTED": 1,
         "GRADIENT_CHANGE": 0,
-        "ALL_STORED_TIMES": 1,
     },
     "always near": {"NEAR_SHARE": 1, "NEAR_FACTORS": 1, "SIGN_GUESSES": 1, "HISTORY": 1},
-    "wild forecasts": {"LONGEST_EXTRAPOLATION": -3},
+    "wild warm starts": {"LONGEST_EXTRAPOLATION": -3},
     "small blocks": {"BLOCK_CELLS": 1, "HESSIAN_BLOCK_CELLS": 1, "DENSE_SHARE": 2},
 }
+KERNEL_TUNINGS = {
+    "no Hessians": {"STEPS_PER_HESSIAN": 0, "MOST_PASSES": 5, "FAR_ROUGHNESS": 1, "FOLD_GAP": 0},
+    "old Hessians": {
+        "STEPS_PER_HESSIAN": 1e3,
+        "STALE_SHARE": 1,
+        "CLOSE_SHARE": 0,
+        "MOST_GROWTH": 9,
+    },
+    "giving up": {"MOST_PROXIMAL_STEPS": 2},
+    "few fits": {"SMALL_CELLS": 0, "MOST_UNPENALISED": 1},
+}
+CASES = [
+    *(pytest.param("numpy", each, id=name) for name, each in TUNINGS.items()),
+    *(pytest.param("numba", each, id=f"kernels, {name}") for name, each in KERNEL_TUNINGS.items()),
+]
 
 
 @pytest.mark.filterwarnings("ignore:The best penalty")  # the grid is short, to be quick
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("name", TUNINGS)
-def test_heuristics_do_not_move_the_optimum(name, n_classes, l1_ratio, container, monkeypatch):
+@pytest.mark.parametrize(("engine", "changes"), CASES)
+def test_heuristics_do_not_move_the_optimum(
+    engine, changes, n_classes, l1_ratio, container, monkeypatch
+):
     X, y = make_classification(
         700, 12, n_informative=6, n_redundant=0, n_classes=n_classes, random_state=0
     )
@@ -63,7 +73,8 @@ def test_heuristics_do_not_move_the_optimum(name, n_classes, l1_ratio, container
         use_legacy_attributes=False,
     )
     expected_paths = search.fit(container(X), y).coefs_paths_
-    for setting, value in TUNINGS[name].items():
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", engine)
+    for setting, value in changes.items():
         monkeypatch.setattr(tuning, setting, value)
     assert_allclose(search.fit(container(X), y).coefs_paths_, expected_paths, atol=1e-4)
     assert_allclose(model.fit(container(X), y).predict_proba(X), expected, atol=1e-5)

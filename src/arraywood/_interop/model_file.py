@@ -18,6 +18,7 @@ from arraywood._interop.state import FORMAT_VERSION, estimator_class, migrated
 from arraywood._interop.to_sklearn import is_tuned_forest
 from arraywood._models.cv_results import CV_RESULTS, CvResults
 from arraywood._models.logistic import LogisticModel
+from arraywood._models.penalties import named_as_dict
 from arraywood._models.trees import ForestModel, TreeSettings
 from arraywood._utils.arrays import Array
 from arraywood._utils.output import write_atomically
@@ -57,6 +58,8 @@ def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     validate_parameters(model)
     state = model.__getstate__()
     attributes = {name: each for name, each in state["attributes"].items() if name[0] != "_"}
+    if "penalty_factor" in attributes:
+        attributes["penalty_factor"] = named_as_dict(attributes["penalty_factor"])
     arrays: list[Array] = []
     stored: dict[str, Any] = {}
     for name, value in attributes.items():

@@ -1,4 +1,4 @@
-"""Whether NumPy or the kernels do a job. Both give the same result, so this bears only on time.
+"""Whether NumPy or the kernels do a job. Both give the same result, to within `Job.tolerance`.
 
 Under "auto", NumPy does a job until its kernels are worth loading and are in the cache. If they are
 not there, a child process builds them meanwhile. Whatever goes wrong with them, NumPy carries on.

@@ -89,8 +89,6 @@ class ConjugateSteps:
         """Return a (scores, columns) step of the `free` weights, solved to an `accuracy`."""
         objective = self._objective
         curvature = Curvature.at(self._objective, point)
-        if not (fallback or objective.has_lasso):
-            curvature = curvature.without_flat_rows()
         self.curvature = curvature = replace(curvature, ridge=curvature.ridge + damping)
         if objective.has_lasso:
             return self._lasso_step(point, free, accuracy)

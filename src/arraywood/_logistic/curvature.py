@@ -55,15 +55,6 @@ class Curvature:
         Z = objective.Z.of_rows(row)
         return cls(Z, proba.take(row, axis=1), weight[row] / chance[row], objective.ridge, row)
 
-    def without_flat_rows(self) -> Self:
-        """Drop from all rows those that add next to nothing beside the ridge, if they are many."""
-        importance = self.row_curvature.sum(axis=0)
-        row = (importance > 1e-4 * importance.mean()).nonzero()[0]
-        if not self.ridge.any() or not 0 < len(row) < 0.6 * len(importance):
-            return self
-        proba = self.proba.take(row, axis=1)
-        return type(self)(self.Z.of_rows(row), proba, self.weight[row], self.ridge, row)
-
     def of_columns(self, column: Array) -> Self:
         """Return the curvature in only the (n,) given columns."""
         if len(column) == len(self.ridge):

@@ -48,23 +48,10 @@ def working_set(objective: Objective, point: Point) -> Array:
 
 def largest_violators(objective: Objective, waiting: Array, shares: Array, n_used: int) -> Array:
     """Return the (n,) places that may join now, by their gradients' (n,) shares of the lasso."""
-    n_admitted = max(tuning.MIN_ADMITTED, n_used) * (10 if objective.Z.is_sparse else 1)
+    n_admitted = tuning.n_admitted(n_used, objective.Z.is_sparse)
     if len(waiting) <= n_admitted:
         return waiting
     return waiting[np.argpartition(-shares, n_admitted)[:n_admitted]]
-
-
-def least_lasso(objective: Objective, point: Point) -> Point:
-    """Shift each column's weights for several classes to their median, where a pure lasso is least.
-
-    The loss is flat along that shift, so Newton's steps would only crawl there.
-    """
-    if objective.n_scores == 1 or not objective.has_lasso or objective.ridge.any():
-        return point
-    ordered, n = np.sort(point.W, axis=0), objective.n_scores
-    W = point.W - np.clip(0, ordered[(n - 1) // 2], ordered[n // 2]) * (objective.lasso > 0)
-    saved = ((np.abs(point.W) - np.abs(W)) * objective.lasso).sum()
-    return point._replace(W=W, value=float(point.value - saved))
 
 
 def signs_of(W: Array, gradient: Array, lasso: Array) -> Array:

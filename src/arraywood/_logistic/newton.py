@@ -14,7 +14,7 @@ import numpy as np
 from arraywood._logistic import tuning
 from arraywood._logistic.conjugate import ConjugateSteps
 from arraywood._logistic.duality import Proof, gradient_rounding, prove
-from arraywood._logistic.lasso import least_lasso, working_set
+from arraywood._logistic.lasso import working_set
 from arraywood._logistic.objective import Objective, Point, steepest
 from arraywood._logistic.separation import separating_at, separating_columns
 from arraywood._logistic.stored import StoredSteps
@@ -222,8 +222,7 @@ class _Newton:
             # leaves the other classes' weights without digits.
             end, length = start, 0.0
         step.source.record(start, end, length)
-        self.point = least_lasso(objective, end)
-        self.W = self.point.W
+        self.point, self.W = end, end.W
         has_come_near = objective.has_lasso and step.decrement < tuning.NEAR_SHARE
         self._is_near = (self._is_near or has_come_near) and length >= 1
         return step, length

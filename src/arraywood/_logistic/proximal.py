@@ -33,7 +33,7 @@ class ProximalNewton:
         self._objective, self._run, self._data = objective, run, Data.of(objective)
         self._point, self._trial = Fitted.room_for(self._data), Fitted.room_for(self._data)
         self._working = WorkingSet.room_for(
-            self._point, tuning.least_admitted(objective.Z.is_sparse)
+            self._point, tuning.n_admitted(0, objective.Z.is_sparse)
         )
         self._naive = NaiveUpdates.room_for(self._working)
         self._hessian = _Hessian(objective, self._working)
@@ -140,6 +140,8 @@ class ProximalNewton:
         while not (descent.n_passes and descent.is_done):
             descent.pause_at = descent.n_passes + 1 + int(_PAUSE_SECONDS / pass_seconds)
             DESCEND[CovarianceUpdates if hessian.point else NaiveUpdates](descent)
+        if not hessian.point:
+            hessian.n_naive_passes = descent.n_passes
 
     def _backtrack(self) -> float:
         """Make the trial the first better point at 1, 1/2, 1/4... of the step; return which."""
@@ -199,7 +201,9 @@ class _Hessian:
         self.updates = CovarianceUpdates(working=working, slopes=slopes, product=product)
         #: Where it was summed. None if there is none.
         self.point: Fitted | None = None
-        self._seconds_lost, self._needed_inverse = 0.0, False
+        self._seconds_lost = 0.0
+        #: The passes of the latest descent without a Hessian.
+        self.n_naive_passes = 0
 
     def pass_seconds(self, *, is_stored: bool) -> float:
         """Return the rough time of a pass over the working set, with a Hessian or without."""
@@ -234,9 +238,8 @@ class _Hessian:
 
     def is_worthwhile(self, n_passes: int) -> bool:
         """Whether it would repay its cost, if each of the next few steps takes so many passes."""
-        if self._needed_inverse:
-            # Without it, there would have been far more passes.
-            n_passes = max(n_passes, self._working.size // 4)
+        # An inverse hides how many passes naive updates would take.
+        n_passes = max(n_passes, self.n_naive_passes)
         saved = self.pass_seconds(is_stored=False) - self.pass_seconds(is_stored=True)
         n_passes_spared = tuning.STEPS_PER_HESSIAN * (n_passes + self._objective.n_scores / 2)
         return n_passes_spared * saved > self._storing_seconds()
@@ -249,11 +252,9 @@ class _Hessian:
         is_close = (
             np.abs(np.asarray(working.gradient)).reshape(free.shape) > tuning.CLOSE_SHARE * lasso
         )
-        if free.size <= tuning.ALL_STORED_TIMES * working.size:
-            free[:] = True
-        elif np.count_nonzero(free | is_close) <= tuning.ALL_STORED_TIMES * working.size + 5:
+        if np.count_nonzero(free | is_close) <= tuning.MOST_GROWTH * working.size + 5:
             free |= is_close
-        column = free.any(axis=0).nonzero()[0]
+        column = np.flatnonzero(free.any(axis=0))
         proba = np.asarray(point.proba)
         curvature = Curvature(objective.Z, proba, objective.weight, 0 * objective.ridge)
         self.updates.hessian = curvature.of_columns(column).matrix(free[:, column])
@@ -281,5 +282,4 @@ class _Hessian:
         """Go back to naive updates."""
         if self.point:
             self.point, np.asarray(self._working.is_in_hessian)[:] = None, False
-            self._needed_inverse = descent.inverse.is_ready
             descent.forget_inverse()

@@ -102,7 +102,6 @@ class StoredSteps:
         self._history: list[tuple[Array, Array, float]] = []
         self._age, self._sample_growth = 0, 1
         self._value_at_renewal = self._renewal_cost = 0.0
-        self._gains = (np.inf, np.inf)
         #: Whether the last step came from the Hessian alone: exactly, without damping or history.
         self._is_plain = False
         #: Whether the Hessian is that of all rows, at the present point.
@@ -113,7 +112,7 @@ class StoredSteps:
     def move_to(self, objective: Objective) -> None:
         """Go on with the same rows and columns under another penalty, and keep what was learnt."""
         added, self._objective = objective.ridge - self._objective.ridge, objective
-        self._age, self._gains = min(self._age, 1), (np.inf, np.inf)
+        self._age = min(self._age, 1)
         self._is_on_path = self._has_moved_on = True
         if self._hessian is not None and added.any():
             self._hessian.add_ridge(added.take(self._column))
@@ -174,7 +173,6 @@ class StoredSteps:
     def record(self, point: Point, better: Point, length: float) -> None:
         """Learn from a move of `length` times the last step."""
         self._age += 1
-        self._gains = self._gains[1], point.value - better.value
         if length < tuning.SHORT_STEP or self._age == tuning.MAX_HESSIAN_AGE:
             # The sample has missed some direction, such as a rare category's.
             self._sample_growth = min(4 * self._sample_growth, 1 << 30)
@@ -225,20 +223,14 @@ class StoredSteps:
         step_cost = 2 * objective.Z.product_seconds(len(free)) + 5e-5
         # A fresh Hessian at the start of a run on a path saves a step.
         has_moved_on, self._has_moved_on = self._has_moved_on, False
-        if has_moved_on and self._renewal_cost < step_cost + tuning.FRESH_HESSIAN_SECONDS:
+        if has_moved_on and self._renewal_cost < step_cost:
             return point.value < 0.999 * self._value_at_renewal
-        has_paid_off = self._age * step_cost >= self._renewal_cost
-        is_outdated = point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
-        is_slow = self._gains[1] > tuning.SLOW_SHARE * self._gains[0]
-        # A lasso's last step has no history, so a Hessian that costs next to nothing is kept fresh.
-        is_cheap = self._renewal_cost < tuning.FRESH_HESSIAN_SECONDS
-        is_slow |= objective.has_lasso and is_cheap and not self._is_on_path
-        return (is_outdated and self._age >= 3) or (has_paid_off and (is_outdated or is_slow))
+        has_paid_off = self._age >= 3 or self._age * step_cost >= self._renewal_cost
+        return has_paid_off and point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
 
     def _renew(self, point: Point, free: Array, fallback: int) -> None:
         objective = self._objective
-        most = max(tuning.ALL_STORED_TIMES * free.sum(), tuning.ALWAYS_STORED)
-        if free.size <= min(most, tuning.MAX_STORED) and not self._is_on_path:
+        if free.size <= tuning.ALWAYS_STORED and not self._is_on_path:
             free = np.ones_like(free)
         self.curvature = Curvature.at(objective, point) if fallback else self._sample(point, free)
         self._hessian = _Hessian(objective, self.curvature, free)

@@ -15,13 +15,8 @@ STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
 SIGN_GUESSES = 6
 #: From this many columns on, a lasso is solved on some of them, and sparse ones are put in order.
 SCREENED_FROM = 200
-#: A Hessian that takes less time than this costs no more than the Python around a step.
-FRESH_HESSIAN_SECONDS = 3e-4
 #: Steps that L-BFGS remembers.
 HISTORY = 8
-#: A stored Hessian takes in all weights if they are always stored, or at most this many times
-#: the free ones. That spares a new one when a weight joins.
-ALL_STORED_TIMES = 1.3
 #: Along a path, a column is kept if its gradient could reach the lasso by changing this fast.
 GRADIENT_CHANGE = 0.6
 #: A warm start goes at most this many times as far as the last optimum moved.
@@ -43,9 +38,8 @@ PATH_SAMPLE_STRIDE, RESAMPLED_SHARE = 8, 0.6
 SMALL_HESSIAN = 1e7
 #: Most steps on one stored Hessian; and the step length below which its sample seems too small.
 MAX_HESSIAN_AGE, SHORT_STEP = 8, 0.3
-#: A Hessian is out of date once the objective has fallen below this share of its value then. Steps
-#: are too slow once each gains more than this share of what the one before did.
-OUTDATED_SHARE, SLOW_SHARE = 0.99, 0.2
+#: A Hessian is out of date once the objective has fallen below this share of its value then.
+OUTDATED_SHARE = 0.99
 #: On data this many times as tall as a sample, a few steps on the sample come first.
 MIN_SAMPLE_STRIDE, SAMPLE_STEPS = 4, 10
 
@@ -83,13 +77,16 @@ MOST_PASSES, FAR_ROUGHNESS = 2000, 1e4
 #: A fold's lasso may end at a gap of this many times `tol`, if next to nothing remains to gain.
 FOLD_GAP = 30
 #: A Hessian of the kernels is expected to serve this many steps. It is stale if a step leaves this
-#: share of its gain. It also takes in weights whose gradient is over this share of their lasso.
-STEPS_PER_HESSIAN, STALE_SHARE, CLOSE_SHARE = 3, 0.03, 0.6
+#: share of its gain.
+STEPS_PER_HESSIAN, STALE_SHARE = 3, 0.03
+#: It takes in the weights whose gradient is over this share of their lasso, if that leaves it at
+#: most this many times as large. That spares a new one when they join.
+CLOSE_SHARE, MOST_GROWTH = 0.6, 1.3
 
 
-def least_admitted(is_sparse: bool) -> int:
-    """Return how many weights may always join a working set at once."""
-    return MIN_ADMITTED * (10 if is_sparse else 1)
+def n_admitted(n_used: int, is_sparse: bool) -> int:
+    """Return how many weights may join a working set at once, beside so many."""
+    return max(MIN_ADMITTED, n_used) * (10 if is_sparse else 1)
 
 
 def sample_size(n_columns: int) -> int:

@@ -105,10 +105,15 @@ class Grid(NamedTuple):
         )
 
 
+def named_as_dict(given: Any) -> Any:
+    """Return a ``penalty_factor`` as it is; but a Series whose index has names, as a dict."""
+    is_named = isinstance(given, pd.Series) and given.index.inferred_type == "string"
+    return given.to_dict() if is_named else given
+
+
 def penalty_factors(given: Any, names: Array | None, n_features: int) -> Array:
     """Return the (features,) multiples of the penalty that ``penalty_factor`` asks for."""
-    if isinstance(given, pd.Series) and given.index.inferred_type == "string":
-        given = given.to_dict()
+    given = named_as_dict(given)
     if isinstance(given, Mapping):
         position = dict(zip([] if names is None else names, range(n_features), strict=False))
         position |= {each: each for each in range(n_features)}

@@ -177,8 +177,8 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
 class LogisticRegressionCV(LogisticEstimator):
     """Logistic regression whose penalty is chosen by cross-validation.
 
-    Each fold is fitted along a path from the strongest penalty to the weakest, and every fit is
-    proven to be at its optimum. The penalty with the best mean score is then fitted on all rows.
+    Each fold is fitted along a path from the strongest penalty to the weakest. The penalty with the
+    best mean score is then fitted on all rows, and that fit is proven to be at its optimum.
     `plot_path` draws the coefficients and the scores.
 
     The shapes below are those of scikit-learn 1.10. See `use_legacy_attributes` for 1.9's. The

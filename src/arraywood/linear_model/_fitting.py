@@ -263,6 +263,7 @@ class Problem:
             *self._factors(settings.penalty),
             is_free,
             offset,
+            spares_features=not factors.all(),
         )
 
     def objective_under(self, penalty: Penalty) -> Objective:
@@ -279,9 +280,7 @@ class Problem:
     def _factors(self, penalty: Penalty) -> tuple[Array, Array]:
         """Return the (columns,) ridge and lasso. They are scaled like Z, so the optimum stays."""
         (ridge, lasso), units = self._per_unit_weight(penalty), self._penalty_units
-        # The ridge on a column of vast values must not underflow to no penalty.
-        least = np.where((ridge > 0) & (units < np.inf), 5e-324, 0)
-        return np.maximum(ridge / units / units, least), lasso / units
+        return ridge / units / units, lasso / units
 
     @cached_property
     def _penalty_units(self) -> Array:
