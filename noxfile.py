@@ -72,7 +72,15 @@ def oldest(session):
 def bounds(session):
     """Run the kernels' tests with every index checked."""
     session.install(".[fast,test]")
-    session.run("pytest", "-q", "-n", "auto", "tests/engines", env={"NUMBA_BOUNDSCHECK": "1"})
+    session.run(
+        "pytest",
+        "-q",
+        "-n",
+        "auto",
+        "tests/engines",
+        "tests/linear_model/test_descent.py",
+        env={"NUMBA_BOUNDSCHECK": "1"},
+    )
 
 
 @nox.session

@@ -161,11 +161,18 @@ def _task(X, y, alphas, l1_ratio):
     return task, objectives(our_path(*task, tol=1e-6), *task)
 
 
+def _warm_calls(paths, X, y, folds, alphas, l1_ratio):
+    """Return a call for each contender, once it has imported what it needs."""
+    for path in paths:
+        path(X, y, folds[:1], alphas[:2], l1_ratio)
+    return [partial(path, X, y, folds, alphas, l1_ratio) for path in paths]
+
+
 def _row(contenders, X, y, alphas, l1_ratio, rounds):
     task, optimum = _task(X, y, alphas, l1_ratio)
     assert _trial(our_path, task, optimum)[1] <= GAP
     name, rival = _fastest(contenders, task, optimum)
-    calls = [partial(each, *task) for each in (our_path, rival) if each]
+    calls = _warm_calls([each for each in (our_path, rival) if each], *task)
     with threadpool_limits(1):
         ours, *theirs, on_numpy = alternate([*calls, on_engine("numpy", calls[0])], rounds)
     (threaded,) = alternate(calls[:1], rounds, least_seconds=0.3)
@@ -244,7 +251,7 @@ def against_glmnets_default(_, rounds):
         task, optimum = _task(X, y, lasso_grid(X, y, 1), 1)
         paths = our_path, partial(peer_path, _glmnet)
         with threadpool_limits(1):
-            ours, theirs = alternate([partial(each, *task) for each in paths], rounds)
+            ours, theirs = alternate(_warm_calls(paths, *task), rounds)
         gaps = [f"{max(_trial(each, task, optimum)[1], 1e-16):.0e}" for each in paths]
         times = {"ratio": ratio(theirs, ours), "ours": duration(ours), "theirs": duration(theirs)}
         yield {"set": name, **times, "our gap": gaps[0], "their gap": gaps[1]}

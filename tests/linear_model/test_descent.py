@@ -65,6 +65,14 @@ def test_the_kernels_prove_numpys_optimum(n_classes, shape, l1_ratio, container,
     assert_allclose(path_of(*task), optimum, rtol=1e-8)
 
 
+def test_a_fine_grid_on_a_wide_table(kernels_alone):
+    X, y = make_classification(150, 600, n_informative=20, random_state=0)
+    task = X, y, np.ones(150), np.geomspace(10, 0.3, 60), 1
+    optimum = path_of(*task, tol=1e-6)
+    kernels_alone()
+    assert_allclose(path_of(*task), optimum, rtol=1e-8)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_hard_problems_and_the_estimate_that_ends_a_fold(kind):
     for seed in range(12):
@@ -75,7 +83,7 @@ def test_hard_problems_and_the_estimate_that_ends_a_fold(kind):
             found = path_of(*task)
         excess = found / path_of(*task) - 1
         assert excess[-1] < 2e-8
-        assert excess.max() < (1e-5 if task[-1] == 1 else 2e-8)
+        assert excess.max() < (1e-6 if task[-1] == 1 else 2e-8)
 
 
 @pytest.mark.parametrize("sentinel", [999999999, 1e15, 3.4e38])

@@ -51,9 +51,11 @@ class ProximalNewton:
         self._is_pure_lasso = not objective.ridge.any()
         # Under a pure lasso, the gap is about the root of what remains to be gained. So a fold may
         # end on a small estimate of what remains, once the gap rules out an extreme row's fake.
-        self._allowed_gap = run.wanted_gap
+        self._allowed_gap = self._most_divergence = run.wanted_gap
         if run.is_fold and self._is_pure_lasso:
             self._allowed_gap = max(run.wanted_gap, tuning.FOLD_GAP * run.tol)
+            # The divergence is a part of that estimate, and gets a margin too.
+            self._most_divergence *= 0.3
         #: The share of the objective that a step may leave to be gained.
         self._precision = 0.0
         self._is_at_optimum = False
@@ -119,11 +121,11 @@ class ProximalNewton:
         working, descent = self._working, self._descent
         working.point = self._point
         CHOOSE(working)
-        working.admitted_share = tuning.ADMITTED_SHARE
         if not working.fits_hessian:
             self._hessian.drop(descent)
             if self._hessian.is_worthwhile(descent.n_passes):
                 self._hessian.store(descent)
+        working.admitted_share = tuning.ADMITTED_SHARE
         descent.updates = self._hessian.updates if self._hessian.point else self._naive
         self._descend()
         return self._backtrack()
@@ -163,12 +165,13 @@ class ProximalNewton:
         gained, remaining = descent.gained / value, descent.remaining / value
         is_solved = length == 1 and remaining <= self._precision
         proof.before, proof.after = self._point, self._trial
-        proof.bent_as, proof.most_divergence = hessian.point or self._point, wanted * is_solved
+        proof.bent_as = hessian.point or self._point
+        proof.most_divergence = self._most_divergence if is_solved else 0.0
         PROVE(proof)
         self._point, self._trial = self._trial, self._point
         if self._trial is hessian.point:
             self._trial = Fitted.room_for(self._data)
-        if proof.divergence > min(wanted, 10 * self._precision):
+        if proof.divergence > min(self._most_divergence, 10 * self._precision):
             hessian.age(descent, proof.divergence, gained)
         if not proof.divergence < proof.most_divergence:
             self._prepare_long_step(length, gained)
@@ -263,6 +266,7 @@ class _Hessian:
         # Give the added weights their places. The gradient has not changed.
         renews_gradient, working.renews_gradient = working.renews_gradient, False
         CHOOSE(working)
+        assert working.fits_hessian
         working.renews_gradient = renews_gradient
         descent.inverse = Inverse.room_for(working.size)
 

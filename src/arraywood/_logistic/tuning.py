@@ -75,10 +75,10 @@ MOST_UNPENALISED, MOST_PROXIMAL_STEPS = 128, 40
 #: Most passes of one descent. Far from the optimum, it may be this many times as rough.
 MOST_PASSES, FAR_ROUGHNESS = 2000, 1e4
 #: A fold's lasso may end at a gap of this many times `tol`, if next to nothing remains to gain.
-FOLD_GAP = 30
+FOLD_GAP = 3
 #: A Hessian of the kernels is expected to serve this many steps. It is stale if a step leaves this
 #: share of its gain.
-STEPS_PER_HESSIAN, STALE_SHARE = 3, 0.03
+STEPS_PER_HESSIAN, STALE_SHARE = 3, 0.01
 #: It takes in the weights whose gradient is over this share of their lasso, if that leaves it at
 #: most this many times as large. That spares a new one when they join.
 CLOSE_SHARE, MOST_GROWTH = 0.6, 1.3
@@ -135,10 +135,10 @@ def evaluation_seconds(n_cells: int) -> float:
 def storing_seconds(
     density: float, n_rows: int, size: int, n_scores: int, is_sparse: bool
 ) -> float:
-    """Return the rough time of summing a Hessian for the kernels, with the Python around it."""
+    """Return the rough time of summing a Hessian for the kernels, and of inverting it."""
     summing = hessian_seconds(density, n_rows, size) * (1.5 if n_scores > 1 else 1)
     overhead = 1e-4 * (1 + n_scores / 4)
-    return 2 * summing + 10 * overhead if is_sparse else summing + overhead
+    return 1e-10 * size**3 + (2 * summing + 10 * overhead if is_sparse else summing + overhead)
 
 
 def path_seconds(product_seconds: float, n_penalties: int) -> float:
