@@ -148,3 +148,13 @@ def test_a_lasso_is_the_limit_of_the_elastic_net(n_classes, columns):
         LogisticRegression(C=3, l1_ratio=ratio, tol=1e-7).fit(X, y) for ratio in (1, 1 - 1e-4)
     )
     assert_allclose(lasso.coef_, nearly.coef_, atol=1e-4)
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_columns_that_share_a_vast_cell_are_not_tied():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = X @ [2, 0.5] + rng.logistic(size=200) > 0
+    model = LogisticRegression(l1_ratio=1)
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.fit([*X, [1e15, 1e15]], [*y, True]).coef_, expected, atol=1e-3)

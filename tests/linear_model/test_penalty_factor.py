@@ -126,3 +126,28 @@ def test_scikit_learn_has_no_factors(model):
     with pytest.raises(ValueError, match="cannot be fitted with penalty_factor"):
         arraywood.to_sklearn(model)
     assert "penalty_factor" in assert_parity(model, X, y).settings
+
+
+def test_the_reference_is_the_first_declared_level():
+    X, y = loans()
+    X["home"] = pd.Categorical(X.home, ["RENT", "OWN", "MORTGAGE"])
+    model = LogisticRegression(penalty_factor={"home": 0}).fit(X, y)
+    assert model.terms_[:2].tolist() == ["home[OWN]", "home[MORTGAGE]"]
+
+
+def test_the_automatic_grid_reaches_the_columns_beside_a_tiny_factor():
+    X, y = make_classification(200, 4, n_redundant=0, random_state=0)
+    model = LogisticRegressionCV(alphas="auto", l1_ratios=[1], cv=2, penalty_factor={0: 1e-7})
+    assert model.fit(X, y).score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.03
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_vast_cells_in_two_classes_do_not_hide_the_third():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 3
+    X = rng.normal(size=(300, 2)) - 2 * (y == 2)[:, None] * [1, 0]
+    X[:2, 0] = 1e15
+    model = LogisticRegression(penalty_factor=[0, 1])
+    expected = model.fit(X, y).predict_proba(X[2:])
+    with arraywood.config_context(engine="numba"):
+        assert_allclose(model.fit(X, y).predict_proba(X[2:]), expected, atol=1e-3)

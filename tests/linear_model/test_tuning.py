@@ -42,7 +42,7 @@ KERNEL_TUNINGS = {
         "MOST_GROWTH": 9,
     },
     "giving up": {"MOST_PROXIMAL_STEPS": 2},
-    "few fits": {"SMALL_CELLS": 0, "MOST_UNPENALISED": 1},
+    "few fits": {"SMALL_CELLS": 0, "MOST_UNPENALISED": 1, "MOST_ELIMINATED": 13},
 }
 CASES = [
     *(pytest.param("numpy", each, id=name) for name, each in TUNINGS.items()),

@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._logistic.curvature import Cholesky, Curvature, anchor_class_sums
+from arraywood._logistic.design import DesignMatrix
 from arraywood._logistic.objective import Objective, Point, soft_threshold
 from arraywood._utils.arrays import Array, inner
 
@@ -70,10 +71,14 @@ def prove(
     allowed = np.zeros_like(step) if rounding is None else rounding.copy()
     if objective.has_free_intercept:
         allowed[:, -1] = _BALANCED * min(point.value, 1)
-    # Without any penalty, the step itself has balanced the columns.
-    free = objective.unpenalised if objective.is_penalised else objective.unpenalised[-1:]
-    if len(free) and (objective.is_penalised or objective.has_free_intercept):
-        _balance(curvature, free, change, gradient[:, free], allowed[:, free])
+    # Without any penalty, the step itself has balanced the features.
+    if objective.is_penalised and objective.has_unpenalised_features:
+        free = objective.unpenalised
+        Z = curvature.Z.of_columns(free)
+        _balance(curvature, Z, change, gradient[:, free], allowed[:, free])
+    elif objective.has_free_intercept:
+        ones = DesignMatrix(np.ones((1, change.shape[1])))
+        _balance(curvature, ones, change, gradient[:, -1:], allowed[:, -1:])
     divergence, keeps_every_class = _make_probabilities(objective, point, curvature, change)
     gradient += curvature.Z.sums(change)
     if not keeps_every_class:
@@ -90,14 +95,13 @@ def prove(
 
 
 def _balance(
-    curvature: Curvature, column: Array, change: Array, gradient: Array, limit: Array
+    curvature: Curvature, Z: DesignMatrix, change: Array, gradient: Array, limit: Array
 ) -> None:
-    """Adjust the (scores, rows) change, to cancel the gradient of (n,) unpenalised columns.
+    """Adjust the (scores, rows) change, to cancel the gradient of unpenalised columns Z.
 
-    The `gradient`, and the `limit` that counts as cancelled, are (scores, n).
+    The `gradient`, and the `limit` that counts as cancelled, are (scores, columns of Z).
     """
-    Z = curvature.Z.of_columns(column)
-    excess, no_ridge = gradient + Z.sums(change), np.zeros(len(column))
+    excess, no_ridge = gradient + Z.sums(change), np.zeros(Z.shape[0])
     if (np.abs(excess) > limit).any():
         hessian = replace(curvature, Z=Z, ridge=no_ridge).matrix()
         if len(excess) > 1:

@@ -71,7 +71,7 @@ class Run:
     tol: float
     max_iter: int
     report: Callable[[float, Array], bool] | None = None
-    #: Whether the fit only gives a score, and no model.
+    #: Whether the fit is one point of a cross-validation.
     is_fold: bool = False
     #: The configured engine, which a worker process has to be told.
     engine: str | None = None
@@ -165,7 +165,7 @@ class _Newton:
         step, length = self._search_line(step)
         self._adjust_damping(length)
         self._count_idle_steps(step, length, last_gap)
-        self._fall_back_if_slow(length, iteration)
+        self._fall_back_if_slow(step, length, iteration)
         return self._outcome_without_proof(step)
 
     def _has_vanished(self) -> bool:
@@ -235,9 +235,9 @@ class _Newton:
         has_moved = length * longest > 0.3 and longest < 100
         self._n_idle = 0 if has_gained or has_moved else self._n_idle + 1
 
-    def _fall_back_if_slow(self, length: float, iteration: int) -> None:
+    def _fall_back_if_slow(self, step: _Step, length: float, iteration: int) -> None:
         """Go to the next level after a failed step, two idle ones, or many on a stored Hessian."""
-        is_overdue = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * self.fallback
+        is_overdue = self.is_stored and iteration >= tuning.EASY_STEPS + 10 * step.fallback
         if length == 0 or self._n_idle > 1 or is_overdue:
             self.fallback += 1
 
@@ -358,6 +358,7 @@ def _start_from_sample(objective: Objective, W: Array) -> Point:
         weight=weight,
         ridge=ridge,
         has_free_intercept=False,
+        has_unpenalised_features=False,
     )
     newton = _Newton(sample, start := sample.at(W), _FINEST_GAP)
     for iteration in range(tuning.SAMPLE_STEPS):

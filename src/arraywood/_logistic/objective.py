@@ -53,7 +53,7 @@ class Objective:
         Whether the last column is ones, without a penalty.
     offset : ndarray of shape (columns,), or 0
         What centring took from each column of Z. It shows how many digits the data has.
-    spares_features : bool
+    has_unpenalised_features : bool
         Whether the penalty leaves out some feature. A ridge of 0 may also be an underflow.
     """
 
@@ -65,7 +65,7 @@ class Objective:
     lasso: Array
     has_free_intercept: bool = False
     offset: Array | float = 0.0
-    spares_features: bool = False
+    has_unpenalised_features: bool = False
 
     def scaled(self, factor: float) -> Self:
         """Return the objective under a multiple of its penalty."""
@@ -113,7 +113,7 @@ class Objective:
     @cached_property
     def is_all_penalised(self) -> bool:
         """Whether every column but a free intercept has a penalty, so that none can separate."""
-        return self.is_penalised and not self.spares_features
+        return self.is_penalised and not self.has_unpenalised_features
 
     @cached_property
     def class_weights(self) -> Array:

@@ -60,7 +60,7 @@ def minimise_path(
             solution = solver.minimise(factor, W, _admitted_share(solved, factor))
         solved = [*solved[-2:], (factor, solution.W)]
         if ties and solution.outcome == "converged":
-            solution = solution._replace(W=ties.broken(solution.W))
+            solution = solution._replace(W=ties.evened(solution.W))
         yield screening.widened(solution, column, start)
 
 
@@ -70,9 +70,10 @@ def _suits_kernels(objective: Objective, W: Array, run: Run, *, is_path: bool) -
     # Whoever watches the steps, or limits them, gets the same ones from both engines.
     if run.report or run.max_iter < tuning.MOST_PROXIMAL_STEPS or not objective.is_penalised:
         return False
-    if n_scores * len(objective.unpenalised) > tuning.MOST_UNPENALISED:
+    n_unpenalised = n_scores * len(objective.unpenalised)
+    if n_unpenalised > tuning.MOST_UNPENALISED or n_unpenalised * W.size > tuning.MOST_ELIMINATED:
         return False
-    if not (Z.is_sparse or tuning.descent_wins(Z.shape, n_scores, objective.has_lasso, is_path)):
+    if not tuning.descent_wins(Z.shape, Z.is_sparse, n_scores, objective.has_lasso, is_path):
         return False
     # Without an optimum, it takes `newton` to say so.
     return bool(objective.class_weights.all()) and (

@@ -44,7 +44,7 @@ class ProximalNewton:
         self._proof = Proof(
             before=self._point,
             after=self._trial,
-            bent_as=self._point,
+            hessian_point=self._point,
             working=self._working,
             residuals=self._naive.residuals,
         )
@@ -165,7 +165,7 @@ class ProximalNewton:
         gained, remaining = descent.gained / value, descent.remaining / value
         is_solved = length == 1 and remaining <= self._precision
         proof.before, proof.after = self._point, self._trial
-        proof.bent_as = hessian.point or self._point
+        proof.hessian_point = hessian.point or self._point
         proof.most_divergence = self._most_divergence if is_solved else 0.0
         PROVE(proof)
         self._point, self._trial = self._trial, self._point

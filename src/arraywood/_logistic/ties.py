@@ -25,8 +25,7 @@ class Ties:
     def __init__(self, objective: Objective, order: Array) -> None:
         self._objective = objective
         column = order[objective.lasso.take(order) > 0]
-        rng = np.random.default_rng(0)
-        noise = rng.random(len(objective.weight))
+        noise = np.random.default_rng(0).random(len(objective.weight))
         if objective.has_free_intercept:
             noise -= noise.mean()
         product = objective.Z.sums(noise[None])[0].take(column)
@@ -45,20 +44,10 @@ class Ties:
         is_pair = (np.diff(label.take(border)) == 0) & (np.diff(border) > 2)
         ends = zip(border[:-1][is_pair], border[1:][is_pair], strict=True)
         self._levels = [column[first:last] for first, last in ends]
-        self._offsets = self._checked_offsets(rng)
+        self._tied = np.unique(np.concatenate([self._repeated, *self._levels]))
+        self._Z = objective.Z.of_columns(self._tied) if len(self._tied) else None
 
-    def _checked_offsets(self, rng: np.random.Generator) -> Array | None:
-        """Return the (columns,) means of Z, if there are ties and no hash has misled."""
-        objective = self._objective
-        if not (len(self._repeated) or self._levels):
-            return None
-        W = rng.random((1, len(objective.lasso)))
-        scores = objective.Z.scores(self._evened(W) - W)
-        if not np.abs(scores - scores[0, 0] * objective.has_free_intercept).max() < 1e-9:
-            return None
-        return objective.Z.sums(objective.weight[None])[0]
-
-    def _evened(self, W: Array) -> Array:
+    def _among_columns(self, W: Array) -> Array:
         W, lasso, label = W.copy(), self._objective.lasso, self._label
         unit = lasso.take(self._repeated) * self._sign
         for weights in W:
@@ -68,12 +57,15 @@ class Ties:
             W[:, column] = _centred((W[:, column] * lasso[column]).T).T / lasso[column]
         return W
 
-    def broken(self, W: Array) -> Array:
-        """Return the most even weights that are as good as the (scores, columns) W."""
-        if self._offsets is not None:
-            W, before = self._evened(W), W
-            if self._objective.has_free_intercept:
-                W[:, -1] -= np.einsum("sc,c", W - before, self._offsets)
+    def evened(self, W: Array) -> Array:
+        """Return the most even weights that give the same scores as the (scores, columns) W."""
+        if self._Z is not None:
+            even = self._among_columns(W)
+            change = self._Z.scores((even - W).take(self._tied, axis=1))
+            shift = change[:, 0] * self._objective.has_free_intercept
+            even[:, -1] -= shift
+            # A vast cell that two columns share would make their hashes equal too.
+            W = even if np.abs(change - shift[:, None]).max() < 1e-9 else W
         return W if len(W) % 2 else _centred(W)
 
 

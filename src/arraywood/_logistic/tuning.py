@@ -72,6 +72,8 @@ WORKER_CELLS = 1 << 28
 SMALL_CELLS = 50_000
 #: They take no fit of more unpenalised weights than this, and give up after this many steps.
 MOST_UNPENALISED, MOST_PROXIMAL_STEPS = 128, 40
+#: Eliminating those takes a number for each of them and each weight. Most such numbers.
+MOST_ELIMINATED = 1 << 24
 #: Most passes of one descent. Far from the optimum, it may be this many times as rough.
 MOST_PASSES, FAR_ROUGHNESS = 2000, 1e4
 #: A fold's lasso may end at a gap of this many times `tol`, if next to nothing remains to gain.
@@ -146,11 +148,13 @@ def path_seconds(product_seconds: float, n_penalties: int) -> float:
     return (n_penalties + 3) * (10 * product_seconds + 3e-4)
 
 
-def descent_wins(shape: tuple[int, int], n_scores: int, has_lasso: bool, is_path: bool) -> bool:
-    """Whether the kernels beat BLAS and sampled Hessians on a dense (columns, rows) design."""
+def descent_wins(
+    shape: tuple[int, int], is_sparse: bool, n_scores: int, has_lasso: bool, is_path: bool
+) -> bool:
+    """Whether the kernels beat BLAS and sampled Hessians, on a (columns, rows) design."""
     n_columns, n_rows = shape
     if n_columns * n_rows * n_scores <= SMALL_CELLS:
         return True
-    if is_path:
+    if is_path or is_sparse:
         return has_lasso or n_scores == 1
     return has_lasso and n_rows < MIN_SAMPLE_STRIDE * sample_size(n_columns)

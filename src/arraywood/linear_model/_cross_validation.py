@@ -176,11 +176,16 @@ def _grid_from_data(grid: Grid, rows: LogisticRows, settings: Settings) -> Grid:
         W[:, free] = minimise(lasso.of_columns(free), W[:, free], run).W
     gradient = np.abs(lasso.at(W).gradient).max(axis=0)
     is_penalised = lasso.lasso > 0
-    holding = (gradient[is_penalised] / lasso.lasso[is_penalised]).max(initial=0) or 1.0
+    entering = gradient[is_penalised] / lasso.lasso[is_penalised]
+    holding = entering.max(initial=0) or 1.0
     # No ridge holds a weight at zero, so it begins where a small share of lasso would.
     strongest = holding / max(grid.l1_ratios.min(), _LEAST_RATIO)
     is_wide = np.count_nonzero(rows.weight) < rows.values.shape[1]
-    weakest = holding * (_LAST_SHARE_IF_WIDE if is_wide else _LAST_SHARE)
+    # A column with a tiny factor enters long before the others, which the grid must still reach.
+    factors = problem.penalty_factors[is_penalised]
+    usual = np.median(factors) if len(factors) else 1
+    holding_most = (entering * np.minimum(factors / usual, 1)).max(initial=0) or 1.0
+    weakest = holding_most * (_LAST_SHARE_IF_WIDE if is_wide else _LAST_SHARE)
     alphas = np.geomspace(strongest, weakest, _AUTOMATIC_STRENGTHS)
     return grid._replace(alphas=alphas, Cs=1 / alphas, is_given_in_Cs=False)
 

@@ -144,7 +144,8 @@ def read_rows(
     estimator: Estimator, settings: Settings, X: Any, y: Any, sample_weight: Any
 ) -> LogisticRows:
     """Check the arguments of ``fit``, and turn the columns into terms."""
-    order: Order = "sorted" if settings.penalty.strength else "declared"
+    may_have_references = not settings.penalty.strength or settings.penalty_factor is not None
+    order: Order = "declared" if may_have_references else "sorted"
     X = as_table(X)
     is_frame = nw.dependencies.is_into_dataframe(X)
     schema, codes = Schema.learn(X, type(estimator).__name__, estimator.categorical_features, order)
@@ -244,7 +245,7 @@ class Problem:
         is_free = has_intercept and settings.penalty.intercept_scaling is None
         factors = _column_factors(settings, rows.schema)
         factors = factors if rows.terms is None else factors.take(rows.terms.feature)
-        self._penalty_factors = np.append(factors, [1] * has_intercept)
+        self.penalty_factors = np.append(factors, [1] * has_intercept)
         if settings.learning_rate is None:
             ridge, lasso = (
                 each[: len(factors)] for each in self._per_unit_weight(settings.penalty)
@@ -263,7 +264,7 @@ class Problem:
             *self._factors(settings.penalty),
             is_free,
             offset,
-            spares_features=not factors.all(),
+            has_unpenalised_features=not factors.all(),
         )
 
     def objective_under(self, penalty: Penalty) -> Objective:
@@ -274,7 +275,7 @@ class Problem:
         """Return the (columns,) ridge and lasso beside the mean loss."""
         strengths = np.array([min(each / self.total_weight, 1e300) for each in penalty[:2]])
         with np.errstate(over="ignore"):
-            ridge, lasso = np.minimum(strengths[:, None] * self._penalty_factors, 1e300)
+            ridge, lasso = np.minimum(strengths[:, None] * self.penalty_factors, 1e300)
         return ridge, lasso
 
     def _factors(self, penalty: Penalty) -> tuple[Array, Array]:
@@ -360,7 +361,7 @@ class Problem:
         if len(W) == 1:
             return self.design.to_user(W)
         # Of the weights that give the same softmax and penalty, report those that sum to zero.
-        is_fixed_by_lasso = has_lasso & (self._penalty_factors > 0)
+        is_fixed_by_lasso = has_lasso & (self.penalty_factors > 0)
         coef, intercept = self.design.to_user(W - W.mean(axis=0) * ~is_fixed_by_lasso)
         return coef, intercept - intercept.mean()
 

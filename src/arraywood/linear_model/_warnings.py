@@ -64,7 +64,8 @@ def outcome_text(
         )
     if settings.solver == "gd" and settings.tol == 0:
         return None
-    if solution.separating is not None and objective.is_penalised:
+    has_factors = settings.penalty_factor is not None and settings.penalty.strength > 0
+    if solution.separating is not None and has_factors:
         return (
             f"{separation_text(model, solution.separating)}. With a penalty_factor of 0, their "
             "weights have no finite optimum, and their size means nothing. Give them a small one."

@@ -21,6 +21,7 @@ class Data(Struct):
     target: Buffer[int]
     weight: Buffer[float]
     n_scores: int
+    has_free_intercept: bool
     ridge: Buffer[float]
     lasso: Buffer[float]
     factor: float = 1.0
@@ -44,6 +45,7 @@ class Data(Struct):
             target=np.ascontiguousarray(objective.target, np.int64),
             weight=objective.weight,
             n_scores=objective.n_scores,
+            has_free_intercept=objective.has_free_intercept,
             ridge=objective.ridge,
             lasso=objective.lasso,
             spare=np.empty(3 * len(objective.weight)),
@@ -77,15 +79,10 @@ class Data(Struct):
 
     @fastmath
     def magnitude(self, column: int, residuals: Buffer[float]) -> float:
-        """Return the sizes of the terms that make a gradient, from (scores, rows) residuals.
-
-        Under a softmax they are for each row's own class, whose residual is as large as any.
-        """
+        """Return the sum of the sizes of the terms in `dot`."""
         (first, n_values), total = self.span(column), 0.0
         for at in range(n_values):
-            row = self.row_of(first, at)
-            own = self.target[row] * len(self.weight) if self.n_scores > 1 else 0
-            total += abs(self.values[first + at] * residuals[own + row])
+            total += abs(self.values[first + at] * residuals[self.row_of(first, at)])
         return total
 
     @fastmath

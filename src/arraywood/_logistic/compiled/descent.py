@@ -97,7 +97,7 @@ def _take_slopes(descent: Descent) -> bool:
     size, slopes, weights = descent.updates.working.size, descent.slopes, descent.weights
     descent.updates.write_slopes(slopes)
     for number in range(descent.n_unpenalised):
-        add(slopes, -descent.reduced[number], descent.factor_column(number), size)
+        add(slopes, -descent.reduced[number], descent.cholesky_column(number), size)
     squares, at_zero = 0.0, 0.0
     for place in range(size):
         slope = slopes[place] + descent.ridge[place] * weights[place] - descent.recentring[place]
@@ -160,7 +160,7 @@ def _curvature_along(descent: Descent) -> float:
         of_ridge += descent.ridge[place] * direction[place] * direction[place]
         own += descent.curvature[place] * direction[place] * direction[place]
     for number in range(descent.n_unpenalised):
-        descent.reduced_change[number] = dot(descent.factor_column(number), direction, size)
+        descent.reduced_change[number] = dot(descent.cholesky_column(number), direction, size)
     eliminated = dot(descent.reduced_change, descent.reduced_change, descent.n_unpenalised)
     curvature = max(descent.updates.aim(direction) - eliminated, ROUNDING * own) + of_ridge
     descent.flatness = max(descent.flatness, min((own + of_ridge) / curvature, 1e4))

@@ -11,7 +11,7 @@ from arraywood._logistic.compiled.rows import Fitted
 from arraywood._logistic.compiled.working_set import WorkingSet
 
 #: An unpenalised weight's gradient is only rounding below this share of its terms' magnitudes.
-_BALANCED = 2.0**-42
+_BALANCED = 2.0**-43
 
 
 class Proof(Struct):
@@ -20,7 +20,7 @@ class Proof(Struct):
     before: Fitted
     after: Fitted
     #: The point whose Hessian the quadratic has. It may be an earlier one than `before`.
-    bent_as: Fitted
+    hessian_point: Fitted
     working: WorkingSet
     #: The (scores, rows) weighted residuals under q.
     residuals: Buffer[float]
@@ -37,7 +37,7 @@ def _forecast_sigmoid(proof: Proof) -> float:
     before, after, data, divergence = proof.before, proof.after, proof.after.data, 0.0
     for row in range(len(data.weight)):
         weight, wrong_sign = data.weight[row], select(data.target[row] == 0, 1.0, -1.0)
-        change = proof.bent_as.curvature[row] * (after.scores[row] - before.scores[row])
+        change = proof.hessian_point.curvature[row] * (after.scores[row] - before.scores[row])
         residual = wrong_sign * min(max(wrong_sign * (before.residuals[row] + change), 0.0), weight)
         error = residual - after.residuals[row]
         divergence += error * (error / max(after.curvature[row], 1e-300))
@@ -47,7 +47,12 @@ def _forecast_sigmoid(proof: Proof) -> float:
 
 @fastmath
 def _forecast_softmax(proof: Proof) -> float:
-    before, after, bent_as, data = proof.before, proof.after, proof.bent_as, proof.after.data
+    before, after, hessian_point, data = (
+        proof.before,
+        proof.after,
+        proof.hessian_point,
+        proof.after.data,
+    )
     n_classes, n_rows, target, divergence = data.n_scores, len(data.weight), data.target, 0.0
     mean_change, others = data.spare, data.spare[n_rows:]
     for row in range(n_rows):
@@ -55,12 +60,14 @@ def _forecast_softmax(proof: Proof) -> float:
     for k in range(n_classes):
         for row in range(n_rows):
             cell = k * n_rows + row
-            mean_change[row] += bent_as.proba[cell] * (after.scores[cell] - before.scores[cell])
+            mean_change[row] += hessian_point.proba[cell] * (
+                after.scores[cell] - before.scores[cell]
+            )
     for k in range(n_classes):
         for row in range(n_rows):
             cell = k * n_rows + row
             change = after.scores[cell] - before.scores[cell] - mean_change[row]
-            mass = max(before.curvature[cell] + bent_as.curvature[cell] * change, 0.0)
+            mass = max(before.curvature[cell] + hessian_point.curvature[cell] * change, 0.0)
             proof.residuals[cell] = select(target[row] == k, 0.0, mass)
         for row in range(n_rows):
             others[row] += proof.residuals[k * n_rows + row]
@@ -72,6 +79,14 @@ def _forecast_softmax(proof: Proof) -> float:
         error = proof.residuals[cell] - after.residuals[cell]
         divergence += error * (error / max(after.curvature[cell], 1e-300))
     return divergence
+
+
+def _rounding(proof: Proof, k: int, column: int) -> float:
+    """Return the gradient up to which an unpenalised weight counts as balanced."""
+    data = proof.after.data
+    if data.has_free_intercept and column == len(data.ridge) - 1:
+        return _BALANCED * min(proof.after.value, 1.0)
+    return _BALANCED * data.magnitude(column, proof.residuals[k * len(data.weight) :])
 
 
 def _gap(proof: Proof) -> float:
@@ -92,7 +107,7 @@ def _gap(proof: Proof) -> float:
                 imbalance = excess + ridge * weight
                 gap += imbalance * imbalance / (2 * ridge)
                 gap += lasso * abs(weight) + (gradient - excess) * weight
-            elif lasso or abs(gradient) > _BALANCED * data.magnitude(column, proof.residuals):
+            elif lasso or abs(gradient) > _rounding(proof, k, column):
                 gap += lasso * abs(weight) + gradient * weight
                 share = min(share, lasso / abs(gradient))
     return share * (proof.divergence + gap / after.value) + (1 - share)

@@ -43,21 +43,21 @@ class Quadratic(Struct):
     #: Cholesky factor, and the inverses of their pivots. And their slopes, divided by that factor.
     n_unpenalised: int = 0
     unpenalised: Buffer[int] = sized(lambda n: n.unpenalised)
-    factor: Buffer[float] = sized(lambda n: n.unpenalised * n.weights)
+    cholesky: Buffer[float] = sized(lambda n: n.unpenalised * n.weights)
     inverse_pivot: Buffer[float] = sized(lambda n: n.unpenalised)
     reduced: Buffer[float] = sized(lambda n: n.unpenalised)
 
     @inline
-    def factor_column(self, number: int) -> Buffer[float]:
-        """Return the column of `factor` for an unpenalised weight, by its number among those."""
-        return self.factor[number * self.updates.working.size :]
+    def cholesky_column(self, number: int) -> Buffer[float]:
+        """Return the column of `cholesky` for an unpenalised weight, by its number among those."""
+        return self.cholesky[number * self.updates.working.size :]
 
     @inline
     def slope(self, place: int) -> float:
         """Return the slope in a weight, of all but the lasso."""
         slope = self.ridge[place] * self.weights[place] - self.recentring[place]
         for number in range(self.n_unpenalised):
-            slope -= self.factor_column(number)[place] * self.reduced[number]
+            slope -= self.cholesky_column(number)[place] * self.reduced[number]
         return self.updates.slope(place) + slope
 
     @inline
@@ -67,7 +67,7 @@ class Quadratic(Struct):
         self.weights[place] += change
         self.updates.move(place, change)
         for number in range(self.n_unpenalised):
-            self.reduced[number] += self.factor_column(number)[place] * change
+            self.reduced[number] += self.cholesky_column(number)[place] * change
         lasso_rise = self.lasso[place] * (abs(weight + change) - abs(weight))
         return -(slope + curvature * change / 2) * change - lasso_rise
 
@@ -101,14 +101,14 @@ def eliminate(quadratic: Quadratic) -> float:
     """Take the steps of Cholesky's method for the unpenalised weights; return what those gain."""
     updates, size = quadratic.updates, quadratic.updates.working.size
     for number in range(quadratic.n_unpenalised):
-        own_place, column = quadratic.unpenalised[number], quadratic.factor_column(number)
+        own_place, column = quadratic.unpenalised[number], quadratic.cholesky_column(number)
         # From slopes of zero, a move of 1 leaves that weight's column of the Hessian as the slopes.
         updates.restart(0.0)
         updates.move(own_place, 1.0)
         updates.write_slopes(column)
         whole = column[own_place]
         for earlier in range(number):
-            other = quadratic.factor_column(earlier)
+            other = quadratic.cholesky_column(earlier)
             add(column, -other[own_place], other, size)
         # The last intercept of a softmax adds nothing to the others, so it stays where it is.
         inverse = select(column[own_place] > ROUNDING * whole, 1 / sqrt(column[own_place]), 0.0)
@@ -120,12 +120,12 @@ def eliminate(quadratic: Quadratic) -> float:
         own_place = quadratic.unpenalised[number]
         slope = updates.slope(own_place)
         for earlier in range(number):
-            slope -= quadratic.factor_column(earlier)[own_place] * quadratic.reduced[earlier]
+            slope -= quadratic.cholesky_column(earlier)[own_place] * quadratic.reduced[earlier]
         quadratic.reduced[number] = slope * quadratic.inverse_pivot[number]
     for place in range(size):
         left = whole = updates.curvature(place)
         for number in range(quadratic.n_unpenalised):
-            entry = quadratic.factor_column(number)[place]
+            entry = quadratic.cholesky_column(number)[place]
             left -= entry * entry
         quadratic.curvature[place] = max(left, ROUNDING * whole + 1e-300)
     return dot(quadratic.reduced, quadratic.reduced, quadratic.n_unpenalised) / 2
@@ -135,7 +135,7 @@ def substitute_back(quadratic: Quadratic) -> None:
     """Move the unpenalised weights to their minimum. Their changes take the place of `reduced`."""
     changes = quadratic.reduced
     for number in range(quadratic.n_unpenalised - 1, -1, -1):
-        column, total = quadratic.factor_column(number), quadratic.reduced[number]
+        column, total = quadratic.cholesky_column(number), quadratic.reduced[number]
         for later in range(number + 1, quadratic.n_unpenalised):
             total += column[quadratic.unpenalised[later]] * changes[later]
         changes[number] = -total * quadratic.inverse_pivot[number]
