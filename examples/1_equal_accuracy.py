@@ -52,14 +52,19 @@ by_depth = pd.DataFrame(
     index=pd.Index(depths, name="depth"),
 )
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
-by_depth[["arraywood", "scikit-learn"]].plot(ax=left, style=["o-", "x--"], title="Test accuracy")
-by_depth["rows that differ"].plot.bar(ax=right, rot=0, title="Rows that differ, of 2,000")
+by_depth[["arraywood", "scikit-learn"]].plot(
+    ax=left, style=["o-", "x--"], title="Test accuracy"
+)
+by_depth["rows that differ"].plot.bar(
+    ax=right, rot=0, title="Rows that differ, of 2,000"
+)
 
 # %%
 # :func:`~arraywood.parity.cross_check` follows each such row down both trees, and shows that they
 # part at a tie. A worse split would be reported as a fault.
 
-print(cross_check(arraywood.DecisionTreeClassifier(max_depth=12), X_train, y_train, X_test))
+deep_tree = arraywood.DecisionTreeClassifier(max_depth=12)
+print(cross_check(deep_tree, X_train, y_train, X_test))
 
 # %%
 # Gradient descent
@@ -78,13 +83,20 @@ solvers = {
     for epochs in (20, 100, 1000)
 }
 solvers["default solver"] = arraywood.LogisticRegression()
-print(pd.DataFrame([side_by_side(each, optimum) for each in solvers.values()], index=list(solvers)))
+compared = [side_by_side(each, optimum) for each in solvers.values()]
+print(pd.DataFrame(compared, index=list(solvers)))
 
 penalty = (optimum.coef_**2).sum() / 2 / len(X_train)
 least_loss = log_loss(y_train, optimum.predict_proba(X_train)) + penalty
 _, ax = plt.subplots(figsize=(6, 3.4), layout="constrained")
-ax.plot(range(1, 1001), solvers["1000 epochs"].loss_curve_, label="gradient descent")
-ax.axhline(least_loss, color="C1", linestyle="--", label="scikit-learn's optimum")
+ax.plot(
+    range(1, 1001),
+    solvers["1000 epochs"].loss_curve_,
+    label="gradient descent",
+)
+ax.axhline(
+    least_loss, color="C1", linestyle="--", label="scikit-learn's optimum"
+)
 ax.set(xscale="log", xlabel="epoch", ylabel="mean loss, with the penalty")
 ax.legend()
 
@@ -101,12 +113,15 @@ forests = {
     voting: arraywood.RandomForestClassifier(voting=voting, **settings)
     for voting in ("soft", "hard")
 }
-print(pd.DataFrame([side_by_side(each, theirs) for each in forests.values()], index=list(forests)))
+compared = [side_by_side(each, theirs) for each in forests.values()]
+print(pd.DataFrame(compared, index=list(forests)))
 
 _, ax = plt.subplots(figsize=(5, 4.2), layout="constrained")
 for voting, forest in forests.items():
     late = forest.predict_proba(X_test)[:, 1]
-    ax.scatter(theirs.predict_proba(X_test)[:, 1], late, s=6, label=f"{voting} voting")
+    ax.scatter(
+        theirs.predict_proba(X_test)[:, 1], late, s=6, label=f"{voting} voting"
+    )
 ax.axline((0, 0), slope=1, color="grey", linewidth=0.8)
 ax.set(xlabel="scikit-learn's probability of being late", ylabel="arraywood's")
 ax.legend()

@@ -16,12 +16,14 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from arraywood.ensemble import RandomForestClassifier  # was: from sklearn.ensemble import ...
+from arraywood.ensemble import RandomForestClassifier  # was: sklearn.ensemble
 from arraywood.parity import cross_check
 
 flights = pd.read_csv("data/flights.csv.xz").sample(6000, random_state=0)
 X, y = flights.drop(columns=["late", "flight", "dest"]), flights["late"]
-X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
+X_train, X_test, y_train, y_test = train_test_split(
+    X, y, stratify=y, random_state=0
+)
 
 # %%
 # The program
@@ -29,17 +31,27 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_sta
 # Nothing here knows whose forest it has.
 
 encode = make_column_transformer(
-    (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["carrier", "origin"]),
+    (
+        OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        ["carrier", "origin"],
+    ),
     remainder="passthrough",
 )
 forest = RandomForestClassifier(50, class_weight="balanced", random_state=0)
 pipeline = Pipeline([("encode", encode), ("forest", forest)])
 
-grid = {"forest__min_samples_leaf": [1, 10], "forest__max_features": ["sqrt", 0.5]}
-search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=3).fit(X_train, y_train)
+grid = {
+    "forest__min_samples_leaf": [1, 10],
+    "forest__max_features": ["sqrt", 0.5],
+}
+search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=3).fit(
+    X_train, y_train
+)
 print(search.best_params_, f"AUC {search.best_score_:.3f}")
 
-calibrated = CalibratedClassifierCV(search.best_estimator_, cv=3).fit(X_train, y_train)
+calibrated = CalibratedClassifierCV(search.best_estimator_, cv=3).fit(
+    X_train, y_train
+)
 
 # %%
 # Balanced class weights make the forest overstate the chance of a late flight. Calibration brings
@@ -50,7 +62,9 @@ for name, model in {"as searched": search, "calibrated": calibrated}.items():
     CalibrationDisplay.from_estimator(
         model, X_test, y_test, n_bins=10, strategy="quantile", name=name, ax=ax
     )
-    print(f"{name}: log loss {log_loss(y_test, model.predict_proba(X_test)):.3f}")
+    print(
+        f"{name}: log loss {log_loss(y_test, model.predict_proba(X_test)):.3f}"
+    )
 
 # %%
 # Is it the same model?
@@ -71,5 +85,7 @@ assert report.ok
 
 plain = RandomForestClassifier(**search.best_estimator_["forest"].get_params())
 plain = CalibratedClassifierCV(plain, cv=3).fit(X_train, y_train)
-print(f"no encoder: log loss {log_loss(y_test, plain.predict_proba(X_test)):.3f}")
+print(
+    f"no encoder: log loss {log_loss(y_test, plain.predict_proba(X_test)):.3f}"
+)
 plt.show()

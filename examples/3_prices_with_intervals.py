@@ -34,7 +34,9 @@ def held_out(folds, groups=None, **settings):
         forest.set_params(random_state=0)
         forest.fit(X.iloc[train], price.iloc[train], groups=labels)
         rows = bookings.iloc[test].assign(guess=forest.predict(X.iloc[test]))
-        rows[["low", "high"]] = forest.predict_quantiles(X.iloc[test], [0.05, 0.95])
+        rows[["low", "high"]] = forest.predict_quantiles(
+            X.iloc[test], [0.05, 0.95]
+        )
         parts.append(rows.assign(out_of_bag=forest.oob_score_))
     return pd.concat(parts)
 
@@ -63,7 +65,10 @@ def show(results):
 
 agent = X["agent"].fillna("none")
 by_agent = list(GroupKFold(3).split(X, groups=agent))
-agents = {"rows drawn": held_out(by_agent), "agents drawn": held_out(by_agent, agent)}
+agents = {
+    "rows drawn": held_out(by_agent),
+    "agents drawn": held_out(by_agent, agent),
+}
 show(agents)
 
 # %%
@@ -86,10 +91,14 @@ forecasts = {
 }
 show(forecasts)
 
-_, axes = plt.subplots(1, 3, figsize=(10, 3.6), sharey=True, layout="constrained")
+_, axes = plt.subplots(
+    1, 3, figsize=(10, 3.6), sharey=True, layout="constrained"
+)
 for ax, (name, rows) in zip(axes, forecasts.items(), strict=True):
     daily = rows.groupby("arrival")[["price", "guess", "low", "high"]].mean()
-    ax.fill_between(daily.index, daily["low"], daily["high"], alpha=0.2, label="90%")
+    ax.fill_between(
+        daily.index, daily["low"], daily["high"], alpha=0.2, label="90%"
+    )
     ax.plot(daily["guess"], label="predicted")
     ax.plot(daily["price"], "k.", label="paid")
     ax.set_title(name.capitalize())

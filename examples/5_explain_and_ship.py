@@ -63,7 +63,9 @@ print(served.predict(request), served.predict_proba(request))
 
 session = onnxruntime.InferenceSession(forest.to_onnx().SerializeToString())
 feed = {name: X[name].to_numpy(float) for name in X.select_dtypes("number")}
-feed |= {name: X[name].to_numpy(object, na_value="") for name in ("island", "sex")}
+feed |= {
+    name: X[name].to_numpy(object, na_value="") for name in ("island", "sex")
+}
 labels, probabilities = session.run(None, feed)
 assert (labels == forest.predict(X)).all()
 
@@ -73,14 +75,20 @@ assert (labels == forest.predict(X)).all()
 # A ``Pipeline`` holds scikit-learn's objects too, so it goes through joblib or skops. joblib's
 # files can run code when they are opened. skops opens only the types that you name.
 
-encode = make_column_transformer((OneHotEncoder(), ["island", "sex"]), remainder="passthrough")
-pipeline = make_pipeline(encode, arraywood.RandomForestClassifier(random_state=0)).fit(X, y)
+encode = make_column_transformer(
+    (OneHotEncoder(), ["island", "sex"]), remainder="passthrough"
+)
+pipeline = make_pipeline(
+    encode, arraywood.RandomForestClassifier(random_state=0)
+).fit(X, y)
 
 joblib.dump(pipeline, path)
 assert (joblib.load(path).predict(X) == pipeline.predict(X)).all()
 
 skops.io.dump(pipeline, path)
-served = skops.io.load(path, trusted=[arraywood.RandomForestClassifier, "numpy.dtype"])
+served = skops.io.load(
+    path, trusted=[arraywood.RandomForestClassifier, "numpy.dtype"]
+)
 print(served.predict(pd.DataFrame([request])))
 
 folder.cleanup()

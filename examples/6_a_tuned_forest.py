@@ -24,7 +24,9 @@ from arraywood import (
 flights = pd.read_csv("data/flights.csv.xz")
 flights = flights.sample(20_000, random_state=0)
 X, y = flights.drop(columns="late"), flights["late"]
-X_train, X_test, y_train, y_test = train_test_split(X, y, train_size=3000, random_state=0)
+X_train, X_test, y_train, y_test = train_test_split(
+    X, y, train_size=3000, random_state=0
+)
 
 # %%
 # One word more in the name
@@ -65,5 +67,7 @@ plt.show()
 # On the diagonal, flights that get 30% are late 30% of the time.
 _, ax = plt.subplots(figsize=(6, 5), layout="constrained")
 for name, forest in forests.items():
-    CalibrationDisplay.from_estimator(forest, X_test, y_test, n_bins=10, name=name, ax=ax)
+    CalibrationDisplay.from_estimator(
+        forest, X_test, y_test, n_bins=10, name=name, ax=ax
+    )
 plt.show()
