@@ -286,3 +286,15 @@ def test_other_containers():
         DecisionTreeClassifier(categorical_features=[0]).fit(swapped, [0, 1]).score(swapped, [0, 1])
         == 1
     )
+
+
+def test_brazils_dollar_sign_does_not_show_a_decimal_point():
+    assert read(fitted(["R$1.234,50", "R$2.567"]), {"c": "R$1.234"}) == 1234
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        fitted(["R$1.234", "R$2.567"])
+
+
+@pytest.mark.parametrize(("texts", "day"), [("13/02/2020 14/02/2020", 1), ("02/13/2020", 2)])
+def test_days_above_12_show_the_order_to_later_rows(texts, day):
+    seconds = read(fitted(texts.split()), {"c": "01/02/2020"})
+    assert pd.to_datetime(seconds, unit="s").day == day

@@ -280,7 +280,10 @@ class _TextColumn:
                 cause = "does not show which of its numbers is the day"
                 self._refuse(np.equal(self._texts.texts, cell), cause, remedy)
         if not np.any([*differences.values()]):
-            return ""
+            # No cell has two readings. Still, 13/02/2020 shows the order to later cells.
+            fits = np.isfinite([*readings.values()])
+            reads_all = (fits == fits.any(axis=0)).all(axis=1)
+            return order if reads_all.sum() == 1 else ""
         # Dates that look different may come from another source, with another order.
         layouts = self._texts.each(_layout)
         is_usual = layouts == Counter(filter(None, layouts)).most_common()[0][0]

@@ -33,8 +33,8 @@ _LONGEST = 100
 _SMALL_DIGITS = "(?<![a-zA-Z])[\u00b2\u00b3\u00b9\u00bc-\u00be\u2070-\u2089\u2150-\u215f]"
 
 _CURRENCY, _LETTER = r"[$\u00a2-\u00a5\u20a0-\u20c0]", r"[^\W\d_]"
-#: The money of countries whose decimal mark is the point; and all money.
-POINT_MONEY = r"[$\u00a3\u00a5\u20b9]|\b(usd|gbp|jpy|cny|inr|rs|aud|cad)\b"
+#: The money of countries whose decimal mark is the point, which Brazil's R$ is not; and all money.
+POINT_MONEY = r"(?<!r)[$\u00a3\u00a5\u20b9]|\b(usd|gbp|jpy|cny|inr|rs|aud|cad)\b"
 MONEY = rf"{_CURRENCY}|{POINT_MONEY}|\b(eur|chf|brl|sek|nok|dkk|pln|kr|rp)\b"
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _SIGNS = r"[\s(+\-\u2212<>=~\u2264\u2265]*"
