@@ -114,6 +114,7 @@ def raw(sets, rounds):
 
 
 def _memory(X, y):
+    arraywood.LogisticRegression().fit([[0], [1]], [0, 1])  # Loads the kernels.
     return peak_megabytes(partial(arraywood.LogisticRegression().fit, X, y))
 
 

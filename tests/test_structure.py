@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -78,7 +79,9 @@ def test_both_engines_have_the_same_files_for_the_same_jobs():
     assert only_numpy == {"cuts", "segments"}
 
 
-@pytest.mark.parametrize("module", [name for name in MODULES if name.endswith("tuning")])
+@pytest.mark.parametrize(
+    "module", [name for name in MODULES if re.fullmatch("_cart.*tuning", name)]
+)
 def test_every_tuning_constant_is_varied_by_a_test(module):
     tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("*.py"))
     assignments = [node for node in MODULES[module].body if isinstance(node, ast.Assign)]

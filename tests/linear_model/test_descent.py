@@ -65,6 +65,15 @@ def test_the_kernels_prove_numpys_optimum(n_classes, shape, l1_ratio, container,
     assert_allclose(path_of(*task), optimum, rtol=1e-8)
 
 
+def test_a_damped_first_step_does_not_end_a_fold(kernels_alone):
+    X, y = make_classification(400, 10, random_state=0)
+    holding = np.abs(X.T @ (y - y.mean())).max()
+    tasks = [(X, y, np.ones(400), [share * holding, 1], 1) for share in np.linspace(0.96, 1, 20)]
+    optima = [path_of(*each, tol=1e-6) for each in tasks]
+    kernels_alone()
+    assert_allclose([path_of(*each) for each in tasks], optima, rtol=5e-9)
+
+
 def test_a_fine_grid_on_a_wide_table(kernels_alone):
     X, y = make_classification(150, 600, n_informative=20, random_state=0)
     task = X, y, np.ones(150), np.geomspace(10, 0.3, 60), 1

@@ -1,4 +1,7 @@
-"""No heuristic of the solvers moves the optimum."""
+"""Each heuristic of the solvers changes the route to the optimum, and none moves it."""
+
+from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,74 +13,125 @@ from sklearn.datasets import make_classification
 from arraywood import LogisticRegression, LogisticRegressionCV
 from arraywood._logistic import tuning
 
-TUNINGS = {
-    "products only": {"ALWAYS_STORED": 0, "MAX_STORED": 0, "MAX_PRODUCTS": 30, "WIDE": 1},
-    "products first": {"ALWAYS_STORED": 0, "HESSIANS_PER_RUN": 50, "EXPECTED_PRODUCTS": 0},
-    "few rounds": {"STORED_ROUNDS": 3, "CONJUGATE_ROUNDS": 3, "ROUND_ACCURACY": 0.3},
-    "small working sets": {"ADMITTED_SHARE": 1.0, "MIN_ADMITTED": 1, "LASSO_DAMPING": 0},
-    "small samples": {
-        **{"SAMPLED_ROWS": 50, "SAMPLED_ROWS_PER_COLUMN": 3, "SMALL_HESSIAN": 0},
-        **{"MIN_SAMPLE_STRIDE": 2, "SAMPLE_STEPS": 2, "SHORT_STEP": 0.9},
-        **{"PATH_SAMPLE_STRIDE": 5, "RESAMPLED_SHARE": 0},
-    },
-    "old Hessians": {"MAX_HESSIAN_AGE": 20, "OUTDATED_SHARE": 0.5},
-    "exact steps": {"ROUGHEST_SOLVE": 0.01, "FINEST_SOLVE": 1e-4, "EASY_STEPS": 0},
-    "no square roots": {"EASY_STEPS": 0, "CHEAP_SQUARE_ROOT": 0},
-    "much damping": {"OVERSHOT_STEP": 1.0, "FIRST_DAMPING": 1.0},
-    "screened": {
-        "SCREENED_FROM": 1,
-        "MIN_ADMITTED": 1,
-        "GRADIENT_CHANGE": 0,
-    },
-    "always near": {"NEAR_SHARE": 1, "NEAR_FACTORS": 1, "SIGN_GUESSES": 1, "HISTORY": 1},
-    "wild warm starts": {"LONGEST_EXTRAPOLATION": -3},
-    "small blocks": {"BLOCK_CELLS": 1, "HESSIAN_BLOCK_CELLS": 1, "DENSE_SHARE": 2},
+# Some constants bear only on large tables. These settings make a small one count as large.
+PRODUCTS = {"ALWAYS_STORED": 0, "MAX_STORED": 0}
+UNDECIDED = {"ALWAYS_STORED": 0}
+SAMPLES = {"SAMPLED_ROWS": 50, "SAMPLED_ROWS_PER_COLUMN": 3, "SMALL_HESSIAN": 0}
+SCREENED = {"SCREENED_FROM": 1}
+#: For each constant: another value, and the settings under which that matters.
+ON_NUMPY = {
+    "ALWAYS_STORED": (0, {"HESSIANS_PER_RUN": 1e3}),
+    "MAX_STORED": (0, {}),
+    "HESSIANS_PER_RUN": (1e3, UNDECIDED),
+    "EXPECTED_PRODUCTS": (0, UNDECIDED),
+    "NEAR_FACTORS": (1e4, UNDECIDED),
+    "NEAR_SHARE": (1, {}),
+    "STORED_ROUNDS": (3, {"SIGN_GUESSES": 0}),
+    "CONJUGATE_ROUNDS": (1, PRODUCTS),
+    "SIGN_GUESSES": (0, {}),
+    "SCREENED_FROM": (1, {}),
+    "HISTORY": (1, {}),
+    "GRADIENT_CHANGE": (0, SCREENED),
+    "LONGEST_EXTRAPOLATION": (-3, {}),
+    "ADMITTED_SHARE": (1.0, {}),
+    "MIN_ADMITTED": (1, SCREENED),
+    "ROUND_ACCURACY": (0.3, PRODUCTS),
+    "MAX_PRODUCTS": (4, PRODUCTS),
+    "SAMPLED_ROWS": (100, SAMPLES),
+    "SAMPLED_ROWS_PER_COLUMN": (8, SAMPLES),
+    "PATH_SAMPLE_STRIDE": (2, SAMPLES),
+    "RESAMPLED_SHARE": (2, SAMPLES),
+    "SMALL_HESSIAN": (1e9, SAMPLES),
+    "MAX_HESSIAN_AGE": (2, {}),
+    "SHORT_STEP": (1.5, {}),
+    "OUTDATED_SHARE": (0.1, {}),
+    "MIN_SAMPLE_STRIDE": (100, SAMPLES),
+    "SAMPLE_STEPS": (1, SAMPLES),
+    "ROUGHEST_SOLVE": (0.01, PRODUCTS),
+    "FINEST_SOLVE": (0.2, PRODUCTS),
+    "OVERSHOT_STEP": (1.5, {}),
+    "FIRST_DAMPING": (0.01, {"OVERSHOT_STEP": 1.5}),
+    "LASSO_DAMPING": (0, {}),
+    "EASY_STEPS": (0, {}),
+    "DENSE_SHARE": (2, {}),
+    "BLOCK_CELLS": (1, PRODUCTS),
+    "HESSIAN_BLOCK_CELLS": (1, {}),
+    "WIDE": (1, {}),
 }
-KERNEL_TUNINGS = {
-    "no Hessians": {"STEPS_PER_HESSIAN": 0, "MOST_PASSES": 5, "FAR_ROUGHNESS": 1, "FOLD_GAP": 0},
-    "old Hessians": {
-        "STEPS_PER_HESSIAN": 1e3,
-        "STALE_SHARE": 1,
-        "CLOSE_SHARE": 0,
-        "MOST_GROWTH": 9,
-    },
-    "giving up": {"MOST_PROXIMAL_STEPS": 2},
-    "few fits": {"SMALL_CELLS": 0, "MOST_UNPENALISED": 1, "MOST_ELIMINATED": 13},
+ON_KERNELS = {
+    "SMALL_CELLS": (0, {}),
+    "MOST_UNPENALISED": (0, {}),
+    "MOST_ELIMINATED": (0, {}),
+    "MOST_PROXIMAL_STEPS": (2, {}),
+    "MOST_PASSES": (2, {}),
+    "FAR_ROUGHNESS": (0, {"STEPS_PER_HESSIAN": 0}),
+    "FOLD_GAP": (0, {}),
+    "STEPS_PER_HESSIAN": (1e3, {}),
+    "STALE_SHARE": (0, {"STEPS_PER_HESSIAN": 1e3}),
+    "CLOSE_SHARE": (2, {"STEPS_PER_HESSIAN": 1e3}),
+    "MOST_GROWTH": (-9, {"STEPS_PER_HESSIAN": 1e3}),
 }
-CASES = [
-    *(pytest.param("numpy", each, id=name) for name, each in TUNINGS.items()),
-    *(pytest.param("numba", each, id=f"kernels, {name}") for name, each in KERNEL_TUNINGS.items()),
-]
+#: These do not choose a solver's route on a fit that has an optimum. Other tests vary them.
+OTHERS = {"CHEAP_SQUARE_ROOT", "DENSE_TERMS", "SCORED_CELLS", "WORKER_CELLS"}
+PROBLEMS = list(product([1, 0], [3, 2], [np.asarray, sparse.csr_array]))
 
 
-@pytest.mark.filterwarnings("ignore:The best penalty")  # the grid is short, to be quick
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("l1_ratio", [0, 1])
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize(("engine", "changes"), CASES)
-def test_heuristics_do_not_move_the_optimum(
-    engine, changes, n_classes, l1_ratio, container, monkeypatch
-):
+def solved(l1_ratio, n_classes, container):
+    """Return the coefficients of a single fit and of a path, all in one array."""
     X, y = make_classification(
         700, 12, n_informative=6, n_redundant=0, n_classes=n_classes, random_state=0
     )
-    model = LogisticRegression(C=0.1, l1_ratio=l1_ratio, tol=1e-6, max_iter=300)
-    expected = model.fit(container(X), y).predict_proba(X)
-    folds = [(np.arange(600), np.arange(600, 700))]
+    exact = {"tol": 1e-6, "max_iter": 500}
+    model = LogisticRegression(C=0.1, l1_ratio=l1_ratio, **exact)
     search = LogisticRegressionCV(
         alphas=[100, 30, 10, 3],
         l1_ratios=[l1_ratio],
-        cv=folds,
-        tol=1e-6,
-        max_iter=300,
+        cv=[(np.arange(600), np.arange(600, 700))],
+        refit=False,
         use_legacy_attributes=False,
+        **exact,
     )
-    expected_paths = search.fit(container(X), y).coefs_paths_
-    monkeypatch.setenv("ARRAYWOOD_ENGINE", engine)
-    for setting, value in changes.items():
-        monkeypatch.setattr(tuning, setting, value)
-    assert_allclose(search.fit(container(X), y).coefs_paths_, expected_paths, atol=1e-4)
-    assert_allclose(model.fit(container(X), y).predict_proba(X), expected, atol=1e-5)
+    return np.append(model.fit(container(X), y).coef_, search.fit(container(X), y).coefs_paths_)
+
+
+optimum = cache(solved)
+
+
+def test_every_constant_is_listed():
+    assert set(filter(str.isupper, vars(tuning))) == {*ON_NUMPY, *ON_KERNELS, *OTHERS}
+
+
+@pytest.mark.filterwarnings("ignore:The best penalty")  # the grid is short, to be quick
+@pytest.mark.parametrize("name", [*ON_NUMPY, *ON_KERNELS])
+def test_a_heuristic_changes_the_route_and_not_the_optimum(name, monkeypatch):
+    expected = [optimum(*each) for each in PROBLEMS]
+    value, settings = (ON_NUMPY | ON_KERNELS)[name]
+    monkeypatch.setenv("ARRAYWOOD_ENGINE", "numpy" if name in ON_NUMPY else "numba")
+    for setting, each in settings.items():
+        monkeypatch.setattr(tuning, setting, each)
+    usual = getattr(tuning, name)
+    has_changed_route = False
+    for problem, best in zip(PROBLEMS, expected, strict=True):
+        monkeypatch.setattr(tuning, name, value)
+        found = solved(*problem)
+        assert_allclose(found, best, atol=1e-4)
+        if not has_changed_route:
+            # Another route shows in the last digits.
+            monkeypatch.setattr(tuning, name, usual)
+            has_changed_route = not np.array_equal(solved(*problem), found)
+    assert has_changed_route
+
+
+@pytest.mark.filterwarnings("ignore:The classes are separable")
+def test_a_large_fit_without_an_optimum_takes_no_square_root(monkeypatch):
+    X, y = make_classification(200, 6, n_redundant=0, random_state=0)
+    X[:, 0], X[:, 1] = y * (np.arange(200) < 40), X[:, 2]
+    monkeypatch.setattr(tuning, "EASY_STEPS", -10)
+    expected = LogisticRegression(C=np.inf).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(tuning, "CHEAP_SQUARE_ROOT", 0)
+    found = LogisticRegression(C=np.inf).fit(X, y).predict_proba(X)
+    assert_allclose(found, expected, atol=1e-4)
+    assert not np.array_equal(found, expected)
 
 
 def test_dense_and_sparse_terms_give_the_same_model(monkeypatch):

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -124,6 +124,16 @@ class TreeEstimator(MultiOutputMixin, Estimator):
         "those that the target follows, on all three, or on none.",
     )
     random_state: Any = parameter(None, ["random_state"], "Seeds every draw.")
+
+    @overload
+    def predict_contributions(
+        self, X: Any, method: str | None = None, *, as_explanation: Literal[False] = False
+    ) -> tuple[Any, Array]: ...
+
+    @overload
+    def predict_contributions(
+        self, X: Any, method: str | None = None, *, as_explanation: bool
+    ) -> Any: ...
 
     @uses_n_jobs
     def predict_contributions(

@@ -176,8 +176,10 @@ class ProximalNewton:
         if not proof.divergence < proof.most_divergence:
             self._prepare_long_step(length, gained)
             return False
+        # The estimate of what remains holds only for the true quadratic, in all weights.
+        has_estimate = not (proof.lacks_weights or descent.damping)
         self._working.renews_gradient, descent.damping = False, 0.0
-        if proof.lacks_weights:
+        if not has_estimate:
             return proof.gap <= wanted
         if proof.gap > self._allowed_gap:
             # Aim a little below what is missing.

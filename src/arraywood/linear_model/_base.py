@@ -1,7 +1,7 @@
 """What both logistic regressions share: their common parameters, and all that follows a fit."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -153,6 +153,16 @@ class LogisticEstimator(ClassifierMixin, Estimator):
         if scores.ndim == 1:
             return special.log_expit(np.column_stack([-scores, scores]))
         return special.log_softmax(scores, axis=1)
+
+    @overload
+    def predict_contributions(
+        self, X: Any, method: str | None = None, *, as_explanation: Literal[False] = False
+    ) -> tuple[Any, Array]: ...
+
+    @overload
+    def predict_contributions(
+        self, X: Any, method: str | None = None, *, as_explanation: bool
+    ) -> Any: ...
 
     def predict_contributions(
         self, X: Any, method: str | None = None, *, as_explanation: bool = False
