@@ -7,6 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.datasets import make_classification
+from sklearn.utils.estimator_checks import (
+    check_sample_weight_equivalence_on_dense_data,
+    check_sample_weight_equivalence_on_sparse_data,
+)
 
 from arraywood import LogisticRegression, LogisticRegressionCV, config_context
 from arraywood._jit import engines
@@ -167,3 +171,13 @@ def test_columns_that_share_a_vast_cell_are_not_tied():
     model = LogisticRegression(l1_ratio=1)
     expected = model.fit(X, y).coef_
     assert_allclose(model.fit([*X, [1e15, 1e15]], [*y, True]).coef_, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [check_sample_weight_equivalence_on_dense_data, check_sample_weight_equivalence_on_sparse_data],
+)
+def test_a_small_fit_has_the_digits_that_scikit_learn_checks(check):
+    with config_context(engine="numba"):
+        for model in LogisticRegression(), LogisticRegression(l1_ratio=0.5, tol=1e-6):
+            check("LogisticRegression", model)

@@ -30,6 +30,7 @@ ON_NUMPY = {
     "CONJUGATE_ROUNDS": (1, PRODUCTS),
     "SIGN_GUESSES": (0, {}),
     "SCREENED_FROM": (1, {}),
+    "FRESH_HESSIAN_SECONDS": (0, {}),
     "HISTORY": (1, {}),
     "GRADIENT_CHANGE": (0, SCREENED),
     "LONGEST_EXTRAPOLATION": (-3, {}),

@@ -67,13 +67,22 @@ class ProximalNewton:
         """
         first = self.descend(factor, W, admitted_share)
         if first.outcome == "converged":
-            return first
+            is_small = self._objective.Z.shape[1] * W.size <= tuning.SMALL_CELLS
+            return self._polished(first) if is_small and not self._run.is_fold else first
         self._hessian.drop(self._descent)
         self._working.renews_gradient = True
         # Unless they have come near, the kernels may have run into an extreme row's corner.
         W = first.W if first.gap < 1e-3 else W
         rest = newton.minimise(self._objective.scaled(factor), W, self._run)
         return rest._replace(n_iter=min(first.n_iter + rest.n_iter, self._run.max_iter))
+
+    def _polished(self, proven: Solution) -> Solution:
+        """Take one more step, as `newton` does, which doubles the weights' true digits."""
+        self._hessian.drop(self._descent)
+        self._precision = _FINEST_PRECISION
+        if not self._step():
+            return proven
+        return proven._replace(W=np.array(self._trial.W).reshape(proven.W.shape))
 
     def descend(self, factor: float, W: Array, admitted_share: float) -> Solution:
         """Do as `minimise` with the kernels alone. If they give up, the outcome is "stalled"."""

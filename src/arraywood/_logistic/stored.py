@@ -225,6 +225,10 @@ class StoredSteps:
         has_moved_on, self._has_moved_on = self._has_moved_on, False
         if has_moved_on and self._renewal_cost < step_cost:
             return point.value < 0.999 * self._value_at_renewal
+        # A lasso's last step has no history, so it gets its digits only from a fresh Hessian.
+        is_cheap = self._renewal_cost < tuning.FRESH_HESSIAN_SECONDS
+        if objective.has_lasso and is_cheap and not self._is_on_path:
+            return self._age * step_cost >= self._renewal_cost
         has_paid_off = self._age >= 3 or self._age * step_cost >= self._renewal_cost
         return has_paid_off and point.value < tuning.OUTDATED_SHARE * self._value_at_renewal
 

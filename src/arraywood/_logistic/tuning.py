@@ -15,6 +15,8 @@ STORED_ROUNDS, CONJUGATE_ROUNDS = 40, 10
 SIGN_GUESSES = 6
 #: From this many columns on, a lasso is solved on some of them, and sparse ones are put in order.
 SCREENED_FROM = 200
+#: A Hessian that takes less time than this costs no more than the Python around a step.
+FRESH_HESSIAN_SECONDS = 3e-4
 #: Steps that L-BFGS remembers.
 HISTORY = 8
 #: Along a path, a column is kept if its gradient could reach the lasso by changing this fast.
