@@ -2,7 +2,7 @@
 
 from abc import ABCMeta
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 from sklearn.base import BaseEstimator
 
@@ -18,7 +18,7 @@ from arraywood._interop.sklearn_private import (
 )
 from arraywood._interop.state import State, migrated, state_of, unpacked
 from arraywood._models import Model
-from arraywood._utils.arrays import Matrix
+from arraywood._utils.arrays import Array, Matrix
 
 #: Public attributes that users may set or delete, and which the model then follows.
 _EDITABLE = ("classes_", "coef_", "intercept_", "feature_names_in_")
@@ -30,18 +30,35 @@ _OPTIONAL = (
     *("oob_score_", "oob_decision_function_", "oob_prediction_"),
 )
 
-#: Decorates ``fit``, to check the parameters and to tear callbacks down.
-checks_parameters = fit_context(prefer_skip_nested_validation=True)
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def checks_parameters(fit: Fit) -> Fit:
+    """Decorate ``fit``, to check the parameters and to tear callbacks down."""
+    return fit_context(prefer_skip_nested_validation=True)(fit)
+
+
+class FittedColumns:
+    """The types of what a fit says of its columns. In `Estimator`, they would be parameters."""
+
+    n_features_in_: int
+    feature_names_in_: Array
+    feature_kinds_: list[str] | None
+    is_categorical_: Array | None
+    categories_: list[Array | None] | None
 
 
 @with_parameters
-class Estimator(QuickParameterCheck, RequestsWeights, BaseEstimator, metaclass=ABCMeta):
+class Estimator(
+    FittedColumns, QuickParameterCheck, RequestsWeights, BaseEstimator, metaclass=ABCMeta
+):
     """Parameters, and once fitted an immutable model in ``_model``.
 
     A fit changes nothing until it calls `_install`, so one that fails leaves the last model whole.
     """
 
     _model_class: ClassVar[type[Model]]
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
     _attributes = """
         n_features_in_ : int
             Number of columns.
@@ -80,14 +97,26 @@ class Estimator(QuickParameterCheck, RequestsWeights, BaseEstimator, metaclass=A
         """Return X as the (rows, features) numbers that a model takes."""
         return model.schema.read(X, type(self).__name__, self.handle_unknown)
 
+    def _fitted(self) -> Model:
+        """Return the fitted model, or raise NotFittedError."""
+        raise NotImplementedError
+
     def _stored_model(self) -> Model | None:
         """Return the model that a pickle or a file is to hold, if there is one."""
         raise NotImplementedError
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in _EDITABLE and "_model" in vars(self):
-            self.__dict__["_model"] = vars(self)["_model"].edited(name, value)
+    if TYPE_CHECKING:
+
+        def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+
+        def set_params(self, **params: Any) -> Self: ...
+
+    else:  # If mypy saw this, it would let any name be assigned.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            super().__setattr__(name, value)
+            if name in _EDITABLE and "_model" in vars(self):
+                self.__dict__["_model"] = self._model.edited(name, value)
 
     def __delattr__(self, name: str) -> None:
         if name in _EDITABLE and name in vars(self):
@@ -116,12 +145,18 @@ def _attributes_of(model: Model) -> dict[str, Any]:
     return {"_model": model} | model.attributes()
 
 
+class Verbose(Protocol):
+    """An estimator that can print its progress."""
+
+    verbose: int
+
+
 class Progress:
     """Reports the steps of one fit: trees of a forest, or iterations of a solver."""
 
     def __init__(
         self,
-        estimator: Estimator,
+        estimator: Verbose,
         step_name: str,
         max_steps: int,
         X: Any,

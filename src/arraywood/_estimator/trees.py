@@ -68,8 +68,16 @@ CLASS_ATTRIBUTES = """
 """
 
 
+class TreeKind:
+    """The types of what the classifiers and the regressors each declare or fit in their own way."""
+
+    criterion: str
+    class_weight: Any
+    n_outputs_: int
+
+
 @with_parameters
-class TreeEstimator(MultiOutputMixin, Estimator):
+class TreeEstimator(TreeKind, MultiOutputMixin, Estimator):
     """Base of all trees and forests."""
 
     _attributes = """
@@ -240,7 +248,7 @@ class TreeEstimator(MultiOutputMixin, Estimator):
         return "_model" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
@@ -248,8 +256,11 @@ class TreeEstimator(MultiOutputMixin, Estimator):
 class TreeClassifierMixin(ClassifierMixin):
     """What the trees and forests that predict classes share."""
 
+    classes_: Any
+    n_classes_: Any
+
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.classifier_tags.multi_label = True
         return tags
 
@@ -269,7 +280,9 @@ class TreeRegressorMixin(RegressorMixin, PartialDependenceHook):
         -------
         float
         """
-        return super().score(X, as_numbers(target_array(y, type(self).__name__)), sample_weight)
+        return RegressorMixin.score(
+            self, X, as_numbers(target_array(y, type(self).__name__)), sample_weight
+        )
 
 
 def logarithms(proba: Array | list[Array]) -> Any:
