@@ -54,7 +54,6 @@ sphinx_gallery_conf = {
 SITE_LINKS = {
     r"\]\(\.\./examples/(\w+)\.py\)": r"](examples/\1.rst)",
     r"\]\(\.\./data/README\.md\)": "](data.md)",
-    r"\]\(\.\./CHANGELOG\.md\)": "](changelog.md)",
 }
 
 

@@ -100,7 +100,7 @@ class Schema:
 
     Attributes
     ----------
-    names : ndarray of shape (features,) or None
+    names : ndarray of shape (columns,) or None
         Only if X had column names that were all strings.
     encoded : tuple of Column, or None
         Every column, unless all of them were plain numbers, and none was text.
@@ -108,7 +108,7 @@ class Schema:
         The features that trees get after the columns.
     """
 
-    n_features: int
+    n_columns: int
     names: Array | None = None
     encoded: tuple[Column, ...] | None = None
     date_parts: tuple[DatePart, ...] = ()
@@ -117,7 +117,7 @@ class Schema:
     def learn(
         cls, X: Any, owner: str, categorical_features: Any, order: Order = "cut"
     ) -> tuple["Schema", Matrix]:
-        """Return the schema of training rows, and those as a (rows, features) float matrix.
+        """Return the schema of training rows, and those as a (rows, columns) float matrix.
 
         `owner` is the estimator's name, for messages.
         """
@@ -164,8 +164,8 @@ class Schema:
         if not self.date_parts:
             return X
         features = np.empty((len(X), len(self.column_of_feature)), order="F")
-        features[:, : self.n_features] = X
-        features[:, self.n_features :].T[:] = [part.values(X) for part in self.date_parts]
+        features[:, : self.n_columns] = X
+        features[:, self.n_columns :].T[:] = [part.values(X) for part in self.date_parts]
         return features
 
     def open_to_splits(self, X: Matrix) -> Matrix:
@@ -179,15 +179,28 @@ class Schema:
     def column_of_feature(self) -> Array:
         """The (features,) column that each comes from: itself, or for a part its date."""
         of_parts = np.array([part.column for part in self.date_parts], np.intp)
-        return np.append(np.arange(self.n_features), of_parts)
+        return np.append(np.arange(self.n_columns), of_parts)
 
     def columns_of(self, features: Array) -> Array:
         """Return the columns of (n,) features. Without parts, that needs no table of them all."""
         return self.column_of_feature[features] if self.date_parts else features
 
+    def level_features(self) -> Array | None:
+        """Flag the (features,) that hold unordered levels, if any does."""
+        has_levels = self.has_kind("levels")
+        return None if has_levels is None else has_levels[self.column_of_feature]
+
+    def names_with_parts(self, names: list[str]) -> list[str]:
+        """Return names of the columns, followed by such as "sold's weekday" for parts of dates."""
+        parts = []
+        for part in self.date_parts:
+            is_utc = self.columns[part.column].kind == "zoned date" and not part.clock.offsets.any()
+            parts.append(f"{names[part.column]}'s {part.name}" + " in UTC" * is_utc)
+        return names + parts
+
     def _read_columns(self, X: Any, owner: str, handle_unknown: str) -> Matrix:
         if self.names is None:
-            if not self.encoded and is_plain_array(X, "fiub") and X.shape[1] == self.n_features:
+            if not self.encoded and is_plain_array(X, "fiub") and X.shape[1] == self.n_columns:
                 return X
         elif rows := few_rows(X, self.feature_names):
             pairs = (zip(self.columns, row, strict=True) for row in rows)
@@ -195,7 +208,7 @@ class Schema:
             # A batch of unseen levels may call for a warning.
             if None not in cells and (len(rows) < MIN_BATCH or RARE not in cells):
                 return np.array(cells).reshape(len(rows), -1)
-        if self.encoded and _is_row_of_zeros(X, self.n_features) and self._refuses_numbers:
+        if self.encoded and _is_row_of_zeros(X, self.n_columns) and self._refuses_numbers:
             # Tools such as MAPIE predict this row to learn whether a model is fitted.
             return X
         X = as_fitted_table(X, self.names)
@@ -253,18 +266,18 @@ class Schema:
     def feature_names(self) -> list[str]:
         """The names of the columns, or x0, x1, ... if they have none."""
         if self.names is None:
-            return [f"x{index}" for index in range(self.n_features)]
+            return [f"x{index}" for index in range(self.n_columns)]
         return list(self.names)
 
     @cached_property
     def n_levels(self) -> Array:
-        """The (features,) number of unordered levels; -1 for a column of another kind."""
+        """The (columns,) number of unordered levels; -1 for a column of another kind."""
         if self.encoded is None:
-            return np.broadcast_to(-1, self.n_features)
+            return np.broadcast_to(-1, self.n_columns)
         return np.array([len(c.levels) if c.kind == "levels" else -1 for c in self.encoded])  # type: ignore[arg-type]
 
     def has_kind(self, *kinds: str) -> Array | None:
-        """Flag the (features,) columns of these kinds other than numbers; None if there is none."""
+        """Flag the (columns,) of these kinds other than numbers; None if there is none."""
         flags = [column.kind in kinds for column in self.encoded or ()]
         return np.array(flags) if any(flags) else None
 
@@ -272,7 +285,7 @@ class Schema:
         """Return the public attributes that describe the columns."""
         columns, is_categorical = self.encoded or (), self.has_kind(*CATEGORICAL_KINDS)
         return {
-            "n_features_in_": self.n_features,
+            "n_features_in_": self.n_columns,
             **({} if self.names is None else {"feature_names_in_": self.names}),
             "feature_kinds_": None if self.has_only_numbers else [each.kind for each in columns],
             "categories_": None if is_categorical is None else [each.levels for each in columns],
@@ -309,8 +322,8 @@ def _readings(table: list[pd.Series], setting: Any, order: Order) -> list[Readin
 _NEEDS_DENSE = "Categorical columns need a dense X, but X is sparse."
 
 
-def _is_row_of_zeros(X: Any, n_features: int) -> bool:
-    return is_plain_array(X, "f") and X.shape == (1, n_features) and not X.any()
+def _is_row_of_zeros(X: Any, n_columns: int) -> bool:
+    return is_plain_array(X, "f") and X.shape == (1, n_columns) and not X.any()
 
 
 def _is_read_by_column(X: Any, setting: Any) -> bool:

@@ -22,11 +22,11 @@ from arraywood._utils.arrays import Array, Matrix
 
 #: Public attributes that users may set or delete, and which the model then follows.
 _EDITABLE = ("classes_", "coef_", "intercept_", "feature_names_in_")
-#: What ``estimators_`` leaves on a forest and on its trees. Copies and files do without it.
-DERIVED = ("_members", "_forest_misreading")
+#: What ``estimators_`` leaves on a forest, and callbacks on a fit. Copies and files do without it.
+TRANSIENT = ("_members", *FIT_TIME_ATTRIBUTES)
 #: Attributes that one fit may set and the next may not.
 _OPTIONAL = (
-    *("feature_names_in_", "loss_curve_", *DERIVED),
+    *("feature_names_in_", "loss_curve_", "_members"),
     *("oob_score_", "oob_decision_function_", "oob_prediction_"),
 )
 
@@ -125,7 +125,7 @@ class Estimator(
 
     def __getstate__(self) -> State:
         model = self._stored_model()
-        left_out = "_model", "coef_", *DERIVED, *FIT_TIME_ATTRIBUTES
+        left_out = "_model", "coef_", *TRANSIENT
         attributes = {name: value for name, value in vars(self).items() if name not in left_out}
         return state_of(attributes, model)
 

@@ -115,7 +115,7 @@ def plan_training(
 ) -> Training:
     """Turn parameters into rules, and rank the columns. `n_trees` is None for a single tree."""
     schema, target = rows.schema, rows.target
-    X, has_levels, hiding = schema.open_to_splits(rows.X), _level_features(rows), None
+    X, has_levels, hiding = schema.open_to_splits(rows.X), schema.level_features(), None
     n_rows, n_features = X.shape
     if (guarded := _guarded_columns(estimator, rows, sampler.weight)) is not None:
         if (is_key := levels.row_keys(X, guarded)).any():
@@ -176,9 +176,9 @@ def feature_count(max_features: Any, n_features: int) -> int:
 
 def drawn_features(max_features: Any, schema: Schema) -> int:
     """Return the features that a node draws. With parts of dates, a count keeps its share."""
-    n_features = schema.n_features + len(schema.date_parts)
+    n_features = schema.n_columns + len(schema.date_parts)
     if isinstance(max_features, Integral):
-        return ceil(int(max_features) * n_features / schema.n_features)
+        return ceil(int(max_features) * n_features / schema.n_columns)
     return feature_count(max_features, n_features)
 
 
@@ -195,17 +195,11 @@ def _with_chosen_date_parts(estimator: TreeEstimator, rows: TrainingRows) -> Tra
     return rows._replace(schema=replace(schema, date_parts=tuple(parts)))
 
 
-def _level_features(rows: TrainingRows) -> Array | None:
-    """Flag the (features,) that hold unordered levels, if any does."""
-    has_levels = rows.schema.has_kind("levels")
-    return None if has_levels is None else has_levels[rows.schema.column_of_feature]
-
-
 def _guarded_columns(
     estimator: TreeEstimator, rows: TrainingRows, weight: Array | None
 ) -> Array | None:
     """Flag the (features,) columns that have too many levels to go unguarded, if any have."""
-    has_levels = _level_features(rows)
+    has_levels = rows.schema.level_features()
     if has_levels is None or estimator.categorical_split != "guarded":
         return None
     guarded = levels.guarded_columns(rows.X, has_levels, weight)
@@ -242,7 +236,7 @@ def _directions(setting: Any, schema: Schema, target: Target) -> Array | None:
         return None
     if len(target.y) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    direction, n_features = np.asarray(setting), schema.n_features
+    direction, n_features = np.asarray(setting), schema.n_columns
     if isinstance(setting, dict):
         raise ValueError("monotonic_cst must list -1, 0 or 1 for each column, not be a dict.")
     if direction.shape != (n_features,):

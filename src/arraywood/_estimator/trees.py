@@ -13,7 +13,7 @@ from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import path_contributions, shapley_values
 from arraywood._columns.targets import as_numbers, target_array
-from arraywood._estimator.base import DERIVED, Estimator
+from arraywood._estimator.base import TRANSIENT, Estimator
 from arraywood._estimator.parameters import (
     FRACTION,
     NOT_NEGATIVE,
@@ -24,7 +24,6 @@ from arraywood._estimator.parameters import (
     with_parameters,
 )
 from arraywood._interop.sklearn_private import (
-    FIT_TIME_ATTRIBUTES,
     Interval,
     PartialDependenceHook,
     RealNotInt,
@@ -175,14 +174,14 @@ class TreeEstimator(TreeKind, MultiOutputMixin, Estimator):
             For a forest with ``voting="hard"``.
         """
         method, model = checked_method(method, as_explanation), self._fitted()
-        if getattr(self, "voting", None) == "hard":
+        if self._counts_votes:
             raise ValueError("predict_contributions needs voting='soft': a vote has no parts.")
         explain = shapley_values if method == "shapley" else path_contributions
         codes = self._read(model, X)
         baseline, values = explain(model.trees, codes, model.schema.column_of_feature)
         if model.calibration is not None:
             baseline, values = model.calibration.rescale(baseline, values)
-        columns = slice(model.schema.n_features)
+        columns = slice(model.schema.n_columns)
         parts = Contributions(model.by_output(baseline), model.by_output(values[:, columns]))
         if not as_explanation:
             return parts
@@ -226,14 +225,18 @@ class TreeEstimator(TreeKind, MultiOutputMixin, Estimator):
             schema, classes = deepcopy((model.schema, model.classes), memo)
             memo[id(model)] = replace(model, schema=schema, classes=classes)
         copied = memo[id(self)] = object.__new__(type(self))
-        left_out = *DERIVED, *FIT_TIME_ATTRIBUTES
-        kept = {name: value for name, value in vars(self).items() if name not in left_out}
+        kept = {name: value for name, value in vars(self).items() if name not in TRANSIENT}
         copied.__dict__.update(deepcopy(kept, memo))
         return copied
 
+    @property
+    def _counts_votes(self) -> bool:
+        """Whether each tree gives its whole vote to one class."""
+        return False
+
     def _table(self, model: TreeModel) -> LeafTable:
         """Return what each leaf adds to a row's prediction."""
-        return model.trees.table
+        return model.hard_votes if self._counts_votes else model.trees.table
 
     def _fitted(self) -> TreeModel:
         """Return the fitted model, or raise NotFittedError."""

@@ -92,7 +92,7 @@ def _trees(theirs: BaseEstimator, schema: Schema) -> TreeModel:
     if not isinstance(theirs.criterion, str):
         raise ValueError("A model that was grown with a criterion object cannot be converted.")
     criterion = SYNONYMS.get(theirs.criterion, theirs.criterion)
-    categories = their_categories(theirs) or [None] * schema.n_features
+    categories = their_categories(theirs) or [None] * schema.n_columns
     n_levels = np.array([0 if levels is None else len(levels) for levels in categories])
     if n_levels.max() > MAX_LEVELS:
         name = schema.feature_names[n_levels.argmax()]

@@ -155,7 +155,7 @@ class Number:
 def encoded_input(graph: Graph, schema: Schema, handle_unknown: str) -> str:
     """Declare a model's inputs, and return them as (rows, features) numbers and codes."""
     if schema.has_only_numbers:
-        x = graph.input("X", np.float64, (schema.n_features,), "numbers; NaN is missing")
+        x = graph.input("X", np.float64, (schema.n_columns,), "numbers; NaN is missing")
         return graph.refusing(x, graph.add("IsInf", x), "a number is infinite")
     columns = []
     for name, known in zip(schema.feature_names, schema.columns, strict=True):

@@ -215,7 +215,7 @@ def pack_date_part(part: DatePart) -> dict[str, Any]:
 def unpack_date_part(packed: dict[str, Any], schema: Schema) -> DatePart:
     """Undo `pack_date_part`, raising ValueError unless the part suits the columns."""
     column, name = packed["column"], packed["name"]
-    is_known = type(column) is int and 0 <= column < schema.n_features and name in PART_NAMES
+    is_known = type(column) is int and 0 <= column < schema.n_columns and name in PART_NAMES
     require(is_known and "date" in schema.columns[column].kind, "a part of a date is impossible")
     changes = stored_array(packed, "changes", "f", (None,))
     offsets = stored_array(packed, "offsets", "f", (len(changes) + 1,))

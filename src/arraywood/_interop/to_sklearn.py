@@ -190,7 +190,7 @@ def tree_to_sklearn(estimator: BaseEstimator, model: TreeModel, *, encodes: bool
     """Return a fitted tree as scikit-learn's. One that `encodes` reads raw columns."""
     theirs = _with_columns(estimator, model, encodes=encodes)
     trees, node = model.trees, model.node_numbers.argsort()
-    n_levels = np.full(model.schema.n_features, -1)
+    n_levels = np.full(model.schema.n_columns, -1)
     # Their code c is our code `ours[feature][c]`.
     ours = {}
     for feature, (levels, order) in _sorted_levels(model.schema).items():
@@ -231,9 +231,7 @@ def _with_columns(estimator: BaseEstimator, model: TreeModel, *, encodes: bool) 
             "large and close together, and fit again; or use to_onnx()."
         )
     if found := _sorted_levels(model.schema):
-        categories = [
-            found[at][0] if at in found else None for at in range(model.schema.n_features)
-        ]
+        categories = [found[at][0] if at in found else None for at in range(model.schema.n_columns)]
     set_columns(theirs, categories, encodes=encodes, handle_unknown=estimator.handle_unknown)
     return theirs
 

@@ -29,9 +29,10 @@ class Misreading(NamedTuple):
     misleads_all: bool
 
     @classmethod
-    def of(cls, model: TreeModel, has_hard_votes: bool = False) -> "Misreading | None":
-        """Return what stands in the way, if anything does."""
-        if has_hard_votes:
+    def of(cls, tree: TreeModel) -> "Misreading | None":
+        """Return what stands in the way of a tree, or of its forest, if anything does."""
+        model = tree.whole
+        if tree.is_voter:
             return cls(f"The forest counts votes. {_INSTEAD}, after voting='soft' is set.", True)
         if model.schema.encoded:
             # Splits on levels are safe from other tools, since they have no threshold.
@@ -64,9 +65,6 @@ class TreeView:
         Weighted class fractions, or for regression the predicted numbers.
     """
 
-    #: The estimator sets this when it hands the view out.
-    misreading: Misreading | None = None
-
     @staticmethod
     def of(model: TreeModel) -> "TreeView":
         """Return the view of a model of one tree, which is built once."""
@@ -78,7 +76,8 @@ class TreeView:
         values, node = trees.values, number.argsort()
         split, left = trees.is_split[node], trees.left[node]
 
-        self._schema, self.n_features = model.schema, model.schema.n_features
+        self._misreading = Misreading.of(model)
+        self._schema, self.n_features = model.schema, model.schema.n_columns
         self.n_classes = np.array(values.widths, dtype=np.intp)
         self.n_outputs, self.max_n_classes = len(values.widths), max(values.widths)
         self.node_count = self.capacity = trees.n_nodes
@@ -124,23 +123,23 @@ class TreeView:
     @property
     def missing_go_to_left(self) -> Array:
         """The (node_count,) flags. A tool that predicts needs them, and one that draws does not."""
-        if self.misreading and self.misreading.misleads_all:
+        if self._misreading and self._misreading.misleads_all:
             raise ValueError(
                 "The nodes alone do not give this model's predictions, as its to_onnx() does. "
-                f"{self.misreading.reason}"
+                f"{self._misreading.reason}"
             )
         return self._missing_go_to_left
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         # shap takes only an instance of their class. Compiled code sees the true type, and refuses.
-        return TreeView if self.misreading else their_tree_class()
+        return TreeView if self._misreading else their_tree_class()
 
     def __str__(self) -> str:
         # shap puts this into its error. `shap.Explainer` then swallows that error, so warn too.
-        if self.misreading:
-            warn(f"shap cannot read this model. {self.misreading.reason}")
-            return f"a tree that shap would misread. {self.misreading.reason}"
+        if self._misreading:
+            warn(f"shap cannot read this model. {self._misreading.reason}")
+            return f"a tree that shap would misread. {self._misreading.reason}"
         return repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:

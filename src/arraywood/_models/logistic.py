@@ -134,7 +134,7 @@ class LogisticModel(Model):
     @property
     def feature_of_term(self) -> Array:
         """The (terms,) column that each term belongs to."""
-        return np.arange(self.schema.n_features) if self.terms is None else self.terms.feature
+        return np.arange(self.schema.n_columns) if self.terms is None else self.terms.feature
 
     @classmethod
     def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
@@ -204,7 +204,7 @@ class LogisticModel(Model):
         assert self.term_means is not None
         assert self.term_deviations is not None
         coef = dense(self.coef).astype(np.float64)
-        feature, n_features = self.feature_of_term, self.schema.n_features
+        feature, n_features = self.feature_of_term, self.schema.n_columns
         shares = np.where(self.schema.n_levels.take(feature) >= 0, self.term_means, 0)
         squares = np.where(shares > 0, shares * coef * coef, (coef * self.term_deviations) ** 2)
         means = np.array([np.bincount(feature, shares * each, n_features) for each in coef])
@@ -217,7 +217,7 @@ class LogisticModel(Model):
         means = np.zeros(coef.shape[1]) if self.term_means is None else self.term_means
         # For each score, a (terms, features) matrix that adds up each column's terms.
         layout = self.feature_of_term, np.arange(len(means) + 1)
-        shape = len(means), self.schema.n_features
+        shape = len(means), self.schema.n_columns
         adders = [sparse.csr_array((each, *layout), shape) for each in coef]
         parts = np.stack([dense(values @ adder) - means @ adder for adder in adders], axis=2)
         baseline = coef @ means + self.intercept
@@ -232,7 +232,7 @@ def missing_numbers(schema: Schema, codes: Matrix, are_allowed: bool) -> Array |
         return None
     is_missing: Array = np.isnan(codes) & (schema.n_levels < 0)
     if is_missing.any() and not are_allowed:
-        names = np.arange(schema.n_features) if schema.names is None else schema.names
+        names = np.arange(schema.n_columns) if schema.names is None else schema.names
         raise ValueError(
             f"Input X contains NaN, in the columns {names[is_missing.any(axis=0)][:10].tolist()}. "
             "Logistic regression fills missing numbers in only if it is fitted on a data frame. "

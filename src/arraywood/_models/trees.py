@@ -43,11 +43,11 @@ class TreeSettings(NamedTuple):
 
 
 class Membership(NamedTuple):
-    """What a tree of a forest keeps of it: the names to be shown with, and its own columns."""
+    """The forest that a tree was taken from, its own columns there, and how the forest voted."""
 
-    feature_names: Array | None
-    classes: list[Array] | None
+    forest: "ForestModel"
     features: Array | None
+    counts_votes: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,6 +84,16 @@ class TreeModel(Model):
     def n_outputs(self) -> int:
         """Number of targets."""
         return len(self.trees.values.widths)
+
+    @property
+    def whole(self) -> "TreeModel":
+        """The forest that this tree was taken from, or else the model itself."""
+        return self.membership.forest if self.membership else self
+
+    @property
+    def is_voter(self) -> bool:
+        """Whether this tree was taken from a forest that counts votes."""
+        return self.membership is not None and self.membership.counts_votes
 
     @cached_property
     def node_numbers(self) -> Array:
@@ -161,7 +171,7 @@ class TreeModel(Model):
             pairs = zip(features, grid.T, strict=True)
             grid = np.column_stack([columns[at].encode(pd.Series(list(x))) for at, x in pairs])
         if self.schema.date_parts:
-            rows = np.full((len(grid), self.schema.n_features), np.nan)
+            rows = np.full((len(grid), self.schema.n_columns), np.nan)
             rows[:, features] = grid
             features = np.isin(self.schema.column_of_feature, features).nonzero()[0]
             grid = self.schema.with_date_parts(rows)[:, features]
@@ -192,18 +202,18 @@ class ForestModel(TreeModel):
     @property
     def features_of_trees(self) -> list[Array]:
         """The columns that each tree could split on."""
-        return self.features or [np.arange(self.schema.n_features)] * self.trees.n_trees
+        return self.features or [np.arange(self.schema.n_columns)] * self.trees.n_trees
 
-    def member(self, index: int) -> TreeModel:
+    def member(self, index: int, *, counts_votes: bool) -> TreeModel:
         """Return one of the trees. As in scikit-learn, it predicts indices into the classes."""
         schema, features = self.schema, self.features[index] if self.features else None
         return TreeModel(
             # It takes plain arrays, unless only a data frame can hold the columns.
-            Schema(schema.n_features) if schema.has_only_numbers else schema,
+            Schema(schema.n_columns) if schema.has_only_numbers else schema,
             trees=self.trees.select(index, index + 1),
             classes=self.classes and [np.arange(len(each), dtype=float) for each in self.classes],
             best_first=self.best_first,
-            membership=Membership(schema.names, self.classes, features),
+            membership=Membership(self, features, counts_votes),
         )
 
     def takes_member(self, tree: TreeModel) -> bool:
@@ -214,7 +224,7 @@ class ForestModel(TreeModel):
         return (
             type(tree.trees.values) is type(self.trees.values)
             and tree.trees.values.widths == self.trees.values.widths
-            and tree.schema.n_features == self.schema.n_features
+            and tree.schema.n_columns == self.schema.n_columns
             and [part[:2] for part in tree.schema.date_parts] == parts
             and tree.schema.has_only_numbers == self.schema.has_only_numbers
             and all(a.kind == b.kind and np.array_equal(a.levels, b.levels) for a, b in pairs)  # type: ignore[arg-type]
@@ -222,7 +232,7 @@ class ForestModel(TreeModel):
 
     def with_members(self, members: list[TreeModel], seeds: Array) -> Self:
         """Return the forest of other trees, which have (trees,) seeds."""
-        every = np.arange(self.schema.n_features)
+        every = np.arange(self.schema.n_columns)
         own = (each.membership.features if each.membership else None for each in members)
         features = self.features and [every if each is None else each for each in own]
         trees = Trees.concatenate([each.trees for each in members])

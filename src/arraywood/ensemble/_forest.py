@@ -36,7 +36,7 @@ from arraywood._estimator.trees import (
 )
 from arraywood._interop.sklearn_private import Interval, RealNotInt
 from arraywood._interop.to_sklearn import forest_to_sklearn
-from arraywood._interop.tree_view import Misreading, preferred_sparse_type
+from arraywood._interop.tree_view import preferred_sparse_type
 from arraywood._models.trees import ForestModel, TreeModel, TreeSettings, seeds_of
 from arraywood._utils.arrays import Array, Matrix, by_row
 from arraywood._utils.output import warn
@@ -280,7 +280,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             drawn = draws.tree_features(seeds, training.rules.max_features, rows.X.shape[1])
             features = list(map(np.unique, schema.columns_of(drawn.T)))
         if last and (features or last.features):
-            every = np.arange(schema.n_features)
+            every = np.arange(schema.n_columns)
             features = last.features_of_trees + (features or [every] * len(seeds))
         grown = GrowingForest(len(seeds))
 
@@ -432,12 +432,11 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         Removing trees from this list, or adding those of a like forest, changes the forest.
         """
         model = self._fitted()
-        if "_members" not in vars(self):
+        models = self._members.models if "_members" in vars(self) else []
+        # The trees tell shap how their forest votes, so a change of `voting` calls for new ones.
+        if not models or any(each and each.is_voter for each in models) != self._counts_votes:
             trees = [self._member(model, index) for index in range(model.trees.n_trees)]
-            self._members = _Members.of(trees)
-        misreading = Misreading.of(model, getattr(self, "voting", None) == "hard")
-        for tree in self._members.trees:
-            tree._forest_misreading = misreading
+            self._members: _Members = _Members.of(trees)
         return self._members.trees
 
     @estimators_.setter
@@ -488,8 +487,10 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         if model.settings is not None:
             parameters |= model.settings[index]._asdict()
         tree = self._tree_class(**parameters)
-        max_features = feature_count(tree.max_features, model.schema.n_features)
-        tree._install(model.member(index), max_features_=max_features)
+        max_features = feature_count(tree.max_features, model.schema.n_columns)
+        tree._install(
+            model.member(index, counts_votes=self._counts_votes), max_features_=max_features
+        )
         return tree
 
     def _fitted(self) -> ForestModel:

@@ -65,8 +65,8 @@ def _tree_losses(
     leaf = leaves(tree, X)[0]
     if np.isnan(unshuffled := score(leaf)):
         return None
-    parts = list(enumerate(schema.date_parts, schema.n_features))
-    loss, donor = np.zeros(schema.n_features), generator.permutation(len(leaf))
+    parts = list(enumerate(schema.date_parts, schema.n_columns))
+    loss, donor = np.zeros(schema.n_columns), generator.permutation(len(leaf))
     for column, readers in _readers(tree, leaf, schema):
         features = np.array([column, *(at for at, part in parts if part.column == column)])
         moved = leaf.copy()

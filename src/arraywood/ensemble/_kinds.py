@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import predicted_classes
 from arraywood._cart.quantiles import predict_quantiles
 from arraywood._estimator.parameters import choice, one_of, parameter, with_parameters
@@ -17,7 +16,6 @@ from arraywood._estimator.trees import (
     logarithms,
     number_criterion,
 )
-from arraywood._models.trees import TreeModel
 from arraywood._utils.arrays import Array, by_row
 from arraywood._utils.threads import uses_n_jobs
 from arraywood.ensemble._forest import Forest
@@ -95,8 +93,9 @@ class ForestClassifier(TreeClassifierMixin, Forest):
         """
         return logarithms(self.predict_proba(X))
 
-    def _table(self, model: TreeModel) -> LeafTable:
-        return model.hard_votes if self.voting == "hard" else model.trees.table
+    @property
+    def _counts_votes(self) -> bool:
+        return self.voting == "hard"
 
 
 @with_parameters

@@ -181,8 +181,8 @@ def read_rows(
 def _column_factors(settings: Settings, schema: Schema) -> Array:
     """Return the (features,) multiples of the penalty."""
     if settings.penalty_factor is None:
-        return np.ones(schema.n_features)
-    return penalty_factors(settings.penalty_factor, schema.names, schema.n_features)
+        return np.ones(schema.n_columns)
+    return penalty_factors(settings.penalty_factor, schema.names, schema.n_columns)
 
 
 def _means(codes: Array, weight: Array) -> Array:

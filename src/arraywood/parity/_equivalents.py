@@ -159,7 +159,4 @@ def model_settings(estimator: Any, reference: Any) -> list[str]:
 
 def level_columns(model: Any) -> Array | None:
     """Flag the (features,) columns that are still unordered levels once encoded, if any are."""
-    kinds = [] if isinstance(model, LogisticRegression) else model.feature_kinds_ or []
-    if "levels" not in kinds:
-        return None
-    return (np.array(kinds) == "levels")[model._model.schema.column_of_feature]
+    return None if isinstance(model, LogisticRegression) else model._model.schema.level_features()

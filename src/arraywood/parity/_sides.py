@@ -184,6 +184,5 @@ def _encoded(estimator: Estimator, X: Any) -> Any:
         return model.term_values(codes)
     if sparse.issparse(codes):
         return codes
-    names = model.schema.feature_names
-    parts = [f"{names[part.column]}'s {part.name}" for part in model.schema.date_parts]
-    return pd.DataFrame(model.schema.open_to_splits(codes), columns=names + parts)
+    names = model.schema.names_with_parts(model.schema.feature_names)
+    return pd.DataFrame(model.schema.open_to_splits(codes), columns=names)

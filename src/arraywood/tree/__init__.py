@@ -27,7 +27,7 @@ from arraywood._estimator.trees import (
     number_criterion,
 )
 from arraywood._interop.to_sklearn import pass_for_sklearns, tree_to_sklearn
-from arraywood._interop.tree_view import Misreading, TreeView, preferred_sparse_type
+from arraywood._interop.tree_view import TreeView, preferred_sparse_type
 from arraywood._models.trees import TreeModel, TreeSettings
 from arraywood._utils.arrays import Array, Matrix
 from arraywood.tree._export import export_graphviz, export_text, format_tree, tree_rules
@@ -80,7 +80,7 @@ class SingleTree(TreeEstimator):
         self
         """
         rows = read_rows(self, X, target_array(y, type(self).__name__), sample_weight)
-        n_rows, n_features = rows.X.shape[0], rows.schema.n_features
+        n_rows, n_features = rows.X.shape[0], rows.schema.n_columns
         weight = row_weights(
             rows.weight, self.class_weight, rows.classes, rows.target.y, balance_rows=True
         )
@@ -165,11 +165,7 @@ class SingleTree(TreeEstimator):
     @property
     def tree_(self) -> TreeView:
         """The nodes, in scikit-learn's layout."""
-        model = self._fitted()
-        view = TreeView.of(model)
-        is_member = "_forest_misreading" in vars(self)
-        view.misreading = self._forest_misreading if is_member else Misreading.of(model)
-        return view
+        return TreeView.of(self._fitted())
 
     def to_sklearn(self) -> Any:
         """Return this tree as scikit-learn's fitted class of the same name.

@@ -136,21 +136,18 @@ class TreeLabels:
             for each in self._encoded or ()
         ]
         # A forest's tree is shown with the forest's names.
-        names, classes, _ = model.membership or (model.schema.names, model.classes, None)
+        names, classes = model.whole.schema.names, model.whole.classes
         columns: Any = options.feature_names
         if columns is None and options.numbered and model.schema.has_only_numbers:
-            columns = map(options.numbered.format, range(model.schema.n_features))
+            columns = map(options.numbered.format, range(model.schema.n_columns))
         elif columns is None:
             columns = model.schema.feature_names if names is None else names
         self.columns = list(map(printable, columns))
-        if len(self.columns) != model.schema.n_features:
-            raise ValueError(f"feature_names must have {model.schema.n_features} names.")
+        if len(self.columns) != model.schema.n_columns:
+            raise ValueError(f"feature_names must have {model.schema.n_columns} names.")
         #: By feature. Their names follow those of the columns.
         self._parts = dict(enumerate(model.schema.date_parts, len(self.columns)))
-        for part in self._parts.values():
-            is_zoned = model.schema.columns[part.column].kind == "zoned date"
-            zone = " in UTC" * (is_zoned and not part.clock.offsets.any())
-            self.columns.append(f"{self.columns[part.column]}'s {part.name}{zone}")
+        self.columns = model.schema.names_with_parts(self.columns)
         #: Each output's classes; empty for regression.
         self.classes: list[Any] = classes or []
         if options.class_names is not None and classes:
