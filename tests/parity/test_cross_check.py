@@ -240,6 +240,19 @@ def test_stopping_short_excuses_no_wrong_coefficients(settings, monkeypatch):
     assert not cross_check(LogisticRegression(**settings), *CANCER).ok
 
 
+def test_a_solver_that_stalls_under_the_defaults_is_not_excused(monkeypatch):
+    fit = LogisticRegression.fit
+
+    def stall(self, X, y):
+        stated = self.max_iter
+        fit(self.set_params(max_iter=2), X, y).n_iter_[:] = stated
+        return self.set_params(max_iter=stated)
+
+    monkeypatch.setattr(LogisticRegression, "fit", stall)
+    report = cross_check(LogisticRegression(), *CANCER)
+    assert "worse than scikit-learn's" in only_detail(report, "unexplained")
+
+
 @pytest.mark.parametrize(
     "model",
     [DecisionTreeClassifier(), LogisticRegression(), RandomForestClassifier(9, voting="hard")],

@@ -10,13 +10,14 @@ from sklearn.base import clone
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.predict import leaves
 from arraywood._columns.tables import as_table
+from arraywood._estimator.trees import TreeEstimator
 from arraywood._utils.arrays import Array
 from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
 from arraywood.parity import _equivalents, _logistic, _paths, _sampling, _trees
 from arraywood.parity._audit import audit
-from arraywood.parity._data import Data
+from arraywood.parity._data import Data, Fit
 from arraywood.parity._report import Evidence, ParityReport, Verdict
-from arraywood.parity._sides import Fitted, our_side, their_side
+from arraywood.parity._sides import Side, our_side, their_side
 
 #: Our own settings, which scikit-learn has to match by ours giving way.
 _ONLY_OURS = {
@@ -79,52 +80,42 @@ def cross_check(
     # would not do, since scikit-learn's threads empty the filters in a race.
     with warnings.catch_warnings(record=True, action="ignore"):
         ours = our_side(estimator, raw)
-        evidence = Evidence()
-        no_twin = None
+        settings: dict[str, tuple[Any, Any]] = {}
         try:
-            theirs = their_side(ours, reference, raw)
+            theirs, no_twin = their_side(ours, reference, raw), None
         except _equivalents.NoTwinError as error:
             if reference is not None:
                 raise
-            theirs = None
-            no_twin = f"scikit-learn has no such model. {error}"
-        our_rows = their_rows = ours.data.predict(ours.model)
-        settings: dict[str, Any] = {}
-        rows, gap = np.empty(0, dtype=np.intp), np.nan
-        if theirs is not None:
-            their_rows = theirs.data.predict(theirs.model)
-            rows = ours.data.differ(our_rows, their_rows).nonzero()[0]
-            settings, evidence = _compare(ours, theirs, rows)
-            gap = _largest_gap(ours, theirs)
+            # Beside itself, ours differs in no row.
+            theirs, no_twin = ours, f"scikit-learn has no such model. {error}"
+            evidence = Evidence()
+        else:
+            settings, evidence = _compare(ours, theirs)
+        mine, other = ours.plain, theirs.plain
+        rows = mine.differs_from(other).nonzero()[0]
         _add_own_checks(evidence, ours, rows)
+        gap = float(np.abs(mine.outcomes - other.outcomes).max())
 
     records = [
-        (row, _label(our_rows[row]), _label(their_rows[row]), *evidence.verdicts[row])
+        (row, _label(mine, row), _label(other, row), *evidence.verdict_on(row))
         for row in rows.tolist()
     ]
     return ParityReport(
         differences=pd.DataFrame(records, columns=["row", "ours", "reference", "cause", "detail"]),
         settings=settings,
         faults=evidence.faults,
-        n_rows=len(our_rows),
-        largest_gap=gap,
+        n_rows=len(mine.predicted),
+        largest_gap=np.nan if no_twin else gap,
         checks=evidence.checks,
         no_twin=no_twin,
         estimator=ours.whole,
-        reference=None if theirs is None else theirs.whole,
-        fit_seconds=(ours.seconds, np.nan if theirs is None else theirs.seconds),
+        reference=None if no_twin else theirs.whole,
+        fit_seconds=(ours.given.seconds, np.nan if no_twin else other.seconds),
     )
 
 
 def assert_parity(
-    estimator: Any,
-    X_train: Any,
-    y_train: Any,
-    X_test: Any = None,
-    *,
-    reference: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    estimator: Any, X_train: Any, y_train: Any, X_test: Any = None, **options: Any
 ) -> ParityReport:
     """Run `cross_check`, which has the same parameters, and fail if anything is unexplained.
 
@@ -138,129 +129,114 @@ def assert_parity(
         With the report as its message.
     """
     __tracebackhide__ = True
-    report = cross_check(
-        estimator,
-        X_train,
-        y_train,
-        X_test,
-        reference=reference,
-        sample_weight=sample_weight,
-        groups=groups,
-    )
+    report = cross_check(estimator, X_train, y_train, X_test, **options)
     if not report.ok:
         raise AssertionError(str(report))
     return report
 
 
-def _compare(ours: Fitted, theirs: Fitted, rows: Array) -> tuple[dict[str, Any], Evidence]:
-    """Return the settings that differ, and the evidence on the (n,) differing rows."""
-    settings = _equivalents.differing_settings(ours.model, theirs.model)
-    asked = _equivalents.model_settings(ours.model, theirs.model)
-    if not ours.has_numbers_of(theirs):
-        settings["steps"] = (ours.steps, theirs.steps)
-        asked.append("steps")
-    if not asked:
-        return settings, _explain(ours.model, theirs.model, ours.data)
-    named = ", ".join(
-        f"{name} ({settings[name][0]!r} against {settings[name][1]!r})" for name in asked
-    )
-    return settings, _explain_settings(
-        ours.model, theirs.model, ours.data, theirs.data, rows, named
-    )
-
-
-def _largest_gap(ours: Fitted, theirs: Fitted) -> float:
-    one, other = (
-        side.data.predict(side.model)
-        if side.data.is_regression
-        else np.hstack(side.data.outcomes(side.model))
-        for side in (ours, theirs)
-    )
-    return float(np.abs(one - other).max())
-
-
-def _add_own_checks(evidence: Evidence, ours: Fitted, rows: Array) -> None:
-    """Check our model by itself. A fault in it leaves none of the (n,) differing rows explained."""
-    faults = list(ours.faults)
-    if not isinstance(ours.model, LogisticRegression):
-        audited = audit(ours.model, ours.data, rows)
-        faults += audited.faults or _prediction_faults(ours.model, ours.data)
-        evidence.checks = [*audited.checks, "the predictions, against the leaves", *evidence.checks]
-    elif getattr(ours.model, "firth", False):
-        faults += _logistic.firth_faults(ours.model, ours.data)
-        evidence.checks.append("Firth's equations, at our coefficients")
-    evidence.faults += faults
-    for row in rows.tolist():
-        if row not in evidence.verdicts or (
-            faults and evidence.verdicts[row].cause != "unexplained"
-        ):
-            evidence.verdicts[row] = Verdict("unexplained", [*faults, "No cause was found."][0])
-
-
-def _label(outputs: Any) -> Any:
+def _label(fit: Fit, row: int) -> Any:
+    outputs = fit.predicted[row]
     return outputs[0] if len(outputs) == 1 else tuple(outputs.tolist())
 
 
-def _explain(ours: Any, theirs: Any, data: Data) -> Evidence:
+def _compare(ours: Side, theirs: Side) -> tuple[dict[str, tuple[Any, Any]], Evidence]:
+    """Return the settings that differ, and the evidence on the differing rows."""
+    mine, other = ours.plain, theirs.plain
+    settings = _equivalents.differing_settings(mine.model, other.model)
+    if not ours.has_numbers_of(theirs):
+        settings["steps"] = (ours.steps, theirs.steps)
+    asked = _equivalents.model_settings(mine.model, other.model, settings)
+    evidence = _explain_settings(mine, other, asked) if asked else _explain(mine, other)
+    if not other.predicts_its_best():
+        evidence.overrule(["The reference predicts a class that is not its own most probable."])
+    return settings, evidence
+
+
+def _explain(ours: Fit, theirs: Fit) -> Evidence:
     """Find the causes for two fitted estimators that were asked for the same model."""
-    if isinstance(ours, LogisticRegressionCV):
-        return _paths.explain(ours, theirs, data)
-    if isinstance(ours, LogisticRegression):
-        return _logistic.explain(ours, theirs, data)
+    model = ours.model
+    if isinstance(model, LogisticRegressionCV):
+        return _paths.explain(model, theirs.model, ours.data)
+    if isinstance(model, LogisticRegression):
+        return _logistic.explain(model, theirs.model, ours.data)
     is_exhaustive = (
-        getattr(ours, "splitter", None) == "best" and ours.max_features_ >= ours.n_features_in_
+        getattr(model, "splitter", None) == "best" and model.max_features_ >= model.n_features_in_
     )
-    return (_trees if is_exhaustive else _sampling).explain(ours, theirs, data)
+    return (_trees if is_exhaustive else _sampling).explain(ours, theirs)
 
 
-def _explain_settings(
-    ours: Any, theirs: Any, data: Data, their_data: Data, rows: Array, named: str
-) -> Evidence:
-    """Find the causes for the (n,) differing rows of estimators with different settings.
+def _explain_settings(ours: Fit, theirs: Fit, asked: dict[str, tuple[Any, Any]]) -> Evidence:
+    """Find the causes for two fitted estimators that were `asked` for different models.
 
     Both sides are fitted again with the same settings. A row is put down to the settings only
     if that changes a prediction, and leaves nothing unexplained.
     """
-    differing = _equivalents.model_settings(ours, theirs)
-    changes = {name: _equivalents.MATCHING[name] for name in _ONLY_OURS.intersection(differing)}
-    if "scoring" in differing and ours.scoring == "warn":
+    changes = {name: _equivalents.MATCHING[name] for name in _ONLY_OURS.intersection(asked)}
+    if "scoring" in asked and ours.model.scoring == "warn":
         # Once it is named, a scorer weighs the classes as the installed scikit-learn does.
         changes["scoring"] = "neg_log_loss"
-    matched = data.fit(clone(ours).set_params(**changes)) if changes else ours
-    equivalent = data.fit(_equivalents.equivalent_of(matched, searching_like=theirs))
-    evidence = _explain(matched, equivalent, data)
-    changed = data.differ(data.predict(ours), data.predict(matched))
-    changed |= data.differ(data.predict(equivalent), their_data.predict(theirs))
-    is_consistent = data.predicts_its_best(ours) & their_data.predicts_its_best(theirs)
-    for row in rows.tolist():
-        remaining = evidence.verdicts.get(row)
-        if evidence.faults and remaining is None:
-            evidence.verdicts[row] = Verdict("unexplained", evidence.faults[0])
-        elif not is_consistent[row]:
-            evidence.verdicts[row] = Verdict("unexplained", _sampling.CONTRADICTION)
-        elif remaining is None or (changed[row] and remaining.cause != "unexplained"):
-            outcome = "agree" if remaining is None else f"differ only by {remaining.cause}"
+    matched = ours.data.fit(clone(ours.model).set_params(**changes)) if changes else ours
+    equivalent = ours.data.fit(_equivalents.equivalent_of(matched.model, theirs.model))
+    evidence = _explain(matched, equivalent)
+    named = ", ".join(
+        f"{name} ({mine!r} against {other!r})" for name, (mine, other) in asked.items()
+    )
+    changed = ours.differs_from(matched) | equivalent.differs_from(theirs)
+    still_differs = matched.differs_from(equivalent)
+    for row in [] if evidence.faults else changed.nonzero()[0].tolist():
+        cause = evidence.verdict_on(row).cause
+        if not (still_differs[row] and cause == "unexplained"):
+            outcome = f"differ only by {cause}" if still_differs[row] else "agree"
             detail = f"The models differ in {named}; with the same settings they {outcome} here."
             evidence.verdicts[row] = Verdict("settings", detail)
     return evidence
 
 
-def _prediction_faults(model: Any, data: Data) -> list[str]:
-    """Check that a tree or forest predicts the mean of what its leaves hold, or of their votes."""
-    trees = model._model.trees
+def _add_own_checks(evidence: Evidence, side: Side, rows: Array) -> None:
+    """Check our model by itself. A fault in it leaves none of the (n,) differing rows explained."""
+    ours, faults = side.plain, side.encoding_faults()
+    model, data = ours.model, ours.data
+    if isinstance(model, LogisticRegression):
+        # The tolerance is for coefficients and rows in float32.
+        expected = _logistic.probabilities(model, data.test)
+        faults += _prediction_faults(ours, expected, "its coefficients", 1e-3)
+        if getattr(model, "firth", False):
+            faults += _logistic.firth_faults(model, data)
+            evidence.checks.append("Firth's equations, at our coefficients")
+    else:
+        audited = audit(model, data, rows)
+        faults += audited.faults or _prediction_faults(
+            ours, _mean_of_leaves(model, data), "its leaves", 1e-9
+        )
+        evidence.checks = [*audited.checks, "the predictions, against the leaves", *evidence.checks]
+    evidence.overrule(faults)
+
+
+def _prediction_faults(ours: Fit, expected: Array, source: str, tolerance: float) -> list[str]:
+    """Describe how our outcomes depart from the `expected` ones, or our classes from those."""
+    faults = []
+    if not (gap := ours.gaps(expected).max()) <= tolerance:
+        method = "predict" if ours.data.is_regression else "predict_proba"
+        size = f"{gap:.3g}" + " of the target's range" * ours.data.is_regression
+        faults.append(f"Our {method} is up to {size} from what {source} give.")
+    if not ours.predicts_its_best():
+        faults.append("Our model predicts a class that is not its own most probable.")
+    return faults
+
+
+def _mean_of_leaves(estimator: TreeEstimator, data: Data) -> Array:
+    """Return the `Fit.outcomes` that follow from what the leaves hold, or from their votes."""
+    model = estimator._fitted()
     total = np.zeros((sum(data.widths), data.test.shape[0]))
-    for index in range(trees.n_trees):
-        tree = trees.select(index, index + 1)
+    for index in range(model.trees.n_trees):
+        tree = model.trees.select(index, index + 1)
         leaf = leaves(tree, data.test)[0]
-        if getattr(model, "voting", "soft") == "soft":
+        if getattr(estimator, "voting", "soft") == "soft":
             total += tree.values.predictions(leaf)
             continue
         for classes, choice in zip(
             output_slices(data.widths), tree.values.choices(leaf), strict=True
         ):
             total[classes.start + choice, np.arange(len(leaf))] += 1
-    expected = [data.on_unit_scale(model._model.calibrated(total.T / trees.n_trees))]
-    faults = data.outcome_faults(model, expected, "its leaves", 1e-9)
-    if not data.predicts_its_best(model).all():
-        faults.append(_sampling.CONTRADICTION)
-    return faults
+    return model.calibrated(total.T / model.trees.n_trees)

@@ -1,7 +1,8 @@
-"""The data of a cross-check, both as the estimators take it and as numbers."""
+"""The data of a cross-check, both as the estimators take it and as numbers; and a fit to it."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import joblib
@@ -29,29 +30,14 @@ class Data:
     is_regression: bool = False
     groups: Any = None
 
-    def fit(self, estimator: Any) -> Any:
-        """Fit an estimator on the training rows, and return it."""
+    def fit(self, estimator: Any) -> "Fit":
+        """Fit an estimator of either library on the training rows."""
         given = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
         if self.groups is not None and has_fit_parameter(estimator, "groups"):
             given["groups"] = self.groups
+        start = perf_counter()
         estimator.fit(self.X_train, self.y, **given)
-        return estimator
-
-    def predict(self, estimator: Any) -> Array:
-        """Return the (test rows, outputs) predictions."""
-        with in_fixed_order():
-            predicted = np.asarray(estimator.predict(self.X_test))
-        return predicted.reshape(len(predicted), -1)
-
-    def differing_rows(self, one: Any, other: Any) -> Array:
-        """Return the (n,) test rows on which two fitted estimators disagree."""
-        return self.differ(self.predict(one), self.predict(other)).nonzero()[0]
-
-    def differ(self, one: Array, other: Array) -> Array:
-        """Flag the rows in which two (rows, outputs) predictions differ by more than rounding."""
-        if self.is_regression:
-            return (np.abs(one - other) > 1e-9 * self._range).any(axis=1)
-        return (one != other).any(axis=1)
+        return Fit(estimator, self, perf_counter() - start)
 
     @cached_property
     def train(self) -> Matrix:
@@ -81,60 +67,68 @@ class Data:
         return (1,) * len(self.target) if self.is_regression else self.labels.n_classes
 
     @cached_property
-    def _range(self) -> Array:
-        """The (outputs,) range of a numeric target; never so small that rounding would fill it."""
-        return np.maximum(
-            np.ptp(self.target, axis=1), 1e-4 * np.abs(self.target).max(axis=1) + 1e-300
-        )
+    def range(self) -> Array | float:
+        """The (outputs,) range of numbers, too wide for rounding to fill; or a probability's."""
+        if not self.is_regression:
+            return 1.0
+        size = np.abs(self.target).max(axis=1)
+        return np.maximum(np.ptp(self.target, axis=1), 1e-4 * size + 1e-300)
 
-    def on_unit_scale(self, values: Array) -> Array:
-        """Scale a regressor's (rows, outputs) predictions to vary by up to 1, as shares do."""
-        return values / self._range if self.is_regression else values
-
-    def weight(self, class_weight: Any, *, balance_by_weight: bool) -> Array:
+    def weight(self, class_weight: Any = None, *, balance_rows: bool = False) -> Array:
         """Return the (rows,) product of the sample weights and `class_weight`."""
         weight = row_weights(
             None if self.sample_weight is None else np.asarray(self.sample_weight, np.float64),
             class_weight,
             *((None, None) if self.is_regression else self.labels),
-            balance_rows=not balance_by_weight,
+            balance_rows=balance_rows,
         )
         return np.ones(self.train.shape[0]) if weight is None else weight
 
-    def outcomes(self, estimator: Any) -> list[Array]:
-        """Return each output's (test rows, classes) probabilities; or scaled predictions."""
-        if self.is_regression:
-            return [self.on_unit_scale(self.predict(estimator))]
+
+@dataclass(eq=False)
+class Fit:
+    """A fitted model of either library, and what it says of the test rows."""
+
+    model: Any
+    data: Data
+    seconds: float = np.nan
+
+    @cached_property
+    def predicted(self) -> Array:
+        """The (test rows, outputs) predictions."""
         with in_fixed_order():
-            proba = estimator.predict_proba(self.X_test)
-        return proba if isinstance(proba, list) else [proba]
+            predicted = np.asarray(self.model.predict(self.data.X_test))
+        return predicted.reshape(len(predicted), -1)
 
-    def gaps(self, one: Any, other: Any) -> Array:
-        """Return the (test rows,) largest difference between two models' `outcomes`."""
-        return np.abs(np.hstack(self.outcomes(one)) - np.hstack(self.outcomes(other))).max(axis=1)
+    @cached_property
+    def outcomes(self) -> Array:
+        """The (test rows, stacked classes or outputs) probabilities, or predicted numbers."""
+        if self.data.is_regression:
+            return self.predicted
+        with in_fixed_order():
+            proba = self.model.predict_proba(self.data.X_test)
+        return np.hstack(proba) if isinstance(proba, list) else proba
 
-    def outcome_faults(
-        self, estimator: Any, expected: list[Array], source: str, tolerance: float
-    ) -> list[str]:
-        """Describe, in a list of at most one, how a model's `outcomes` depart from `expected`."""
-        gap = np.abs(np.hstack(self.outcomes(estimator)) - np.hstack(expected)).max()
-        method = "predict" if self.is_regression else "predict_proba"
-        size = f"{gap:.3g}" + " of the target's range" * self.is_regression
-        return (
-            [] if gap <= tolerance else [f"Our {method} is up to {size} from what {source} give."]
+    def gaps(self, outcomes: Array) -> Array:
+        """Return the (test rows,) largest distance from other `outcomes`, by their range."""
+        return (np.abs(self.outcomes - outcomes) / self.data.range).max(axis=1)
+
+    def differs_from(self, other: "Fit") -> Array:
+        """Flag the (test rows,) whose predictions differ by more than rounding."""
+        if self.data.is_regression:
+            return self.gaps(other.outcomes) > 1e-9
+        return (self.predicted != other.predicted).any(axis=1)
+
+    def predicts_its_best(self) -> bool:
+        """Whether each predicted class is a most probable one."""
+        if self.data.is_regression:
+            return True
+        proba = np.hsplit(self.outcomes, np.cumsum(self.data.widths[:-1], dtype=int))
+        outputs = zip(self.data.labels.classes, self.predicted.T, proba, strict=True)
+        return all(
+            ((shares * (label[:, None] == classes)).sum(axis=1) >= shares.max(axis=1) - 1e-6).all()
+            for classes, label, shares in outputs
         )
-
-    def predicts_its_best(self, estimator: Any, proba: list[Array] | None = None) -> Array:
-        """Flag the (test rows,) where the predicted class is a most probable one."""
-        if self.is_regression:
-            return np.ones(self.test.shape[0], dtype=bool)
-        proba = self.outcomes(estimator) if proba is None else proba
-        outputs = zip(self.labels.classes, self.predict(estimator).T, proba, strict=True)
-        agrees = [
-            (shares * (predicted[:, None] == classes)).sum(axis=1) >= shares.max(axis=1) - 1e-6
-            for classes, predicted, shares in outputs
-        ]
-        return np.all(agrees, axis=0)
 
 
 def _numbers(X: Any) -> Matrix:

@@ -52,13 +52,6 @@ def their_class(estimator: BaseEstimator) -> Any:
     return kind
 
 
-def cuts_at_random(estimator: BaseEstimator) -> bool:
-    """Whether a tree, or a forest's trees, try one random cut in each feature."""
-    return bool(
-        (estimator if hasattr(estimator, "splitter") else estimator.estimator).splitter == "random"
-    )
-
-
 def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
     """Return the unfitted scikit-learn estimator with the same settings.
 
@@ -144,17 +137,19 @@ def _same(ours: Any, theirs: Any) -> bool:
     return bool(np.array_equal(ours, theirs))
 
 
-def model_settings(estimator: Any, reference: Any) -> list[str]:
-    """Return the differing parameters that ask for a different model."""
-    names = list(differing_settings(estimator, reference))
-    if not isinstance(estimator, LogisticRegression) or hasattr(estimator, "cv"):
-        return [name for name in names if name not in _INCIDENTAL]
-    ours, theirs = Penalty.of(estimator.get_params()), Penalty.of(reference.get_params())
-    is_same = np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]
-    relevant = set() if is_same else set(_PENALTY)
-    if (ours.intercept_scaling is None) == (theirs.intercept_scaling is None):
-        relevant.discard("solver")
-    return [name for name in names if name in relevant or name not in _INCIDENTAL | _PENALTY]
+def model_settings(
+    estimator: Any, reference: Any, differing: dict[str, tuple[Any, Any]]
+) -> dict[str, tuple[Any, Any]]:
+    """Return those of the `differing` settings that ask for a different model."""
+    incidental = set(_INCIDENTAL)
+    if isinstance(estimator, LogisticRegression) and not hasattr(estimator, "cv"):
+        ours, theirs = Penalty.of(estimator.get_params()), Penalty.of(reference.get_params())
+        if np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]:
+            incidental |= _PENALTY
+        elif (ours.intercept_scaling is None) != (theirs.intercept_scaling is None):
+            # One of the solvers penalises the intercept.
+            incidental.remove("solver")
+    return {name: pair for name, pair in differing.items() if name not in incidental}
 
 
 def level_columns(model: Any) -> Array | None:

@@ -19,7 +19,7 @@ from arraywood._models.cv_results import (
 )
 from arraywood._models.penalties import Grid, scoring_of
 from arraywood._utils.arrays import Array
-from arraywood.linear_model import LogisticRegression
+from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
 from arraywood.linear_model._cross_validation import (
     classes_among,
     scored_rows,
@@ -28,17 +28,16 @@ from arraywood.linear_model._cross_validation import (
 from arraywood.parity import _logistic
 from arraywood.parity._data import Data
 from arraywood.parity._report import Evidence, Verdict
-from arraywood.parity._sampling import CONTRADICTION
 
 
-def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
+def explain(ours: LogisticRegressionCV, theirs: Any, data: Data) -> Evidence:
     """Give all differing rows the cause that the paths and the final fits show."""
     theirs = fitted_from_sklearn(theirs)
     our_results, their_results = (CvResults.of_attributes(vars(each)) for each in (ours, theirs))
     excess, rescored = _along_the_paths(ours, our_results, their_results, data)
     faults = _choice_faults(ours, our_results, data)
-    is_finished = our_results.n_iter < ours.max_iter
-    if (-excess[is_finished] > 10 * max(1e-8, ours.tol**2)).any():
+    was_cut_short = _logistic.may_stop_short(ours) & (our_results.n_iter >= ours.max_iter)
+    if (-excess[~was_cut_short] > _logistic.allowed_excess(ours)).any():
         faults.append(f"A fit on our path is {-excess.min():.1e} above scikit-learn's objective.")
     if not np.allclose(our_results.scores, rescored, rtol=1e-6, atol=1e-9, equal_nan=True):
         faults.append("Our scores are not those of our coefficients on the test rows.")
@@ -49,18 +48,11 @@ def explain(ours: Any, theirs: Any, data: Data) -> Evidence:
         final = _final_fit(ours, our_results)
         # Under another penalty, their fit says nothing of ours, which is then checked by itself.
         other = _final_fit(theirs, their_results) if is_same_choice else final
-        evidence = _logistic.explain(final, other.to_sklearn(), data)
+        evidence = _logistic.explain(final, other, data)
+    if not (ours.refit and is_same_choice):
+        evidence.verdict = _verdict(our_results, their_results, excess)
     evidence.faults += faults
     evidence.checks += ["each fit on the paths, its score, and the choice among them"]
-    if evidence.faults:
-        verdict = Verdict("unexplained", evidence.faults[0])
-    elif ours.refit and is_same_choice:
-        return evidence
-    else:
-        verdict = _verdict(our_results, their_results, excess)
-    follows = data.predicts_its_best(ours)
-    for row in data.differing_rows(ours, theirs).tolist():
-        evidence.verdicts[row] = verdict if follows[row] else Verdict("unexplained", CONTRADICTION)
     return evidence
 
 
@@ -81,18 +73,15 @@ def _verdict(ours: CvResults, theirs: CvResults, excess: Array) -> Verdict:
 
 
 def _along_the_paths(
-    estimator: Any, ours: CvResults, theirs: CvResults, data: Data
+    estimator: LogisticRegressionCV, ours: CvResults, theirs: CvResults, data: Data
 ) -> tuple[Array, Array]:
     """Return how far their objectives are above ours, and our scores as a scorer gives them.
 
     Both are (folds, ratios, strengths).
     """
     grid, classes, y = Grid.of(vars(estimator)), estimator.classes_, np.ravel(data.y)
-    weight = data.weight(estimator.class_weight, balance_by_weight=True)
-    score_weight = data.weight(
-        estimator.class_weight if scores_weigh_classes(estimator.scoring) else None,
-        balance_by_weight=True,
-    )
+    weight = data.weight(estimator.class_weight)
+    score_weight = weight if scores_weigh_classes(estimator.scoring) else data.weight()
     scoring = scoring_of(estimator.scoring, chooses=True)
     scorer = knowing_classes(get_scorer(scoring), classes)
     excess, rescored = np.empty((2, *ours.scores.shape))
@@ -120,14 +109,14 @@ def _along_the_paths(
     return excess, rescored
 
 
-def _folds(estimator: Any, data: Data) -> list[tuple[Array, Array]]:
+def _folds(estimator: LogisticRegressionCV, data: Data) -> list[tuple[Array, Array]]:
     """Return the (n,) training rows and the (k,) test rows of each fold."""
     target = data.labels.codes[0]
     folds = check_cv(estimator.cv, target, classifier=True).split(data.train, target)
     return [(np.arange(len(target))[train], np.arange(len(target))[test]) for train, test in folds]
 
 
-def _choice_faults(estimator: Any, results: CvResults, data: Data) -> list[str]:
+def _choice_faults(estimator: LogisticRegressionCV, results: CvResults, data: Data) -> list[str]:
     """Check that the penalty has the best mean score; or without a refit, is each fold's best."""
     grid = Grid.of(vars(estimator))
     folds = scored_folds(results.scores)
@@ -137,7 +126,7 @@ def _choice_faults(estimator: Any, results: CvResults, data: Data) -> list[str]:
         is_right = chosen.size and chosen.max() >= np.nanmax(mean) - 1e-12
     else:
         best = np.array([results.coefs[fold][best_place(results.scores[fold])] for fold in folds])
-        weight = data.weight(estimator.class_weight, balance_by_weight=True)
+        weight = data.weight(estimator.class_weight)
         seen = [classes_among(data.labels, weight, train) for train, _ in _folds(estimator, data)]
         n_terms = estimator.coef_.shape[1]
         coef = mean_of_folds(best, np.array(seen)[folds], n_terms)[:, :n_terms]
@@ -148,14 +137,14 @@ def _choice_faults(estimator: Any, results: CvResults, data: Data) -> list[str]:
     return [] if is_right else ["Our model is not the one that our scores choose."]
 
 
-def _plain(estimator: Any, alpha: Any, l1_ratio: Any) -> LogisticRegression:
+def _plain(estimator: LogisticRegressionCV, alpha: Any, l1_ratio: Any) -> LogisticRegression:
     """Return the unfitted estimator of one penalty, with the settings of a cross-validated one."""
     names = {each.name for each in fields(LogisticRegression)} - {"penalty", "verbose"}
     shared = {name: value for name, value in estimator.get_params().items() if name in names}
     return LogisticRegression(**shared, alpha=float(alpha), l1_ratio=float(l1_ratio))
 
 
-def _final_fit(estimator: Any, results: CvResults) -> LogisticRegression:
+def _final_fit(estimator: LogisticRegressionCV, results: CvResults) -> LogisticRegression:
     final = _plain(estimator, results.alpha, results.l1_ratio)
     final._install(estimator._model, n_iter_=results.n_iter.max(keepdims=True).ravel())
     return final

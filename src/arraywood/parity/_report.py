@@ -23,12 +23,26 @@ class Verdict(NamedTuple):
 
 @dataclass
 class Evidence:
-    """A verdict for each differing row, by position, and faults that belong to a whole model."""
+    """The verdicts on the differing rows, and faults that belong to a whole model."""
 
+    #: For all rows but those in `verdicts`, which has them by position.
+    verdict: Verdict = field(default=Verdict("unexplained", "No cause was found."))
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
     #: What was looked at, in words.
     checks: list[str] = field(default_factory=list)
+
+    def verdict_on(self, row: int) -> Verdict:
+        """Return a row's own verdict; or else the common one, which any fault overrules."""
+        common = Verdict("unexplained", self.faults[0]) if self.faults else self.verdict
+        return self.verdicts.get(row, common)
+
+    def overrule(self, faults: list[str]) -> None:
+        """Add faults that leave no row explained, whatever its own verdict."""
+        self.faults += faults
+        if faults:
+            verdicts = self.verdicts.items()
+            self.verdicts = {row: each for row, each in verdicts if each.cause == "unexplained"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,10 +1,9 @@
 """The two sides of a cross-check: our model and scikit-learn's, each with the steps before it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,77 +17,75 @@ from arraywood._estimator.base import Estimator
 from arraywood._estimator.training import drawn_features
 from arraywood._interop.to_sklearn import is_tuned_forest
 from arraywood._models.logistic import LogisticModel, missing_numbers
+from arraywood._utils.arrays import Matrix
 from arraywood.parity import _equivalents
-from arraywood.parity._data import Data
+from arraywood.parity._data import Data, Fit
 from arraywood.parity._equivalents import level_columns
+from arraywood.tree import SingleTree
 
 _DEFAULT_SEED = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """One side. `whole` takes the user's rows, and `model` the numbers in `data`.
+class Side(NamedTuple):
+    """One side. `whole` takes the user's rows, and its last step is the model of `given`.
 
-    If our model reads text or dates, `model` is its equal on what the `encoder` gives.
+    If ours reads text or dates, `plain` is its equal on their numbers; or else it is `given`.
     """
 
     whole: Any
-    model: Any
-    data: Data
-    seconds: float
-    encoder: Any = None
-    faults: tuple[str, ...] = ()
+    given: Fit
+    plain: Fit
 
     @property
     def steps(self) -> list[Any]:
         """The steps before the model."""
-        return (
-            [step for _, step in self.whole.steps[:-1]] if isinstance(self.whole, Pipeline) else []
-        )
+        return [step for _, step in getattr(self.whole, "steps", [])[:-1]]
 
-    def has_numbers_of(self, other: "Fitted") -> bool:
+    def has_numbers_of(self, other: "Side") -> bool:
         """Whether both sides' steps give their models the same numbers."""
-        if other.data is self.data:
-            return True
-        for ours, theirs in (self.data.train, other.data.train), (self.data.test, other.data.test):
-            if ours.shape != theirs.shape or sparse.issparse(ours) != sparse.issparse(theirs):
-                return False
-            if sparse.issparse(ours):
-                if (ours != theirs).nnz:
-                    return False
-            elif not np.array_equal(ours, theirs, equal_nan=True):
-                return False
-        return True
+        ours, theirs = self.plain.data, other.plain.data
+        return ours is theirs or (_same(ours.train, theirs.train) and _same(ours.test, theirs.test))
+
+    def encoding_faults(self) -> list[str]:
+        """Check that the model on the table and the one on its numbers are equal."""
+        model, X = self.given.model, self.given.data.X_train
+        if self.plain is self.given or np.allclose(self.given.outcomes, self.plain.outcomes):
+            return []
+        # Each fold fills missing numbers in by itself, which the encoded columns cannot show.
+        if hasattr(model, "cv") and _has_missing_numbers(model, X):
+            return []
+        return ["The table and its encoded columns give different models."]
 
 
-def our_side(estimator: Any, raw: Data) -> Fitted:
+def _same(one: Matrix, other: Matrix) -> bool:
+    if sparse.issparse(one) and sparse.issparse(other):
+        return one.shape == other.shape and not (one != other).nnz
+    return type(one) is type(other) and np.array_equal(one, other, equal_nan=True)
+
+
+def our_side(estimator: Any, raw: Data) -> Side:
     """Fit a clone of our estimator or pipeline."""
     whole = _seeded(estimator)
     model, table = _prepare(whole, raw)
     _equivalents.their_class(model)
     if raw.groups is not None and not hasattr(model, "n_estimators"):
         raise TypeError(f"Only a forest takes groups, and not a {type(model).__name__}.")
+    if isinstance(model, SingleTree):
+        # The audit repeats a tree's draws from its seed.
+        model.random_state = model._seed()
     # A generator among the parameters moves on during a fit.
     on_numbers = clone(model)
-    seconds = _timed_fit(model, table)
+    given = table.fit(model)
     if model._model.schema.encoded is None and not _fills_cells(model, table):
-        return Fitted(whole, model, table, seconds)
-    encoder = FunctionTransformer(partial(_encoded, model))
-    data = replace(
-        table, X_train=encoder.transform(table.X_train), X_test=encoder.transform(table.X_test)
-    )
+        return Side(whole, given, given)
     on_numbers.set_params(categorical_features=level_columns(model), handle_unknown="ignore")
     if (schema := model._model.schema).date_parts:
         # Each part of a date is now a column of its own.
         on_numbers.max_features = _among_all_features(model.max_features, schema)
         if model.monotonic_cst is not None:
             on_numbers.monotonic_cst = np.asarray(model.monotonic_cst)[schema.column_of_feature]
-    data.fit(on_numbers)
-    is_equal = np.allclose(np.hstack(table.outcomes(model)), np.hstack(data.outcomes(on_numbers)))
-    # Each fold fills missing numbers in by itself, which the encoded columns cannot show.
-    is_equal |= hasattr(model, "cv") and _has_missing_numbers(model, table.X_train)
-    faults = () if is_equal else ("The table and its encoded columns give different models.",)
-    return Fitted(whole, on_numbers, data, seconds, encoder, faults)
+    X_train, X_test = _encoded(model, table.X_train), _encoded(model, table.X_test)
+    return Side(whole, given, replace(table, X_train=X_train, X_test=X_test).fit(on_numbers))
 
 
 def _among_all_features(max_features: Any, schema: Schema) -> Any:
@@ -112,25 +109,28 @@ def _has_missing_numbers(estimator: Any, X: Any) -> bool:
     return missing_numbers(model.schema, estimator._read(model, X), are_allowed=True) is not None
 
 
-def their_side(ours: Fitted, reference: Any, raw: Data) -> Fitted:
+def their_side(ours: Side, reference: Any, raw: Data) -> Side:
     """Fit a clone of the reference, or else our model's equivalent."""
-    if is_tuned_forest(ours.model):
+    plain = ours.plain.model
+    if is_tuned_forest(plain):
         raise _equivalents.NoTwinError("It has no forest that tunes itself.")
-    if getattr(ours.model, "firth", False):
+    if getattr(plain, "firth", False):
         raise _equivalents.NoTwinError("It does not have Firth's estimates.")
-    whole = _equivalents.equivalent_of(ours.model) if reference is None else _seeded(reference)
-    model, data = _prepare(whole, raw) if isinstance(whole, Pipeline) else (whole, ours.data)
-    if not isinstance(model, kind := _equivalents.their_class(ours.model)):
+    whole = _equivalents.equivalent_of(plain) if reference is None else _seeded(reference)
+    model, data = _prepare(whole, raw) if isinstance(whole, Pipeline) else (whole, ours.plain.data)
+    if not isinstance(model, kind := _equivalents.their_class(plain)):
         raise TypeError(f"reference must be scikit-learn's {kind.__name__}, not {model!r}.")
     if whole is model:
-        if ours.encoder is not None:
-            _equivalents.set_level_columns(model, ours.model)
-            whole = Pipeline([("encode", ours.encoder), ("model", model)])
+        if ours.plain is not ours.given:
+            _equivalents.set_level_columns(model, plain)
+            encoder = FunctionTransformer(partial(_encoded, ours.given.model))
+            whole = Pipeline([("encode", encoder), ("model", model)])
         whole = _with_last_step(ours.whole, whole)
     try:
-        return Fitted(whole, model, data, _timed_fit(model, data))
+        fit = data.fit(model)
     except ValueError as error:
         raise _equivalents.NoTwinError(f"It cannot be fitted: {error}") from error
+    return Side(whole, fit, fit)
 
 
 def _seeded(estimator: Any) -> Any:
@@ -168,12 +168,6 @@ def _with_last_step(model: Any, last: Any) -> Any:
         return last
     name, inner = model.steps[-1]
     return Pipeline([*model.steps[:-1], (name, _with_last_step(inner, last))])
-
-
-def _timed_fit(estimator: Any, data: Data) -> float:
-    start = perf_counter()
-    data.fit(estimator)
-    return perf_counter() - start
 
 
 def _encoded(estimator: Estimator, X: Any) -> Any:

@@ -1,234 +1,195 @@
 """Why two exhaustive trees differ: walk them side by side, and judge the nodes where they part."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from sklearn.base import clone
 
 from arraywood._utils.arrays import Array
-from arraywood.parity._data import Data
-from arraywood.parity._nodes import ROUNDING, Judge, Side, are_merged
+from arraywood.parity._data import Fit
+from arraywood.parity._nodes import ROUNDING, Node, RoutedTree
 from arraywood.parity._report import Evidence, Verdict
 
-
-@dataclass(eq=False)
-class Parting:
-    """A pair of nodes with the same training rows, at which the trees do different things.
-
-    Attributes
-    ----------
-    train, test : ndarray of shape (n,)
-        The training rows of the nodes, and the test rows that part there.
-    verdict : Verdict or None
-        None where one tree stops and the other splits, which the whole tree may explain.
-    ends_walk : bool
-        False if the training rows are divided alike, so that only test rows part.
-    """
-
-    ours: int
-    theirs: int
-    train: Array
-    test: Array
-    verdict: Verdict | None
-    ends_walk: bool = True
+#: scikit-learn takes float32 values this close for equal.
+_MERGE_DISTANCE = np.float32(1e-7)
 
 
-def explain(our_model: Any, their_model: Any, data: Data) -> Evidence:
+def explain(ours: Fit, theirs: Fit) -> Evidence:
     """Give each row with other probabilities or labels the verdict of the node where it parts."""
-    ours, theirs = Side(our_model, rounds=False), Side(their_model, rounds=True)
-    judge = Judge(data, our_model)
-    rows = data.differing_rows(our_model, their_model)
-    rows = np.union1d(rows, (data.gaps(our_model, their_model) > 1e-9).nonzero()[0])
-    found = list(partings(ours, theirs, judge, rows))
-    stops = _Stops(ours, theirs, judge, found)
+    differs = ours.differs_from(theirs) | (ours.gaps(theirs.outcomes) > 1e-9)
+    partings = _partings(ours, theirs, differs.nonzero()[0])
+    forks = [pair for pair in partings if pair.is_fork]
+    unpruned = []
+    if ours.model.ccp_alpha and not all(pair.verdict for pair in forks):
+        grown = (
+            each.data.fit(clone(each.model).set_params(ccp_alpha=0)) for each in (ours, theirs)
+        )
+        unpruned = _partings(next(grown), next(grown), np.empty(0, np.intp))
     evidence = Evidence(checks=["each node at which the two trees part"])
-    for parting in found:
-        verdict = parting.verdict or stops.judge(parting)
-        evidence.verdicts |= dict.fromkeys(parting.test.tolist(), verdict)
+    for pair in partings:
+        verdict = pair.verdict or _judge_size(pair, forks, unpruned)
+        evidence.verdicts |= dict.fromkeys(pair.parting_rows.tolist(), verdict)
         if verdict.cause == "unexplained":
             evidence.faults.append(verdict.detail)
-    follows = data.predicts_its_best(our_model) & data.predicts_its_best(their_model)
-    for row in rows[~follows[rows]].tolist():
-        evidence.verdicts[row] = Verdict("unexplained", "A prediction is not its leaf's class.")
     return evidence
 
 
-class _Stops:
-    """Explains nodes where one tree stops and the other splits, by the rules on a tree's size."""
+def _partings(ours: Fit, theirs: Fit, test_rows: Array) -> list["Pair"]:
+    """Return the pairs at which the trees fork, or at which one of (n,) test rows parts."""
+    roots = (Node(RoutedTree(each, test_rows), 0) for each in (ours, theirs))
+    waiting, found = [Pair(*roots)], []
+    while waiting:
+        pair = waiting.pop()
+        waiting += reversed(pair.below)
+        if pair.is_fork or len(pair.parting_rows):
+            found.append(pair)
+    return found
 
-    def __init__(self, ours: Side, theirs: Side, judge: Judge, found: list[Parting]) -> None:
-        self._ours, self._theirs, self._judge, self._found = ours, theirs, judge, found
-        self._unpruned: list[Parting] | None = None
 
-    def _longer(self, parting: Parting) -> tuple[Side, int]:
-        if self._ours.splits(parting.ours):
-            return self._ours, parting.ours
-        return self._theirs, parting.theirs
+@dataclass(eq=False)
+class Pair:
+    """A node of each tree, with the same training rows."""
 
-    def judge(self, parting: Parting) -> Verdict:
-        """Return the verdict on one such node."""
-        model = self._ours.model
-        side, node = self._longer(parting)
-        who = "ours" if side is self._ours else "scikit-learn"
-        fact = f"At node {parting.ours} only {who} splits, on {side.rule(node)}"
-        weight = self._judge.weight
-        rounding = self._judge.rounding(parting.train) * weight[parting.train].sum() / weight.sum()
-        if abs(side.gain(node) - model.min_impurity_decrease) <= rounding:
-            return Verdict("tie", f"{fact}, which gains exactly min_impurity_decrease.")
-        if model.ccp_alpha and np.isclose(side.link_strength(node), model.ccp_alpha, 1e-9, 0):
-            return Verdict("tie", f"{fact}; at this ccp_alpha the branch and a leaf cost the same.")
-        if model.ccp_alpha:
-            for below in self._unpruned_partings():
-                if (
-                    below.verdict
-                    and below.verdict.cause != "unexplained"
-                    and below.train[0] in parting.train
-                ):
-                    detail = f"{fact}. Before pruning they parted below it: {below.verdict.detail}"
-                    return Verdict(below.verdict.cause, detail)
-        shorter = self._theirs if side is self._ours else self._ours
-        if shorter.has_spent_its_leaves and (verdict := self._spent_elsewhere(parting, fact)):
+    ours: Node
+    theirs: Node
+
+    @cached_property
+    def below(self) -> list["Pair"]:
+        """The pairs of children, if both nodes divide the training rows alike, or mirrored."""
+        return [
+            Pair(mine, other)
+            for mine in self.ours.children
+            for other in self.theirs.children
+            if np.array_equal(mine.train, other.train)
+        ]
+
+    @property
+    def is_fork(self) -> bool:
+        """Whether the trees grow apart here."""
+        return not self.below and (self.ours.splits or self.theirs.splits)
+
+    @property
+    def longer(self) -> Node:
+        """The node that splits, where only one does."""
+        return self.ours if self.ours.splits else self.theirs
+
+    @cached_property
+    def test(self) -> Array:
+        """The (n,) test rows that pass both nodes."""
+        return np.intersect1d(self.ours.test, self.theirs.test, assume_unique=True)
+
+    @property
+    def parting_rows(self) -> Array:
+        """The (n,) test rows that get this far in both trees, and no further."""
+        if not self.below or not len(self.test):
+            return self.test
+        return np.setdiff1d(self.test, np.concatenate([pair.test for pair in self.below]))
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """Why the trees part here; None if one stops and only the whole tree can tell why."""
+        if self.below:
+            return self._judge_routing()
+        if self.ours.splits and self.theirs.splits:
+            return self._judge_splits()
+        if not self.is_fork:
+            return self._judge_leaves()
+        if self.ours.splits and (verdict := self._out_of_reach()):
             return verdict
-        return Verdict("unexplained", f"{fact}.")
+        if self.ours.impurity <= self.ours.rounding:
+            return self._said("tie", "; the node is pure up to rounding")
+        return None
 
-    def _unpruned_partings(self) -> list[Parting]:
-        if self._unpruned is None:
-            ours, theirs = (
-                Side(self._judge.data.fit(clone(side.model).set_params(ccp_alpha=0)), rounds=rounds)
-                for side, rounds in ((self._ours, False), (self._theirs, True))
-            )
-            self._unpruned = list(partings(ours, theirs, self._judge, np.empty(0, dtype=np.intp)))
-        return self._unpruned
-
-    def _spent_elsewhere(self, parting: Parting, fact: str) -> Verdict | None:
-        """Look for the tie on which the other tree spent its share of ``max_leaf_nodes``."""
-        stops = [self._longer(other) for other in self._found if other.verdict is None]
-        our_gains, their_gains = (
-            np.array([side.gain(node) for side, node in stops if side is each])
-            for each in (self._ours, self._theirs)
+    def _said(self, cause: str, ending: str) -> Verdict:
+        return Verdict(
+            cause,
+            f"At node {self.ours.number} ({len(self.ours.train):,} rows) ours chose {self.ours} "
+            f"and scikit-learn {self.theirs}{ending}.",
         )
-        if np.isclose(our_gains[:, None], their_gains, rtol=1e-6, atol=1e-15).any():
-            return Verdict("tie", f"{fact}; equal gains competed for the last of max_leaf_nodes.")
-        for other in self._found:
-            splits = self._ours.splits(other.ours) or self._theirs.splits(other.theirs)
-            if (
-                other.verdict
-                and other.verdict.cause != "unexplained"
-                and other.ends_walk
-                and splits
-            ):
-                detail = f"{fact}; max_leaf_nodes was spent differently. {other.verdict.detail}"
-                return Verdict(other.verdict.cause, detail)
+
+    def _judge_routing(self) -> Verdict:
+        """Judge two splits that divide the training rows alike, but not the test rows."""
+        ours, data = self.ours, self.ours.tree.data
+        low, high = ours.neighbours()
+        # Both libraries round a threshold, or a row, to float32.
+        reach = 2.0**-22 * max(abs(low), abs(high))
+        if not ours.splits_levels and abs(ours.threshold - (low / 2 + high / 2)) > reach:
+            return self._said("unexplained", f"; ours is not midway from {low!r} to {high!r}")
+        if ours.feature != self.theirs.feature:
+            return self._said("tie", "; both divide the training rows alike")
+        x = ours.values(data.test, self.parting_rows)
+        if ours.splits_levels and not np.isin(x, ours.values(data.train, ours.train)).any():
+            return self._said("tie", "; no training row there has this row's level")
+        if not ours.splits_levels and (np.abs(x - ours.threshold) <= reach).all():
+            return self._said("float32", "; rounding to float32 moves the row across it")
+        return self._said("unexplained", ", and the row goes different ways")
+
+    def _judge_splits(self) -> Verdict:
+        """Judge two splits that divide the training rows differently."""
+        mine, other = self.ours.impurity_left, self.theirs.impurity_left
+        if abs(mine - other) <= self.ours.rounding:
+            return self._said("tie", f"; both leave an impurity of {mine:.6g}")
+        if mine < other and (verdict := self._out_of_reach()):
+            return verdict
+        return self._said("unexplained", f", leaving {mine:.6g} against {other:.6g}")
+
+    def _judge_leaves(self) -> Verdict:
+        """Judge two leaves that predict differently."""
+        leaf, n_rows = self.ours.number, len(self.ours.train)
+        if self.ours.tree.data.is_regression:
+            # The audit checks our value. Between two middle rows, any value is a median.
+            return Verdict("tie", f"Leaf {leaf} has the same rows, and an equally good value.")
+        mine, other = (each.tree.nodes.value[each.number] for each in (self.ours, self.theirs))
+        if np.allclose(mine, other, rtol=0, atol=ROUNDING):
+            return Verdict("tie", f"The classes tied in leaf {leaf} ({n_rows:,} rows).")
+        return Verdict("unexplained", f"Leaf {leaf} has the same rows but other probabilities.")
+
+    def _out_of_reach(self) -> Verdict | None:
+        """Say why rounding keeps scikit-learn from making our split, if it does."""
+        ours = self.ours
+        low, high = ours.neighbours()
+        if np.float32(high) <= np.float32(low) + _MERGE_DISTANCE and not ours.splits_levels:
+            return self._said("float32", f", which takes {low!r} and {high!r} for one value")
+        limit = ours.tree.model.min_weight_fraction_leaf * ours.tree.weight.sum()
+        if abs(min(each.weight for each in ours.children) - limit) <= ROUNDING * limit:
+            return self._said("tie", "; a side of ours weighs exactly min_weight_fraction_leaf")
+        if ours.is_at_monotonic_limit():
+            return self._said("tie", "; a side of ours lies exactly at a monotonic limit")
         return None
 
 
-def partings(ours: Side, theirs: Side, judge: Judge, test_rows: Array) -> Iterator[Parting]:
-    """Yield every parting, and every pair of leaves that one of (n,) `test_rows` reaches."""
-    stack = [(0, 0, judge.weight.nonzero()[0], test_rows)]
-    while stack:
-        mine, other, train, test = stack.pop()
-        if not (ours.splits(mine) and theirs.splits(other)):
-            if len(test) or ours.splits(mine) or theirs.splits(other):
-                verdict = _judge_stop(ours, theirs, mine, other, train, judge)
-                yield Parting(mine, other, train, test, verdict)
-            continue
-        our_left = ours.sends_left(mine, judge.train, train)
-        their_left = theirs.sends_left(other, judge.train, train)
-        is_mirrored = bool((our_left != their_left).all())
-        if not is_mirrored and (our_left != their_left).any():
-            verdict = _judge_splits(ours, theirs, mine, other, train, judge)
-            yield Parting(mine, other, train, test, verdict)
-            continue
-        test_left = np.zeros(0, dtype=bool)
-        if len(test):
-            test_left = ours.sends_left(mine, judge.test, test)
-            apart = test_left != (theirs.sends_left(other, judge.test, test) ^ is_mirrored)
-            if apart.any():
-                verdict = _judge_routing(ours, theirs, mine, other, train, test[apart], judge)
-                yield Parting(mine, other, train, test[apart], verdict, ends_walk=False)
-                test, test_left = test[~apart], test_left[~apart]
-        first, second = (theirs.left[other], theirs.right[other])[:: -1 if is_mirrored else 1]
-        stack.append((ours.right[mine], second, train[~our_left], test[~test_left]))
-        stack.append((ours.left[mine], first, train[our_left], test[test_left]))
+def _judge_size(pair: Pair, forks: list[Pair], unpruned: list[Pair]) -> Verdict:
+    """Judge a pair of which only one node splits, by the rules on a tree's size.
+
+    `forks` are all those of the two trees, and `unpruned` those that they had before pruning.
+    """
+    node, model = pair.longer, pair.ours.tree.model
+    who, shorter = ("ours", pair.theirs) if pair.ours.splits else ("scikit-learn", pair.ours)
+    fact = f"At node {pair.ours.number} only {who} splits, on {node}"
+    rounding = node.rounding * node.weight / node.tree.weight.sum()
+    if abs(node.gain - model.min_impurity_decrease) <= rounding:
+        return Verdict("tie", f"{fact}, which gains exactly min_impurity_decrease.")
+    if model.ccp_alpha and np.isclose(node.link_strength, model.ccp_alpha, 1e-9, 0):
+        return Verdict("tie", f"{fact}; at this ccp_alpha the branch and a leaf cost the same.")
+    if found := _explained([each for each in unpruned if each.ours.train[0] in node.train]):
+        return Verdict(found.cause, f"{fact}. Before pruning they parted below it: {found.detail}")
+    # Pruning hides how many leaves were grown.
+    if model.max_leaf_nodes == shorter.tree.nodes.n_leaves or (
+        model.max_leaf_nodes and model.ccp_alpha
+    ):
+        stops = [each for each in forks if each.verdict is None]
+        our_gains = [each.ours.gain for each in stops if each.ours.splits]
+        their_gains = [each.theirs.gain for each in stops if each.theirs.splits]
+        if np.isclose(np.c_[our_gains], their_gains, rtol=1e-6, atol=1e-15).any():
+            return Verdict("tie", f"{fact}; equal gains competed for the last of max_leaf_nodes.")
+        if found := _explained(forks):
+            detail = f"{fact}; max_leaf_nodes was spent differently. {found.detail}"
+            return Verdict(found.cause, detail)
+    return Verdict("unexplained", f"{fact}.")
 
 
-def _both_rules(ours: Side, theirs: Side, mine: int, other: int, n_rows: int) -> str:
-    return (
-        f"At node {mine} ({n_rows:,} rows) ours chose {ours.rule(mine)} "
-        f"and scikit-learn {theirs.rule(other)}"
-    )
-
-
-def _out_of_reach(ours: Side, mine: int, train: Array, judge: Judge, rules: str) -> Verdict | None:
-    """Say why rounding keeps scikit-learn from making our split, if it does."""
-    goes_left = ours.sends_left(mine, judge.train, train)
-    low, high = judge.neighbours(train, ours.feature[mine], goes_left)
-    if are_merged(low, high) and not ours.splits_levels(mine):
-        return Verdict("float32", f"{rules}, which takes {low!r} and {high!r} for one value.")
-    lighter = min(judge.weight[side].sum() for side in (train[goes_left], train[~goes_left]))
-    limit = ours.model.min_weight_fraction_leaf * judge.weight.sum()
-    if abs(lighter - limit) <= ROUNDING * limit:
-        return Verdict("tie", f"{rules}; a side of ours weighs exactly min_weight_fraction_leaf.")
-    if ours.is_at_monotonic_limit(mine):
-        return Verdict("tie", f"{rules}; a side of ours lies exactly at a monotonic limit.")
-    return None
-
-
-def _judge_splits(
-    ours: Side, theirs: Side, mine: int, other: int, train: Array, judge: Judge
-) -> Verdict:
-    """Judge two splits that divide the training rows differently."""
-    rules = _both_rules(ours, theirs, mine, other, len(train))
-    our_cost = judge.cost(train, ours.sends_left(mine, judge.train, train))
-    their_cost = judge.cost(train, theirs.sends_left(other, judge.train, train))
-    if abs(our_cost - their_cost) <= judge.rounding(train):
-        return Verdict("tie", f"{rules}; both leave an impurity of {our_cost:.6g}.")
-    if our_cost < their_cost and (verdict := _out_of_reach(ours, mine, train, judge, rules)):
-        return verdict
-    return Verdict("unexplained", f"{rules}, leaving {our_cost:.6g} against {their_cost:.6g}.")
-
-
-def _judge_routing(
-    ours: Side, theirs: Side, mine: int, other: int, train: Array, test: Array, judge: Judge
-) -> Verdict:
-    """Judge two splits that divide the training rows alike, but not the (n,) test rows."""
-    rules = _both_rules(ours, theirs, mine, other, len(train))
-    feature = ours.feature[mine]
-    if ours.splits_levels(mine):
-        is_seen = np.isin(judge.test(test, feature), judge.train(train, feature))
-        if feature != theirs.feature[other]:
-            return Verdict("tie", f"{rules}; both divide the training rows alike.")
-        if is_seen.any():
-            return Verdict("unexplained", f"{rules}, and the row goes different ways.")
-        return Verdict("tie", f"{rules}; no training row there has this row's level.")
-    low, high = judge.neighbours(train, feature, ours.sends_left(mine, judge.train, train))
-    # Both libraries round a threshold, or a row, to float32.
-    reach = 2.0**-22 * max(abs(low), abs(high))
-    if abs(ours.threshold[mine] - (low / 2 + high / 2)) > reach:
-        return Verdict("unexplained", f"{rules}; ours is not midway from {low!r} to {high!r}.")
-    if feature != theirs.feature[other]:
-        return Verdict("tie", f"{rules}; both divide the training rows alike.")
-    if (np.abs(judge.test(test, feature) - ours.threshold[mine]) <= reach).all():
-        return Verdict("float32", f"{rules}; rounding to float32 moves the row across it.")
-    return Verdict("unexplained", f"{rules}, and the row goes different ways.")
-
-
-def _judge_stop(
-    ours: Side, theirs: Side, mine: int, other: int, train: Array, judge: Judge
-) -> Verdict | None:
-    """Judge a pair of nodes of which at least one is a leaf."""
-    rules = _both_rules(ours, theirs, mine, other, len(train))
-    if not (ours.splits(mine) or theirs.splits(other)):
-        if judge.data.is_regression:
-            # The audit checks our value. Between two middle rows, any value is a median.
-            return Verdict("tie", f"Leaf {mine} has the same rows, and an equally good value.")
-        if np.allclose(ours.value[mine], theirs.value[other], rtol=0, atol=ROUNDING):
-            return Verdict("tie", f"The classes tied in leaf {mine} ({len(train):,} rows).")
-        return Verdict("unexplained", f"Leaf {mine} has the same rows but other probabilities.")
-    if ours.splits(mine) and (verdict := _out_of_reach(ours, mine, train, judge, rules)):
-        return verdict
-    if judge.impurity(train) <= judge.rounding(train):
-        return Verdict("tie", f"{rules}; the node is pure up to rounding.")
-    return None
+def _explained(forks: list[Pair]) -> Verdict | None:
+    """Return the verdict of the first fork that has a cause of its own."""
+    verdicts = (each.verdict for each in forks)
+    return next((each for each in verdicts if each and each.cause != "unexplained"), None)

@@ -92,12 +92,9 @@ class SingleTree(TreeEstimator):
             "all" if max_features >= n_features else "node",
             TreeSettings.of(self),
         )
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
         model = TreeModel(
             rows.schema,
-            trees=grow_batch(training, np.array([seed])),
+            trees=grow_batch(training, np.array([self._seed()])),
             classes=rows.classes,
             best_first=self.max_leaf_nodes is not None,
             hiding=training.hiding,
@@ -105,6 +102,12 @@ class SingleTree(TreeEstimator):
         )
         self._install(model, max_features_=max_features)
         return self
+
+    def _seed(self) -> int:
+        """Return `random_state` if it is a seed, or else draw one from it."""
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return check_random_state(self.random_state).randint(2**31 - 1)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Return the number, in `tree_`, of each row's leaf.
