@@ -70,6 +70,11 @@ def test_levels_and_odd_names(tmp_path):
     assert (tmp_path / "tree.dot").read_text() == file.getvalue() == export_graphviz(tree)
 
 
+def test_several_outputs_have_no_line_for_the_class():
+    tree = DecisionTreeClassifier(max_depth=1).fit(X, np.c_[y, y > 0])
+    assert export_graphviz(tree, class_names=True) == export_graphviz(tree)
+
+
 def test_a_very_deep_tree():
     tree = DecisionTreeClassifier().fit(np.arange(1200)[:, None], np.arange(1200) % 2)
     assert export_graphviz(tree, filled=True).count("->") == 2398

@@ -6,10 +6,11 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from arraywood import __version__
-from arraywood._utils.output import printable
+from arraywood._utils.output import printable, require_matplotlib, write_atomically
 from arraywood.cli._errors import InputError, print_result
 
 
@@ -74,11 +75,10 @@ def _parser() -> argparse.ArgumentParser:
         "(default: iris)",
     )
     add("--target", metavar="COLUMN", help="the column to predict")
-    columns = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
-    add("--drop", help="columns to leave out", **columns)  # type: ignore[arg-type]
-    add("--text", help="columns to read as text although they hold numbers", **columns)  # type: ignore[arg-type]
-    markers = {"nargs": "+", "action": "extend", "default": [], "metavar": "MARKER"}
-    add("--missing", help="further texts that mean a missing cell, such as -999", **markers)  # type: ignore[arg-type]
+    add_list = partial(add, nargs="+", action="extend", default=[], metavar="COLUMN")
+    add_list("--drop", help="columns to leave out")
+    add_list("--text", help="columns to read as text although they hold numbers")
+    add_list("--missing", metavar="MARKER", help="further texts for a missing cell, such as -999")
     add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first with the target)")
     add("--encoding", default="utf-8", help="the file's text encoding (default: utf-8)")
     add(
@@ -106,7 +106,6 @@ def _compile_kernels(options: argparse.Namespace) -> int:
 
 def _compare(options: argparse.Namespace) -> int:
     # Imported here, so that --help need not wait for scikit-learn.
-    from arraywood._utils.output import write_atomically
     from arraywood.cli import _comparison, _page, _table, _terminal
 
     if options.report:
@@ -114,23 +113,19 @@ def _compare(options: argparse.Namespace) -> int:
     table = _table.load_table(options)
     for note in table.layout_notes:
         print(f"arraywood: note: {printable(note)}", file=sys.stderr)
-    with _terminal.progress() as announce:
-        comparison = _comparison.compare(table, options.seed, announce)
+    comparison = _comparison.compare(table, options.seed)
     if options.report:
         write_atomically(options.report, [_page.page(comparison).encode()])
+        print(f"Wrote {printable(options.report)}", file=sys.stderr)
     if options.json:
         print_result(json.dumps(_comparison.as_json(comparison), indent=2))
     else:
         print_result(_terminal.text(comparison))
-    if options.report:
-        print(f"Wrote {printable(options.report)}", file=sys.stderr)
     return 0 if comparison.ok else 1
 
 
 def _check_report(report: Path, table: Path | None) -> None:
     """Refuse, before any long work, a report that could not or should not be written."""
-    from arraywood._utils.output import require_matplotlib
-
     try:
         require_matplotlib()
     except ImportError as error:

@@ -1,39 +1,32 @@
 """What ``arraywood compare`` does with a table: split it, fit the models, and keep the results."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from rich.console import Console
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from arraywood._columns.parsing import read_cells
+from arraywood import ensemble, linear_model, tree
 from arraywood.cli._errors import InputError
 from arraywood.cli._table import Table
-from arraywood.ensemble import (
-    RandomForestClassifier,
-    RandomForestClassifierCV,
-    RandomForestRegressor,
-    RandomForestRegressorCV,
-)
-from arraywood.linear_model import LogisticRegression
 from arraywood.parity import ParityReport, cross_check
 from arraywood.parity._scores import CLASS_SCORES, NUMBER_SCORES, scores
-from arraywood.tree import DecisionTreeClassifier, DecisionTreeRegressor, format_tree
 
 TEST_SHARE = 0.3
 #: A text column gets a 0/1 column for each of its commonest levels, up to this many.
 MAX_ENCODED_LEVELS = 15
-DEPTHS = (1, 2, 3, 4, 5, None)
+TREES = {depth: f"tree, depth {depth or 'unlimited'}" for depth in (1, 2, 3, 4, 5, None)}
 DESCENT = "logistic, gradient descent"
 FOREST = "forest, 100 trees"
 RAW_TREE, RAW_FOREST = "tree, depth 2, raw columns", "forest, raw columns"
-TUNED_FOREST = "tuned forest, raw columns"
+_ON_PLAIN_COLUMNS = {RAW_TREE: TREES[2], RAW_FOREST: FOREST}
 _EPOCHS = 2000
 
 Scores = dict[str, float | None]
@@ -69,10 +62,8 @@ def split_table(table: Table, seed: int) -> Split:
         )
 
     encoded, notes = [], []
-    raw_columns = []
     for name, cells in table.features.items():
-        raw_column, column = _raw_and_plain(cells, table.time_kinds.get(name))
-        raw_columns.append(raw_column)
+        column = table.seconds.get(name, cells).loc[cells.index]
         seen = column.loc[train].dropna()
         if column.dtype.kind != "O":
             _refuse_huge(column)
@@ -92,20 +83,9 @@ def split_table(table: Table, seed: int) -> Split:
     if names.has_duplicates:
         raise InputError(f"Encoding text gives a second column {names[names.duplicated()][0]}.")
     X = pd.concat(encoded, axis=1).astype(np.float64)
-    raw = pd.concat(raw_columns, axis=1)
+    raw = table.features.astype(dict.fromkeys(table.level_columns, "category"))
     y_test = table.target.loc[test]
     return Split(X.loc[train], y_train, X.loc[test], y_test, raw.loc[train], raw.loc[test], notes)
-
-
-def _raw_and_plain(column: pd.Series, time_kind: str | None) -> tuple[pd.Series, pd.Series]:
-    """Return a column with other text than times as levels; and with times as seconds."""
-    if column.dtype.kind != "O":
-        return column, column
-    if time_kind:
-        return column, pd.Series(
-            read_cells(column, time_kind, None), column.index, name=column.name
-        )
-    return column.astype("category"), column
 
 
 def _refuse_huge(column: pd.Series) -> None:
@@ -120,10 +100,9 @@ def _refuse_huge(column: pd.Series) -> None:
 class Result:
     """One of our models, with the test scores of scikit-learn's equivalent, if there is one."""
 
-    name: str
     train_score: float
     test: Scores
-    reference: Scores | None
+    reference: Scores
     report: ParityReport
 
 
@@ -134,8 +113,7 @@ class Comparison:
     table: Table
     split: Split
     seed: int
-    depths: dict[int | None, Result]
-    models: dict[str, Result]
+    results: dict[str, Result]
     baseline: Scores
 
     @property
@@ -144,24 +122,30 @@ class Comparison:
         return NUMBER_SCORES if self.table.is_regression else CLASS_SCORES
 
     @property
-    def results(self) -> list[Result]:
-        """Every result, once."""
-        return list(dict.fromkeys([*self.depths.values(), *self.models.values()]))
+    def depths(self) -> dict[int | None, Result]:
+        """The results of the trees, by depth."""
+        return {depth: self.results[name] for depth, name in TREES.items()}
+
+    @property
+    def models(self) -> dict[str, Result]:
+        """The results of the tree of depth 2, and of the other kinds of model."""
+        names = [TREES[2], *(name for name in self.results if name not in TREES.values())]
+        return {name: self.results[name] for name in names}
 
     @property
     def ok(self) -> bool:
         """Whether every difference is explained."""
-        return all(result.report.ok for result in self.results)
+        return all(result.report.ok for result in self.results.values())
 
     @property
-    def tree(self) -> Any:
-        """The tree of depth 2 on the raw columns."""
-        return self.models[RAW_TREE].report.estimator
+    def tree_text(self) -> str:
+        """The rules of the tree of depth 2 on the raw columns."""
+        return tree.format_tree(self.results[RAW_TREE].report.estimator)
 
     @property
     def importances(self) -> pd.Series:
         """The importances of the forest on the raw columns, largest first."""
-        values = self.models[RAW_FOREST].report.estimator.feature_importances_
+        values = self.results[RAW_FOREST].report.estimator.feature_importances_
         importances = pd.Series(values, self.split.raw_train.columns)
         return importances.sort_values(ascending=False, kind="stable")
 
@@ -172,51 +156,48 @@ class Comparison:
         return found.assign(row=rows).sort_values("row")
 
 
-def compare(table: Table, seed: int, announce: Callable[[str, int, int], None]) -> Comparison:
-    """Cross-check every model. `announce` gets each one's name, its number, and their total."""
-    split = split_table(table, seed)
-    is_regression = table.is_regression
-    tree: Any = DecisionTreeRegressor if is_regression else DecisionTreeClassifier
-    forest: Any = RandomForestRegressor if is_regression else RandomForestClassifier
-    trees = {
-        f"tree, depth {depth or 'unlimited'}": tree(max_depth=depth, random_state=seed)
-        for depth in DEPTHS
-    }
-    descent = LogisticRegression(C=np.inf, solver="gd", max_iter=_EPOCHS)
-    linear = {"logistic": LogisticRegression(), DESCENT: descent} if not is_regression else {}
-    others = {name: make_pipeline(StandardScaler(), model) for name, model in linear.items()} | {
-        FOREST: forest(random_state=seed, n_jobs=-1),
-        "forest, depth 2": forest(max_depth=2, random_state=seed, n_jobs=-1),
-    }
-    models = trees | others | {RAW_TREE: trees["tree, depth 2"], RAW_FOREST: others[FOREST]}
-    tuned: Any = RandomForestRegressorCV if is_regression else RandomForestClassifierCV
-    models[TUNED_FOREST] = tuned(random_state=seed, n_jobs=-1)
-    same_as = {RAW_TREE: "tree, depth 2", RAW_FOREST: FOREST}
+def compare(table: Table, seed: int) -> Comparison:
+    """Cross-check every model, and on a terminal show which one is under way."""
+    split, models = split_table(table, seed), _models(table.is_regression, seed)
     are_plain = split.raw_train.equals(split.X_train) and split.raw_test.equals(split.X_test)
     results: dict[str, Result] = {}
-    for name, model in models.items():
-        announce(name, len(results), len(models))
-        if name in trees or name in others:
-            results[name] = _result(name, model, split.X_train, split.X_test, split)
-        elif name in same_as and are_plain:
-            results[name] = replace(results[same_as[name]], name=name)
-        else:
-            results[name] = _result(name, model, split.raw_train, split.raw_test, split)
-    depths = {depth: results[name] for depth, name in zip(DEPTHS, trees, strict=True)}
-    shown = {name: results[name] for name in ("tree, depth 2", *others, *same_as, TUNED_FOREST)}
-    dummy = (DummyRegressor if is_regression else DummyClassifier)().fit(
-        split.X_train, split.y_train
-    )
-    return Comparison(table, split, seed, depths, shown, scores(dummy, split.X_test, split.y_test))
+    with Console(stderr=True).status("", spinner="line") as status:
+        for number, (name, model) in enumerate(models.items(), start=1):
+            status.update(f"{number}/{len(models)} {name}")
+            if are_plain and name in _ON_PLAIN_COLUMNS:
+                results[name] = results[_ON_PLAIN_COLUMNS[name]]
+            elif name.endswith("raw columns"):
+                results[name] = _result(model, split.raw_train, split.raw_test, split)
+            else:
+                results[name] = _result(model, split.X_train, split.X_test, split)
+    dummy = DummyRegressor() if table.is_regression else DummyClassifier()
+    baseline = scores(dummy.fit(split.X_train, split.y_train), split.X_test, split.y_test)
+    return Comparison(table, split, seed, results, baseline)
 
 
-def _result(
-    name: str, model: Any, X_train: pd.DataFrame, X_test: pd.DataFrame, split: Split
-) -> Result:
-    report = cross_check(model, X_train, split.y_train, X_test)
-    theirs = None if report.reference is None else scores(report.reference, X_test, split.y_test)
-    train_score = float(report.estimator.score(X_train, split.y_train))
-    return Result(name, train_score, scores(report.estimator, X_test, split.y_test), theirs, report)
+def _models(is_regression: bool, seed: int) -> dict[str, BaseEstimator]:
+    """Return the unfitted models, by name."""
+    single = tree.DecisionTreeRegressor if is_regression else tree.DecisionTreeClassifier
+    forest = ensemble.RandomForestRegressor if is_regression else ensemble.RandomForestClassifier
+    tuned = ensemble.RandomForestRegressorCV if is_regression else ensemble.RandomForestClassifierCV
+    models: dict[str, BaseEstimator] = {
+        name: single(max_depth=depth, random_state=seed) for depth, name in TREES.items()
+    }
+    if not is_regression:
+        descent = linear_model.LogisticRegression(C=np.inf, solver="gd", max_iter=_EPOCHS)
+        models["logistic"] = make_pipeline(StandardScaler(), linear_model.LogisticRegression())
+        models[DESCENT] = make_pipeline(StandardScaler(), descent)
+    models[FOREST] = forest(random_state=seed, n_jobs=-1)
+    models["forest, depth 2"] = forest(max_depth=2, random_state=seed, n_jobs=-1)
+    models |= {raw: models[plain] for raw, plain in _ON_PLAIN_COLUMNS.items()}
+    return models | {"tuned forest, raw columns": tuned(random_state=seed, n_jobs=-1)}
+
+
+def _result(model: BaseEstimator, train: pd.DataFrame, test: pd.DataFrame, split: Split) -> Result:
+    report = cross_check(model, train, split.y_train, test)
+    theirs = {} if report.no_twin else scores(report.reference, test, split.y_test)
+    train_score = float(report.estimator.score(train, split.y_train))
+    return Result(train_score, scores(report.estimator, test, split.y_test), theirs, report)
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
@@ -225,16 +206,15 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
     split = comparison.split
     keys = list(comparison.headings)
 
-    def described(result: Result) -> dict[str, Any]:
+    def described(name: str) -> dict[str, Any]:
+        result = comparison.results[name]
         return {
-            "name": result.name,
+            "name": name,
             f"train_{keys[0]}": result.train_score,
             **{f"test_{key}": result.test[key] for key in keys},
-            **{f"sklearn_test_{key}": (result.reference or {}).get(key) for key in keys},
+            **{f"sklearn_test_{key}": result.reference.get(key) for key in keys},
             "differing": len(result.report.differences),
-            "largest_gap": None
-            if result.reference is None
-            else round(result.report.largest_gap, 10),
+            "largest_gap": round(result.report.largest_gap, 10) if result.reference else None,
             "causes": result.report.causes,
             "faults": result.report.faults,
             "differences": comparison.differences(result).drop(columns="detail").to_dict("records"),
@@ -257,10 +237,8 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
             "notes": table.notes + split.notes,
         },
         "baseline": {f"test_{key}": value for key, value in comparison.baseline.items()},
-        "depths": [
-            {"max_depth": depth} | described(each) for depth, each in comparison.depths.items()
-        ],
-        "tree": format_tree(comparison.tree),
-        "models": [described(result) for result in comparison.models.values()],
+        "depths": [{"max_depth": depth} | described(name) for depth, name in TREES.items()],
+        "tree": comparison.tree_text,
+        "models": [described(name) for name in comparison.models],
         "importances": comparison.importances.round(10).to_dict(),
     }

@@ -24,16 +24,12 @@ from arraywood.cli._layout import END, SNIFFED_ROWS, check_size, names_column
 MAX_BYTES = 1 << 30
 #: When two fit equally well the earlier wins, since commas may be decimal marks.
 _SEPARATORS = "\t;|,"
-_FORMATS = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "workbook"),
-    **dict.fromkeys([".parquet", ".pq"], "Parquet file"),
+#: The kinds of file other than text: how their content begins, and how their names end.
+_KINDS = {
+    "workbook": ((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
+    "Parquet file": ((b"PAR1\x15",), (".parquet", ".pq")),
 }
-_SIGNATURES = {
-    b"PK\x03\x04": "workbook",
-    b"\xd0\xcf\x11\xe0": "workbook",
-    b"PAR1\x15": "Parquet file",
-    **dict.fromkeys([b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ"], "compressed file"),
-}
+_COMPRESSED = b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ"
 
 
 class StoredNumber(str):
@@ -51,19 +47,9 @@ class Sheet(NamedTuple):
 def read_sheet(options: argparse.Namespace) -> Sheet:
     """Read the file that the command's options name."""
     path: Path = options.file
-    is_piped = (
-        str(path) == "-"
-        or (path.exists() and not path.is_file() and not path.is_dir())
-        or path.name == "stdin"
-    )
     try:
         content = _content(path)
-        found = next(
-            (kind for start, kind in _SIGNATURES.items() if content.startswith(start)), None
-        )
-        kind = found if is_piped else _FORMATS.get(path.suffix.lower())
-        if found != kind or found == "compressed file":
-            raise InputError(_mismatch(path, found, kind))
+        kind = _kind(content, path)
         if kind == "workbook":
             return _workbook(content, options)
         return _parquet(content) if kind else _text(content, options)
@@ -81,7 +67,10 @@ def _content(path: Path) -> bytes:
     else:
         compression = fsspec.utils.infer_compression(path.name.lower())
         if compression == "zip":
-            _check_archive(path)
+            with zipfile.ZipFile(path) as archive:
+                names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+            if len(names) > 1:
+                raise InputError(f"{path} holds {listed(names)}. Unpack it, and name one table.")
         with open(path, "rb") as file:
             content = fsspec.compression.compr[compression](file, mode="r").read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -89,22 +78,21 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _check_archive(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-    if len(names) > 1:
-        raise InputError(f"{path} holds {listed(names)}. Unpack it, and name one table.")
-
-
-def _mismatch(path: Path, found: str | None, named: str | None) -> str:
-    if found is None:
-        return f"{path} is named like a {named}, but is not one. If it is text, name it .csv."
-    endings = {
-        "workbook": ".xlsx or .xls (or .zip, if it is an archive)",
-        "Parquet file": ".parquet",
-    }
-    ending = endings.get(found, ".gz, .bz2 or .xz")
-    return f"{path} is a {found}, not a text table. Give it a name that ends in {ending}."
+def _kind(content: bytes, path: Path) -> str | None:
+    """Return one of `_KINDS`, or None for text. Refuse a name whose ending says otherwise."""
+    if content.startswith(_COMPRESSED):
+        raise InputError(f"{path} is a compressed file. End its name in .gz, .bz2 or .xz.")
+    for kind, (starts, endings) in _KINDS.items():
+        if content.startswith(starts):
+            if path.suffix.lower() in ("", *endings):
+                return kind
+            raise InputError(
+                f"{path} is a {kind}, not a text table. Give it a name that ends in {endings[0]}"
+                + " (or .zip, if it is an archive)." * (kind == "workbook")
+            )
+        if path.suffix.lower() in endings:
+            raise InputError(f"{path} is named like a {kind}, but is not one. Name text .csv.")
+    return None
 
 
 def _workbook(content: bytes, options: argparse.Namespace) -> Sheet:

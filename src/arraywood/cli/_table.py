@@ -39,8 +39,8 @@ class Table:
     dropped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     layout_notes: list[str] = field(default_factory=list)
-    #: The text columns that hold dates or times, which are respelled with the year first.
-    time_kinds: dict[str, str] = field(default_factory=dict)
+    #: The numbers behind the text columns of dates or times, which are respelled year first.
+    seconds: dict[str, pd.Series] = field(default_factory=dict)
 
     @property
     def is_regression(self) -> bool:
@@ -51,6 +51,11 @@ class Table:
     def text_columns(self) -> list[str]:
         """The features that hold text."""
         return [name for name, dtype in self.features.dtypes.items() if dtype.kind == "O"]
+
+    @property
+    def level_columns(self) -> list[str]:
+        """The features that hold other text than dates or times."""
+        return [name for name in self.text_columns if name not in self.seconds]
 
     @property
     def numeric_columns(self) -> list[str]:
@@ -81,7 +86,6 @@ def load_table(options: argparse.Namespace) -> Table:
 
     table = Table(pd.DataFrame(), pd.Series(), 0, dropped, [], layout_notes)
     frame = _typed(cells.drop(columns=dropped), as_text, separator, options, table)
-    frame = frame.set_axis(range(1, len(cells) + 1))
     has_label = frame[target].notna()
     table.target = _checked_target(frame.pop(target)[has_label], table.notes)
     table.features, table.n_unlabelled = frame[has_label], int((~has_label).sum())
@@ -122,22 +126,24 @@ def _typed(
         ) from None
     except ValueError as error:
         raise InputError(str(error)) from None
+    # Errors have named rows by their place in the file. From here on only data rows count.
+    frame = pd.DataFrame(columns).set_axis(range(1, len(cells) + 1))
     for name, (kind, _, values) in zip(read, readings, strict=True):
         if values is not None:
-            marked.update(columns[name][np.isnan(values)].dropna().tolist())
-            columns[name] = pd.Series(values, cells.index)
+            marked.update(frame[name][np.isnan(values)].dropna().tolist())
+            frame[name] = values
         if kind in TIME_KINDS:
-            table.time_kinds[name] = kind
-            moments = columns[name].dropna().unique()
+            table.seconds[name] = frame[name]
+            moments = frame[name].dropna().unique()
             spelled = {each: time_text(Printable.within(each, 1e-6), kind) for each in moments}
-            columns[name] = columns[name].map(spelled).astype(object)
-    for name, column in columns.items():
-        if column.dtype == object and name not in table.time_kinds:
-            columns[name] = _in_usual_spellings(column, table.notes)
+            frame[name] = frame[name].map(spelled).astype(object)
+    for name, column in frame.items():
+        if column.dtype == object and name not in table.seconds:
+            frame[name] = _in_usual_spellings(column, table.notes)
     if marked:
         counted = [f"{text!r} ({count:,})" for text, count in marked.most_common()]
         table.layout_notes.append(f"Cells read as missing: {listed(counted)}.")
-    return pd.DataFrame(columns)
+    return frame
 
 
 def _with_stored_numbers(cells: pd.Series) -> pd.Series:
@@ -232,7 +238,7 @@ def _leave_out_useless(table: Table) -> None:
         is_counter = not is_text and is_distinct and (values.diff().dropna() == 1).mean() > 0.9
         if values.empty:
             table.notes.append(f"{name} is empty, and is left out.")
-        elif is_distinct and (name not in table.time_kinds if is_text else _ID_NAME.search(name)):
+        elif is_distinct and (name not in table.seconds if is_text else _ID_NAME.search(name)):
             table.notes.append(
                 f"{name} is ID-like (nearly every row has its own value), and is left out."
             )

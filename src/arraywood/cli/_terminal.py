@@ -1,18 +1,13 @@
 """The comparison in words and tables, which the page shows too, and on a terminal."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
 from rich.console import Console
 from rich.padding import Padding
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table as Grid
 
 from arraywood._utils.output import printable
 from arraywood.cli._comparison import Comparison, Result, Scores
 from arraywood.cli._errors import listed
 from arraywood.cli._table import Table
-from arraywood.tree import format_tree
 
 MEANINGS = {
     "tie": "equally good splits, or tied classes",
@@ -35,9 +30,8 @@ def reading(comparison: Comparison) -> list[str]:
         f"seed {comparison.seed})",
         f"Target: {table.target.name}, {_target(table)}",
     ]
-    texts = [name for name in table.text_columns if name not in table.time_kinds]
-    kinds = {"Numeric": table.numeric_columns, "Text": texts}
-    if times := [name for name in table.text_columns if name in table.time_kinds]:
+    kinds = {"Numeric": table.numeric_columns, "Text": table.level_columns}
+    if times := [name for name in table.text_columns if name in table.seconds]:
         kinds["Date and time"] = times
     for kind, names in kinds.items():
         lines.append(f"{kind} columns: {len(names)}" + f" ({listed(names)})" * bool(names))
@@ -72,12 +66,10 @@ def _headings(comparison: Comparison) -> list[str]:
     return ["train", "test", "sklearn", *others, "differ", "gap", "causes"]
 
 
-def _test_scores(test: Scores, reference: Scores | None) -> list[str]:
+def _test_scores(test: Scores, reference: Scores) -> list[str]:
     (key, main), *others = test.items()
-    main_scores = (
-        "-" if each is None else f"{each:.3f}" for each in (main, (reference or {}).get(key))
-    )
-    return [*main_scores, *(_number(value) for _, value in others)]
+    theirs = f"{reference[key]:.3f}" if reference else "-"
+    return [f"{main:.3f}", theirs, *(_number(value) for _, value in others)]
 
 
 def _scores(result: Result) -> list[str]:
@@ -102,7 +94,7 @@ def depth_rows(comparison: Comparison) -> list[list[str]]:
 def model_rows(comparison: Comparison) -> list[list[str]]:
     """Return the table of models, headings first."""
     name = "baseline: the mean" if comparison.table.is_regression else "baseline: the majority"
-    baseline = [name, "-", *_test_scores(comparison.baseline, None), "-", "-", ""]
+    baseline = [name, "-", *_test_scores(comparison.baseline, {}), "-", "-", ""]
     rows = [[name, *_scores(result)] for name, result in comparison.models.items()]
     return [["model", *_headings(comparison)], baseline, *rows]
 
@@ -124,7 +116,7 @@ def model_notes(comparison: Comparison) -> list[str]:
 
 def conclusion(comparison: Comparison) -> list[str]:
     """Say whether all differences are explained, and what their causes mean."""
-    reports = {result.name: result.report for result in comparison.results}
+    reports = {name: result.report for name, result in comparison.results.items()}
     causes = {cause for report in reports.values() for cause in report.causes}
     lines = [f"{cause}: {meaning}" for cause, meaning in MEANINGS.items() if cause in causes]
     if comparison.ok:
@@ -139,20 +131,6 @@ def conclusion(comparison: Comparison) -> list[str]:
     return ["Some differences are UNEXPLAINED.", *lines]
 
 
-@contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a function that shows a step's name, the steps done and their total, on a terminal."""
-    console = Console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("")
-        yield lambda name, done, total: bar.update(
-            task, description=name, completed=done, total=total
-        )
-
-
 def text(comparison: Comparison) -> str:
     """Return what the command prints."""
     importances = comparison.importances
@@ -164,7 +142,7 @@ def text(comparison: Comparison) -> str:
     sections: dict[str, list[str | Grid]] = {
         "Data": [*reading(comparison)],
         "Decision tree by depth": [_table(depth_rows(comparison))],
-        "The depth-2 tree": [*format_tree(comparison.tree).splitlines()],
+        "The depth-2 tree": [*comparison.tree_text.splitlines()],
         "Models": [_table(model_rows(comparison)), *model_notes(comparison)],
         "Forest importances": [_table([["column", "share"], *shown])],
         verdict: [*meanings],

@@ -4,17 +4,20 @@ import colorsys
 import html
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import sklearn.tree
 
-from arraywood._utils.arrays import Array
 from arraywood._utils.output import require_matplotlib, write_atomically
-from arraywood.tree._labels import Condition, Options, TreeLabels, check_depth, is_our_tree
+from arraywood.tree._labels import (
+    Condition,
+    TreeLabels,
+    check_box_options,
+    check_depth,
+    is_our_tree,
+)
 
 _LISTED_LEVELS = 10
 
@@ -57,7 +60,7 @@ def format_tree(
     size > 1.5000
       b
     """
-    tree = TreeLabels.of(model, Options(feature_names, class_names))
+    tree = TreeLabels(model, feature_names, class_names)
     check_depth(max_depth)
     lines = []
     for node, parent, depth in tree.walk(max_depth):
@@ -93,7 +96,7 @@ def tree_rules(
         column on the path; ``class`` and ``probability``, or a regressor's ``value``, are tuples if
         there are several outputs; ``rows`` counts training rows.
     """
-    tree = TreeLabels.of(model, Options(feature_names, class_names))
+    tree = TreeLabels(model, feature_names, class_names)
     on_path: list[dict[int, Condition]] = []
     records = {}
     for node, parent, depth in tree.walk():
@@ -152,18 +155,13 @@ def export_text(
     str
     """
     if not is_our_tree(decision_tree):
-        options = {"max_depth": max_depth, "spacing": spacing, "decimals": decimals}
-        names = {"feature_names": feature_names, "class_names": class_names}
-        return sklearn.tree.export_text(
-            decision_tree, show_weights=show_weights, **names, **options
-        )
+        return sklearn.tree.export_text(**locals())
     check_depth(max_depth)
     if spacing < 1 or decimals < 0:
         raise ValueError(
             f"spacing must be at least 1 and decimals 0, not {spacing} and {decimals}."
         )
-    shown = Options(feature_names, class_names, numbered="feature_{}")
-    tree = TreeLabels.of(decision_tree, shown)
+    tree = TreeLabels(decision_tree, feature_names, class_names, decimals, "feature_{}")
     trees = tree.trees
     last_depth = None if max_depth is None else max_depth + 1
     height = np.ones(trees.n_nodes, dtype=np.intp)
@@ -179,17 +177,21 @@ def export_text(
         values = np.concatenate([output[:, node] for output in tree.outputs])
         if not tree.classes:
             return f"value: {listed(values)}"
-        return (
-            f"weights: {listed(values * tree.weights[node])} " * show_weights
-            + f"class: {tree.label(node)}"
-        )
+        weights = f"weights: {listed(values * tree.values.weight[node])} "
+        return weights * show_weights + f"class: {tree.label(node)}"
+
+    def branch_text(parent: int, child: int) -> str:
+        if not (plain := tree.sklearn_threshold(parent)):
+            return str(tree.condition(parent, child))
+        name, threshold = plain
+        return f"{name} {'<=' if child == trees.left[parent] else '> '} {threshold:.{decimals}f}"
 
     indent = "|" + " " * spacing
     branch = "|" + "-" * spacing
     lines = []
     for node, parent, depth in tree.walk(last_depth):
         if parent >= 0:
-            lines.append(f"{indent * (depth - 1)}{branch} {tree.branch(parent, node, decimals)}\n")
+            lines.append(f"{indent * (depth - 1)}{branch} {branch_text(parent, node)}\n")
         if depth == last_depth or not trees.is_split[node]:
             lines.append(f"{indent * depth}{branch} {end_text(node)}\n")
     return "".join(lines)
@@ -243,17 +245,30 @@ def export_graphviz(
         options = {name: value for name, value in locals().items() if value is not None}
         return sklearn.tree.export_graphviz(**options)
     check_depth(max_depth)
-    if label not in ("all", "root", "none") or precision < 0:
-        raise ValueError("label must be 'all', 'root' or 'none', and precision at least 0.")
-    has_class_line = (
-        class_names is not None and class_names is not False and decision_tree.n_outputs_ == 1
-    )
-    if class_names is True:
+    check_box_options(label, precision)
+    if class_names is False or decision_tree.n_outputs_ > 1:
+        class_names = None
+    elif class_names is True:
         class_names = [f"y[{index}]" for index in range(getattr(decision_tree, "n_classes_", 0))]
-    class_names = class_names if has_class_line else None
-    shown = precision, label, impurity, node_ids, proportion, "x[{}]", decision_tree.criterion
-    tree = TreeLabels.of(decision_tree, Options(feature_names, class_names, *shown))
-    colours = _Colours(tree, fill_colors)
+    tree = TreeLabels(decision_tree, feature_names, class_names, precision, "x[{}]")
+    trees, colours = tree.trees, _node_colours(tree, fill_colors)
+
+    def box(node: int) -> list[str]:
+        has_words = label == "all" or (label == "root" and node == 0)
+        lines = [f"{'node ' * has_words}#{tree.numbers[node]}"] * node_ids
+        if trees.is_split[node]:
+            plain = tree.sklearn_threshold(node)
+            lines.append("{} <= {}".format(*plain) if plain else tree.question(node))
+        figures = (
+            {decision_tree.criterion: round(tree.impurities[node], precision)} if impurity else {}
+        )
+        n_rows = trees.n_rows[node]
+        figures["samples"] = f"{n_rows / trees.n_rows[0]:.1%}" if proportion else n_rows
+        figures["value"] = _value_text(tree, node, proportion, precision)
+        if class_names is not None and tree.classes:
+            figures["class"] = tree.label(node)
+        texts = (f"{name} = " * has_words + str(figure) for name, figure in figures.items())
+        return lines + "\n".join(texts).split("\n")
 
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
     style = f', style="{styles}", color="black"' * bool(styles)
@@ -269,17 +284,17 @@ def export_graphviz(
     for node, parent, depth in tree.walk(last_depth):
         number = tree.numbers[node]
         is_hidden = depth == last_depth
-        text = '"(...)"' if is_hidden else _dot_label(tree.box(node), is_html=special_characters)
-        fill = f', fillcolor="{"#C0C0C0" if is_hidden else colours.colour(node)}"' if filled else ""
+        text = '"(...)"' if is_hidden else _dot_label(box(node), is_html=special_characters)
+        fill = f', fillcolor="{"#C0C0C0" if is_hidden else colours[node]}"' if filled else ""
         lines.append(f"{number} [label={text}{fill}] ;")
         if parent >= 0:
-            is_left = bool(node == tree.trees.left[parent])
+            is_left = bool(node == trees.left[parent])
             angle = 45 if is_left != rotate else -45
             answer = f' [labeldistance=2.5, labelangle={angle}, headlabel="{is_left}"]'
             lines.append(
                 f"{tree.numbers[parent]} -> {number}{answer * (parent == 0 and not is_hidden)} ;"
             )
-        is_end = is_hidden or not tree.trees.is_split[node]
+        is_end = is_hidden or not trees.is_split[node]
         ranks.setdefault(np.inf if is_end else depth, []).append(str(number))
     if leaves_parallel:
         lines += [f"{{rank=same ; {'; '.join(ranks[depth])}}} ;" for depth in sorted(ranks)]
@@ -306,37 +321,36 @@ def _dot_label(lines: list[str], *, is_html: bool) -> str:
     return f"<{text.replace('&lt;=', '&le;')}>"
 
 
-@dataclass
-class _Colours:
-    """The colour of each node."""
+def _value_text(tree: TreeLabels, node: int, proportion: bool, precision: int) -> str:
+    """Return a node's class weights, shares or values, with a line for each output."""
+    values = [output[:, node] for output in tree.outputs]
+    if tree.classes and not proportion:
+        values = [shares * tree.values.weight[node] for shares in values]
+        if all((abs(each - each.round()) < 1e-9).all() for each in values):
+            values = [each.round().astype(np.int64) for each in values]
+    rows = [str(each.round(precision).tolist()) for each in values]
+    if len(rows) > 1:
+        return "[" + "\n".join(rows) + "]"
+    return rows[0].strip("[]") if len(values[0]) == 1 else rows[0]
 
-    tree: TreeLabels
-    fill_colors: Sequence[Any] | None
 
-    @cached_property
-    def _palette(self) -> Array:
-        """The (classes, 3) colours from 0 to 255; by default of evenly spaced hues from orange."""
-        if self.fill_colors is not None:
-            to_rgb = require_matplotlib().colors.to_rgb
-            return np.array([to_rgb(colour) for colour in self.fill_colors]) * 255
-        hues = 25 + np.arange(len(self.tree.outputs[0])) * 360 // len(self.tree.outputs[0])
-        return np.floor(
-            [np.multiply(colorsys.hsv_to_rgb(hue / 360, 0.75, 0.9), 255) for hue in hues]
+def _node_colours(tree: TreeLabels, fill_colors: Sequence[Any] | None) -> list[str]:
+    """Return each node's colour in hexadecimal. By default hues are evenly spaced from orange."""
+    first, is_single = tree.outputs[0], len(tree.outputs) == 1
+    if fill_colors is None:
+        hues = 25 + np.arange(len(first)) * 360 // len(first)
+        palette = np.floor(
+            [np.multiply(colorsys.hsv_to_rgb(h / 360, 0.75, 0.9), 255) for h in hues]
         )
-
-    @cached_property
-    def _strengths(self) -> Array:
-        """The (nodes,) depth of colour: by the leading class's margin, the value, or the purity."""
-        first = self.tree.outputs[0]
-        if len(self.tree.outputs) == 1 and len(first) > 1:
-            second_largest, largest = np.sort(first, axis=0)[-2:]
-            return (largest - second_largest) / (1 - second_largest)
-        measure = first[0] if len(self.tree.outputs) == 1 else -self.tree.impurities
-        return (measure - measure.min()) / (np.ptp(measure) or 1)
-
-    def colour(self, node: int) -> str:
-        """Return a node's colour in hexadecimal."""
-        leading = self.tree.outputs[0][:, node].argmax() if len(self.tree.outputs) == 1 else 0
-        strength = self._strengths[node]
-        mixed = np.rint(strength * self._palette[leading] + (1 - strength) * 255)
-        return "#" + mixed.astype(np.uint8).tobytes().hex()
+    else:
+        palette = require_matplotlib().colors.to_rgba_array(fill_colors)[:, :3] * 255
+    # The depth of colour shows the leading class's margin, the value, or the purity.
+    if is_single and len(first) > 1:
+        second_largest, largest = np.sort(first, axis=0)[-2:]
+        strength = (largest - second_largest) / (1 - second_largest)
+    else:
+        measure = first[0] if is_single else -tree.impurities
+        strength = (measure - measure.min()) / (np.ptp(measure) or 1)
+    pure = palette[first.argmax(axis=0) * is_single]
+    mixed = np.rint(strength[:, None] * pure + (1 - strength[:, None]) * 255).astype(np.uint8)
+    return ["#" + colour.tobytes().hex() for colour in mixed]

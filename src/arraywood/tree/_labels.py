@@ -1,12 +1,11 @@
-"""The one builder of labels: what the nodes and branches of a tree say, in any kind of output."""
+"""The one builder of labels: what a tree's nodes predict and its branches ask, in any output."""
 
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import floor, inf, isnan, nextafter
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -28,25 +27,7 @@ _TIME_STEPS = (
     *(("D", 86_400, 1), ("m", 60, 30), ("m", 60, 1)),
     *(("s", 1, 1), ("ms", 1e-3, 1), ("us", 1e-6, 1)),
 )
-_BOX_CLASSES, _BOX_LEVELS = 3, 8
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the labels show. Most are the arguments of `plot_tree` with the same names.
-
-    `numbered`, such as "x[{}]", asks for scikit-learn's wording, and names columns of numbers.
-    """
-
-    feature_names: Sequence[Any] | None = None
-    class_names: Sequence[Any] | None = None
-    decimals: int = 4
-    label: str = "all"
-    impurity: bool = False
-    node_ids: bool = False
-    proportion: bool = False
-    numbered: str | None = None
-    criterion: str = ""
+_BOX_LEVELS = 8
 
 
 @dataclass(frozen=True)
@@ -126,53 +107,59 @@ class Condition:
 
 
 class TreeLabels:
-    """A fitted tree with printable names. Nodes are numbered as in the engine."""
+    """A fitted tree with printable names. Nodes are numbered as in the engine.
 
-    def __init__(self, model: TreeModel, options: Options) -> None:
-        self.trees, self.values, self.numbers = model.trees, model.trees.values, model.node_numbers
-        self.options, self._encoded = options, model.schema.encoded
-        self._has_mixed_levels = [
-            each.levels is not None and len({isinstance(level, str) for level in each.levels}) > 1
-            for each in self._encoded or ()
-        ]
-        # A forest's tree is shown with the forest's names.
-        names, classes = model.whole.schema.names, model.whole.classes
-        columns: Any = options.feature_names
-        if columns is None and options.numbered and model.schema.has_only_numbers:
-            columns = map(options.numbered.format, range(model.schema.n_columns))
-        elif columns is None:
-            columns = model.schema.feature_names if names is None else names
-        self.columns = list(map(printable, columns))
-        if len(self.columns) != model.schema.n_columns:
-            raise ValueError(f"feature_names must have {model.schema.n_columns} names.")
-        #: By feature. Their names follow those of the columns.
-        self._parts = dict(enumerate(model.schema.date_parts, len(self.columns)))
-        self.columns = model.schema.names_with_parts(self.columns)
-        #: Each output's classes; empty for regression.
-        self.classes: list[Any] = classes or []
-        if options.class_names is not None and classes:
-            if self.values.widths != (len(options.class_names),):
-                raise ValueError(
-                    "class_names must have one name for each class of a single output."
-                )
-            self.classes = [list(options.class_names)]
-        every_node = np.arange(self.trees.n_nodes)
-        predictions = self.values.predictions(every_node)
-        #: For each output, the (classes, nodes) shares, or the (1, nodes) values.
-        self.outputs = [predictions[part] for part in output_slices(self.values.widths)]
-        self.impurities, self.weights = self.values.impurities(), self.values.weight
-        if isinstance(self.values, ClassCounts):
-            self._choices = self.values.choices(every_node)
+    `numbered`, such as "x[{}]", names columns of numbers as scikit-learn does.
+    """
 
-    @classmethod
-    def of(cls, tree: Any, options: Options) -> Self:
-        """Return the labels of what a user has passed as a tree."""
+    def __init__(
+        self,
+        tree: object,
+        feature_names: Sequence[Any] | None,
+        class_names: Sequence[Any] | None,
+        decimals: int = 4,
+        numbered: str | None = None,
+    ) -> None:
         if not is_our_tree(tree):
             raise TypeError(
                 f"Expected one of arraywood's trees, not {type(tree).__module__}."
                 f"{type(tree).__name__}. For a forest, pass one of its estimators_."
             )
-        return cls(tree._fitted(), options)
+        model = tree._fitted()
+        self.trees, self.values, self.numbers = model.trees, model.trees.values, model.node_numbers
+        self._schema, self._decimals = model.schema, decimals
+        self._has_mixed_levels = [
+            each.levels is not None and len({isinstance(level, str) for level in each.levels}) > 1
+            for each in model.schema.encoded or ()
+        ]
+        n_columns = model.schema.n_columns
+        if feature_names is None and numbered and model.schema.has_only_numbers:
+            feature_names = [numbered.format(column) for column in range(n_columns)]
+        elif feature_names is None:
+            # A forest's tree is shown with the forest's names.
+            feature_names = model.whole.schema.feature_names
+        if len(columns := list(map(printable, feature_names))) != n_columns:
+            raise ValueError(f"feature_names must have {n_columns} names.")
+        self._names = model.schema.names_with_parts(columns)
+        #: By feature.
+        self._parts = dict(enumerate(model.schema.date_parts, n_columns))
+        #: Each output's classes; empty for regression.
+        self.classes: list[Any] = model.whole.classes or []
+        if class_names is not None and self.classes:
+            if self.values.widths != (len(class_names),):
+                raise ValueError(
+                    "class_names must have one name for each class of a single output."
+                )
+            self.classes = [list(class_names)]
+        every_node = np.arange(self.trees.n_nodes)
+        predictions = self.values.predictions(every_node)
+        #: For each output, the (classes, nodes) shares, or the (1, nodes) values.
+        self.outputs = [predictions[part] for part in output_slices(self.values.widths)]
+        self.impurities = self.values.impurities()
+        if isinstance(self.values, ClassCounts):
+            self._choices = self.values.choices(every_node)
+        else:
+            self._ranges = [float(np.ptp(value) or abs(value[0])) for value in predictions]
 
     def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, int]]:
         """Yield (node, parent, depth), depth first and left first; the root's parent is -1."""
@@ -196,95 +183,30 @@ class TreeLabels:
         if self.classes:
             return ", ".join(printable(label) for label, _ in self.prediction(node))
         # Enough digits to tell apart values that differ by a thousandth of their range.
-        pairs = zip(self.prediction(node), self._value_ranges, strict=True)
+        pairs = zip(self.prediction(node), self._ranges, strict=True)
         return ", ".join(
-            number_text(Printable.within(value, span / 1000), self.options.decimals)
+            number_text(Printable.within(value, span / 1000), self._decimals)
             for (value,), span in pairs
         )
 
-    @cached_property
-    def _value_ranges(self) -> list[float]:
-        return [float(np.ptp(value) or abs(value[0, 0])) for value in self.outputs]
+    def question(self, node: int) -> str:
+        """Return what sends a row to a split's left, short enough for a box in a picture."""
+        return str(self.condition(node, self.trees.left[node]).shortened(_BOX_LEVELS))
 
-    def branch(self, parent: int, child: int, decimals: int) -> str:
-        """Return the condition for a child, as scikit-learn words it if it is a plain threshold."""
-        if not self._is_plain_threshold(parent):
-            return str(self.condition(parent, child))
-        name, threshold = self.columns[self.trees.feature[parent]], self._rounded(parent, decimals)
-        sign = "<=" if child == self.trees.left[parent] else "> "
-        return f"{name} {sign} {threshold:.{decimals}f}"
-
-    def box(self, node: int, *, is_end: bool = False) -> list[str]:
-        """Return the lines of a node's box in a picture. An end box shows no question."""
-        options, trees = self.options, self.trees
-        is_labelled = options.label == "all" or (options.label == "root" and node == 0)
-        lines = [f"{'node ' * is_labelled}#{self.numbers[node]}"] * options.node_ids
-        question = ""
-        if trees.is_split[node] and not is_end:
-            question = str(self.condition(node, trees.left[node]).shortened(_BOX_LEVELS))
-        share = trees.n_rows[node] / trees.n_rows[0]
-        rows = f"{share:.1%}" if options.proportion else int(trees.n_rows[node])
-        fill = self._sklearn_lines if options.numbered else self._own_lines
-        return lines + fill(node, question, rows, is_labelled)
-
-    def _own_lines(self, node: int, question: str, rows: int | str, is_labelled: bool) -> list[str]:
-        title = f"{question}?" if question else "\N{RIGHTWARDS ARROW} " + self.label(node)
-        lines = textwrap.wrap(title, 32, break_long_words=False, break_on_hyphens=False)
-        if self.options.impurity:
-            impurity = f"{self.impurities[node]:.{self.options.decimals}f}"
-            lines.append(f"{self.values.criterion} " * is_labelled + impurity)
-        if isinstance(rows, str):
-            lines.append(rows + " of rows" * is_labelled)
-        else:
-            lines.append(f"{rows:,}" + f" row{'s' * (rows != 1)}" * is_labelled)
-        if self.classes:
-            lines += self._class_mix(node)
-        elif question:
-            lines.append("value " * is_labelled + self.label(node))
-        return lines + ["(splits further)"] * bool(self.trees.is_split[node] and not question)
-
-    def _sklearn_lines(
-        self, node: int, question: str, rows: int | str, is_labelled: bool
-    ) -> list[str]:
-        options = self.options
-        if question and self._is_plain_threshold(node):
-            threshold = self._rounded(node, options.decimals)
-            question = f"{self.columns[self.trees.feature[node]]} <= {threshold}"
-        figures = {"samples": rows, "value": self._value_text(node)}
-        if options.impurity:
-            figures = {options.criterion: round(self.impurities[node], options.decimals)} | figures
-        if options.class_names is not None and self.classes:
-            figures["class"] = self.label(node)
-        texts = (f"{name} = " * is_labelled + str(figure) for name, figure in figures.items())
-        return [question] * bool(question) + "\n".join(texts).split("\n")
-
-    def _value_text(self, node: int) -> str:
-        values = [output[:, node] for output in self.outputs]
-        if self.classes and not self.options.proportion:
-            values = [shares * self.weights[node] for shares in values]
-            if all((abs(each - each.round()) < 1e-9).all() for each in values):
-                values = [each.round().astype(np.int64) for each in values]
-        rows = [str(each.round(self.options.decimals).tolist()) for each in values]
-        if len(rows) > 1:
-            return "[" + "\n".join(rows) + "]"
-        return rows[0].strip("[]") if len(values[0]) == 1 else rows[0]
-
-    def _class_mix(self, node: int) -> list[str]:
-        shares = self.outputs[0][:, node]
-        largest = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
-        mix = [(printable(self.classes[0][index]), shares[index]) for index in largest]
-        if len(mix) > _BOX_CLASSES + 1:
-            mix[_BOX_CLASSES:] = [("others", shares[largest[_BOX_CLASSES:]].sum())]
-        return [f"{name} {share:.0%}" if share >= 0.01 else f"{name} <1%" for name, share in mix]
-
-    def _is_plain_threshold(self, node: int) -> bool:
-        is_number = self._kind(self.trees.feature[node]) == "number"
-        return is_number and bool(self.trees.threshold[node] < inf)
+    def sklearn_threshold(self, node: int) -> tuple[str, float] | None:
+        """Return a split's column and rounded threshold, if scikit-learn has words for it."""
+        trees, feature = self.trees, self.trees.feature[node]
+        if self._kind(feature) != "number" or trees.threshold[node] == inf:
+            return None
+        # Halfway, as 2.085 is for two decimals, go the way of ``tree_``.
+        held = as_in_sklearn(trees.threshold[[node]], trees.margin_power[[node]]).item()
+        threshold = nextafter(self._threshold(node).value, held)
+        return self._names[feature], round(threshold, self._decimals)
 
     def _kind(self, feature: int) -> str:
         if feature in self._parts:
             return self._parts[feature].name
-        return self._encoded[feature].kind if self._encoded else "number"
+        return self._schema.encoded[feature].kind if self._schema.encoded else "number"
 
     def condition(self, parent: int, child: int) -> Condition:
         """Return what a row must satisfy to go from `parent` to `child`."""
@@ -292,7 +214,7 @@ class TreeLabels:
         is_left = bool(child == self.trees.left[parent])
         threshold = float(trees.threshold[parent])
         condition = Condition(
-            self.columns[trees.feature[parent]],
+            self._names[trees.feature[parent]],
             takes_missing=bool(trees.missing_left[parent]) == is_left,
             saw_missing=bool(trees.saw_missing[parent]),
         )
@@ -314,23 +236,22 @@ class TreeLabels:
         return replace(condition, levels=levels, excludes=takes_rare, takes_values=takes_values)
 
     def _level(self, feature: int, code: int) -> str:
-        level = self._encoded[feature].levels[code]  # type: ignore[index]
-        return level_text(level, among_others=self._has_mixed_levels[feature])
+        """Print a level, in quotes if it could be misread or is text among others that are not."""
+        level = np.asarray(self._schema.columns[feature].levels)[code]
+        is_odd_one = self._has_mixed_levels[feature] and isinstance(level, str)
+        text = str(level)
+        is_plain = printable(text) == text and not _MISLEADING.search(text)
+        return text if is_plain and not is_odd_one else repr(text)
 
     def _threshold(self, node: int) -> Printable:
         trees = self.trees
         return Printable.of_threshold(float(trees.threshold[node]), int(trees.margin_power[node]))
 
-    def _rounded(self, node: int, decimals: int) -> float:
-        """Round a threshold. Halfway, as 2.085 is for two decimals, go the way of ``tree_``."""
-        held = as_in_sklearn(self.trees.threshold[[node]], self.trees.margin_power[[node]]).item()
-        return round(nextafter(self._threshold(node).value, held), decimals)
-
     def _bound(self, node: int) -> str:
         feature = self.trees.feature[node]
         kind = self._kind(feature)
         if kind == "number":
-            return number_text(self._threshold(node), self.options.decimals)
+            return number_text(self._threshold(node), self._decimals)
         if kind == "ordered":
             return self._level(feature, floor(self.trees.threshold[node]))
         if feature in self._parts and kind != TIME_OF_DAY:
@@ -344,11 +265,12 @@ def check_depth(max_depth: int | None) -> None:
         raise ValueError(f"max_depth must be at least 0, not {max_depth}.")
 
 
-def level_text(level: Any, *, among_others: bool) -> str:
-    """Print a level, in quotes if it could be misread or is text `among_others` that are not."""
-    text = str(level)
-    is_plain = printable(text) == text and not _MISLEADING.search(text)
-    return text if is_plain and not (among_others and isinstance(level, str)) else repr(text)
+def check_box_options(label: str, precision: int) -> None:
+    """Refuse a wrong value of the options that a plot and a graph share."""
+    if label not in ("all", "root", "none"):
+        raise ValueError(f"label must be 'all', 'root' or 'none', not {label!r}.")
+    if not isinstance(precision, Integral) or precision < 0:
+        raise ValueError(f"precision must be a whole number of at least 0, not {precision!r}.")
 
 
 def number_text(number: Printable, decimals: int) -> str:
@@ -375,6 +297,6 @@ def time_text(seconds: Printable, kind: str) -> str:
     return f"{date} {time}".strip() + " UTC" * (kind == "zoned date")
 
 
-def is_our_tree(tree: Any) -> bool:
+def is_our_tree(tree: object) -> TypeGuard[TreeEstimator]:
     """Whether something is one of our single trees, fitted or not."""
     return isinstance(tree, TreeEstimator) and tree._model_class is TreeModel

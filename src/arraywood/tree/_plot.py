@@ -1,44 +1,34 @@
 """A picture of a tree. All lengths are in points."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from rich.cells import cell_len
 
+from arraywood._utils.arrays import Array
 from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
-from arraywood.tree._labels import Options, TreeLabels, check_depth
+from arraywood.tree._labels import TreeLabels, check_box_options, check_depth
 
 _FONT_SIZE = 9
 _PADDING, _BAR, _GAP_ACROSS, _GAP_DOWN, _KEY = 5, 7, 10, 34, 26
 _DEFAULT_LEAVES, _MAX_LEAVES = 20, 256
+_BOX_CLASSES = 3
 
 
 @dataclass
 class _Box:
-    """One drawn node: `x` is its centre, and `y` the distance of its top from the root's."""
+    """One drawn node: `x` is its centre, and `y` the distance of its top from the picture's."""
 
-    node: int
     parent: int
     depth: int
-    is_end: bool
     text: Any
     width: float
     height: float
     x: float = 0.0
     y: float = 0.0
-
-
-@dataclass(frozen=True)
-class Style:
-    """The options of `plot_tree` that say how the picture looks."""
-
-    colours: Sequence[Any] = PALETTE
-    filled: bool = True
-    rounded: bool = False
-    fontsize: float | None = None
 
 
 def plot_tree(
@@ -95,34 +85,52 @@ def plot_tree(
     -------
     matplotlib.axes.Axes
     """
-    if label not in ("all", "root", "none"):
-        raise ValueError(f"label must be 'all', 'root' or 'none', not {label!r}.")
-    if not isinstance(precision, Integral) or precision < 0:
-        raise ValueError(f"precision must be a whole number of at least 0, not {precision!r}.")
+    check_box_options(label, precision)
     class_names = None if isinstance(class_names, bool) else class_names
-    shown = precision, label, impurity, node_ids, proportion
-    tree = TreeLabels.of(decision_tree, Options(feature_names, class_names, *shown))
+    tree = TreeLabels(decision_tree, feature_names, class_names, precision)
     if fill_colors is not None and tree.classes and len(fill_colors) != len(tree.classes[0]):
         raise ValueError(f"fill_colors must have {len(tree.classes[0])} colours, one a class.")
     colours = PALETTE if fill_colors is None else list(fill_colors)
-    style = Style(colours, filled, rounded, fontsize)
-    max_depth = _drawn_depth(tree, max_depth)
-    if ax is not None:
-        _draw(tree, ax, style, *_lay_out(tree, max_depth, ax, style))
-        return ax
-    require_matplotlib()
-    from matplotlib import pyplot
+    max_depth, trees = _drawn_depth(tree, max_depth), tree.trees
+    if is_new := ax is None:
+        require_matplotlib()
+        from matplotlib import pyplot
 
-    return fill_figure(pyplot.figure(), tree, max_depth, style)
+        ax = pyplot.figure().add_axes((0, 0, 1, 1))
 
+    def caption(node: int, is_end: bool) -> list[str]:
+        has_words = label == "all" or (label == "root" and node == 0)
+        lines = [f"{'node ' * has_words}#{tree.numbers[node]}"] * node_ids
+        title = f"\N{RIGHTWARDS ARROW} {tree.label(node)}" if is_end else f"{tree.question(node)}?"
+        lines += textwrap.wrap(title, 32, break_long_words=False, break_on_hyphens=False)
+        if impurity:
+            name = f"{tree.values.criterion} " * has_words
+            lines.append(f"{name}{tree.impurities[node]:.{precision}f}")
+        n_rows = trees.n_rows[node]
+        if proportion:
+            lines.append(f"{n_rows / trees.n_rows[0]:.1%}" + " of rows" * has_words)
+        else:
+            lines.append(f"{n_rows:,}" + (" row" if n_rows == 1 else " rows") * has_words)
+        if tree.classes:
+            lines += _class_mix(tree, node)
+        elif not is_end:
+            lines.append("value " * has_words + tree.label(node))
+        return lines + ["(splits further)"] * bool(is_end and trees.is_split[node])
 
-def fill_figure(figure: Any, tree: TreeLabels, max_depth: int, style: Style) -> Any:
-    """Draw a tree on an empty figure, which is resized to suit it, and return the axes."""
-    ax = figure.add_axes((0, 0, 1, 1))
-    width, height, boxes = _lay_out(tree, max_depth, ax, style)
-    inches_per_point = (style.fontsize or _FONT_SIZE) / _FONT_SIZE / 72
-    figure.set_size_inches(width * inches_per_point, height * inches_per_point)
-    _draw(tree, ax, style, width, height, boxes)
+    boxes = {
+        node: _box(ax, parent, depth, caption(node, depth == max_depth or not trees.is_split[node]))
+        for node, parent, depth in tree.walk(max_depth)
+    }
+    key = _key_entries(tree, colours)
+    size = _lay_out(boxes, trees.left, sum(width for *_, width in key))
+    ax.set(xlim=(0, size[0]), ylim=(size[1], 0))
+    ax.set_axis_off()
+    if is_new:
+        ax.figure.set_size_inches(size * (fontsize or _FONT_SIZE) / _FONT_SIZE / 72)
+    room = ax.get_window_extent().size * 72 / ax.figure.dpi
+    fontsize = fontsize or _FONT_SIZE * min(*room / size, 1.5)
+    _draw_boxes(ax, boxes, tree, colours, filled=filled, rounded=rounded)
+    _draw_words(ax, boxes, key, fontsize)
     return ax
 
 
@@ -139,29 +147,34 @@ def _drawn_depth(tree: TreeLabels, max_depth: int | None) -> int:
     return max_depth
 
 
-def _lay_out(
-    tree: TreeLabels, max_depth: int, ax: Any, style: Style
-) -> tuple[float, float, list[_Box]]:
-    """Put the captions on `ax`, place their boxes, and return the picture's size and the boxes."""
-    font = {"ha": "center", "va": "top", "fontsize": _FONT_SIZE, **literal_text()}
-    boxes = {}
-    for node, parent, depth in tree.walk(max_depth):
-        is_end = depth == max_depth or not tree.trees.is_split[node]
-        caption = "\n".join(tree.box(node, is_end=is_end))
-        text = ax.text(0, 0, caption, color="#1a1a1a", zorder=3, **font)
-        width, height = text.get_window_extent().size * 72 / ax.figure.dpi
-        # Wide letters are measured too narrow when only a browser has their font.
-        width = max(width, max(map(cell_len, caption.split("\n"))) * _FONT_SIZE * 0.52)
-        size = 1.06 * width + 2 * _PADDING, 1.04 * height + 2 * _PADDING + _BAR
-        boxes[node] = _Box(node, parent, depth, is_end, text, *size)
+def _class_mix(tree: TreeLabels, node: int) -> list[str]:
+    shares = tree.outputs[0][:, node]
+    largest = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
+    mix = [(printable(tree.classes[0][index]), shares[index]) for index in largest]
+    if len(mix) > _BOX_CLASSES + 1:
+        mix[_BOX_CLASSES:] = [("others", shares[largest[_BOX_CLASSES:]].sum())]
+    return [f"{name} {share:.0%}" if share >= 0.01 else f"{name} <1%" for name, share in mix]
 
+
+def _box(ax: Any, parent: int, depth: int, lines: list[str]) -> _Box:
+    """Put a caption on `ax`, and return the box that holds it, which has no place yet."""
+    font = {"ha": "center", "va": "top", "fontsize": _FONT_SIZE, **literal_text()}
+    text = ax.text(0, 0, "\n".join(lines), color="#1a1a1a", zorder=3, **font)
+    width, height = text.get_window_extent().size * 72 / ax.figure.dpi
+    # Wide letters are measured too narrow when only a browser has their font.
+    width = max(width, max(map(cell_len, lines)) * _FONT_SIZE * 0.52)
+    size = 1.06 * width + 2 * _PADDING, 1.04 * height + 2 * _PADDING + _BAR
+    return _Box(parent, depth, text, *size)
+
+
+def _lay_out(boxes: dict[int, _Box], left_child: Array, key_width: float) -> Array:
+    """Place the boxes, which are by node and in preorder. Return the picture's (2,) size."""
     # From the bottom up, push sibling subtrees as close as their outlines allow. An outline is
     # the (depths, 2) left and right edges, relative to the subtree's root.
-    outlines: dict[int, Any] = {}
-    for box in reversed(boxes.values()):
+    outlines: dict[int, Array] = {}
+    for node, box in reversed(boxes.items()):
         outline = [(-box.width / 2, box.width / 2)]
-        if not box.is_end:
-            left = int(tree.trees.left[box.node])
+        if (left := left_child[node]) in outlines:
             first = outlines.pop(left)
             second = outlines.pop(left + 1)
             half = (max(a[1] - b[0] for a, b in zip(first, second, strict=False)) + _GAP_ACROSS) / 2
@@ -169,27 +182,24 @@ def _lay_out(
             for depth in range(max(len(first), len(second))):
                 edges = np.concatenate([*(first - half)[depth:][:1], *(second + half)[depth:][:1]])
                 outline.append((edges.min(), edges.max()))
-        outlines[box.node] = np.array(outline)
+        outlines[node] = np.array(outline)
 
     heights = np.zeros(len(outlines[0]))
     for box in boxes.values():
         heights[box.depth] = max(heights[box.depth], box.height)
     tops = _KEY + np.append(0, np.cumsum(heights + _GAP_DOWN))
-    key_width = sum(width for *_, width in _key_entries(tree, style))
     width = max(np.ptp(outlines[0]), key_width) + 2 * _GAP_ACROSS
     root_x = (width - outlines[0].min() - outlines[0].max()) / 2
     for box in boxes.values():
         box.x += boxes[box.parent].x if box.parent >= 0 else root_x
         box.y = tops[box.depth]
-    return width, tops[-1] - _GAP_DOWN + _GAP_ACROSS, list(boxes.values())
+    return np.array([width, tops[-1] - _GAP_DOWN + _GAP_ACROSS])
 
 
-def _key_entries(tree: TreeLabels, style: Style) -> list[tuple[str, Any, float]]:
+def _key_entries(tree: TreeLabels, colours: Sequence[Any]) -> list[tuple[str, Any, float]]:
     """Return each entry's text, colour and width. Classes that outnumber the colours have none."""
-    classes = tree.classes[0] if tree.classes else []
-    entries = list(zip(map(printable, classes), style.colours, strict=False))
-    if len(entries) < len(classes):
-        entries = []
+    classes = tree.classes[0] if tree.classes and len(tree.classes[0]) <= len(colours) else []
+    entries = list(zip(map(printable, classes), colours, strict=False))
     if not np.allclose(tree.values.weight, tree.trees.n_rows, rtol=1e-9, atol=0):
         entries.append(
             (f"{'Shares' if tree.classes else 'Values'} are weighted; rows are not.", "none")
@@ -197,28 +207,28 @@ def _key_entries(tree: TreeLabels, style: Style) -> list[tuple[str, Any, float]]
     return [(text, colour, 24 + cell_len(text) * _FONT_SIZE * 0.65) for text, colour in entries]
 
 
-def _draw(
-    tree: TreeLabels, ax: Any, style: Style, width: float, height: float, boxes: list[_Box]
+def _draw_boxes(
+    ax: Any,
+    boxes: dict[int, _Box],
+    tree: TreeLabels,
+    colours: Sequence[Any],
+    *,
+    filled: bool,
+    rounded: bool,
 ) -> None:
-    """Draw laid-out boxes on `ax`, scaled so that a picture of this size fits."""
+    """Draw each box's frame, and the bar of its classes or its value."""
     from matplotlib.colors import to_rgb
     from matplotlib.patches import FancyBboxPatch, Rectangle
 
-    ax.set(xlim=(0, width), ylim=(height, 0))
-    ax.set_axis_off()
-    room = ax.get_window_extent().size * 72 / ax.figure.dpi
-    size = style.fontsize or _FONT_SIZE * min(room[0] / width, room[1] / height, 1.5)
-    by_node = {box.node: box for box in boxes}
-    colours = style.colours
-    for box in boxes:
-        left = box.x - box.width / 2
-        shares = tree.outputs[0][:, box.node]
-        if not tree.classes:
-            # The bar is as long as the value is high.
-            shares = (shares - tree.outputs[0].min()) / (np.ptp(tree.outputs[0]) or 1)
+    bars = tree.outputs[0]
+    if not tree.classes:
+        # The bar is as long as the value is high.
+        bars = (bars - bars.min()) / (np.ptp(bars) or 1)
+    shape = "round,pad=0,rounding_size=6" if rounded else "square,pad=0"
+    for node, box in boxes.items():
+        left, shares = box.x - box.width / 2, bars[:, node]
         colour = np.array(to_rgb(colours[int(shares.argmax()) % len(colours)]))
-        tint = 0.2 * shares.max() ** 2 * style.filled
-        shape = "round,pad=0,rounding_size=6" if style.rounded else "square,pad=0"
+        tint = 0.2 * shares.max() ** 2 * filled
         frame = FancyBboxPatch((left, box.y), box.width, box.height, shape, ec="#888", lw=0.7)
         ax.add_patch(frame).set_facecolor(1 - tint * (1 - colour))
         edges = left + box.width * np.append(0, shares.cumsum())
@@ -226,16 +236,24 @@ def _draw(
             corner = edges[index], box.y + box.height - _BAR
             part = Rectangle(corner, box.width * shares[index], _BAR, lw=0)
             ax.add_patch(part).set(facecolor=colours[index % len(colours)], clip_path=frame)
+
+
+def _draw_words(
+    ax: Any, boxes: dict[int, _Box], key: list[tuple[str, Any, float]], size: float
+) -> None:
+    """Move the captions into their boxes, and draw the branches and the key."""
+    from matplotlib.patches import Rectangle
+
+    for box in boxes.values():
         box.text.set(position=(box.x, box.y + _PADDING), fontsize=size)
-        if box.parent >= 0:
-            above = by_node[box.parent]
+        if above := boxes.get(box.parent):
             bend = box.y - _GAP_DOWN * 0.6
             path = [above.x, above.x, box.x, box.x], [above.y + above.height, bend, bend, box.y]
             ax.plot(*path, color="#888", lw=0.8, zorder=0)
             answer = "yes" if box.x < above.x else "no"
             ax.text(box.x + 3, box.y - 5, answer, fontsize=size * 0.9, color="#555")
     x = float(_GAP_ACROSS)
-    for name, entry_colour, entry_width in _key_entries(tree, style):
-        ax.add_patch(Rectangle((x, 8), 9, 9, fc=entry_colour, lw=0))
+    for name, colour, width in key:
+        ax.add_patch(Rectangle((x, 8), 9, 9, fc=colour, lw=0))
         ax.text(x + 13, 13, name, va="center", fontsize=size, **literal_text())
-        x += entry_width
+        x += width
