@@ -15,7 +15,7 @@ import numpy as np
 
 from arraywood import config_context, load, save
 from arraywood._interop import container
-from arraywood._interop.state import FORMAT_VERSION
+from arraywood._interop.formats import FORMAT_VERSION
 from tests.storage.models import INPUTS, fitted_models, stacked_proba
 
 ODD_VALUES = [

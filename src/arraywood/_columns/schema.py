@@ -237,6 +237,10 @@ class Schema:
         # Each column has been checked, so this refuses only a table without rows or columns.
         return check_array(X, ensure_all_finite=False, input_name="X", estimator=owner)
 
+    def named(self, names: Any) -> Self:
+        """Return a schema with these names for its columns, or with none."""
+        return replace(self, names=None if names is None else np.asarray(names, dtype=object))
+
     def with_columns(self, columns: Iterable[Column]) -> Self:
         """Return a schema with the same names and these columns."""
         encoded = tuple(columns)
@@ -295,7 +299,7 @@ class Schema:
     @classmethod
     def of_attributes(cls, attributes: Mapping[str, Any], spellings: Sequence[Any] = ()) -> Self:
         """Return the schema that public attributes describe, with each column's spelling."""
-        schema = cls(attributes["n_features_in_"], attributes.get("feature_names_in_"))
+        schema = cls(attributes["n_features_in_"]).named(attributes.get("feature_names_in_"))
         kinds = attributes.get("feature_kinds_") or ["number"] * len(spellings)
         names = range(len(kinds)) if schema.names is None else schema.names
         levels = attributes.get("categories_") or [None] * len(kinds)

@@ -2,11 +2,13 @@
 
 from abc import ABCMeta
 from collections.abc import Callable
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from arraywood._estimator.parameters import choice, one_of, parameter, with_parameters
+from arraywood._interop.formats import State, migrated
 from arraywood._interop.sklearn_private import (
     FIT_TIME_ATTRIBUTES,
     QuickParameterCheck,
@@ -16,7 +18,7 @@ from arraywood._interop.sklearn_private import (
     has_callbacks,
     start_callbacks,
 )
-from arraywood._interop.state import State, migrated, state_of, unpacked
+from arraywood._interop.state import model_of, state_of
 from arraywood._models import Model
 from arraywood._utils.arrays import Array, Matrix
 
@@ -130,10 +132,14 @@ class Estimator(
         return state_of(attributes, model)
 
     def __setstate__(self, state: State) -> None:
-        state = migrated(state, type(self))
-        self.__dict__.update(state["attributes"])
+        state = migrated(state)
+        # A parameter that is newer than the state gets its default.
+        defaults = {each.name: each.default for each in fields(self)}
+        self.__dict__.update(defaults | state["attributes"])
         if state["packed"]:
-            self.__dict__.update(unpacked(self._model_class, state["attributes"], state["packed"]))
+            has_classes = isinstance(self, ClassifierMixin)
+            model = model_of(state, self._model_class, has_classes=has_classes)
+            self.__dict__.update(_attributes_of(model))
 
     def __copy__(self) -> Self:
         copied = object.__new__(type(self))

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 
-from arraywood._interop.state import FORMAT_VERSION, check_format_version
+from arraywood._interop.formats import FORMAT_VERSION, check_format_version
 from arraywood._utils.arrays import Array
 
 MAGIC = b"\x89arraywood\r\n"
@@ -28,14 +28,7 @@ MAX_ARRAY_BYTES = 4 << 30
 _MOST_AXES = 5
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _PIECE_BYTES = 1 << 20
-#: Deflate cannot shrink data by more than this.
-_MAX_RATIO = 1032
 _DTYPE = re.compile(r"\|[biu]1|<[iu][248]|<f[248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[[A-Za-z]{1,2}\]")
-
-
-def is_plain(dtype: np.dtype[Any]) -> bool:
-    """Whether arrays of this type can be stored as their bytes."""
-    return _DTYPE.fullmatch(dtype.newbyteorder("<").str) is not None
 
 
 def encode(model: Any, arrays: list[Array]) -> list[bytes]:
@@ -122,7 +115,7 @@ def _inflate(blob: memoryview, entry: dict[str, Any]) -> Array:
     dtype = np.dtype(entry["dtype"])
     n_bytes = _declared_bytes(entry)
     inflater = zlib.decompressobj()
-    raw = inflater.decompress(blob, n_bytes + 1) if n_bytes <= _MAX_RATIO * len(blob) else b""
+    raw = inflater.decompress(blob, n_bytes + 1)
     if len(raw) != n_bytes or not inflater.eof or inflater.unused_data:
         raise ValueError("an array does not have its declared size")
     planes = np.frombuffer(raw, dtype=np.uint8).reshape(dtype.itemsize, -1)
@@ -149,10 +142,6 @@ def _random_state(state: Any) -> np.random.RandomState:
     generator = np.random.RandomState(0)
     generator.set_state(state)
     return generator
-
-
-def _objects(items: list[Any]) -> Array:
-    return np.fromiter(items, dtype=object, count=len(items))
 
 
 def _settings_of(splitter: Any) -> list[Any]:
@@ -220,7 +209,7 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
         array = np.asarray(value)
         if array.dtype == object and array.ndim == 1:
             return {"objects": to_json(array.tolist(), arrays)}
-        if is_plain(array.dtype) and array.ndim <= _MOST_AXES:
+        if _DTYPE.fullmatch(array.dtype.newbyteorder("<").str) and array.ndim <= _MOST_AXES:
             arrays.append(array)
             return {"array": len(arrays) - 1}
     raise UnstorableError(f"a value of type {kind.__name__}")
@@ -234,10 +223,6 @@ def from_json(value: Any, arrays: list[Array]) -> Any:
         return value
     ((tag, parts),) = value.items()
     if tag == "array":
-        if type(parts) is not int or parts < 0:
-            raise ValueError("an array reference is not an index")
         return arrays[parts][()]
-    if not isinstance(parts, list):
-        raise ValueError(f"a value tagged {tag!r} is not a list")
     parts = from_json(parts, arrays)
-    return _objects(parts) if tag == "objects" else _TAGS[tag][2](*parts)
+    return np.fromiter(parts, dtype=object) if tag == "objects" else _TAGS[tag][2](*parts)

@@ -21,8 +21,7 @@ from arraywood._interop.sklearn_private import (
     their_categories,
     their_unseen_code,
 )
-from arraywood._interop.state import estimator_class
-from arraywood._interop.to_sklearn import in_our_terms, sklearn_class
+from arraywood._interop.to_sklearn import estimator_class, in_our_terms, sklearn_class
 from arraywood._models.cv_results import CV_RESULTS
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import Grid

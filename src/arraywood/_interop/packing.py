@@ -1,18 +1,11 @@
 """Trees as the fewest plain arrays that determine them, and the checked way back."""
 
-from numbers import Real
-from typing import Any
-
 import numpy as np
 
 from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA, output_slices
 from arraywood._cart.node_values import ClassCounts, NodeValues, NumberSummaries
-from arraywood._cart.quantiles import LEVELS, Calibration, KeptTargets
 from arraywood._cart.trees import RARE, LevelSets, Trees
-from arraywood._columns.calendar import DAY, PART_NAMES, Clock, DatePart
-from arraywood._columns.schema import Schema
-from arraywood._models.calibration import ClassCalibration, ForestCalibration, NumberCalibration
-from arraywood._models.trees import TreeSettings
+from arraywood._interop.stored import NOT_NEGATIVE, POSITIVE, SHARE, Stored, narrowed, require
 from arraywood._utils.arrays import Array, bounds_of
 
 
@@ -44,88 +37,73 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
 
 
 def unpack_trees(
-    packed: dict[str, Any], criterion: str, widths: tuple[int, ...], n_levels: Array
+    stored: Stored, criterion: str, n_classes: tuple[int, ...] | None, n_levels: Array
 ) -> Trees:
     """Rebuild trees, raising ValueError unless the arrays describe real ones.
 
-    `widths` has each output's number of classes, or 1 for numbers. `n_levels` is (features,): the
-    number of unordered levels in a column, and -1 for the other kinds.
+    `n_classes` is each output's, or None for a regressor. `n_levels` is (features,): the number of
+    unordered levels in a column, and -1 for the other kinds.
     """
-    is_split = stored_array(packed, "is_split", "b", (None,))
-    offsets = _tree_offsets(stored_array(packed, "tree_sizes", "u", (None,)), is_split)
-    split = is_split.nonzero()[0]
-    leaf = (~is_split).nonzero()[0]
-    leaf_rows = stored_array(packed, "leaf_rows", "u", leaf.shape)
-    require(leaf_rows.min() > 0 and _fits(leaf_rows, offsets, 2**31), "row counts are impossible")
+    is_split = stored.array("is_split", "b", (None,))
+    offsets = _tree_offsets(stored.array("tree_sizes", "u", (None,), (1, len(is_split))), is_split)
+    split, leaf = is_split.nonzero()[0], (~is_split).nonzero()[0]
+    leaf_rows = stored.array("leaf_rows", "u", leaf.shape, POSITIVE)
+    require(_fits(leaf_rows, offsets, 2**31), "a tree has too many rows")
     n_rows = np.zeros(len(is_split), dtype=np.int32)
     n_rows[leaf] = leaf_rows
+    criteria = NUMBER_CRITERIA if n_classes is None else CLASS_CRITERIA
+    require(criterion in criteria, "the criterion is unknown")
     values: NodeValues
-    if criterion in CLASS_CRITERIA:
-        values = _class_counts(packed, criterion, widths, offsets, leaf)
+    if n_classes is None:
+        values = _number_summaries(stored, criterion, len(is_split))
     else:
-        values = _number_summaries(packed, criterion, len(widths), len(is_split))
+        values = _class_counts(stored, criterion, n_classes, offsets, leaf)
+    require(values.widths, "there is no output")
     trees = Trees.of_leaves(offsets, values, n_rows)
 
-    feature = stored_array(packed, "feature", "u", split.shape)
+    feature = stored.array("feature", "u", split.shape)
     require((feature < len(n_levels)).all(), "a split names a feature that does not exist")
-    threshold = stored_array(packed, "threshold", "f", split.shape)
+    threshold = stored.array("threshold", "f", split.shape, None)
     on_levels = np.isnan(threshold)
     require((on_levels == (n_levels[feature] >= 0)).all(), "a split does not suit its column")
-    flags = (
-        stored_array(packed, name, "b", split.shape) for name in ("saw_missing", "missing_left")
-    )
-    margin_power = stored_array(packed, "margin_power", "i", split.shape)
-    require(((margin_power > -1100) & (margin_power < 1024)).all(), "a margin is impossible")
+    margin_power = stored.array("margin_power", "i", split.shape, (-1099, 1023))
+    flags = (stored.array(name, "b", split.shape) for name in ("saw_missing", "missing_left"))
     trees.set_splits(split, feature, threshold, margin_power, *flags)
     trees.add_up(trees.n_rows, *[values.counts] if isinstance(values, ClassCounts) else [])
-    trees.levels = _level_sets(packed, split[on_levels], n_levels[feature[on_levels]])
-    chance = stored_array(packed, "chance", "f", (int(on_levels.sum()),))
-    require(((chance >= 0) & (chance <= 1)).all(), "a share of chance is impossible")
-    trees.chance[split[on_levels]] = chance
-
+    trees.levels = _level_sets(stored, split[on_levels], n_levels[feature[on_levels]])
+    trees.chance[split[on_levels]] = stored.array("chance", "f", (int(on_levels.sum()),), SHARE)
     return trees
 
 
 def _class_counts(
-    packed: dict[str, Any], criterion: str, n_classes: tuple[int, ...], offsets: Array, leaf: Array
+    stored: Stored, criterion: str, n_classes: tuple[int, ...], offsets: Array, leaf: Array
 ) -> ClassCounts:
     """Return class weights that are set at the (leaves,) leaves, and zero at the splits."""
-    leaf_counts = stored_array(packed, "leaf_counts", "uf", (sum(n_classes), len(leaf)))
+    leaf_counts = stored.array("leaf_counts", "uf", (sum(n_classes), len(leaf)), NOT_NEGATIVE)
     is_whole = leaf_counts.dtype.kind == "u"
     n_nodes = int(offsets[-1])
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore"):
         for classes in output_slices(n_classes):
             weight = leaf_counts[classes].sum(axis=0, dtype=np.float64)
-            require(leaf_counts.min() >= 0 and weight.min() > 0, "a leaf has no weight")
+            require(weight.min() > 0, "a leaf has no weight")
             require(_fits(weight, offsets, 2**31 if is_whole else np.inf), "weights overflow")
     counts = np.zeros((sum(n_classes), n_nodes), dtype=np.int32 if is_whole else np.float64)
     counts[:, leaf] = leaf_counts
-    values = ClassCounts(criterion, n_classes, counts)
-    if "clipped" in packed:
-        values.clipped = clipped = stored_array(packed, "clipped", "f", (n_nodes,))
+    if (clipped := stored.optional("clipped", "f", (n_nodes,), None)) is not None:
         require(n_classes == (2,) and not (abs(clipped - 0.5) > 0.5).any(), "bad clipped shares")
-    if "first_seen" in packed:
-        first_seen = stored_array(packed, "first_seen", "u", (len(n_classes), n_nodes))
+    if (first_seen := stored.optional("first_seen", "u", (len(n_classes), n_nodes))) is not None:
         require((first_seen.max(axis=1) < n_classes).all(), "a node predicts an unknown class")
-        values.first_seen = first_seen.astype(np.intp)
-    return values
+        first_seen = first_seen.astype(np.intp)
+    return ClassCounts(criterion, n_classes, counts, clipped, first_seen)
 
 
-def _number_summaries(
-    packed: dict[str, Any], criterion: str, n_outputs: int, n_nodes: int
-) -> NumberSummaries:
-    require(criterion in NUMBER_CRITERIA, "their criterion is unknown")
-    weight, value, deviation = (
-        stored_array(packed, name, "f", shape).astype(np.float64, copy=False)
-        for name, shape in (
-            ("weight", (n_nodes,)),
-            ("value", (n_outputs, n_nodes)),
-            ("deviation", (n_nodes,)),
-        )
+def _number_summaries(stored: Stored, criterion: str, n_nodes: int) -> NumberSummaries:
+    arrays = (
+        stored.array("weight", "f", (n_nodes,), POSITIVE),
+        stored.array("value", "f", (None, n_nodes)),
+        stored.array("deviation", "f", (n_nodes,), NOT_NEGATIVE),
     )
-    require(all(np.isfinite(each).all() for each in (weight, value, deviation)), "not finite")
-    require(weight.min() > 0 and deviation.min() >= 0, "a weight or a deviation is impossible")
-    return NumberSummaries(criterion, weight, value, deviation)
+    return NumberSummaries(criterion, *(each.astype(np.float64, copy=False) for each in arrays))
 
 
 def _pack_values(values: NodeValues, leaf: Array) -> dict[str, Array]:
@@ -149,9 +127,8 @@ def _tree_offsets(sizes: Array, is_split: Array) -> Array:
     In breadth-first order a split adds two nodes to the queue and every node takes one off.
     The flags form a tree exactly when its queue first runs empty at its last node.
     """
-    require(len(sizes) and sizes.min() > 0 and sizes.max() <= len(is_split), "bad tree sizes")
     offsets = bounds_of(sizes.astype(np.intp))
-    require(offsets[-1] == len(is_split), "the tree sizes do not add up to the nodes")
+    require(0 < offsets[-1] == len(is_split), "the tree sizes do not add up to the nodes")
     roots_so_far = np.arange(1, len(sizes) + 1).repeat(np.diff(offsets))
     queued = (2 * is_split.astype(np.intp) - 1).cumsum() + roots_so_far
     require(np.array_equal((queued <= 0).nonzero()[0], offsets[1:] - 1), "nodes do not form trees")
@@ -164,123 +141,16 @@ def _fits(per_leaf: Array, offsets: Array, limit: float) -> bool:
     return bool((np.add.reduceat(per_leaf, first_leaf, dtype=np.float64) < limit).all())
 
 
-def _level_sets(packed: dict[str, Any], node: Array, n_levels: Array) -> LevelSets:
+def _level_sets(stored: Stored, node: Array, n_levels: Array) -> LevelSets:
     """Return the sets of the (n,) categorical splits, whose columns have (n,) levels."""
-    sizes = stored_array(packed, "set_sizes", "u", node.shape)
-    level = stored_array(packed, "level", "u", (None,))
-    saw_rare, rare_left = (
-        stored_array(packed, n, "b", node.shape) for n in ("saw_rare", "rare_left")
-    )
+    sizes = stored.array("set_sizes", "u", node.shape)
+    saw_rare, rare_left = (stored.array(n, "b", node.shape) for n in ("saw_rare", "rare_left"))
     is_possible = ((sizes > 0) | saw_rare) & (sizes <= n_levels)
     require(is_possible.all(), "a set of levels has an impossible size")
     sizes = sizes.astype(np.intp)
-    require(sizes.sum() == len(level), "the sets of levels do not add up")
+    level = stored.array("level", "u", (sizes.sum(),))
     require((level < n_levels.repeat(sizes)).all(), "a split names a level that does not exist")
-    goes_left = stored_array(packed, "level_left", "b", level.shape)
+    goes_left = stored.array("level_left", "b", level.shape)
     sets = LevelSets.of(node.repeat(sizes), level.astype(np.int64), goes_left)
     require((np.diff(sets.keys) > 0).all(), "the levels of a split are not in order")
     return LevelSets.join([sets, LevelSets.of(node[saw_rare], np.array(RARE), rare_left[saw_rare])])
-
-
-def require(condition: Any, fault: str) -> None:
-    """Raise ValueError about the stored trees unless `condition` holds."""
-    if not condition:
-        raise ValueError(f"The stored trees are invalid: {fault}.")
-
-
-def stored_array(
-    packed: dict[str, Any], name: str, kinds: str, shape: tuple[int | None, ...]
-) -> Array:
-    """Return one array, of one of these dtype kinds and this shape, where None is any size."""
-    array = packed.get(name)
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds:
-        raise ValueError(f"The stored trees are invalid: {name} is absent or has the wrong dtype.")
-    sizes_match = all(want in (None, size) for want, size in zip(shape, array.shape, strict=False))
-    require(array.ndim == len(shape) and sizes_match, f"{name} has the wrong shape")
-    return np.asarray(array)
-
-
-def narrowed(values: Array) -> Array:
-    """Return non-negative integers in the smallest type that holds them; floats as they are."""
-    if values.dtype.kind == "f":
-        return values
-    return values.astype(np.min_scalar_type(values.max(initial=0)))
-
-
-def pack_date_part(part: DatePart) -> dict[str, Any]:
-    """Return what ``docs/model-format.md`` lists for a part of a date."""
-    return {"column": part.column, "name": part.name, **part.clock._asdict()}
-
-
-def unpack_date_part(packed: dict[str, Any], schema: Schema) -> DatePart:
-    """Undo `pack_date_part`, raising ValueError unless the part suits the columns."""
-    column, name = packed["column"], packed["name"]
-    is_known = type(column) is int and 0 <= column < schema.n_columns and name in PART_NAMES
-    require(is_known and "date" in schema.columns[column].kind, "a part of a date is impossible")
-    changes = stored_array(packed, "changes", "f", (None,))
-    offsets = stored_array(packed, "offsets", "f", (len(changes) + 1,))
-    require((np.diff(changes) > 0).all() and (abs(offsets) < DAY).all(), "a clock is impossible")
-    return DatePart(column, name, Clock(changes, offsets))
-
-
-def pack_kept_targets(kept: KeptTargets) -> dict[str, Any]:
-    """Return the arrays that ``docs/model-format.md`` lists for kept targets."""
-    calibration = kept.calibration and kept.calibration._asdict()
-    rows = {"y": kept.y, "weight": kept.weight, "leaf": kept.leaf}
-    return rows | {"calibration": calibration, "n_judged": kept.n_judged}
-
-
-def unpack_kept_targets(packed: dict[str, Any], trees: Trees) -> KeptTargets:
-    """Undo `pack_kept_targets`, raising ValueError unless the arrays suit the trees."""
-    y = stored_array(packed, "y", "f", (len(trees.values.widths), None))
-    weight = stored_array(packed, "weight", "f", y.shape[1:])
-    leaf = stored_array(packed, "leaf", "u", (trees.n_trees, *weight.shape))
-    is_weight = (weight > 0) & (weight < np.inf)
-    require(y.size and np.isfinite(y).all() and is_weight.all(), "kept targets are impossible")
-    require((leaf.max(axis=1) < np.diff(trees.offsets)).all(), "a kept target has no leaf")
-    calibration = None
-    if (stored := packed["calibration"]) is not None:
-        shape = len(y), len(LEVELS)
-        calibration = Calibration(
-            *(stored_array(stored, n, "f", shape) for n in Calibration._fields)
-        )
-        is_valid = np.isfinite(calibration).all() and (abs(calibration.levels - 0.5) <= 0.5).all()
-        require(is_valid and (np.diff(calibration) >= 0).all(), "the calibration is impossible")
-    n_judged = packed["n_judged"]
-    require(n_judged is None or type(n_judged) is int, "the calibration's rows are no number")
-    return KeptTargets(y, weight, leaf, trees.offsets, calibration, n_judged)
-
-
-def pack_calibration(calibration: ForestCalibration) -> dict[str, Array]:
-    """Return the arrays that ``docs/model-format.md`` lists for a forest's calibration."""
-    return {name: each for name, each in calibration._asdict().items() if name != "widths"}
-
-
-def unpack_calibration(packed: dict[str, Any], values: NodeValues) -> ForestCalibration:
-    """Undo `pack_calibration`, raising ValueError unless the arrays suit trees with such values."""
-    has_classes = isinstance(values, ClassCounts)
-    names = ClassCalibration._fields[1:] if has_classes else NumberCalibration._fields
-    arrays = [stored_array(packed, name, "f", (sum(values.widths),)) for name in names]
-    require(np.isfinite(arrays).all(), "the calibration is not finite")
-    if has_classes:
-        require(
-            np.min(arrays[:2]) > 0 and np.abs(arrays).max() < 100, "the calibration is impossible"
-        )
-        return ClassCalibration(values.widths, *arrays)
-    line = NumberCalibration(*arrays)
-    is_possible = (line.slope > 0) & (line.lowest <= line.highest)
-    require(is_possible.all(), "the calibration is impossible")
-    return line
-
-
-def unpack_settings(packed: Any, n_trees: int) -> list[TreeSettings]:
-    """Return each tree's settings, raising ValueError unless they are such."""
-    require(isinstance(packed, list) and len(packed) == n_trees, "their settings do not add up")
-    settings = [TreeSettings(*each) for each in packed]
-    for splitter, max_features, least_rows in settings:
-        sizes = (
-            [least_rows] if max_features in (None, "sqrt", "log2") else [least_rows, max_features]
-        )
-        are_sizes = all(isinstance(each, Real) and 0 < float(each) < np.inf for each in sizes)
-        require(splitter in ("best", "random") and are_sizes, "a tree's settings are impossible")
-    return settings

@@ -46,6 +46,12 @@ _ONLY_OURS = (
 _MOST_LEVELS = N_CODES - 2
 
 
+def estimator_class(name: str) -> Any:
+    """Return our public estimator of this name, or None."""
+    kind = getattr(arraywood, name) if name in arraywood.__all__ else None
+    return kind if isinstance(kind, type) else None
+
+
 def their_namesake(kind: type) -> Any:
     """Return scikit-learn's class for a public one of ours; for a tuned forest, the plain one."""
     module = import_module(kind.__module__.replace("arraywood", "sklearn"))

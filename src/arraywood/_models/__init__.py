@@ -7,8 +7,6 @@ converting read only the model, so a refit in another thread cannot mix two of t
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from arraywood._columns.schema import Schema
 
 
@@ -26,8 +24,7 @@ class Model:
         """Return the model after a user has set a public attribute, or deleted it for None."""
         if attribute != "feature_names_in_":
             return self
-        names = None if value is None else np.asarray(value, dtype=object)
-        return replace(self, schema=replace(self.schema, names=names))
+        return replace(self, schema=self.schema.named(value))
 
 
 class Contributions(NamedTuple):
