@@ -106,9 +106,9 @@ def test_survey_weights_get_the_sandwich_in_any_unit(unit):
         ({"cov_type": "HC3"}, "cov_type must be one of"),
         ({"cov_type": "cluster"}, "needs groups"),
         ({"cov_type": "robust", "groups": np.arange(300)}, "no other cov_type"),
-        ({"groups": np.arange(5)}, "must have the shape"),
+        ({"groups": np.arange(5)}, "one label for each"),
         ({"groups": ["a"] * 300}, "at least two groups"),
-        ({"groups": ["a", "b", None] * 100}, "no missing values"),
+        ({"groups": ["a", "b", None] * 100}, "groups is missing in 100 rows"),
     ],
 )
 def test_bad_kinds_of_errors(options, message):

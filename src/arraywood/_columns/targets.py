@@ -156,6 +156,24 @@ def _encode_output(y: Array) -> tuple[Array, Array]:
     return classes, codes
 
 
+def read_groups(groups: Any, repeats: Array) -> Array:
+    """Number the groups of (rows,) that stand so many times each, in order of appearance."""
+    n_rows = len(repeats)
+    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows:,} rows, not the shape "
+            f"{labels.shape}. To group by several columns, pass X.groupby(columns).ngroup()."
+        )
+    numbers = pd.factorize(labels.ravel())[0]
+    if (is_missing := numbers < 0).any():
+        raise ValueError(
+            f"groups is missing in {is_missing.sum():,} rows, such as row {is_missing.argmax()}. "
+            "Give those rows one label if they belong together, or else a label each."
+        )
+    return pd.factorize(numbers.repeat(repeats))[0]
+
+
 def row_weights(
     by_sample: Array | None,
     class_weight: Any = None,

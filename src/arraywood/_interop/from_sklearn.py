@@ -24,7 +24,7 @@ from arraywood._interop.sklearn_private import (
 from arraywood._interop.to_sklearn import estimator_class, in_our_terms, sklearn_class
 from arraywood._models.cv_results import CV_RESULTS
 from arraywood._models.logistic import LogisticModel
-from arraywood._models.penalties import Grid
+from arraywood._models.penalties import Grid, Search
 from arraywood._models.trees import SYNONYMS, ForestModel, TreeModel, seeds_of
 from arraywood._utils.arrays import Array, bounds_of
 
@@ -40,7 +40,7 @@ def our_class(kind: type) -> Any:
 def unfitted_from_sklearn(model: Any) -> Any:
     """Return our estimator with the settings of one of scikit-learn's."""
     kind, given = our_class(type(model)), model.get_params()
-    given = in_our_terms(given) if "solver" in given else given
+    given = in_our_terms(model) if "solver" in given else given
     ours = kind(**{name: deepcopy(given[name]) for name in kind().get_params() if name in given})
     if "scoring" in given and ours.scoring == "warn":
         ours.scoring = None
@@ -73,7 +73,7 @@ def _logistic(theirs: BaseEstimator, schema: Schema) -> LogisticModel:
     return LogisticModel(schema, classes=np.array(theirs.classes_), coef=coef, intercept=intercept)
 
 
-def _cv_attributes(theirs: BaseEstimator) -> dict[str, Any]:
+def _cv_attributes(theirs: Search) -> dict[str, Any]:
     """Return the results of their cross-validation, with what their release leaves out."""
     stored = {name: storing_name(type(theirs), name) for name in (*CV_RESULTS, "n_iter_")}
     found = {name: deepcopy(vars(theirs).get(place)) for name, place in stored.items()}
@@ -81,7 +81,7 @@ def _cv_attributes(theirs: BaseEstimator) -> dict[str, Any]:
         1 / found[inverse] if found[name] is None else found[name]
         for name, inverse in (("alphas_", "Cs_"), ("alpha_", "C_"))
     )
-    if len(ratios := np.unique(Grid.of(theirs.get_params()).l1_ratios)) == 1:
+    if len(ratios := np.unique(Grid.of(theirs).l1_ratios)) == 1:
         # In place of a ratio that was not searched for, 1.9 may report None or 0.
         found["l1_ratio_"] = np.full(np.shape(found["C_"]), ratios[0])[()]
     return found

@@ -1,6 +1,6 @@
 """Our estimators as scikit-learn's: unfitted with the same settings, or fitted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from importlib import import_module
 from numbers import Integral
@@ -28,6 +28,8 @@ from arraywood._models.penalties import (
     DEPRECATED_DEFAULTS,
     Grid,
     Penalty,
+    Regression,
+    Search,
     has_lasso,
     has_legacy_attributes,
     is_automatic,
@@ -101,21 +103,23 @@ def unfitted_equivalent(estimator: BaseEstimator) -> Any:
             raise ValueError(
                 "scikit-learn has no alphas='auto'. Fit the model first, and then convert it."
             )
-        ours["alphas"] = vars(estimator)["alphas_"]
+        ours["alphas"] = estimator.alphas_
     defaults = kind().get_params()
     shared = defaults.keys() & ours.keys() - {"categorical_features"}
     theirs = kind(**{name: deepcopy(ours[name]) for name in shared})
-    return theirs.set_params(**_logistic_settings(ours, kind)) if "solver" in ours else theirs
+    if isinstance(estimator, Regression | Search):
+        theirs.set_params(**_logistic_settings(estimator, kind))
+    return theirs
 
 
-def _logistic_settings(ours: dict[str, Any], kind: Any) -> dict[str, Any]:
+def _logistic_settings(ours: Regression | Search, kind: Any) -> dict[str, Any]:
     """From 1.10, theirs takes ``alpha`` for ``1 / C``, and has "deprecated" as some defaults."""
     defaults = kind().get_params()
     settings: dict[str, Any] = {"solver": their_solver(ours, kind)}
     for name in DEPRECATED_DEFAULTS.keys() & defaults.keys():
         is_default = name == "C" or setting(ours, name) == DEPRECATED_DEFAULTS[name]
         settings[name] = defaults[name] if is_default else setting(ours, name)
-    if "cv" in ours:
+    if isinstance(ours, Search):
         return settings | _grid_settings(ours, defaults)
     if "alpha" not in defaults:
         return settings | {"C": in_our_terms(ours)["C"]}
@@ -124,9 +128,9 @@ def _logistic_settings(ours: dict[str, Any], kind: Any) -> dict[str, Any]:
     return settings | {"alpha": penalty.strength, "l1_ratio": ratio}
 
 
-def _grid_settings(ours: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+def _grid_settings(search: Search, defaults: dict[str, Any]) -> dict[str, Any]:
     """Return the grid and the layout in the terms of the release that has these defaults."""
-    grid, settings = Grid.of(ours), {}
+    ours, grid, settings = search.get_params(), Grid.of(search), {}
     if "alphas" not in defaults:
         given = ours["Cs" if grid.is_given_in_Cs else "alphas"]
         settings["Cs"] = given if grid.is_given_in_Cs or isinstance(given, Integral) else grid.Cs
@@ -135,22 +139,22 @@ def _grid_settings(ours: dict[str, Any], defaults: dict[str, Any]) -> dict[str, 
     if "penalty" not in defaults:
         settings["l1_ratios"] = tuple(grid.l1_ratios.tolist())
     if ours["use_legacy_attributes"] != defaults["use_legacy_attributes"]:
-        settings["use_legacy_attributes"] = has_legacy_attributes(ours)
+        settings["use_legacy_attributes"] = has_legacy_attributes(search)
     return settings
 
 
-def their_solver(ours: Mapping[str, Any], kind: Any) -> str:
-    """Return the solver with which scikit-learn's class fits the objective of our parameters."""
+def their_solver(ours: Regression | Search, kind: Any) -> str:
+    """Return the solver with which scikit-learn's class fits the objective of our estimator."""
     theirs = allowed_options(kind, "solver")
-    if ours["solver"] in theirs:
-        return str(ours["solver"])
+    if ours.solver in theirs:
+        return ours.solver
     return "auto" if "auto" in theirs else "saga" if has_lasso(ours) else "lbfgs"
 
 
-def in_our_terms(given: Mapping[str, Any]) -> dict[str, Any]:
+def in_our_terms(estimator: Regression | Search) -> dict[str, Any]:
     """Return our logistic parameters or scikit-learn's, with `C` in place of `alpha`."""
-    parameters = {"penalty": "deprecated", **given}
-    parameters |= {name: setting(given, name) for name in DEPRECATED_DEFAULTS}
+    parameters = {"penalty": "deprecated", **estimator.get_params()}
+    parameters |= {name: setting(estimator, name) for name in DEPRECATED_DEFAULTS}
     if (alpha := parameters.pop("alpha", 1)) != 1:
         parameters["C"] = 1 / alpha if alpha else float("inf")
     return parameters

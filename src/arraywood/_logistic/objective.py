@@ -75,10 +75,6 @@ class Objective:
             ridge, lasso = (np.minimum(each * factor, 1e300) for each in (self.ridge, self.lasso))
         return self._with_same_rows(ridge=ridge, lasso=lasso)
 
-    def with_penalty(self, ridge: Array, lasso: Array) -> Self:
-        """Return the objective of the same rows under a (columns,) ridge and lasso."""
-        return self._with_same_rows(ridge=ridge, lasso=lasso)
-
     def of_columns(self, column: Array) -> Self:
         """Return the objective in (n,) columns, which must end with any intercept's."""
         return self._with_same_rows(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from arraywood._models.penalties import Grid, has_l1_ratios, has_legacy_attributes
+from arraywood._models.penalties import Search, has_l1_ratios, has_legacy_attributes
 from arraywood._utils.arrays import Array
 
 #: The attributes that only a cross-validated fit has.
@@ -28,25 +28,28 @@ class CvResults(NamedTuple):
     coefs : ndarray of shape (folds, ratios, strengths, scores, terms)
         Any intercept follows the terms.
     scores, n_iter : ndarray of shape (folds, ratios, strengths)
+    alphas, Cs, l1_ratios : ndarray
+        Those of the `Grid`.
     """
 
     coefs: Array
     scores: Array
     n_iter: Array
-    alpha: float
-    C: float
-    l1_ratio: float
+    alphas: Array
+    Cs: Array
+    l1_ratios: Array
+    alpha: float = np.nan
+    C: float = np.nan
+    l1_ratio: float = np.nan
 
-    def attributes(
-        self, parameters: Mapping[str, Any], grid: Grid, classes: Array
-    ) -> dict[str, Any]:
+    def attributes(self, search: Search, classes: Array) -> dict[str, Any]:
         """Return the public attributes, in the layout that an estimator's parameters ask for."""
-        has_ratios = has_l1_ratios(parameters)
+        has_ratios = has_l1_ratios(search)
         # Without ratios, 1.9 shows None in their place.
-        ratios = grid.l1_ratios if has_ratios else np.array([None])
-        tried = {"alphas_": grid.alphas, "Cs_": grid.Cs, "l1_ratios_": ratios}
+        ratios = self.l1_ratios if has_ratios else np.array([None])
+        tried = {"alphas_": self.alphas, "Cs_": self.Cs, "l1_ratios_": ratios}
         chosen = {"alpha_": self.alpha, "C_": self.C, "l1_ratio_": self.l1_ratio}
-        if not has_legacy_attributes(parameters):
+        if not has_legacy_attributes(search):
             arrays = {"coefs_paths_": self.coefs, "scores_": self.scores, "n_iter_": self.n_iter}
             return tried | chosen | arrays
         coefs, scores, n_iter = (
@@ -64,22 +67,19 @@ class CvResults(NamedTuple):
     @classmethod
     def of_attributes(cls, attributes: Mapping[str, Any]) -> Self:
         """Undo `attributes`, from either layout."""
-        coefs, scores, n_iter = (
-            attributes[name] for name in ("coefs_paths_", "scores_", "n_iter_")
-        )
+        coefs, scores = attributes["coefs_paths_"], attributes["scores_"]
+        n_iter, alphas, Cs = attributes["n_iter_"], attributes["alphas_"], attributes["Cs_"]
         if isinstance(scores, dict):
             arrays = np.stack(list(coefs.values()), axis=-2), next(iter(scores.values())), n_iter[0]
             has_ratios = n_iter.ndim == 4
             coefs, scores, n_iter = (
                 each.swapaxes(1, 2) if has_ratios else each[:, None] for each in arrays
             )
-        return cls(coefs, scores, n_iter, *chosen_penalty(attributes))
-
-
-def chosen_penalty(attributes: Mapping[str, Any]) -> tuple[float, float, float]:
-    """Return ``alpha_``, ``C_`` and ``l1_ratio_`` as numbers, from either layout."""
-    alpha, C, ratio = (np.ravel(attributes[name])[0] for name in ("alpha_", "C_", "l1_ratio_"))
-    return float(alpha), float(C), float(ratio)
+        chosen = [float(np.ravel(attributes[name])[0]) for name in ("alpha_", "C_", "l1_ratio_")]
+        ratios = np.array(
+            [chosen[2] if each is None else each for each in attributes["l1_ratios_"]]
+        )
+        return cls(coefs, scores, n_iter, alphas, Cs, ratios, *chosen)
 
 
 def scored_folds(scores: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,33 @@ DEFAULT_GRID_SIZE = 10
 DEPRECATED_DEFAULTS = {"C": DEFAULT_C, "dual": False, "intercept_scaling": 1}
 
 
-def setting(parameters: Mapping[str, Any], name: str) -> Any:
+class Logistic(Protocol):
+    """A logistic regression, ours or scikit-learn's, with the parameters of every release."""
+
+    solver: str
+    fit_intercept: bool
+
+    def get_params(self) -> dict[str, Any]:
+        """Return all of its parameters."""
+
+
+@runtime_checkable
+class Regression(Logistic, Protocol):
+    """One of a single penalty."""
+
+    l1_ratio: float | None
+
+
+@runtime_checkable
+class Search(Logistic, Protocol):
+    """One that tries several."""
+
+    l1_ratios: Any
+
+
+def setting(estimator: Logistic, name: str) -> Any:
     """Return one of our parameters or scikit-learn's, or the default that "deprecated" means."""
-    value = parameters.get(name, "deprecated")
+    value = getattr(estimator, name, "deprecated")
     return DEPRECATED_DEFAULTS[name] if isinstance(value, str) else value
 
 
@@ -35,13 +59,13 @@ class Penalty(NamedTuple):
     intercept_scaling: float | None = None
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Return the penalty that our parameters or scikit-learn's ask for."""
-        name, C = parameters.get("penalty", "deprecated"), float(setting(parameters, "C"))
-        ratio = {"l1": 1.0, "l2": 0.0}.get(name, parameters["l1_ratio"] or 0.0)
-        strength = float(parameters.get("alpha", 1)) if C == 1 else 1 / C
-        strength = 0.0 if name is None or parameters.get("firth") else strength
-        return cls((1 - ratio) * strength, ratio * strength, _intercept_scaling(parameters))
+    def of(cls, estimator: Regression) -> Self:
+        """Return the penalty that an estimator asks for."""
+        name, C = getattr(estimator, "penalty", "deprecated"), float(setting(estimator, "C"))
+        ratio = {"l1": 1.0, "l2": 0.0}.get(name, estimator.l1_ratio or 0.0)
+        strength = float(getattr(estimator, "alpha", 1)) if C == 1 else 1 / C
+        strength = 0.0 if name is None or getattr(estimator, "firth", False) else strength
+        return cls((1 - ratio) * strength, ratio * strength, intercept_scaling(estimator))
 
     @property
     def strength(self) -> float:
@@ -49,9 +73,10 @@ class Penalty(NamedTuple):
         return self.ridge + self.lasso
 
 
-def _intercept_scaling(parameters: Mapping[str, Any]) -> float | None:
-    is_penalised = parameters["solver"] == "liblinear" and parameters["fit_intercept"]
-    return float(setting(parameters, "intercept_scaling")) if is_penalised else None
+def intercept_scaling(estimator: Logistic) -> float | None:
+    """Return the ``intercept_scaling`` if the intercept is penalised, and otherwise None."""
+    is_penalised = estimator.solver == "liblinear" and estimator.fit_intercept
+    return float(setting(estimator, "intercept_scaling")) if is_penalised else None
 
 
 class Grid(NamedTuple):
@@ -70,15 +95,14 @@ class Grid(NamedTuple):
     Cs: Array
     l1_ratios: Array
     is_given_in_Cs: bool
-    intercept_scaling: float | None
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Return the grid that our parameters or scikit-learn's ask for, or raise ValueError."""
-        Cs, alphas = parameters.get("Cs", "deprecated"), parameters.get("alphas", DEFAULT_GRID_SIZE)
-        if is_automatic(alphas):
+    def of(cls, search: Search) -> Self:
+        """Return the grid that an estimator asks for, or raise ValueError."""
+        Cs = getattr(search, "Cs", "deprecated")
+        if is_automatic(alphas := getattr(search, "alphas", DEFAULT_GRID_SIZE)):
             # A fit finds them. Until then, any strengths show what kind of penalty is asked for.
-            alphas = parameters.get("alphas_", [1.0])
+            alphas = getattr(search, "alphas_", [1.0])
         if is_given(Cs) and is_given(alphas):
             raise ValueError(
                 "You must set either 'alphas' or 'Cs', but not both: alphas is 1 / Cs."
@@ -94,15 +118,7 @@ class Grid(NamedTuple):
                 Cs = 1 / alphas
         if not (Cs > 0).all():
             raise ValueError("Cs must be above 0, and alphas must be finite and at least 0.")
-        return cls(
-            alphas, Cs, _l1_ratios(parameters), is_given_in_Cs, _intercept_scaling(parameters)
-        )
-
-    def penalty(self, alpha: float, l1_ratio: float) -> Penalty:
-        """Return the penalty of one strength and one ratio."""
-        return Penalty(
-            float((1 - l1_ratio) * alpha), float(l1_ratio * alpha), self.intercept_scaling
-        )
+        return cls(alphas, Cs, _l1_ratios(search), is_given_in_Cs)
 
 
 def named_as_dict(given: Any) -> Any:
@@ -113,7 +129,8 @@ def named_as_dict(given: Any) -> Any:
 
 def penalty_factors(given: Any, names: Array | None, n_features: int) -> Array:
     """Return the (features,) multiples of the penalty that ``penalty_factor`` asks for."""
-    given = named_as_dict(given)
+    if (given := named_as_dict(given)) is None:
+        return np.ones(n_features)
     if isinstance(given, Mapping):
         position = dict(zip([] if names is None else names, range(n_features), strict=False))
         position |= {each: each for each in range(n_features)}
@@ -146,11 +163,11 @@ def scoring_of(scoring: Any, *, chooses: bool) -> Any:
     return "accuracy" if scoring in (None, "warn") else scoring
 
 
-def has_lasso(parameters: Mapping[str, Any]) -> bool:
+def has_lasso(estimator: Regression | Search) -> bool:
     """Whether either kind of estimator asks for a lasso, if only in part."""
-    if "cv" in parameters:
-        return bool(Grid.of(parameters).l1_ratios.any())
-    return Penalty.of(parameters).lasso > 0
+    if isinstance(estimator, Search):
+        return bool(_l1_ratios(estimator).any())
+    return Penalty.of(estimator).lasso > 0
 
 
 def is_automatic(alphas: Any) -> bool:
@@ -164,25 +181,25 @@ def is_given(strengths: Any) -> bool:
     return bool(strengths != DEFAULT_GRID_SIZE) if is_count else not isinstance(strengths, str)
 
 
-def has_l1_ratios(parameters: Mapping[str, Any]) -> bool:
+def has_l1_ratios(search: Search) -> bool:
     """Whether ``l1_ratios`` holds numbers. In scikit-learn 1.9, its default does not."""
-    return not isinstance(parameters["l1_ratios"], str | None)
+    return not isinstance(search.l1_ratios, str | None)
 
 
-def has_legacy_attributes(parameters: Mapping[str, Any]) -> bool:
+def has_legacy_attributes(search: Search) -> bool:
     """Whether the results go in dicts by class. That is the default of 1.9, and not of 1.10."""
-    return parameters.get("use_legacy_attributes", False) in (True, "warn")
+    return getattr(search, "use_legacy_attributes", False) in (True, "warn")
 
 
-def _l1_ratios(parameters: Mapping[str, Any]) -> Array:
-    name = parameters.get("penalty", "deprecated")
-    if name == "elasticnet" and not has_l1_ratios(parameters):
+def _l1_ratios(search: Search) -> Array:
+    name = getattr(search, "penalty", "deprecated")
+    if name == "elasticnet" and not has_l1_ratios(search):
         raise ValueError("l1_ratios must be specified when penalty is elasticnet.")
-    ratios = _numbers(parameters["l1_ratios"] if has_l1_ratios(parameters) else [0], "l1_ratios")
+    ratios = _numbers(search.l1_ratios if has_l1_ratios(search) else [0], "l1_ratios")
     if not ((ratios >= 0) & (ratios <= 1)).all():
         raise ValueError(
             "l1_ratios must be an array-like of numbers between 0 and 1; "
-            f"got l1_ratios={parameters['l1_ratios']}"
+            f"got l1_ratios={search.l1_ratios}"
         )
     return np.full_like(ratios, name == "l1") if name in ("l1", "l2") else ratios
 

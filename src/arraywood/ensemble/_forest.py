@@ -20,7 +20,7 @@ from arraywood._cart.grow import Plan, Training
 from arraywood._cart.joining import GrowingForest
 from arraywood._cart.predict import decision_paths, leaves, mean_predictions
 from arraywood._cart.trees import Trees
-from arraywood._columns.targets import row_weights, target_array
+from arraywood._columns.targets import read_groups, row_weights, target_array
 from arraywood._estimator.base import Progress, checks_parameters
 from arraywood._estimator.parameters import at_least, choice, parameter, with_parameters
 from arraywood._estimator.training import (
@@ -43,7 +43,7 @@ from arraywood._utils.output import warn
 from arraywood._utils.threads import uses_n_jobs
 from arraywood.ensemble import _out_of_bag
 from arraywood.ensemble._drawing import draw_count, drawing_groups, have_same_groups
-from arraywood.ensemble._groups import check_group_count, read_groups
+from arraywood.ensemble._groups import check_group_count
 from arraywood.ensemble._parallel import grow_batches
 from arraywood.ensemble._quantiles import keep_targets
 from arraywood.tree import (

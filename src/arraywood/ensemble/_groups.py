@@ -1,7 +1,5 @@
 """Rows that belong together: the groups that a user names, and rows that are copies of another."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -16,24 +14,6 @@ MIN_GROUPS = 3
 FEW_COPIES = 0.05
 #: A row repeats by nature if chance would give it at least this many equals.
 _CHANCE_EQUALS = 0.05
-
-
-def read_groups(groups: Any, repeats: Array) -> Array:
-    """Number the groups of (rows,) that stand so many times each, in order of appearance."""
-    n_rows = len(repeats)
-    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"groups must have one label for each of the {n_rows:,} rows, not the shape "
-            f"{labels.shape}. To group by several columns, pass X.groupby(columns).ngroup()."
-        )
-    numbers = pd.factorize(labels.ravel())[0]
-    if (is_missing := numbers < 0).any():
-        raise ValueError(
-            f"groups is missing in {is_missing.sum():,} rows, such as row {is_missing.argmax()}. "
-            "Give those rows one label if they belong together, or else a label each."
-        )
-    return pd.factorize(numbers.repeat(repeats))[0]
 
 
 def check_group_count(n_groups: int) -> None:

@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+from dataclasses import fields
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -21,16 +22,14 @@ from arraywood._estimator.parameters import (
     with_parameters,
 )
 from arraywood._interop.sklearn_private import Hidden, Interval
-from arraywood._models.cv_results import chosen_penalty
-from arraywood._models.logistic import LogisticModel
-from arraywood._models.penalties import DEFAULT_C, DEFAULT_GRID_SIZE, Grid, Penalty, scoring_of
-from arraywood._utils.arrays import Array
+from arraywood._models.cv_results import CvResults
+from arraywood._models.penalties import DEFAULT_C, DEFAULT_GRID_SIZE, scoring_of
+from arraywood._utils.arrays import Array, dense
 from arraywood.linear_model import _fitting
 from arraywood.linear_model._base import UNSET, LogisticEstimator
 from arraywood.linear_model._cross_validation import cross_validate
 from arraywood.linear_model._plot import plot_path
 from arraywood.linear_model._scoring import routed_metadata
-from arraywood.linear_model._warnings import warn_of_outcome
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "plot_path"]
 
@@ -133,11 +132,13 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
         -------
         self
         """
-        _fitting.check_parameters(vars(self))
-        settings = _fitting.Settings.of(vars(self), self._penalty())
-        rows = _fitting.read_rows(self, settings, X, y, sample_weight)
-        problem = _fitting.Problem(rows, settings)
-        start = problem.starting_weights(self._stored_model() if self.warm_start else None)
+        _fitting.check_parameters(self)
+        rows = _fitting.read_rows(self, type(self).__name__, X, y, sample_weight)
+        problem = _fitting.Problem(rows, self, rescales=self.learning_rate == "auto")
+        if self.warm_start and (last := self._stored_model()):
+            start = problem.warm_start(dense(last.coef), last.intercept)
+        else:
+            start = problem.cold_start()
         progress = Progress(self, "iteration", self.max_iter, X, y, sample_weight, params)
         progress.start_from(partial(problem.model_at, start))
 
@@ -146,20 +147,14 @@ class LogisticRegression(CallbackSupportMixin, LogisticEstimator):
             return progress.step(partial(problem.model_at, W))
 
         solution = problem.solve(start, report if progress.is_watched else None)
-        model = problem.model_at(solution.W)
-        warn_of_outcome(model, problem, solution)
-        self._install(
-            model,
-            n_iter_=np.array([solution.n_iter], dtype=np.int32),
-            solver_=solution.method,
-            separable_=solution.separating is not None,
-            **({} if solution.losses is None else {"loss_curve_": solution.losses}),
-        )
+        curve = {} if solution.losses is None else {"loss_curve_": solution.losses}
+        n_iter = np.array([solution.n_iter], dtype=np.int32)
+        self._install_solution(problem, solution, n_iter_=n_iter, **curve)
         progress.finish()
         return self
 
-    def _penalty(self) -> Penalty:
-        return Penalty.of(vars(self))
+    def _plain(self) -> Self:
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -248,11 +243,6 @@ class LogisticRegressionCV(LogisticEstimator):
         ["boolean"],
         "Fit the best penalty on all rows. If False, average each fold's own best fit and penalty.",
     )
-    solver: str = choice(
-        ["auto", *_fitting.THEIR_SOLVERS],
-        "'auto' picks one of our second-order solvers. So does each of scikit-learn's names, which "
-        "accepts the penalties that it accepts there.",
-    )
     n_jobs: int | None = parameter(
         None, [Integral, None], "Processes that share the folds, if the table is large."
     )
@@ -283,13 +273,9 @@ class LogisticRegressionCV(LogisticEstimator):
         -------
         self
         """
-        fitted = cross_validate(self, X, y, sample_weight, params, _scored_estimator)
-        self._install(
-            fitted.model,
-            **fitted.results.attributes(vars(self), fitted.grid, fitted.model.classes),
-            solver_=fitted.solution.method,
-            separable_=fitted.solution.separating is not None,
-        )
+        problem, solution, results = cross_validate(self, X, y, sample_weight, params)
+        classes = problem.rows.labels.classes[0]
+        self._install_solution(problem, solution, **results.attributes(self, classes))
         return self
 
     # The weights are the scorer's to request.
@@ -311,9 +297,8 @@ class LogisticRegressionCV(LogisticEstimator):
         float
         """
         metadata = routed_metadata(self, "score", sample_weight, score_params)
-        return get_scorer(scoring_of(self.scoring, chooses=False))(
-            self, X, y, **metadata.for_scorer
-        )
+        scorer = get_scorer(scoring_of(self.scoring, chooses=False))
+        return scorer(self, X, y, **metadata.for_scorer)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that passes metadata on to the splitter and the scorer.
@@ -334,17 +319,19 @@ class LogisticRegressionCV(LogisticEstimator):
             )
         )
 
-    def _penalty(self) -> Penalty:
-        alpha, _, l1_ratio = chosen_penalty(vars(self))
-        return Grid.of(vars(self)).penalty(alpha, l1_ratio)
+    def _results(self) -> CvResults:
+        """Return the fitted attributes, whichever layout they have."""
+        return CvResults.of_attributes(self.__dict__)
+
+    def _under(self, alpha: float, l1_ratio: float) -> LogisticRegression:
+        """Return the unfitted estimator of one penalty, with the settings of this one."""
+        shared = {each.name: getattr(self, each.name) for each in fields(LogisticEstimator)}
+        return LogisticRegression(alpha=float(alpha), l1_ratio=float(l1_ratio), **shared)
+
+    def _plain(self) -> LogisticRegression:
+        results = self._results()
+        return self._under(results.alpha, results.l1_ratio)
 
 
 # It is a subclass in scikit-learn, though it lacks some of the parameters.
 LogisticRegression.register(LogisticRegressionCV)
-
-
-def _scored_estimator(alpha: float, l1_ratio: float, model: LogisticModel) -> LogisticRegression:
-    """Return one fit of a path as an estimator, for a scorer."""
-    estimator = LogisticRegression(C=1 / alpha if alpha else np.inf, l1_ratio=l1_ratio)
-    estimator._install(model)
-    return estimator

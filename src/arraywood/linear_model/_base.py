@@ -1,19 +1,20 @@
 """What both logistic regressions share: their common parameters, and all that follows a fit."""
 
 from abc import abstractmethod
-from typing import Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from arraywood._estimator.base import Estimator
 from arraywood._estimator.parameters import (
     NOT_NEGATIVE,
     POSITIVE,
     at_least,
+    choice,
     one_of,
     parameter,
     with_parameters,
@@ -23,12 +24,17 @@ from arraywood._interop.to_onnx import logistic_graph
 from arraywood._interop.to_shap import explanation
 from arraywood._interop.to_sklearn import logistic_to_sklearn
 from arraywood._interop.tree_view import preferred_sparse_type
+from arraywood._logistic.newton import Solution
 from arraywood._models import checked_method
 from arraywood._models.logistic import LogisticModel
-from arraywood._models.penalties import Penalty
 from arraywood._utils.arrays import Array, dense
-from arraywood.linear_model import _fitting
+from arraywood._utils.output import warn
+from arraywood.linear_model._fitting import THEIR_SOLVERS, LogisticRows, Problem, read_labels
 from arraywood.linear_model._summary import check_summary, coefficient_table
+from arraywood.linear_model._warnings import outcome_text
+
+if TYPE_CHECKING:
+    from arraywood.linear_model import LogisticRegression
 
 # The default of some parameters in scikit-learn 1.10, whose get_params() may be passed to ours.
 UNSET = Hidden(one_of("deprecated"))
@@ -70,6 +76,11 @@ class LogisticEstimator(ClassifierMixin, Estimator):
     class_weight: Any = parameter(
         None, [dict, one_of("balanced"), None], "Multiplies the sample weights."
     )
+    solver: str = choice(
+        ["auto", *THEIR_SOLVERS],
+        "'auto' picks one of our second-order solvers. So does each of scikit-learn's names, which "
+        "accepts the penalties that it accepts there.",
+    )
     tol: float = parameter(
         1e-4,
         [NOT_NEGATIVE],
@@ -90,8 +101,16 @@ class LogisticEstimator(ClassifierMixin, Estimator):
     random_state: Any = parameter(None, ["random_state"], "Has no bearing: no solver is random.")
 
     @abstractmethod
-    def _penalty(self) -> Penalty:
-        """Return the penalty under which the model is the optimum."""
+    def _plain(self) -> "LogisticRegression":
+        """Return an estimator whose parameters state the objective of the fitted model."""
+
+    def _install_solution(self, problem: Problem, solution: Solution, **reports: Any) -> None:
+        """Take on a solution, and warn if it is no optimum."""
+        model = problem.model_at(solution.W)
+        if message := outcome_text(model, problem, solution):
+            warn(message, ConvergenceWarning)
+        is_separable = solution.separating is not None
+        self._install(model, solver_=solution.method, separable_=is_separable, **reports)
 
     def decision_function(self, X: Any) -> Array:
         """Return the scores: each row's terms times `coef_`, plus `intercept_`.
@@ -279,12 +298,13 @@ class LogisticEstimator(ClassifierMixin, Estimator):
             If the fit is penalised, class-weighted, separated or rank-deficient, or is not the
             optimum for this data; or if the groups can give no error at all.
         """
-        model, settings = self._fitted(), _fitting.Settings.of(vars(self), self._penalty())
-        check_summary(model, settings, alpha)
+        model, plain = self._fitted(), self._plain()
+        check_summary(model, plain, alpha)
         values = model.term_values(self._read(model, X))
-        labels, weight = _fitting.read_labels(self, settings, values, y, sample_weight)
-        rows = _fitting.LogisticRows(model.schema, model.terms, values, labels, weight)
-        return coefficient_table(model, rows, settings, alpha, cov_type, groups)
+        labels, weight = read_labels(type(self).__name__, values, y, sample_weight, None)
+        factors = np.ones(values.shape[1])
+        rows = LogisticRows(model.schema, model.terms, values, labels, weight, factors)
+        return coefficient_table(model, rows, plain, alpha, cov_type, groups)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, and return the estimator."""

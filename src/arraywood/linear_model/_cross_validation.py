@@ -1,9 +1,8 @@
 """Fitting a grid of penalties on each fold, choosing the best, and fitting that on all rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sklearn.linear_model
@@ -36,9 +35,12 @@ from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import Grid, has_l1_ratios, is_automatic, scoring_of
 from arraywood._utils.arrays import Array, Matrix
 from arraywood._utils.output import warn
-from arraywood.linear_model._fitting import LogisticRows, Problem, Settings, check_solver, read_rows
+from arraywood.linear_model._fitting import LogisticRows, Problem, check_solver, read_rows
 from arraywood.linear_model._scoring import quick_scores, routed_metadata
-from arraywood.linear_model._warnings import outcome_text, warn_of_outcome
+from arraywood.linear_model._warnings import outcome_text
+
+if TYPE_CHECKING:
+    from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
 
 _IS_FROM_1_10 = "alphas" in sklearn.linear_model.LogisticRegressionCV().get_params()
 #: A grid from the data has this many strengths. The last is this share of the lasso that holds all
@@ -49,74 +51,39 @@ _LEAST_RATIO = 1e-3
 #: A smaller gain in a score, between the last two strengths, does not count as a rise.
 _LEAST_RISE = 1e-3
 
-#: Makes the estimator that a scorer gets, from a strength, a ratio and a model.
-EstimatorOf = Callable[[float, float, LogisticModel], Any]
-
-
-class CrossValidated(NamedTuple):
-    """The final model, how its solver ended, and the grid and the results that chose it."""
-
-    model: LogisticModel
-    solution: Solution
-    grid: Grid
-    results: CvResults
-
 
 def cross_validate(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    params: dict[str, Any],
-    estimator_of: EstimatorOf,
-) -> CrossValidated:
-    """Do the work of ``LogisticRegressionCV.fit``."""
-    given = vars(estimator)
-    grid = _checked_grid(given)
-    settings = Settings.of(given, grid.penalty(grid.alphas.max(), 0))
-    rows = read_rows(estimator, settings, X, y, sample_weight)
-    if is_automatic(estimator.alphas):
-        grid = _grid_from_data(grid, rows, settings)
-    if scores_weigh_classes(estimator.scoring) and settings.class_weight is not None:
+    search: "LogisticRegressionCV", X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+) -> tuple[Problem, Solution, CvResults]:
+    """Do the work of ``LogisticRegressionCV.fit``. Return the final fit, and what chose it."""
+    grid, is_from_data = Grid.of(search), is_automatic(search.alphas)
+    plain = search._under(1 if is_from_data else grid.alphas.max(), 1)
+    rows = read_rows(plain, type(search).__name__, X, y, sample_weight)
+    if is_from_data:
+        grid = _grid_from_data(grid, Problem(rows, plain))
+    _check_grid(search, grid)
+    if scores_weigh_classes(search.scoring) and search.class_weight is not None:
         sample_weight = rows.weight
-    metadata = routed_metadata(estimator, "fit", sample_weight, params)
-    target = rows.labels.codes[0]
-    splitter = check_cv(estimator.cv, target, classifier=True)
+    metadata = routed_metadata(search, "fit", sample_weight, params)
+    target, n_terms = rows.labels.codes[0], rows.values.shape[1]
+    splitter = check_cv(search.cv, target, classifier=True)
     folds = _checked_folds(splitter.split(rows.values, target, **metadata.for_splitter), rows)
 
-    task = _Task(
-        rows,
-        settings,
-        grid,
-        scoring_of(estimator.scoring, chooses=True),
-        metadata.for_scorer,
-        estimator_of,
-        estimator.verbose,
-        engines.configured(),
-    )
-    paths = task.fit_folds(folds, estimator.n_jobs)
-    if paths.warning:
-        warn(paths.warning, ConvergenceWarning)
+    scoring = scoring_of(search.scoring, chooses=True)
+    task = _Task(rows, plain, grid, scoring, metadata.for_scorer, engines.configured())
+    results, method = task.fit_folds(folds, search.n_jobs, search.verbose)
 
     has_class = np.array([classes_among(rows.labels, rows.weight, train) for train, _ in folds])
     _warn_of_unseen_classes(has_class, rows)
-    results, chosen, coefs = _choose(paths, grid, estimator.rule, is_refit=estimator.refit)
-    _warn_of_a_short_grid(paths.scores[chosen], grid, is_from_data=is_automatic(estimator.alphas))
-    coefs = mean_of_folds(coefs, has_class[chosen], rows.values.shape[1])
-    problem = Problem(
-        rows, settings._replace(penalty=grid.penalty(results.alpha, results.l1_ratio))
-    )
-    coef, intercept = split_intercepts(coefs, rows.values.shape[1])
-    if not estimator.refit:
-        W = problem.design.from_user(coef, intercept)
-        return CrossValidated(
-            problem.model_at(W), Solution(W, 0, "converged", paths.method), grid, results
-        )
-    start = problem.starting_weights(_model(rows, coef, intercept))
-    solution = problem.solve(start)
-    model = problem.model_at(solution.W)
-    warn_of_outcome(model, problem, solution)
-    return CrossValidated(model, solution, grid, results)
+    scored = _checked_scored_folds(results.scores)
+    _warn_of_a_short_grid(results.scores[scored], grid, is_from_data=is_from_data)
+    results, coefs = _choose(search, grid, results, scored)
+    coef, intercept = split_intercepts(mean_of_folds(coefs, has_class[scored], n_terms), n_terms)
+    problem = Problem(rows, search._under(results.alpha, results.l1_ratio))
+    if search.refit:
+        return problem, problem.solve(problem.warm_start(coef, intercept)), results
+    W = problem.design.from_user(coef, intercept)
+    return problem, Solution(W, 0, "converged", method), results
 
 
 def scores_weigh_classes(scoring: Any) -> bool:
@@ -150,44 +117,36 @@ def _warn_of_unseen_classes(has_class: Array, rows: LogisticRows) -> None:
         )
 
 
-def _checked_grid(given: dict[str, Any]) -> Grid:
-    if given["rule"] == "1se" and not given["refit"]:
+def _check_grid(search: "LogisticRegressionCV", grid: Grid) -> None:
+    if search.rule == "1se" and not search.refit:
         raise ValueError("rule='1se' compares the folds' mean scores, so it needs refit=True.")
-    # The strengths of an earlier fit have no bearing on this one.
-    grid = Grid.of({name: each for name, each in given.items() if name != "alphas_"})
     for alpha, ratio in product((grid.alphas.min(), grid.alphas.max()), grid.l1_ratios):
-        check_solver(given, grid.penalty(alpha, ratio))
-    name = given["penalty"]
+        check_solver(search._under(alpha, ratio))
     # The default ratio of 0 does not count as asked for.
-    asked = np.array(given["l1_ratios"] if has_l1_ratios(given) else [0])
+    name, asked = search.penalty, np.array(search.l1_ratios if has_l1_ratios(search) else [0])
     if name in ("l1", "l2") and asked.any() and (asked != grid.l1_ratios).any():
         warn(f"l1_ratios parameter is only used when penalty is 'elasticnet'. Got (penalty={name})")
-    return grid
 
 
-def _grid_from_data(grid: Grid, rows: LogisticRows, settings: Settings) -> Grid:
-    """Return a grid from the data, after Friedman, Hastie and Tibshirani (2010)."""
-    # At a negligible strength, the columns are scaled by their own sizes alone.
-    problem = Problem(rows, settings._replace(penalty=grid.penalty(1e-100, 1)))
-    lasso = problem.objective_under(grid.penalty(1, 1))
-    W, free = problem.starting_weights(None), lasso.unpenalised
-    if len(free) > lasso.has_free_intercept:
-        run = Run(settings.tol, settings.max_iter)
-        W[:, free] = minimise(lasso.of_columns(free), W[:, free], run).W
-    gradient = np.abs(lasso.at(W).gradient).max(axis=0)
-    is_penalised = lasso.lasso > 0
-    entering = gradient[is_penalised] / lasso.lasso[is_penalised]
-    holding = entering.max(initial=0) or 1.0
+def _grid_from_data(grid: Grid, problem: Problem) -> Grid:
+    """Return a grid after Friedman, Hastie and Tibshirani (2010), given a lasso of strength 1."""
+    objective, rows, W = problem.objective, problem.rows, problem.cold_start()
+    if len(free := objective.unpenalised) > objective.has_free_intercept:
+        run = Run(problem.estimator.tol, problem.estimator.max_iter)
+        W[:, free] = minimise(objective.of_columns(free), W[:, free], run).W
+    gradient, is_penalised = np.abs(objective.at(W).gradient).max(axis=0), objective.lasso > 0
+    # Each column's weight leaves zero at this strength.
+    entering = gradient[is_penalised] / objective.lasso[is_penalised]
     # No ridge holds a weight at zero, so it begins where a small share of lasso would.
-    strongest = holding / max(grid.l1_ratios.min(), _LEAST_RATIO)
-    is_wide = np.count_nonzero(rows.weight) < rows.values.shape[1]
+    strongest = (entering.max(initial=0) or 1.0) / max(grid.l1_ratios.min(), _LEAST_RATIO)
     # A column with a tiny factor enters long before the others, which the grid must still reach.
-    factors = problem.penalty_factors[is_penalised]
+    factors = np.append(rows.factors, 1).take(is_penalised.nonzero()[0])
     usual = np.median(factors) if len(factors) else 1
-    holding_most = (entering * np.minimum(factors / usual, 1)).max(initial=0) or 1.0
-    weakest = holding_most * (_LAST_SHARE_IF_WIDE if is_wide else _LAST_SHARE)
+    first_usual_entry = (entering * np.minimum(factors / usual, 1)).max(initial=0) or 1.0
+    is_wide = np.count_nonzero(rows.weight) < rows.values.shape[1]
+    weakest = first_usual_entry * (_LAST_SHARE_IF_WIDE if is_wide else _LAST_SHARE)
     alphas = np.geomspace(strongest, weakest, _AUTOMATIC_STRENGTHS)
-    return grid._replace(alphas=alphas, Cs=1 / alphas, is_given_in_Cs=False)
+    return Grid(alphas, 1 / alphas, grid.l1_ratios, is_given_in_Cs=False)
 
 
 def _warn_of_a_short_grid(scores: Array, grid: Grid, *, is_from_data: bool) -> None:
@@ -221,84 +180,79 @@ def _checked_folds(folds: Any, rows: LogisticRows) -> list[tuple[Array, Array]]:
     return checked
 
 
-@dataclass
-class _Paths:
-    """The arrays of `CvResults`, for all folds or for one, with a solver and a warning."""
-
-    coefs: Array
-    scores: Array
-    n_iter: Array
-    method: str = ""
-    warning: str | None = None
-
-
 @dataclass(frozen=True)
 class _Task:
-    """All that the folds share, which is also what a worker is sent."""
+    """All that the folds share, which is also what a worker is sent.
+
+    `plain` has the settings of a single fit, but for its penalty.
+    """
 
     rows: LogisticRows
-    settings: Settings
+    plain: "LogisticRegression"
     grid: Grid
     scoring: Any
     metadata: dict[str, Any]
-    estimator_of: EstimatorOf
-    verbose: int
     engine: str
 
-    def fit_folds(self, folds: list[tuple[Array, Array]], n_jobs: int | None) -> _Paths:
-        """Fit and score every fold, in worker processes if there is enough to do."""
-        paths = self._empty_paths(len(folds))
-        work = self.rows.values.size * paths.scores.size * paths.coefs.shape[-2]
+    def fit_folds(
+        self, folds: list[tuple[Array, Array]], n_jobs: int | None, verbose: int
+    ) -> tuple[CvResults, str]:
+        """Fit and score all paths, in worker processes if that pays. Also name the solver."""
+        grid, rows = self.grid, self.rows
+        shape = len(folds), len(grid.l1_ratios), len(grid.alphas)
+        coefs = np.empty((*shape, *self._coef_shape))
+        scores, n_iter = np.empty(shape), np.empty(shape, np.int32)
+        work = rows.values.size * scores.size * coefs.shape[-2]
         parallel = Parallel(n_jobs if work >= tuning.WORKER_CELLS else 1, return_as="generator")
-        for index, one in enumerate(
-            parallel(delayed(self._fit_fold)(index, *fold) for index, fold in enumerate(folds))
-        ):
-            paths.coefs[index], paths.scores[index], paths.n_iter[index] = (
-                one.coefs,
-                one.scores,
-                one.n_iter,
-            )
-            paths.method, paths.warning = one.method, paths.warning or one.warning
-            if self.verbose:
-                best = np.fmax.reduce(one.scores, axis=None)
-                print(f"[LogisticRegressionCV] fold {index + 1}: best score {best:.6g}", flush=True)
-        return paths
+        jobs = (delayed(self._path)(*fold, ratio) for fold in folds for ratio in grid.l1_ratios)
+        has_warned = False
+        for (fold, ratio), path in zip(np.ndindex(shape[:2]), parallel(jobs), strict=True):
+            coefs[fold, ratio], scores[fold, ratio], n_iter[fold, ratio], method, trouble = path
+            if trouble and not has_warned:
+                why, alpha = trouble
+                warn(
+                    f"{why} That was in fold {fold + 1}, at alpha={alpha:.3g}.", ConvergenceWarning
+                )
+                has_warned = True
+            if verbose and ratio == shape[1] - 1:
+                best = np.fmax.reduce(scores[fold], axis=None)
+                print(f"[LogisticRegressionCV] fold {fold + 1}: best score {best:.6g}", flush=True)
+        return CvResults(coefs, scores, n_iter, grid.alphas, grid.Cs, grid.l1_ratios), method
 
-    def _empty_paths(self, *n_folds: int) -> _Paths:
-        shape = *n_folds, len(self.grid.l1_ratios), len(self.grid.alphas)
-        n_classes, width = self.rows.labels.n_classes[0], self.rows.values.shape[1]
-        weights = 1 if n_classes == 2 else n_classes, width + self.settings.fit_intercept
-        return _Paths(np.empty((*shape, *weights)), np.empty(shape), np.empty(shape, np.int32))
+    @property
+    def _coef_shape(self) -> tuple[int, int]:
+        n_classes, n_terms = self.rows.labels.n_classes[0], self.rows.values.shape[1]
+        return 1 if n_classes == 2 else n_classes, n_terms + self.plain.fit_intercept
 
-    def _fit_fold(self, index: int, train: Array, test: Array) -> _Paths:
-        """Fit every penalty on (n,) rows, and score it on (k,) others."""
-        grid, settings, paths = self.grid, self.settings, self._empty_paths()
+    def _path(
+        self, train: Array, test: Array, l1_ratio: float
+    ) -> tuple[Array, Array, Array, str, tuple[str, float] | None]:
+        """Fit every strength on (n,) rows, and score it on (k,) others.
+
+        Return its part of the arrays of `CvResults`, the solver, and any warning with its strength.
+        """
+        alphas, n_terms = self.grid.alphas, self.rows.values.shape[1]
         test = scored_rows(self.scoring, self.rows.labels, self.rows.weight, train, test)
         rows, test_values = self.rows.split(train, test)
         # The columns are scaled to suit the weakest penalty, whose fit is the hardest.
-        weakest = grid.alphas.min(where=grid.alphas > 0, initial=grid.alphas.max())
-        problem = Problem(
-            rows, settings._replace(penalty=grid.penalty(weakest, grid.l1_ratios.min()))
-        )
-        order = np.argsort(-grid.alphas, kind="stable")
-        run = Run(settings.tol, settings.max_iter, is_fold=True, engine=self.engine)
-        factors, n_terms = grid.alphas[order] / (weakest or 1), rows.values.shape[1]
-        for place, ratio in enumerate(grid.l1_ratios):
-            objective = problem.objective_under(grid.penalty(weakest, ratio))
-            solutions = minimise_path(objective, factors, problem.starting_weights(None), run)
-            for at, factor, solution in zip(order, factors, solutions, strict=True):
-                coef, intercept = problem.coefficients_at(solution.W, ratio * factor > 0)
-                coefs = paths.coefs[place, at]
-                coefs[:, :n_terms], coefs[:, n_terms:] = coef, intercept[:, None]
-                paths.n_iter[place, at], paths.method = solution.n_iter, solution.method
-                is_sound = solution.outcome == "converged" and solution.separating is None
-                if not paths.warning and (solution.is_hard or not is_sound):
-                    model = _model(rows, coef, intercept)
-                    why = outcome_text(model, problem, objective.scaled(factor), solution)
-                    where = f"That was in fold {index + 1}, at alpha={grid.alphas[at]:.3g}."
-                    paths.warning = why and f"{why} {where}"
-            paths.scores[place] = self._score(paths.coefs[place], ratio, test_values, test)
-        return paths
+        weakest = alphas.min(where=alphas > 0, initial=alphas.max())
+        problem = Problem(rows, replace(self.plain, alpha=weakest, l1_ratio=float(l1_ratio)))
+        order = np.argsort(-alphas, kind="stable")
+        factors = alphas[order] / (weakest or 1)
+        run = Run(self.plain.tol, self.plain.max_iter, is_fold=True, engine=self.engine)
+        solutions = minimise_path(problem.objective, factors, problem.cold_start(), run)
+        coefs, n_iter = np.empty((len(alphas), *self._coef_shape)), np.empty(len(alphas), np.int32)
+        trouble = None
+        for at, factor, solution in zip(order, factors, solutions, strict=True):
+            coef, intercept = problem.coefficients_at(solution.W, factor)
+            coefs[at, :, :n_terms], coefs[at, :, n_terms:] = coef, intercept[:, None]
+            n_iter[at] = solution.n_iter
+            is_sound = solution.outcome == "converged" and solution.separating is None
+            if not trouble and (solution.is_hard or not is_sound):
+                why = outcome_text(problem.model_at(solution.W), problem, solution, factor)
+                trouble = (why, alphas[at]) if why else None
+        scores = self._score(coefs, l1_ratio, test_values, test)
+        return coefs, scores, n_iter, solution.method, trouble
 
     def _score(self, coefs: Array, l1_ratio: float, values: Matrix, test: Array) -> Array:
         """Return the (strengths,) scores of a path on the (k, terms) values of (k,) rows."""
@@ -315,50 +269,44 @@ class _Task:
             if scores is not None:
                 return scores
         scorer, scores = knowing_classes(get_scorer(scoring), classes), np.empty(len(coefs))
-        for at, alpha in enumerate(self.grid.alphas):
+        for at, C in enumerate(self.grid.Cs):
             model = LogisticModel(
                 Schema(values.shape[1]), classes=classes, coef=coef[at], intercept=intercept[at]
             )
-            fit = self.estimator_of(alpha, l1_ratio, model)
+            fit = type(self.plain)(C=C, l1_ratio=l1_ratio)
+            fit._install(model)
             scores[at] = scorer(fit, values, classes.take(target), **metadata)
         return scores
 
 
-def _model(rows: LogisticRows, coef: Array, intercept: Array) -> LogisticModel:
-    return LogisticModel(
-        rows.schema,
-        classes=rows.labels.classes[0],
-        coef=coef,
-        intercept=intercept,
-        terms=rows.terms,
-    )
-
-
-def _choose(
-    paths: _Paths, grid: Grid, rule: str, *, is_refit: bool
-) -> tuple[CvResults, Array, Array]:
-    """Return the results, the (n,) folds that have a say, and their (n, scores, terms) choices."""
-    folds = scored_folds(paths.scores)
-    if not len(folds):
+def _checked_scored_folds(scores: Array) -> Array:
+    """Return the (n,) folds that have a say, given the (folds, ratios, strengths) scores."""
+    if not len(folds := scored_folds(scores)):
         raise ValueError(
             "The score is NaN in every fold, so no penalty can be chosen. "
             "Do the test rows lack a class?"
         )
-    if len(folds) < len(paths.scores):
-        warn(
-            f"The score is NaN in {len(paths.scores) - len(folds)} of the folds, "
-            "which have no say in the penalty."
-        )
-    if rule == "1se":
-        ratio, strength = np.array([place_within_one_error(paths.scores[folds], grid.alphas)]).T
-    elif is_refit:
-        ratio, strength = np.array([best_place(paths.scores[folds].sum(axis=0))]).T
+    if n_unscored := len(scores) - len(folds):
+        warn(f"The score is NaN in {n_unscored} of the folds, which have no say in the penalty.")
+    return folds
+
+
+def _choose(
+    search: "LogisticRegressionCV", grid: Grid, results: CvResults, folds: Array
+) -> tuple[CvResults, Array]:
+    """Add the penalty that (n,) folds choose. Also return their chosen (n, scores, terms) fits."""
+    scores = results.scores[folds]
+    if search.rule == "1se":
+        places = [place_within_one_error(scores, grid.alphas)]
+    elif search.refit:
+        places = [best_place(scores.sum(axis=0))]
     else:
-        ratio, strength = np.array([best_place(each) for each in paths.scores[folds]]).T
+        places = [best_place(each) for each in scores]
+    ratio, strength = np.array(places).T
     alpha, C = grid.alphas[strength].mean(), grid.Cs[strength].mean()
-    if not is_refit:
+    if not search.refit:
         with np.errstate(divide="ignore"):
             alpha, C = (1 / C, C) if grid.is_given_in_Cs else (alpha, 1 / alpha)
-    chosen = float(alpha), float(C), float(grid.l1_ratios[ratio].mean())
-    results = CvResults(paths.coefs, paths.scores, paths.n_iter, *chosen)
-    return results, folds, paths.coefs[folds, ratio, strength]
+    l1_ratio = float(grid.l1_ratios[ratio].mean())
+    results = results._replace(alpha=float(alpha), C=float(C), l1_ratio=l1_ratio)
+    return results, results.coefs[folds, ratio, strength]

@@ -1,9 +1,9 @@
 """From parameters and data to the objective that they mean, and from its optimum to a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,7 +13,6 @@ from arraywood._cart.trees import RARE
 from arraywood._columns.schema import Order, Schema
 from arraywood._columns.tables import as_table
 from arraywood._columns.targets import Labels, encode_labels, row_weights, target_array
-from arraywood._estimator.base import Estimator
 from arraywood._interop.sklearn_private import check_sample_weight
 from arraywood._logistic import firth, gradient_descent, path
 from arraywood._logistic.design import as_given, rescaled
@@ -21,8 +20,11 @@ from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel, Terms, missing_numbers
 from arraywood._models.penalties import DEFAULT_C, Penalty, penalty_factors, setting
-from arraywood._utils.arrays import Array, Matrix, dense, keep_freed_memory
+from arraywood._utils.arrays import Array, Matrix, keep_freed_memory
 from arraywood._utils.output import warn
+
+if TYPE_CHECKING:
+    from arraywood.linear_model import LogisticRegression
 
 #: scikit-learn's solvers: those for a ridge or no penalty, and those that also take a lasso.
 _SMOOTH_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag")
@@ -31,78 +33,44 @@ THEIR_SOLVERS = (*_SMOOTH_SOLVERS, "liblinear", "newton-cd", "newton-cd-gram", "
 _MAX_FLOAT32_SCORE, _MAX_FLOAT32_COEFFICIENT = 1000, 1e30
 
 
-class Settings(NamedTuple):
-    """The parameters that bear on a fit. `learning_rate` is None for "auto"."""
-
-    penalty: Penalty
-    fit_intercept: bool
-    standardize: bool
-    class_weight: Any
-    solver: str
-    tol: float
-    max_iter: int
-    learning_rate: float | None
-    firth: bool = False
-    penalty_factor: Any = None
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any], penalty: Penalty) -> Self:
-        """Return the settings that an estimator's parameters stand for, under one penalty."""
-        rate = given.get("learning_rate", "auto")
-        rate = None if rate == "auto" else float(rate)
-        plain = (given[name] for name in ("class_weight", "solver", "tol", "max_iter"))
-        flags = bool(given["fit_intercept"]), bool(given["standardize"])
-        own = bool(given.get("firth")), given["penalty_factor"]
-        return cls(penalty, *flags, *plain, rate, *own)  # type: ignore[call-arg]
-
-
-def check_parameters(given: Mapping[str, Any]) -> None:
-    """Refuse combinations that the named solver does not stand for, and warn of unused values."""
-    name, solver, ratio = given["penalty"], given["solver"], given["l1_ratio"]
+def check_parameters(estimator: "LogisticRegression") -> None:
+    """Refuse parameters that contradict each other, and warn of unused values."""
+    name, solver, ratio = estimator.penalty, estimator.solver, estimator.l1_ratio
+    C, alpha = setting(estimator, "C"), estimator.alpha
     if name == "elasticnet" and ratio is None:
         raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
-    if setting(given, "C") is not DEFAULT_C and given["alpha"] != 1:
+    if (has_C := C is not DEFAULT_C) and alpha != 1:
         raise ValueError(
-            f"Set either alpha or C, but not both: alpha is 1 / C. Got alpha={given['alpha']} "
-            f"and C={given['C']}."
+            f"Set either alpha or C, but not both: alpha is 1 / C. Got alpha={alpha} and C={C}."
         )
-    if given["firth"]:
-        _check_firth(given)
-    check_solver(given, Penalty.of(given))
-    if given["learning_rate"] != "auto" and solver != "gd":
-        raise ValueError(f"learning_rate is for solver='gd', but solver={solver!r}.")
-    if name in ("l1", "l2", None) and ratio and (name, ratio) != ("l1", 1):
-        message = (
-            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={name})"
-        )
-        warn(message)
-    if name is None and (setting(given, "C") not in (1, np.inf) or given["alpha"] not in (0, 1)):
-        warn("Setting penalty=None will ignore the C and l1_ratio parameters")
-
-
-def _check_firth(given: Mapping[str, Any]) -> None:
-    has_strength = setting(given, "C") is not DEFAULT_C or given["alpha"] != 1
-    is_named = given["penalty"] not in ("deprecated", None) or given["l1_ratio"]
-    is_named = is_named or given["penalty_factor"] is not None
-    if is_named or (has_strength and Penalty.of({**given, "firth": False}).strength):
+    has_strength = np.inf != C if has_C else alpha not in (0, 1)
+    has_kind = name not in ("deprecated", None) or ratio or estimator.penalty_factor is not None
+    if estimator.firth and (has_kind or (has_strength and name is not None)):
         raise ValueError(
             "firth=True takes the place of a penalty. Leave out C, alpha, l1_ratio, penalty and "
             "penalty_factor."
         )
-    if given["solver"] != "auto":
-        raise ValueError(f"firth=True has a solver of its own, so not {given['solver']!r}.")
+    if estimator.firth and solver != "auto":
+        raise ValueError(f"firth=True has a solver of its own, so not {solver!r}.")
+    check_solver(estimator)
+    if estimator.learning_rate != "auto" and solver != "gd":
+        raise ValueError(f"learning_rate is for solver='gd', but solver={solver!r}.")
+    if name in ("l1", "l2", None) and ratio and (name, ratio) != ("l1", 1):
+        warn(f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={name})")
+    if name is None and (C not in (1, np.inf) or alpha not in (0, 1)):
+        warn("Setting penalty=None will ignore the C and l1_ratio parameters")
 
 
-def check_solver(given: Mapping[str, Any], penalty: Penalty) -> None:
+def check_solver(estimator: "LogisticRegression") -> None:
     """Refuse a penalty, or `dual`, that the named solver does not take in scikit-learn."""
-    solver, (ridge, lasso, _) = given["solver"], penalty
+    solver, (ridge, lasso, _) = estimator.solver, Penalty.of(estimator)
     if lasso and solver in _SMOOTH_SOLVERS:
         raise ValueError(
             f"Solver {solver} supports only 'l2' or None penalties, got "
             f"{'elasticnet' if ridge else 'l1'} penalty. Use solver='auto'."
         )
-    if setting(given, "dual") and solver != "liblinear":
-        raise ValueError(f"Solver {solver} supports only dual=False, got dual={given['dual']}")
+    if setting(estimator, "dual") and solver != "liblinear":
+        raise ValueError(f"Solver {solver} supports only dual=False, got dual={estimator.dual}")
     if solver == "liblinear" and bool(ridge) == bool(lasso):
         raise ValueError(
             "The liblinear solver needs an l1 or an l2 penalty: elasticnet, C=np.inf and "
@@ -113,7 +81,8 @@ def check_solver(given: Mapping[str, Any], penalty: Penalty) -> None:
 class LogisticRows(NamedTuple):
     """Checked training data: (rows, terms) values, and (rows,) sample times class weights.
 
-    If numbers were missing, `unfilled` has the (rows, features) numbers and codes as read.
+    `factors` has the (terms,) multiples of the penalty. If numbers were missing, `unfilled` has the
+    (rows, features) numbers and codes as read.
     """
 
     schema: Schema
@@ -121,6 +90,7 @@ class LogisticRows(NamedTuple):
     values: Matrix
     labels: Labels
     weight: Array
+    factors: Array
     is_frame: bool = False
     unfilled: Array | None = None
 
@@ -137,34 +107,32 @@ class LogisticRows(NamedTuple):
             filled = np.where(was_missing, means, self.unfilled)  # type: ignore[arg-type]
             values = self.terms.of(self.schema, filled, was_missing)
         labels = Labels(self.labels.classes, self.labels.codes[:, train])
-        return LogisticRows(self.schema, self.terms, values[train], labels, weight), values[test]
+        rows = LogisticRows(self.schema, self.terms, values[train], labels, weight, self.factors)
+        return rows, values[test]
 
 
 def read_rows(
-    estimator: Estimator, settings: Settings, X: Any, y: Any, sample_weight: Any
+    estimator: "LogisticRegression", owner: str, X: Any, y: Any, sample_weight: Any
 ) -> LogisticRows:
-    """Check the arguments of ``fit``, and turn the columns into terms."""
-    may_have_references = not settings.penalty.strength or settings.penalty_factor is not None
-    order: Order = "declared" if may_have_references else "sorted"
+    """Check the arguments of ``fit``, and turn the columns into terms. Errors name the `owner`."""
+    has_penalty, given = Penalty.of(estimator).strength > 0, estimator.penalty_factor
+    # The order decides which level is an unpenalised column's reference.
+    order: Order = "sorted" if has_penalty and given is None else "declared"
     X = as_table(X)
     is_frame = nw.dependencies.is_into_dataframe(X)
-    schema, codes = Schema.learn(X, type(estimator).__name__, estimator.categorical_features, order)
+    schema, codes = Schema.learn(X, owner, estimator.categorical_features, order)
     was_missing = missing_numbers(schema, codes, are_allowed=is_frame)
-    labels, weight = read_labels(estimator, settings, codes, y, sample_weight)
-    _check_classes(labels.classes[0], settings.solver)
-    if settings.firth and labels.n_classes[0] > 2:
-        raise ValueError(
-            "Only binary classification is supported under firth=True, but y has "
-            f"{labels.n_classes[0]} classes."
-        )
+    labels, weight = read_labels(owner, codes, y, sample_weight, estimator.class_weight)
+    _check_classes(labels.classes[0], estimator)
+    factors = penalty_factors(given, schema.names, schema.n_columns)
     if schema.has_kind("levels") is None and was_missing is None:
-        return LogisticRows(schema, None, codes, labels, weight, is_frame)
-    is_penalised = (_column_factors(settings, schema) > 0) & (settings.penalty.strength > 0)
+        return LogisticRows(schema, None, codes, labels, weight, factors, is_frame)
+    is_penalised = (factors > 0) & has_penalty
     counted = slice(None) if is_penalised.all() or weight.all() else weight > 0
     if not isinstance(counted, slice):
         schema = _with_levels_of(schema, codes, counted)
     terms = Terms.learn(
-        schema, codes[counted], is_penalised=is_penalised, has_intercept=settings.fit_intercept
+        schema, codes[counted], is_penalised=is_penalised, has_intercept=estimator.fit_intercept
     )
     if not terms.sizes.any():
         raise ValueError("Every column of X has a single level, so there is nothing to fit.")
@@ -175,14 +143,8 @@ def read_rows(
     if not is_penalised.all():
         means = weight / weight.sum() @ values
         terms = terms._replace(if_unseen=np.where(is_penalised.take(terms.feature), 0, means))
-    return LogisticRows(schema, terms, values, labels, weight, is_frame, unfilled)
-
-
-def _column_factors(settings: Settings, schema: Schema) -> Array:
-    """Return the (features,) multiples of the penalty."""
-    if settings.penalty_factor is None:
-        return np.ones(schema.n_columns)
-    return penalty_factors(settings.penalty_factor, schema.names, schema.n_columns)
+    factors = factors.take(terms.feature)
+    return LogisticRows(schema, terms, values, labels, weight, factors, is_frame, unfilled)
 
 
 def _means(codes: Array, weight: Array) -> Array:
@@ -193,23 +155,28 @@ def _means(codes: Array, weight: Array) -> Array:
 
 
 def read_labels(
-    estimator: Estimator, settings: Settings, X: Matrix, y: Any, sample_weight: Any
+    owner: str, X: Matrix, y: Any, sample_weight: Any, class_weight: Any
 ) -> tuple[Labels, Array]:
     """Return the labels, and each row's (rows,) sample weight times its class weight."""
-    y = target_array(y, type(estimator).__name__)
+    y = target_array(y, owner)
     labels = encode_labels(y if y.ndim == 1 else column_or_1d(y, warn=True), X.shape[0])
     weight = None if sample_weight is None else check_sample_weight(sample_weight, X)
-    weight = row_weights(weight, settings.class_weight, *labels)
+    weight = row_weights(weight, class_weight, *labels)
     return labels, np.ones(X.shape[0]) if weight is None else weight
 
 
-def _check_classes(classes: Array, solver: str) -> None:
+def _check_classes(classes: Array, estimator: "LogisticRegression") -> None:
     if len(classes) < 2:
         raise ValueError(
             "This solver needs samples of at least 2 classes in the data, but the data "
             f"contains only one class: {classes.tolist()[0]!r}"
         )
-    if len(classes) > 2 and solver == "liblinear":
+    if len(classes) > 2 and estimator.firth:
+        raise ValueError(
+            "Only binary classification is supported under firth=True, but y has "
+            f"{len(classes)} classes."
+        )
+    if len(classes) > 2 and estimator.solver == "liblinear":
         raise ValueError(
             "The 'liblinear' solver does not support multiclass classification "
             "(n_classes >= 3). Only binary classification is supported. Use solver='auto', "
@@ -232,72 +199,56 @@ def _with_levels_of(schema: Schema, codes: Array, rows: Array) -> Schema:
 
 
 class Problem:
-    """An objective in the solver's coordinates, and what leads back to the user's."""
+    """An estimator's objective in the solver's coordinates, and what leads back to the user's."""
 
-    def __init__(self, rows: LogisticRows, settings: Settings) -> None:
+    def __init__(
+        self, rows: LogisticRows, estimator: "LogisticRegression", *, rescales: bool = True
+    ) -> None:
         keep_freed_memory()
-        self.rows, self.settings, self.total_weight = rows, settings, float(rows.weight.sum())
+        self.rows, self.estimator, self.total_weight = rows, estimator, float(rows.weight.sum())
         X, target, weight = rows.values, rows.labels.codes[0], rows.weight / self.total_weight
         if not weight.all():
             kept = weight.nonzero()[0]
             X, target, weight = X[kept], target[kept], weight[kept]
-        self._weight, has_intercept = weight, settings.fit_intercept
-        is_free = has_intercept and settings.penalty.intercept_scaling is None
-        factors = _column_factors(settings, rows.schema)
-        factors = factors if rows.terms is None else factors.take(rows.terms.feature)
-        self.penalty_factors = np.append(factors, [1] * has_intercept)
-        if settings.learning_rate is None:
-            ridge, lasso = (
-                each[: len(factors)] for each in self._per_unit_weight(settings.penalty)
-            )
-            least_scale = 0.0 if settings.standardize else np.maximum(ridge**0.5, lasso)
-            self.design = rescaled(X, has_intercept, centred=is_free, least_scale=least_scale)
+        self._weight, has_intercept = weight, bool(estimator.fit_intercept)
+        penalty = Penalty.of(estimator)
+        is_free = has_intercept and penalty.intercept_scaling is None
+        # The solver's objective has the mean loss.
+        strengths = np.array([min(each / self.total_weight, 1e300) for each in penalty[:2]])
+        factors = np.append(rows.factors, [1] * has_intercept)
+        with np.errstate(over="ignore"):
+            ridge, lasso = np.minimum(strengths[:, None] * factors, 1e300)
+        if rescales:
+            least = 0.0 if estimator.standardize else np.maximum(ridge**0.5, lasso)[: X.shape[1]]
+            self.design = rescaled(X, has_intercept, centred=is_free, least_scale=least)
         else:
             self.design = as_given(X, has_intercept)
-        offset = np.append(np.abs(self.design.centre) / self.design.scale, [0] * has_intercept)
+        # The penalties are scaled like Z, so the optimum stays. A free intercept has none.
+        units = np.append(self._units(), [penalty.intercept_scaling or np.inf] * has_intercept)
         n_classes = rows.labels.n_classes[0]
         self.objective = Objective(
             self.design.Z,
             target,
             weight,
             1 if n_classes == 2 else n_classes,
-            *self._factors(settings.penalty),
+            ridge / units / units,
+            lasso / units,
             is_free,
-            offset,
+            np.append(np.abs(self.design.centre) / self.design.scale, [0] * has_intercept),
             has_unpenalised_features=not factors.all(),
         )
 
-    def objective_under(self, penalty: Penalty) -> Objective:
-        """Return the objective of the same rows under another penalty."""
-        return self.objective.with_penalty(*self._factors(penalty))
-
-    def _per_unit_weight(self, penalty: Penalty) -> tuple[Array, Array]:
-        """Return the (columns,) ridge and lasso beside the mean loss."""
-        strengths = np.array([min(each / self.total_weight, 1e300) for each in penalty[:2]])
-        with np.errstate(over="ignore"):
-            ridge, lasso = np.minimum(strengths[:, None] * self.penalty_factors, 1e300)
-        return ridge, lasso
-
-    def _factors(self, penalty: Penalty) -> tuple[Array, Array]:
-        """Return the (columns,) ridge and lasso. They are scaled like Z, so the optimum stays."""
-        (ridge, lasso), units = self._per_unit_weight(penalty), self._penalty_units
-        return ridge / units / units, lasso / units
-
-    @cached_property
-    def _penalty_units(self) -> Array:
-        """The (columns,) weights that the penalty counts as 1. A free intercept's is infinite."""
-        units = self.design.scale
-        if self.settings.standardize:
-            # The penalty takes each column as divided by its deviation, whatever unit it came in.
-            # A constant column has only its size.
-            mean, deviation = self._means, self._deviations
-            spread = np.select([deviation > 0, mean != 0], [deviation, abs(mean)], 1)
-            units = 1 / spread[: len(units)]
-            if (terms := self.rows.terms) is not None:
-                # A level has no unit. Scaled up, a rare one would go nearly unpenalised.
-                units = np.where(terms.indicators(self.rows.schema), self.design.scale, units)
-        intercept = self.settings.penalty.intercept_scaling or np.inf
-        return np.append(units, [intercept] * self.design.has_intercept)
+    def _units(self) -> Array:
+        """Return the (terms,) weights that the penalty counts as 1."""
+        scale, terms = self.design.scale, self.rows.terms
+        if not self.estimator.standardize:
+            return scale
+        # The penalty takes each column as divided by its deviation, whatever unit it came in.
+        # A constant column has only its size.
+        mean, deviation = self._means, self._deviations
+        units = 1 / np.select([deviation > 0, mean != 0], [deviation, abs(mean)], 1)[: len(scale)]
+        # A level has no unit. Scaled up, a rare one would go nearly unpenalised.
+        return np.where(terms.indicators(self.rows.schema), scale, units) if terms else units
 
     @cached_property
     def _means(self) -> Array:
@@ -307,43 +258,43 @@ class Problem:
     def _deviations(self) -> Array:
         return self.design.Z.deviations(self._weight, self._means)
 
-    def starting_weights(self, last: LogisticModel | None) -> Array:
-        """Return the (scores, columns) weights to start from, perhaps those of the last fit."""
-        objective, design, settings = self.objective, self.design, self.settings
-        W = np.zeros((objective.n_scores, objective.Z.shape[0]))
-        if (
-            design.has_intercept
-            and settings.max_iter
-            and settings.solver not in ("gd", "liblinear")
-        ):
+    def cold_start(self) -> Array:
+        """Return (scores, columns) weights to start from, which give each class its share."""
+        W, estimator = np.zeros((self.objective.n_scores, self.design.Z.shape[0])), self.estimator
+        starts_at_zero = estimator.solver in ("gd", "liblinear") or not estimator.max_iter
+        if self.design.has_intercept and not starts_at_zero:
             # The floor gives a class of zero weight a finite intercept and a vanishing probability.
-            weights = objective.class_weights
+            weights = self.objective.class_weights
             log_prior = np.log(np.where(weights > 0, weights, 1e-20))
             W[:, -1] = log_prior[1] - log_prior[0] if len(W) == 1 else log_prior - log_prior.mean()
-        if last is None:
-            return W
-        coef = dense(last.coef).astype(np.float64)
-        if coef.shape != (len(W), len(design.scale)):
+        return W
+
+    def warm_start(self, coef: Array, intercept: Array) -> Array:
+        """Return weights to start from, given another fit's (scores, terms) and (scores,) ones."""
+        objective, design, cold = self.objective, self.design, self.cold_start()
+        if coef.shape != (len(cold), len(design.scale)):
             raise ValueError(
                 f"warm_start needs the features and classes of the last fit: coef_ has shape "
-                f"{coef.shape}, but this data needs {(len(W), len(design.scale))}."
+                f"{coef.shape}, but this data needs {(len(cold), len(design.scale))}."
             )
         with np.errstate(all="ignore"):
-            warm = design.from_user(coef, last.intercept)
-            if settings.solver == "gd" or not settings.max_iter:
+            warm = design.from_user(coef.astype(np.float64), intercept)
+            if self.estimator.solver == "gd" or not self.estimator.max_iter:
                 return warm
-            if len(W) > 1 and not objective.has_lasso:
+            if len(warm) > 1 and not objective.has_lasso:
                 warm -= warm.mean(axis=0)
             # Coefficients for other data can be far worse than none.
-            return warm if objective.at(warm).value <= objective.at(W).value else W
+            return warm if objective.at(warm).value <= objective.at(cold).value else cold
 
     def solve(self, W: Array, report: Callable[[float, Array], bool] | None = None) -> Solution:
         """Minimise from (scores, columns) weights. `report` is that of `newton.Run`."""
-        run = Run(self.settings.tol, self.settings.max_iter, report)
-        if self.settings.firth:
+        estimator = self.estimator
+        run = Run(estimator.tol, estimator.max_iter, report)
+        if estimator.firth:
             return self.penalised_likelihood().maximise(W, run)
-        if self.settings.solver == "gd":
-            return gradient_descent.minimise(self.objective, W, run, self.settings.learning_rate)
+        if estimator.solver == "gd":
+            rate = None if estimator.learning_rate == "auto" else float(estimator.learning_rate)
+            return gradient_descent.minimise(self.objective, W, run, rate)
         return path.minimise(self.objective, W, run)
 
     def penalised_likelihood(self) -> firth.Firth:
@@ -356,12 +307,12 @@ class Problem:
             )
         return firth.Firth(self.objective, self.total_weight)
 
-    def coefficients_at(self, W: Array, has_lasso: bool) -> tuple[Array, Array]:
-        """Return the user's (scores, terms) coefficients and (scores,) intercepts for weights."""
+    def coefficients_at(self, W: Array, factor: float = 1) -> tuple[Array, Array]:
+        """Return the user's (scores, terms) and (scores,) weights, at a multiple of the penalty."""
         if len(W) == 1:
             return self.design.to_user(W)
         # Of the weights that give the same softmax and penalty, report those that sum to zero.
-        is_fixed_by_lasso = has_lasso & (self.penalty_factors > 0)
+        is_fixed_by_lasso = (self.objective.lasso > 0) & (factor > 0)
         coef, intercept = self.design.to_user(W - W.mean(axis=0) * ~is_fixed_by_lasso)
         return coef, intercept - intercept.mean()
 
@@ -372,12 +323,12 @@ class Problem:
         the scores, as it does for a column far from zero.
         """
         design, rows, terms = self.design, self.rows, slice(len(self.design.scale))
-        coef, intercept = self.coefficients_at(W, self.objective.has_lasso)
-        if rows.values.dtype == np.float32 and self.settings.solver != "liblinear":
+        coef, intercept = self.coefficients_at(W)
+        if rows.values.dtype == np.float32 and self.estimator.solver != "liblinear":
             scores = np.abs(coef) @ (np.abs(design.centre) + design.scale) + np.abs(intercept)
             if scores.max() < _MAX_FLOAT32_SCORE and np.abs(coef).max() < _MAX_FLOAT32_COEFFICIENT:
                 coef, intercept = coef.astype(np.float32), intercept.astype(np.float32)
-        has_deviations = rows.is_frame or self.settings.standardize
+        has_deviations = rows.is_frame or self.estimator.standardize
         return LogisticModel(
             rows.schema,
             classes=rows.labels.classes[0],

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._models.cv_results import (
-    CvResults,
     best_place,
     place_within_one_error,
     scored_folds,
@@ -17,7 +16,6 @@ from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import scoring_of
 from arraywood._utils.arrays import Array, dense
 from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
-from arraywood.linear_model._base import LogisticEstimator
 
 #: With more coefficients than this, only those that grow largest are drawn.
 _MOST_LINES = 200
@@ -51,7 +49,9 @@ def plot_path(model: Any, *, max_names: int = 8, axes: Any = None) -> Any:
     TypeError
         For another kind of model.
     """
-    if not (isinstance(model, LogisticEstimator) and hasattr(model, "cv")):
+    from arraywood.linear_model import LogisticRegressionCV
+
+    if not isinstance(model, LogisticRegressionCV):
         kind = type(model)
         raise TypeError(
             f"plot_path takes our LogisticRegressionCV, not {kind.__module__}.{kind.__name__}. "
@@ -65,32 +65,29 @@ def plot_path(model: Any, *, max_names: int = 8, axes: Any = None) -> Any:
 
     if axes is None:
         axes = pyplot.subplots(2, sharex=True, figsize=(8, 6.5), layout="constrained")[1]
-    results, order = CvResults.of_attributes(vars(model)), np.argsort(model.alphas_)
-    alphas = model.alphas_[order]
-    ratios = np.array([results.l1_ratio if each is None else each for each in model.l1_ratios_])
+    results = model._results()
+    order, ratios = np.argsort(results.alphas), results.l1_ratios
+    alphas, scores = results.alphas[order], results.scores[scored_folds(results.scores)]
     coefs = results.coefs[:, np.abs(ratios - results.l1_ratio).argmin()].mean(axis=0)
     _draw_coefficients(axes[0], model._fitted(), alphas, coefs[order], max_names)
-    _draw_scores(axes[1], alphas, ratios, results.scores[..., order], model.scoring)
-    scores = results.scores[scored_folds(results.scores)]
-    marks = {
-        "best": best_place(scores.sum(axis=0))[1],
-        "within one error": place_within_one_error(scores, model.alphas_)[1],
-    }
-    for (name, place), style in zip(marks.items(), ("-", "--"), strict=True):
-        label = f"{name}: alpha {model.alphas_[place]:.3g}"
-        axes[0].axvline(model.alphas_[place], color="#999999", linestyle=style, linewidth=0.8)
-        axes[1].axvline(
-            model.alphas_[place], color="#999999", linestyle=style, linewidth=0.8, label=label
-        )
+    _draw_scores(axes[1], alphas, ratios, scores[..., order], model.scoring)
+    best = results.alphas[best_place(scores.sum(axis=0))[1]]
+    near = results.alphas[place_within_one_error(scores, results.alphas)[1]]
+    marks = [
+        ("best", best, "#999999", "-", 0.8),
+        ("within one error", near, "#999999", "--", 0.8),
+        ("chosen", results.alpha, "black", ":", 1),
+    ]
     for ax in axes:
         if alphas[0] > 0:
             ax.set_xscale("log")
         else:
             ax.set_xscale("symlog", linthresh=min(alphas[alphas > 0], default=1))
         ax.xaxis.set_inverted(True)
-        chosen = ax.axvline(results.alpha, color="black", linestyle=":", linewidth=1)
         ax.spines[["top", "right"]].set_visible(False)
-    chosen.set_label(f"chosen: alpha {results.alpha:.3g}")
+        for name, alpha, colour, style, width in marks:
+            label = f"{name}: alpha {alpha:.3g}"
+            ax.axvline(alpha, color=colour, linestyle=style, linewidth=width, label=label)
     axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     axes[1].set_xlabel("alpha = 1 / C, from the strongest penalty to the weakest")
     return axes
@@ -125,8 +122,7 @@ def _draw_coefficients(
 
 
 def _draw_scores(ax: Any, alphas: Array, ratios: Array, scores: Array, scoring: Any) -> None:
-    """Draw (folds, ratios, strengths) scores, without the folds that have none."""
-    scores = scores[scored_folds(scores)]
+    """Draw (folds, ratios, strengths) scores."""
     means, errors = scores.mean(axis=0), standard_errors(scores)
     for ratio, mean, error, colour in zip(ratios, means, errors, cycle(PALETTE)):
         ax.plot(alphas, mean, color=colour, marker=".", label=f"l1_ratio {ratio:g}")

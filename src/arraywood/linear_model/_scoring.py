@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import process_routing
 
 from arraywood._logistic import tuning
-from arraywood._utils.arrays import Array, Matrix
+from arraywood._utils.arrays import Array, Matrix, slices
 
 #: scikit-learn's log loss takes no probability below this, or as near to 1.
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
@@ -26,7 +27,7 @@ class Metadata(NamedTuple):
 
 
 def routed_metadata(
-    estimator: Any, method: str, sample_weight: Any, params: dict[str, Any]
+    estimator: BaseEstimator, method: str, sample_weight: Any, params: dict[str, Any]
 ) -> Metadata:
     """Share out the extra arguments of ``fit`` or ``score``."""
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -55,9 +56,8 @@ def quick_scores(
     totals = np.bincount(target, weight)
     if not totals.any() or (name == "roc_auc" and (n_scores > 1 or np.count_nonzero(totals) < 2)):
         return None
-    step, results = max(1, tuning.SCORED_CELLS // (len(target) * n_scores)), []
-    for first in range(0, n_fits, step):
-        fits = slice(first, first + step)
+    results = []
+    for fits in slices(n_fits, tuning.SCORED_CELLS // (len(target) * n_scores)):
         linear = np.ascontiguousarray(coef[fits].reshape(-1, n_terms) @ values.T)
         linear += intercept[fits].reshape(-1, 1)
         results.append(_METRICS[name](linear.reshape(-1, n_scores, len(target)), target, weight))

@@ -1,22 +1,27 @@
 """The table of standard errors of an unpenalised fit, or of Firth's."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr, ndtri, stdtr, stdtridf, stdtrit
 
 from arraywood._columns.spellings import TIME_KINDS
+from arraywood._columns.targets import read_groups
 from arraywood._logistic.diagnosis import dependent_columns
 from arraywood._logistic.errors import MAX_COEFFICIENTS, Covariance
 from arraywood._logistic.newton import Run, minimise
 from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel
+from arraywood._models.penalties import Penalty
 from arraywood._utils.arrays import Array, dense
 from arraywood._utils.output import printable, warn
-from arraywood.linear_model._fitting import LogisticRows, Problem, Settings
+from arraywood.linear_model._fitting import LogisticRows, Problem
 from arraywood.linear_model._warnings import listed_terms, separation_text
+
+if TYPE_CHECKING:
+    from arraywood.linear_model import LogisticRegression
 
 _COV_TYPES = ("auto", "nonrobust", "robust", "cluster")
 _NOT_THE_FIT = "Pass the X, y and sample_weight of the fit"
@@ -27,16 +32,16 @@ _LEAST_SHARE = 0.2
 _SECONDS_IN = {"year": 31_557_600, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
-def check_summary(model: LogisticModel, settings: Settings, alpha: float) -> None:
+def check_summary(model: LogisticModel, estimator: "LogisticRegression", alpha: float) -> None:
     """Raise ValueError if a fit can have no standard errors, whatever its data."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
-    if settings.penalty.strength:
+    if Penalty.of(estimator).strength:
         raise ValueError(
             "A penalised fit has no valid standard errors. Fit LogisticRegression(C=np.inf); or "
             "for two classes that may separate, LogisticRegression(firth=True)."
         )
-    if settings.class_weight is not None:
+    if estimator.class_weight is not None:
         raise ValueError("Class weights are not counts of rows, so standard errors would be wrong.")
     if prod(model.coef.shape) > MAX_COEFFICIENTS:
         raise ValueError(f"summary is limited to {MAX_COEFFICIENTS:,} coefficients.")
@@ -53,11 +58,8 @@ def _kind_of_errors(cov_type: str, groups: Any, weight: Array) -> tuple[str, Arr
         raise ValueError("cov_type='cluster' needs groups, and no other cov_type takes them.")
     if groups is None:
         return cov_type, np.arange(np.count_nonzero(weight)) if cov_type == "robust" else None
-    if np.shape(groups) != weight.shape:
-        raise ValueError(f"groups must have the shape {weight.shape}, not {np.shape(groups)}.")
-    numbers, distinct = pd.factorize(np.asarray(groups, dtype=object)[weight > 0])
-    if numbers.min() < 0 or len(distinct) < 2:
-        raise ValueError("groups must name at least two groups, and have no missing values.")
+    if not (numbers := read_groups(groups, repeats=weight > 0)).any():
+        raise ValueError("groups must name at least two groups.")
     return cov_type, numbers
 
 
@@ -103,8 +105,8 @@ def _separating_terms(
             why = separation_text(model, separating)
             advice = " Fit with firth=True." * (len(model.classes) == 2)
             raise ValueError(f"{why}, so the coefficients have no finite estimate.{advice}")
-        rest = Problem(rows._replace(weight=weight), problem.settings)
-        W = rest.starting_weights(None)
+        rest = Problem(rows._replace(weight=weight), problem.estimator)
+        W = rest.cold_start()
     return np.empty(0, np.intp) if rest is problem else dependent_columns(rest.objective, 1e-9)
 
 
@@ -140,7 +142,7 @@ def _readable_terms(model: LogisticModel, rows: LogisticRows) -> tuple[list[str]
 def coefficient_table(
     model: LogisticModel,
     rows: LogisticRows,
-    settings: Settings,
+    estimator: "LogisticRegression",
     alpha: float,
     cov_type: str,
     groups: Any,
@@ -156,7 +158,7 @@ def coefficient_table(
             f"the coefficients are not the optimum for this data. {_NOT_THE_FIT}."
         )
 
-    problem = Problem(rows, settings._replace(learning_rate=None))
+    problem = Problem(rows, estimator)
     objective, W = problem.objective, problem.design.from_user(coef, model.intercept)
     for_missing = np.zeros(W.shape[1], dtype=bool)
     if model.terms is not None:
@@ -166,7 +168,7 @@ def coefficient_table(
     estimate = estimate[1:] - estimate[0] if len(estimate) > 1 else estimate
     # Under a sandwich a row is one observation, so the unit of the weights has no bearing.
     n_rows = problem.total_weight if groups is None else float(len(groups))
-    if settings.firth:
+    if estimator.firth:
         tests, rank = _profile_tests(problem, W, estimate, dependent, cov_type, alpha)
         undetermined, cov_type = dependent, "profile"
     else:
@@ -187,7 +189,7 @@ def coefficient_table(
     results[:, :, undetermined] = np.nan
     table = _table(model, rows, results).drop(columns=["df"] * (groups is None))
     outcome = f"of {model.classes[1]}" if len(coef) == 1 else f"against {model.classes[0]}"
-    method = "Firth's, with profile intervals" if settings.firth else f"{cov_type} errors"
+    method = "Firth's, with profile intervals" if estimator.firth else f"{cov_type} errors"
     table.columns.name = f"odds {printable(outcome)}; {method}"
     table.attrs = {"cov_type": cov_type, **_fit_statistics(objective, W, n_rows, rank)}
     return table

@@ -1,14 +1,11 @@
 """Telling the user why a fit is not at an optimum."""
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from arraywood._logistic.diagnosis import diagnose, unresolved_columns
 from arraywood._logistic.newton import Solution
-from arraywood._logistic.objective import Objective
 from arraywood._models.logistic import LogisticModel
 from arraywood._utils.arrays import Array, dense
-from arraywood._utils.output import warn
 from arraywood.linear_model._fitting import Problem
 
 _SHOWN_TERMS = 8
@@ -46,26 +43,19 @@ def separation_text(model: LogisticModel, columns: Array) -> str:
     return f"The classes are separable, wholly or in part, {by}"
 
 
-def warn_of_outcome(model: LogisticModel, problem: Problem, solution: Solution) -> None:
-    """Warn unless the fit reached an optimum, or stopped where the user told it to."""
-    if message := outcome_text(model, problem, problem.objective, solution):
-        warn(message, ConvergenceWarning)
-
-
 def outcome_text(
-    model: LogisticModel, problem: Problem, objective: Objective, solution: Solution
+    model: LogisticModel, problem: Problem, solution: Solution, factor: float = 1
 ) -> str | None:
-    """Say why a solution of one of a problem's objectives is no optimum; None if it is one."""
-    settings = problem.settings
+    """Say why a solution, at a multiple of the problem's penalty, is no optimum; None if it is."""
+    estimator, objective = problem.estimator, problem.objective.scaled(factor)
     if solution.outcome == "diverged":
         return (
-            f"Gradient descent diverged: with learning_rate={settings.learning_rate} the loss "
+            f"Gradient descent diverged: with learning_rate={estimator.learning_rate} the loss "
             "rises instead of falling. Lower it, scale X, or use learning_rate='auto'."
         )
-    if settings.solver == "gd" and settings.tol == 0:
+    if estimator.solver == "gd" and estimator.tol == 0:
         return None
-    has_factors = settings.penalty_factor is not None and settings.penalty.strength > 0
-    if solution.separating is not None and has_factors:
+    if solution.separating is not None and objective.is_penalised:
         return (
             f"{separation_text(model, solution.separating)}. With a penalty_factor of 0, their "
             "weights have no finite optimum, and their size means nothing. Give them a small one."
@@ -77,7 +67,7 @@ def outcome_text(
             "their size means nothing. Use a finite C"
             + (", or firth=True, which also has a summary." if len(model.classes) == 2 else ".")
         )
-    solver = solution.method if settings.solver == "auto" else settings.solver
+    solver = solution.method if estimator.solver == "auto" else estimator.solver
     if solution.outcome == "crawling":
         return (
             f"gd stopped {solution.gap:.1e} of the objective above the optimum, because its steps "
@@ -88,9 +78,10 @@ def outcome_text(
         why = _CAUSES[cause.name].format(terms=listed_terms(model, cause.columns)) if cause else ""
         if solution.outcome == "stalled":
             return f"{solver} could not prove that it is at the optimum. {why}"
-        lead = _LEADS.get(solver, f"{solver} failed to converge").format(max_iter=settings.max_iter)
+        max_iter = estimator.max_iter
+        lead = _LEADS.get(solver, f"{solver} failed to converge").format(max_iter=max_iter)
         why = f" {why}" if cause and cause.name != "unknown" else ""
-        return f"{lead} (max_iter={settings.max_iter}). Increase the number of iterations.{why}"
+        return f"{lead} (max_iter={max_iter}). Increase the number of iterations.{why}"
     if solution.is_hard and len(columns := unresolved_columns(objective)):
         return _CAUSES["collinear"].format(terms=listed_terms(model, columns))
     error = 2.0**-53 * np.abs(dense(model.coef) * problem.design.centre).max(axis=0)

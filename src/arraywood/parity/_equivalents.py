@@ -14,7 +14,14 @@ from arraywood._interop.to_sklearn import (
     their_solver,
     unfitted_equivalent,
 )
-from arraywood._models.penalties import Grid, Penalty, has_lasso, scoring_of
+from arraywood._models.penalties import (
+    Grid,
+    Penalty,
+    Search,
+    has_lasso,
+    intercept_scaling,
+    scoring_of,
+)
 from arraywood._utils.arrays import Array
 from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
 from arraywood.linear_model._cross_validation import scores_weigh_classes
@@ -61,7 +68,7 @@ def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
     equivalent = unfitted_equivalent(estimator)
     if isinstance(estimator, LogisticRegression):
         solvers = equivalent.solver, getattr(searching_like, "solver", None)
-        if "liblinear" not in solvers and not has_lasso(estimator.get_params()):
+        if "liblinear" not in solvers and not has_lasso(estimator):
             borrowed.add("solver")
         if isinstance(estimator, LogisticRegressionCV):
             equivalent.set_params(scoring=scoring_of(estimator.scoring, chooses=True))
@@ -90,10 +97,10 @@ def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, A
     if max(map(np.size, estimator.categories_ or [0])) <= FEW_LEVELS:
         ours.pop("categorical_split", None)
     if isinstance(estimator, LogisticRegression):
-        ours = in_our_terms(estimator.get_params())
-        theirs = theirs | in_our_terms(reference.get_params())
+        ours = in_our_terms(estimator)
+        theirs = theirs | in_our_terms(reference)
         if ours["solver"] == "auto" and theirs["solver"] == their_solver(
-            ours, their_class(estimator)
+            estimator, their_class(estimator)
         ):
             del ours["solver"]
     if isinstance(estimator, LogisticRegressionCV):
@@ -104,15 +111,15 @@ def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, A
     }
 
 
-def _in_one_spelling(parameters: dict[str, Any], estimator: BaseEstimator) -> dict[str, Any]:
+def _in_one_spelling(parameters: dict[str, Any], estimator: Search) -> dict[str, Any]:
     """Return a cross-validation's parameters so that the same wish compares equal."""
-    grid, cv = Grid.of(vars(estimator)), parameters["cv"]
+    grid, cv = Grid.of(estimator), parameters["cv"]
     if isinstance(cv, list | tuple):
         cv = f"given folds, with the hash {joblib.hash(cv)[:8]}"
     spelled = {
         "alphas": [float(f"{each:.12g}") for each in grid.alphas],
         "l1_ratios": grid.l1_ratios.tolist(),
-        "intercept_scaling": grid.intercept_scaling,
+        "intercept_scaling": intercept_scaling(estimator),
         "cv": str(5 if cv is None else cv),
         "scoring": _choosing_scorer(estimator),
     }
@@ -143,7 +150,7 @@ def model_settings(
     """Return those of the `differing` settings that ask for a different model."""
     incidental = set(_INCIDENTAL)
     if isinstance(estimator, LogisticRegression) and not hasattr(estimator, "cv"):
-        ours, theirs = Penalty.of(estimator.get_params()), Penalty.of(reference.get_params())
+        ours, theirs = Penalty.of(estimator), Penalty.of(reference)
         if np.allclose(ours[:2], theirs[:2], rtol=1e-12, atol=0) and ours[2] == theirs[2]:
             incidental |= _PENALTY
         elif (ours.intercept_scaling is None) != (theirs.intercept_scaling is None):

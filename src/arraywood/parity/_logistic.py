@@ -84,7 +84,7 @@ def objective_value(model: Any, data: Data) -> float:
     """Return the documented objective at a fitted model's coefficients, ours or theirs."""
     log_proba = special.log_softmax(_scores(model, data.train), axis=1)
     loss = -np.take_along_axis(log_proba, data.labels.codes.T, axis=1)[:, 0]
-    ridge, lasso, intercept_scaling = Penalty.of(model.get_params())
+    ridge, lasso, intercept_scaling = Penalty.of(model)
     W = dense(model.coef_).astype(float).ravel()
     if intercept_scaling is not None:
         W = np.append(W, model.intercept_ / intercept_scaling)

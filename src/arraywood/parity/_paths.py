@@ -1,6 +1,5 @@
 """Why two cross-validated fits differ: by each fit on their paths, its score, and the choice."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from arraywood._models.cv_results import (
     scored_folds,
     split_intercepts,
 )
-from arraywood._models.penalties import Grid, scoring_of
+from arraywood._models.penalties import scoring_of
 from arraywood._utils.arrays import Array
 from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
 from arraywood.linear_model._cross_validation import (
@@ -33,7 +32,7 @@ from arraywood.parity._report import Evidence, Verdict
 def explain(ours: LogisticRegressionCV, theirs: Any, data: Data) -> Evidence:
     """Give all differing rows the cause that the paths and the final fits show."""
     theirs = fitted_from_sklearn(theirs)
-    our_results, their_results = (CvResults.of_attributes(vars(each)) for each in (ours, theirs))
+    our_results, their_results = ours._results(), theirs._results()
     excess, rescored = _along_the_paths(ours, our_results, their_results, data)
     faults = _choice_faults(ours, our_results, data)
     was_cut_short = _logistic.may_stop_short(ours) & (our_results.n_iter >= ours.max_iter)
@@ -43,7 +42,7 @@ def explain(ours: LogisticRegressionCV, theirs: Any, data: Data) -> Evidence:
         faults.append("Our scores are not those of our coefficients on the test rows.")
 
     evidence = Evidence()
-    is_same_choice = np.allclose(our_results[3:], their_results[3:], rtol=1e-9, atol=0)
+    is_same_choice = np.allclose(our_results[-3:], their_results[-3:], rtol=1e-9, atol=0)
     if ours.refit:
         final = _final_fit(ours, our_results)
         # Under another penalty, their fit says nothing of ours, which is then checked by itself.
@@ -79,7 +78,7 @@ def _along_the_paths(
 
     Both are (folds, ratios, strengths).
     """
-    grid, classes, y = Grid.of(vars(estimator)), estimator.classes_, np.ravel(data.y)
+    classes, y = estimator.classes_, np.ravel(data.y)
     weight = data.weight(estimator.class_weight)
     score_weight = weight if scores_weigh_classes(estimator.scoring) else data.weight()
     scoring = scoring_of(estimator.scoring, chooses=True)
@@ -92,9 +91,8 @@ def _along_the_paths(
         rows.labels = Labels([classes], target[None, train])
         weights = {} if (score_weight == 1).all() else {"sample_weight": score_weight[test]}
         for place in np.ndindex(ours.scores.shape[1:]):
-            fits = [
-                _plain(estimator, grid.alphas[place[1]], grid.l1_ratios[place[0]]) for _ in range(2)
-            ]
+            alpha, ratio = ours.alphas.item(place[1]), ours.l1_ratios.item(place[0])
+            fits = [estimator._under(alpha, ratio) for _ in range(2)]
             for fit, results in zip(fits, (ours, theirs), strict=True):
                 fit.classes_, fit.class_weight = classes, None
                 fit.coef_, fit.intercept_ = split_intercepts(
@@ -118,11 +116,10 @@ def _folds(estimator: LogisticRegressionCV, data: Data) -> list[tuple[Array, Arr
 
 def _choice_faults(estimator: LogisticRegressionCV, results: CvResults, data: Data) -> list[str]:
     """Check that the penalty has the best mean score; or without a refit, is each fold's best."""
-    grid = Grid.of(vars(estimator))
     folds = scored_folds(results.scores)
     if estimator.refit:
         mean = results.scores[folds].mean(axis=0)
-        chosen = mean[grid.l1_ratios == results.l1_ratio][:, grid.alphas == results.alpha]
+        chosen = mean[results.l1_ratios == results.l1_ratio][:, results.alphas == results.alpha]
         is_right = chosen.size and chosen.max() >= np.nanmax(mean) - 1e-12
     else:
         best = np.array([results.coefs[fold][best_place(results.scores[fold])] for fold in folds])
@@ -137,14 +134,7 @@ def _choice_faults(estimator: LogisticRegressionCV, results: CvResults, data: Da
     return [] if is_right else ["Our model is not the one that our scores choose."]
 
 
-def _plain(estimator: LogisticRegressionCV, alpha: Any, l1_ratio: Any) -> LogisticRegression:
-    """Return the unfitted estimator of one penalty, with the settings of a cross-validated one."""
-    names = {each.name for each in fields(LogisticRegression)} - {"penalty", "verbose"}
-    shared = {name: value for name, value in estimator.get_params().items() if name in names}
-    return LogisticRegression(**shared, alpha=float(alpha), l1_ratio=float(l1_ratio))
-
-
 def _final_fit(estimator: LogisticRegressionCV, results: CvResults) -> LogisticRegression:
-    final = _plain(estimator, results.alpha, results.l1_ratio)
+    final = estimator._plain()
     final._install(estimator._model, n_iter_=results.n_iter.max(keepdims=True).ravel())
     return final
