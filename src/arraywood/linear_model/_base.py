@@ -27,7 +27,7 @@ from arraywood._interop.tree_view import preferred_sparse_type
 from arraywood._logistic.newton import Solution
 from arraywood._models import checked_method
 from arraywood._models.logistic import LogisticModel
-from arraywood._utils.arrays import Array, dense
+from arraywood._utils.arrays import Array, Matrix, dense
 from arraywood._utils.output import warn
 from arraywood.linear_model._fitting import THEIR_SOLVERS, LogisticRows, Problem, read_labels
 from arraywood.linear_model._summary import check_summary, coefficient_table
@@ -40,8 +40,19 @@ if TYPE_CHECKING:
 UNSET = Hidden(one_of("deprecated"))
 
 
+class FittedCoefficients:
+    """The types of what a fit adds. In `LogisticEstimator`, they would be parameters."""
+
+    classes_: Array
+    coef_: Matrix
+    intercept_: Array
+    n_iter_: Array
+    separable_: bool
+    loss_curve_: list[float]
+
+
 @with_parameters
-class LogisticEstimator(ClassifierMixin, Estimator):
+class LogisticEstimator(FittedCoefficients, ClassifierMixin, Estimator):
     """A classifier whose model is a `LogisticModel`."""
 
     _model_class = LogisticModel
