@@ -166,6 +166,25 @@ def test_clock_times_and_two_digit_years():
     assert pd.to_datetime(born, unit="s").year.tolist() == [1967, 2001]
 
 
+@pytest.mark.parametrize("years", [range(1925, 2005), range(1931, 1936), [1927, 1945, 1960]])
+def test_a_year_of_two_digits_that_could_be_in_either_century_is_refused(years):
+    X = frame(f"24/11/{year % 100:02}" for year in years)
+    with pytest.raises(ValueError, match=r"could be in 19\d\d or 20\d\d") as caught:
+        DecisionTreeRegressor().fit(X, X.index)
+    exec(str(caught.value).splitlines()[1].partition(": ")[2], {"X": X, "pd": pd})
+    assert X["c"].dt.year.tolist()[-2:] == list(years)[-2:]
+
+
+def test_a_later_year_of_two_digits_lies_near_the_training_years():
+    for texts, year in (["24/11/45", "24/11/85"], 1935), (["24/11/15", "24/11/25"], 2035):
+        tree = pickle.loads(pickle.dumps(fitted(texts)))
+        assert pd.to_datetime(read(tree, {"c": "24/11/35"}), unit="s").year == year
+    with pytest.warns(UserWarning, match="not spelled as in training"):
+        assert np.isnan(read(fitted(["24/11/1935", "24/11/2005"]), {"c": "24/11/35"}))
+    with pytest.raises(ValueError, match="holds '13/02/20'"):
+        fitted(DAYS).predict({"c": "13/02/20"})
+
+
 def test_one_error_names_every_ambiguous_column():
     X = pd.DataFrame(
         {

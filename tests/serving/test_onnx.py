@@ -133,6 +133,35 @@ def test_a_blank_text_is_missing_on_both_sides(text, handle_unknown):
     assert_array_equal(model.predict_proba({"c": text}), model.predict_proba({"c": None}))
 
 
+@pytest.mark.parametrize("n_others", [0, 2000])
+def test_a_level_in_another_case_or_spacing(n_others):
+    levels = ["New York", "Z\u00fcrich", "Stra\u00dfe", "a.b (c)", "ab", "AB"]
+    levels += [f"town {each}x" for each in range(n_others)]
+    model = LogisticRegression().fit(pd.DataFrame({"c": levels}), np.arange(len(levels)) % 3)
+    model.coef_ = np.random.default_rng(0).normal(size=model.coef_.shape)
+    later = [
+        "new york",
+        "NEW YORK ",
+        "Z\u00dcRICH",
+        "STRASSE",
+        "A.B (C)",
+        "axb (c)",
+        "Ab",
+        "ab",
+        "",
+    ]
+    if not n_others:
+        later += ["\t nEW \u00a0york\r\n", "Zu\u0308rich", " stra\u00dfe", "NewYork", " "]
+    assert_same(model, pd.DataFrame({"c": later}), 1e-12)
+
+
+@pytest.mark.parametrize(("fitted", "later"), [(np.float32, np.float64), (np.float64, np.float32)])
+def test_a_level_in_the_other_precision(fitted, later):
+    X = pd.DataFrame({"c": [0.1, 0.2, 0.3]})
+    tree = DecisionTreeClassifier(categorical_features=["c"]).fit(X.astype(fitted), [0, 1, 2])
+    assert run(tree, X.astype(later))[0].tolist() == [0, 1, 2]
+
+
 def test_dates_in_a_finer_unit_than_seconds_make_the_run_fail():
     X = pd.DataFrame({"sold": pd.to_datetime(["2020-01-01", "2021-01-01"])})
     with pytest.raises(Exception, match="column sold must be in seconds"):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -163,22 +163,19 @@ class Levels:
         return codes
 
     @cached_property
-    def _codes_by_key(self) -> dict[str, list[int]]:
-        codes = defaultdict(list)
-        for code, level in enumerate(self._levels if self._ignores_case else ()):
-            if isinstance(level, str):
-                codes[level_key(level)].append(code)
-        return codes
+    def code_of_key(self) -> dict[str, int]:
+        """The code for each `level_key` that exactly one level has."""
+        texts = [each for each in self._levels if self._ignores_case and isinstance(each, str)]
+        counts = Counter(keys := list(map(level_key, texts)))
+        pairs = zip(keys, texts, strict=True)
+        return {key: self._code_of[text] for key, text in pairs if counts[key] == 1}
 
     def _by_meaning(self, value: Any) -> float:
         """Return the code of a value that equals no level, but may be one in another dtype."""
         if isinstance(value, str) and value in MISSING_TEXTS:
             return np.nan
-        if (
-            isinstance(value, str)
-            and len(same := self._codes_by_key.get(level_key(value), [])) == 1
-        ):
-            return same[0]
+        if isinstance(value, str) and (key := level_key(value)) in self.code_of_key:
+            return self.code_of_key[key]
         if not self._types or (self._types == {type(value)} and isinstance(value, str | int)):
             return RARE
         family, meaning = _meaning(value)

@@ -17,6 +17,7 @@ import pandas as pd
 
 from arraywood._cart.levels import FEW_LEVELS
 from arraywood._columns import spellings
+from arraywood._columns.calendar import YEAR, part_of
 from arraywood._columns.spellings import Spelling, Texts, is_marker, time_format
 from arraywood._columns.tables import distinct_values, is_ordered
 from arraywood._utils.arrays import Array
@@ -30,6 +31,9 @@ MAX_CODES = 30
 _COMMON_WORD = 10
 #: So many distinct values are enough to see that a column is plain text, or a date's order.
 _SAMPLE = 1000
+#: Years of two digits are taken to begin here. The last ten of those hundred are as likely to be
+#: births as to be plans.
+_FIRST_YEAR, _FIRST_DOUBTFUL_YEAR = 1940, 2030
 _SPAN = 27.5 * 365 * 86_400
 _PARTIAL = rf"(?i)^(\d\d?\W{spellings.MONTH}|{spellings.MONTH}\W\d\d?)$"
 #: What to do about a column {x}, in one line of pandas.
@@ -45,6 +49,11 @@ _IF_OPEN = (
     r"{x} = {x}.str.replace(r'([.,]\d\d\d)', r'\g<1>0', regex=True)"
 )
 _IF_DATES = "Give its format, such as: {x} = pd.to_datetime({x}, format=%r)"
+_IF_SHORT_YEARS = (
+    "For years up to this one: {x} = (d := pd.to_datetime({x}, format=%(format)r))"
+    ".mask(d.dt.year > pd.Timestamp.now().year, d - pd.DateOffset(years=100))"
+    "\n    For years from 1969 to 2068: {x} = pd.to_datetime({x}, format=%(format)r)"
+)
 _DESCRIBED = {
     "number": "numbers",
     "date": "dates without a time zone",
@@ -80,11 +89,12 @@ def read_table(
     columns = [_reading_by_dtype(cells) or _TextColumn(cells) for cells in table]
     shown = {usual_mark, *(each.mark for each in columns if isinstance(each, _TextColumn))} - {""}
     has_floats = any(each.dtype.kind == "f" for each in table)
+    given = Spelling("#", mark, date_order, first_year=_FIRST_YEAR)
     readings, problems = [], list[tuple[str, str]]()
     for each in columns:
         try:
             if isinstance(each, _TextColumn):
-                each = each.learn(Spelling("#", mark, date_order), shown, has_floats)
+                each = each.learn(given, shown, has_floats)
             readings.append(each)
         except AmbiguousColumnsError as error:
             problems += error.args
@@ -165,6 +175,7 @@ class _TextColumn:
             order = given.date_order or self._date_order(self._sample.readings(kind, given))
             spelling = given._replace(date_order=order, may_be_codes=self._may_be_codes)
             values = self._texts.read(kind, spelling)
+            spelling = spelling._replace(first_year=self._first_year(values, order))
         else:
             return Reading("levels")
         is_unread = np.isnan(values) & ~self._texts.each(is_marker)
@@ -289,6 +300,23 @@ class _TextColumn:
         is_usual = layouts == Counter(filter(None, layouts)).most_common()[0][0]
         self._refuse_rarer(is_usual, ~is_usual & (layouts != ""), "may have another order than")
         return order
+
+    def _first_year(self, seconds: Array, order: str) -> int | None:
+        """Return the start of the century around the (distinct,) dates with years of two digits."""
+        formats = self._texts.each(lambda shape: time_format(shape, order or "dmy")[1])
+        is_short = (np.char.find(formats, "%y") >= 0) & np.isfinite(seconds)
+        if not is_short.any():
+            return None
+        year = np.where(is_short, part_of(seconds, YEAR), np.nan)
+        years = np.unique(year[is_short]).astype(int)
+        # The longest run of years that no cell has is where the column most likely begins and ends.
+        gaps = np.diff(years, append=years[0] + 100)
+        if years[-1] >= _FIRST_DOUBTFUL_YEAR or gaps[-1] < gaps.max():
+            doubtful = years[-1] if years[-1] >= 2000 else years[0]
+            cause = f"could be in 19{doubtful % 100:02} or 20{doubtful % 100:02}"
+            remedy = _IF_SHORT_YEARS % {"format": str(formats[year == doubtful][0])}
+            self._refuse(year == doubtful, cause, remedy)
+        return max(int(years[0] + years[-1]) // 2 - 49, 1901)
 
     def read(self, kind: str, spelling: Spelling | None, handle_unknown: str = "ignore") -> Array:
         """Return the (rows,) values, by what a fit has learnt."""

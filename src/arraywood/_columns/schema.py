@@ -71,7 +71,8 @@ class Column:
         return cls(cells.name, reading.kind, levels, Spelling())
 
     @cached_property
-    def _lookup(self) -> Levels:
+    def lookup(self) -> Levels:
+        """What finds the codes of a categorical column."""
         assert self.levels is not None
         return Levels(self.levels, self.name, ignores_case=self.spelling is not None)
 
@@ -79,7 +80,7 @@ class Column:
         """Return the (rows,) numbers, codes or seconds of some cells."""
         if self.levels is None:
             return read_cells(cells, self.kind, self.spelling, handle_unknown)
-        read = self._lookup.codes if self.kind == "levels" else self._lookup.positions
+        read = self.lookup.codes if self.kind == "levels" else self.lookup.positions
         return read(cells, handle_unknown)
 
     def encode_one(self, value: Any, handle_unknown: str) -> float | None:
@@ -91,7 +92,7 @@ class Column:
         if self.levels is None:
             number = float(Texts([value]).read(self.kind, self.spelling or Spelling())[0])
             return number if isfinite(number) else None
-        return self._lookup.plain_code(value, self.kind == "levels" and handle_unknown == "ignore")
+        return self.lookup.plain_code(value, self.kind == "levels" and handle_unknown == "ignore")
 
 
 @dataclass(frozen=True, eq=False)

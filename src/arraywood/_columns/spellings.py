@@ -73,8 +73,7 @@ _DURATION = re.compile(r"-?\d+ days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?")
 _SECOND, _EPOCH = np.timedelta64(1, "s"), np.datetime64(0, "s")
 #: ``strptime`` puts a time without a date on the first day of 1900.
 _SECONDS_SINCE_1900 = 2_208_988_800
-#: A year of two digits is taken to lie from 1940 to 2039. Both are in seconds.
-_YEAR_2040, _CENTURY = 2_208_988_800, 36_525 * 86_400
+_CENTURY = 36_525 * 86_400
 
 
 class Spelling(NamedTuple):
@@ -92,6 +91,8 @@ class Spelling(NamedTuple):
         The further words, in lower case, that stood for missing cells, such as "unknown".
     ignores_case : bool
         Whether "MW" is in the unit "#mw".
+    first_year : int or None
+        A year of two digits lies in the hundred from this one on. With None, it cannot be read.
     """
 
     unit: str = "#"
@@ -100,6 +101,7 @@ class Spelling(NamedTuple):
     may_be_codes: bool = False
     markers: tuple[str, ...] = ()
     ignores_case: bool = False
+    first_year: int | None = None
 
 
 class Amount(NamedTuple):
@@ -165,7 +167,7 @@ class Texts:
             return {mark: self._numbers(spelling, mark) for mark in marks}
         orders = [spelling.date_order] if spelling.date_order else DATE_ORDERS
         formats = {order: tuple(time_format(s, order) for s in self.shapes) for order in orders}
-        parse = cache(partial(self._times, kind))
+        parse = cache(partial(self._times, kind, spelling.first_year))
         return {order: parse(each) for order, each in formats.items()}
 
     def _numbers(self, spelling: Spelling, mark: str) -> Array:
@@ -189,11 +191,16 @@ class Texts:
             values[is_dash] = np.nan if dash in spelling.markers else 0
         return values
 
-    def _times(self, kind: str, formats: tuple[tuple[str, str], ...]) -> Array:
+    def _times(
+        self, kind: str, first_year: int | None, formats: Sequence[tuple[str, str]]
+    ) -> Array:
         seconds, texts = np.full(len(self.texts), np.nan), np.array(self.texts, dtype=object)
         for pattern in {pattern for own_kind, pattern in formats if kind and own_kind == kind}:
             rows = np.array([each == (kind, pattern) for each in formats]).take(self._place)
             seconds[rows] = _parsed_times(texts[rows], pattern)
+            if "%y" in pattern:
+                start = as_seconds(np.datetime64(str(first_year or "NaT"), "s"))
+                seconds[rows] -= _CENTURY * np.floor((seconds[rows] - start) / _CENTURY)
         return seconds + _SECONDS_SINCE_1900 * (kind == "time of day")
 
 
@@ -286,7 +293,7 @@ def _parsed_times(texts: Array, pattern: str) -> Array:
             moment = datetime.datetime.strptime(text, pattern)
             offset = np.timedelta64(moment.utcoffset() or datetime.timedelta())
             seconds[row] = as_seconds(np.datetime64(moment.replace(tzinfo=None)) - offset)
-    return seconds - _CENTURY * (("%y" in pattern) & (seconds >= _YEAR_2040))
+    return seconds
 
 
 def _as_text(value: Any) -> str:

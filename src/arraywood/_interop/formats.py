@@ -67,9 +67,9 @@ def _from_3(attributes: State, packed: State) -> None:
 
 
 def _spelling_from_3(stored: State | None) -> State | None:
-    """It took "MW" for "mW", and a spreadsheet's "$ -" for a missing cell."""
+    """It had one century for all short years, took "MW" for "mW", and "$ -" for a missing cell."""
     if stored is None or stored["unit"] == "#":
-        return stored
+        return stored and stored | {"first_year": 1940}
     markers = (*stored["markers"], stored["unit"].replace("#", "-"))
     return stored | {"ignores_case": True, "markers": markers}
 

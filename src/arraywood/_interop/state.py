@@ -104,7 +104,10 @@ def _schema(attributes: State, packed: Stored) -> Schema:
     spellings = [None if each is None else Spelling(**each) for each in packed["spellings"]]
     for each in filter(None, spellings):
         is_known = each.decimal in (".", ",", "") and each.date_order in (*DATE_ORDERS, "")
-        is_known &= isinstance(each.markers, tuple)
+        is_known &= isinstance(each.markers, tuple) and each.first_year in (
+            None,
+            *range(1901, 2000),
+        )
         is_text = is_known and all(isinstance(text, str) for text in (each.unit, *each.markers))
         require(is_text, "a column's spelling is unknown")
     schema = Schema.of_attributes(attributes, spellings)

@@ -13,7 +13,8 @@ from arraywood._cart.node_values import LeafTable
 from arraywood._cart.trees import RARE, Trees
 from arraywood._columns.calendar import DatePart, part_of
 from arraywood._columns.schema import Schema
-from arraywood._interop.onnx_graph import ML, Graph, Number, encoded_input
+from arraywood._interop.onnx_graph import ML, Graph, Number
+from arraywood._interop.onnx_inputs import encoded_input
 from arraywood._models.calibration import LEAST_PROBABILITY, ClassCalibration, NumberCalibration
 from arraywood._models.logistic import LogisticModel, Terms
 from arraywood._models.trees import ForestModel, TreeModel
