@@ -176,7 +176,7 @@ def test_a_year_of_two_digits_that_could_be_in_either_century_is_refused(years):
 
 
 def test_a_later_year_of_two_digits_lies_near_the_training_years():
-    for texts, year in (["24/11/45", "24/11/85"], 1935), (["24/11/15", "24/11/25"], 2035):
+    for texts, year in (["24/11/45", "24/11/85"], 1935), (["24/11/95", "24/11/25"], 2035):
         tree = pickle.loads(pickle.dumps(fitted(texts)))
         assert pd.to_datetime(read(tree, {"c": "24/11/35"}), unit="s").year == year
     with pytest.warns(UserWarning, match="not spelled as in training"):

@@ -24,7 +24,7 @@ _SECONDS = {
 #: What Python takes for white space, in the regular expressions of ONNX.
 _SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"
 #: Levels with more characters in all would make regular expressions slow to load and to run.
-_MOST_CHARACTERS = 10_000
+_MOST_CHARACTERS = 5000
 
 
 def encoded_input(graph: Graph, schema: Schema, handle_unknown: str) -> str:
