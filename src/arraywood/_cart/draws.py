@@ -137,6 +137,11 @@ class RowSampler:
     groups: Array | None = None
 
     @property
+    def row_weights(self) -> Array:
+        """The (rows,) weights, which are ones if none were given."""
+        return np.ones(self.n_rows) if self.weight is None else self.weight
+
+    @property
     def draws_by_weight(self) -> bool:
         """Whether a heavy row is drawn more often than a light one."""
         return self.n_draws is not None and self.weight is not None and self.groups is None

@@ -1,9 +1,10 @@
 """What single trees and forests share: their parameters of growth, and explaining a model."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal, Self, overload
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -36,43 +37,14 @@ from arraywood._utils.arrays import Array, dense
 from arraywood._utils.threads import uses_n_jobs
 
 
-def class_criterion() -> Any:
-    """Declare the ``criterion`` of a classifier."""
-    return choice([*CLASS_CRITERIA, "log_loss"], "The impurity to reduce. 'log_loss' is entropy.")
-
-
-def number_criterion() -> Any:
-    """Declare the ``criterion`` of a regressor."""
-    return choice(
-        [*NUMBER_CRITERIA, "friedman_mse"],
-        "The loss to reduce. Leaves predict their mean, or under 'absolute_error' their median. "
-        "'poisson' takes no negative targets. 'friedman_mse' is squared error.",
-    )
-
-
-def class_tie_break() -> Any:
-    """Declare the ``tie_break`` of a classifier."""
-    return choice(
-        ["lowest", "first_seen"],
-        "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied "
-        "label that comes first among its training rows, and a forest its earliest tree's.",
-    )
-
-
-CLASS_ATTRIBUTES = """
-    classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
-        The labels, sorted.
-    n_classes_ : int, or ndarray of shape (n_outputs,)
-        Their number.
-"""
-
-
 class TreeKind:
     """The types of what the classifiers and the regressors each declare or fit in their own way."""
 
     criterion: str
     class_weight: Any
     n_outputs_: int
+    classes_: Any
+    n_classes_: Any
 
 
 @with_parameters
@@ -256,11 +228,42 @@ class TreeEstimator(TreeKind, MultiOutputMixin, Estimator):
         return tags
 
 
+@with_parameters
 class TreeClassifierMixin(ClassifierMixin):
     """What the trees and forests that predict classes share."""
 
-    classes_: Any
-    n_classes_: Any
+    _attributes = """
+        classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+            The labels, sorted.
+        n_classes_ : int, or ndarray of shape (n_outputs,)
+            Their number.
+    """
+    predict_proba: ClassVar[Callable[[Any, Any], Any]]
+
+    criterion: str = choice(
+        [*CLASS_CRITERIA, "log_loss"], "The impurity to reduce. 'log_loss' is entropy."
+    )
+    tie_break: str = choice(
+        ["lowest", "first_seen"],
+        "Tied classes go to the first of `classes_`. With 'first_seen', a leaf takes the tied "
+        "label that comes first among its training rows, and a forest its earliest tree's.",
+    )
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
+            Minus infinity where the probability is exactly 0.
+        """
+        proba = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return list(map(np.log, proba)) if isinstance(proba, list) else np.log(proba)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
@@ -268,8 +271,17 @@ class TreeClassifierMixin(ClassifierMixin):
         return tags
 
 
+@with_parameters
 class TreeRegressorMixin(RegressorMixin, PartialDependenceHook):
     """What the trees and forests that predict numbers share."""
+
+    class_weight = None
+
+    criterion: str = choice(
+        [*NUMBER_CRITERIA, "friedman_mse"],
+        "The loss to reduce. Leaves predict their mean, or under 'absolute_error' their median. "
+        "'poisson' takes no negative targets. 'friedman_mse' is squared error.",
+    )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R squared: 1 less the squared error, as a share of that of a constant.
@@ -286,9 +298,3 @@ class TreeRegressorMixin(RegressorMixin, PartialDependenceHook):
         return RegressorMixin.score(
             self, X, as_numbers(target_array(y, type(self).__name__)), sample_weight
         )
-
-
-def logarithms(proba: Array | list[Array]) -> Any:
-    """Return the logarithms of one output's (rows, classes) probabilities, or of a list of them."""
-    with np.errstate(divide="ignore"):
-        return list(map(np.log, proba)) if isinstance(proba, list) else np.log(proba)

@@ -1,10 +1,12 @@
 """Random forests and extra trees, and forests that tune themselves."""
 
-from arraywood._estimator.parameters import with_parameters
+from typing import Any
+
+from arraywood._estimator.parameters import one_of, parameter, with_parameters, without_parameters
 from arraywood._interop.to_sklearn import pass_for_sklearns
 from arraywood.ensemble._kinds import ForestClassifier, ForestRegressor
 from arraywood.ensemble._plot import plot_tuning
-from arraywood.ensemble._tuned import TunedForestClassifier, TunedForestRegressor
+from arraywood.ensemble._tuned import TunedForest
 from arraywood.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -87,7 +89,8 @@ class ExtraTreesRegressor(ForestRegressor):
 
 
 @with_parameters
-class RandomForestClassifierCV(TunedForestClassifier):
+@without_parameters(voting="soft", tie_break="lowest")
+class RandomForestClassifierCV(TunedForest, ForestClassifier):
     """A random forest that tunes itself on out-of-bag rows, and calibrates its probabilities.
 
     A few small forests estimate the Brier score of each candidate: best or random cuts, a number of
@@ -107,10 +110,19 @@ class RandomForestClassifierCV(TunedForestClassifier):
     """
 
     _tree_class = DecisionTreeClassifier
+    _default_features = "sqrt"
+
+    class_weight: Any = parameter(
+        None,
+        [dict, list, one_of("balanced"), None],
+        "Multiplies the sample weights, also in the calibration: the probabilities are as if the "
+        "classes were that much more common. A list has one dict for each output.",
+    )
 
 
 @with_parameters
-class RandomForestRegressorCV(TunedForestRegressor):
+@without_parameters(criterion="squared_error")
+class RandomForestRegressorCV(TunedForest, ForestRegressor):
     """A random forest of regression trees that tunes and calibrates itself on out-of-bag rows.
 
     It chooses as `RandomForestClassifierCV` does, by the squared error. Its predictions stay within
@@ -127,6 +139,7 @@ class RandomForestRegressorCV(TunedForestRegressor):
     """
 
     _tree_class = DecisionTreeRegressor
+    _default_features = 1.0
 
 
 pass_for_sklearns(RandomForestClassifier, RandomForestRegressor)

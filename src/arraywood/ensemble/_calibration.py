@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, sampler: RowSampler, rows: Array) -> Self:
         """Return the evidence of (n,) rows."""
-        weight = np.ones(len(rows)) if sampler.weight is None else sampler.weight.take(rows)
+        weight = sampler.row_weights.take(rows)
         group = np.arange(len(rows)) if sampler.groups is None else sampler.groups.take(rows)
         return cls(weight / weight.sum(), group)
 
@@ -63,7 +63,7 @@ class Evidence(NamedTuple):
 
 def fit_calibration(means: Array, target: Target, sampler: RowSampler) -> ForestCalibration:
     """Fit to (rows, stacked classes or outputs) out-of-bag means; NaN where there is none."""
-    has_weight = np.ones(len(means), bool) if sampler.weight is None else sampler.weight > 0
+    has_weight = sampler.row_weights > 0
     judged = (~np.isnan(means[:, 0]) & has_weight).nonzero()[0]
     evidence, weighted_y = Evidence.of(sampler, judged), target.y[:, has_weight]
     means, y = np.ascontiguousarray(means.take(judged, axis=0).T), target.y.take(judged, axis=1)
@@ -87,15 +87,15 @@ def _fit_line(
     lowest, highest = extremes
     if not len(y) or lowest == highest:
         return lowest, lowest, 1.0, lowest, highest
-    unit, share = highest - lowest, evidence.share
-    mean, residual = (mean - lowest) / unit, (y - mean) / unit
+    span, share = highest - lowest, evidence.share
+    mean, residual = (mean - lowest) / span, (y - mean) / span
     centre, shift = inner(share, mean), inner(share, residual)
     distance = mean - centre
     for_slope = distance * (residual - shift)
     steepening = inner(share, for_slope) / max(inner(share, distance * distance), 1e-30)
     slope = np.clip(1 + evidence.trust(for_slope) * steepening, *SLOPES)
     shift *= evidence.trust(residual)
-    return lowest + unit * centre, lowest + unit * (centre + shift), slope, lowest, highest
+    return lowest + span * centre, lowest + span * (centre + shift), slope, lowest, highest
 
 
 def _fit_classes(shares: Array, labels: Array, evidence: Evidence) -> Array:

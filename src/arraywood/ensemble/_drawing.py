@@ -17,6 +17,13 @@ def drawing_groups(sampler: RowSampler, max_samples: float | None) -> RowSampler
     return replace(sampler, n_draws=max(1, round(share * sampler.n_units)))
 
 
+def without_rows(sampler: RowSampler, rows: Array) -> RowSampler:
+    """Return a sampler that gives no weight to some (n,) rows."""
+    weight = sampler.row_weights.copy()
+    weight[rows] = 0
+    return replace(sampler, weight=weight)
+
+
 def have_same_groups(last: RowSampler, new: RowSampler) -> bool:
     """Whether the last fit's draws can be made again, if its rows are still the same."""
     if last.groups is None or new.groups is None:

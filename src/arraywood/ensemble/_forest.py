@@ -31,9 +31,7 @@ from arraywood._estimator.training import (
     read_target,
     with_settings,
 )
-from arraywood._estimator.trees import (
-    TreeEstimator,
-)
+from arraywood._estimator.trees import TreeEstimator
 from arraywood._interop.sklearn_private import Interval, RealNotInt
 from arraywood._interop.to_sklearn import forest_to_sklearn
 from arraywood._interop.tree_view import preferred_sparse_type
@@ -44,11 +42,10 @@ from arraywood._utils.threads import uses_n_jobs
 from arraywood.ensemble import _out_of_bag
 from arraywood.ensemble._drawing import draw_count, drawing_groups, have_same_groups
 from arraywood.ensemble._groups import check_group_count
+from arraywood.ensemble._importance import permutation_importance
 from arraywood.ensemble._parallel import grow_batches
 from arraywood.ensemble._quantiles import keep_targets
-from arraywood.tree import (
-    SingleTree,
-)
+from arraywood.tree import SingleTree
 
 _SEEDS = 2**31 - 1
 
@@ -393,7 +390,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             rows = rows.repeated(model.repeats)
         _out_of_bag.check_training_rows(model, rows, is_clipped=self.monotonic_cst is not None)
         plans, generator = partial(self._plans_of, model, rows), check_random_state(random_state)
-        return _out_of_bag.permutation_importance(model, rows, plans, scoring, generator)
+        return permutation_importance(model, rows, plans, scoring, generator)
 
     def to_sklearn(self) -> Any:
         """Return this forest as scikit-learn's fitted class of the same name, without any "CV".

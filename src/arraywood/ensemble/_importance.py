@@ -2,57 +2,92 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from arraywood._cart.criteria import Classes, output_slices
-from arraywood._cart.draws import balancing_weights
+from arraywood._cart.criteria import output_slices
+from arraywood._cart.draws import RowSampler, balancing_weights
+from arraywood._cart.grow import Plan, grow_batch
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import leaves, steps_up
 from arraywood._cart.trees import Trees
 from arraywood._columns.schema import Schema
 from arraywood._estimator.training import TrainingRows
+from arraywood._models.trees import ForestModel
 from arraywood._utils.arrays import Array, Matrix, inner, run_bounds, run_openings
 from arraywood._utils.threads import shared_out
+from arraywood.ensemble._drawing import without_rows
+from arraywood.ensemble._out_of_bag import left_out
 
 _ROWS_FOR_FULL_SHARE = 20
 #: Scores the (n,) leaves that a tree's out-of-bag rows reach; higher is better.
 Score: TypeAlias = Callable[[Array], float]
 
 
-def permutation_losses(
-    judged: Callable[[int, np.random.Generator], tuple[Trees, Array]],
+def permutation_importance(
+    model: ForestModel,
     data: TrainingRows,
+    plans: Callable[[], list[Plan]],
     scoring: str | None,
-    seeds: Array,
-) -> Array:
-    """Return the (trees, columns) score that a tree loses when a column is shuffled.
+    generator: np.random.RandomState,
+) -> pd.DataFrame:
+    """Return the mean and deviation of the score that a tree loses when a column is shuffled.
 
-    `judged` gives each tree with the (n,) rows that it has not seen. A tree is skipped if they
-    cannot be scored. Each has one of the (trees,) `seeds`, so their order does not matter.
+    `plans` are for growing the trees again, if weights put a class into nearly every bag. A tree is
+    skipped if its unseen rows cannot be scored.
     """
-    target, weight = data.target, np.asarray(data.weight)
-    default_score = _brier_score if isinstance(target, Classes) else _squared_error
-    if scoring is None and isinstance(target, Classes):
-        weight = _evened(weight, target.y)
+    if not isinstance(scoring, str | None):
+        raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
+    sampler, y = model.sampler, data.target.y
+    regrows = data.classes and _hides_a_class(sampler, y)
+    trainings = [training for training, seeds in plans() for _ in seeds] if regrows else None
+    weight = sampler.row_weights
+    default_score = _brier_score if data.classes else _squared_error
+    if scoring is None and data.classes:
+        weight = _evened(weight, y)
+    # Each tree has a seed of its own, so their order does not matter.
+    shuffle_seeds = generator.randint(2**31 - 1, size=model.trees.n_trees)
 
     def losses_of(index: int) -> Array | None:
-        generator = np.random.default_rng(seeds[index])
-        tree, rows = judged(index, generator)
+        own, seed = np.random.default_rng(shuffle_seeds[index]), model.seeds[index : index + 1]
+        if trainings:
+            weighted = sampler.row_weights.nonzero()[0]
+            rows = np.sort(own.permutation(weighted)[: len(weighted) // 3])
+            tree = grow_batch(replace(trainings[index], sampler=without_rows(sampler, rows)), seed)
+        else:
+            tree, rows = model.trees.select(index, index + 1), left_out(sampler, seed).nonzero()[1]
         if not len(rows := rows[weight[rows] > 0]):
             return None
-        truth = tree, target.y[:, rows], weight[rows]
+        truth = tree, y[:, rows], weight[rows]
         score = default_score(*truth) if scoring is None else _named_score(scoring, *truth)
-        return _tree_losses(tree, data.X[rows], data.schema, score, generator)
+        return _tree_losses(tree, data.X[rows], data.schema, score, own)
 
     # The filters belong to the whole process, so threads cannot each set their own.
     with warnings.catch_warnings(action="ignore"):
-        losses = shared_out(losses_of, range(len(seeds)))
-    return np.array([each for each in losses if each is not None])
+        found = shared_out(losses_of, range(model.trees.n_trees))
+    if not len(losses := np.array([each for each in found if each is not None])):
+        raise ValueError(
+            "Nothing can be measured: no tree left out of bag any rows that can be scored. "
+            "Lower max_samples; or use the default scoring, which needs no row of each class."
+        )
+    index = pd.Index(model.schema.feature_names, name="feature")
+    return pd.DataFrame({"mean": losses.mean(axis=0), "std": losses.std(axis=0)}, index=index)
+
+
+def _hides_a_class(sampler: RowSampler, labels: Array) -> bool:
+    """Whether weights put nearly all of some class of (outputs, rows) labels into every bag."""
+    weight = sampler.row_weights
+    out_of_bag = weight * np.exp(-(sampler.n_draws or 0) * weight / weight.sum())
+    return sampler.draws_by_weight and any(
+        (np.bincount(codes, out_of_bag) < 0.05 * np.bincount(codes, weight)).any()
+        for codes in labels
+    )
 
 
 def _tree_losses(

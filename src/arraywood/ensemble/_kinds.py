@@ -7,15 +7,7 @@ import numpy as np
 from arraywood._cart.predict import predicted_classes
 from arraywood._cart.quantiles import predict_quantiles
 from arraywood._estimator.parameters import choice, one_of, parameter, with_parameters
-from arraywood._estimator.trees import (
-    CLASS_ATTRIBUTES,
-    TreeClassifierMixin,
-    TreeRegressorMixin,
-    class_criterion,
-    class_tie_break,
-    logarithms,
-    number_criterion,
-)
+from arraywood._estimator.trees import TreeClassifierMixin, TreeRegressorMixin
 from arraywood._utils.arrays import Array, by_row
 from arraywood._utils.threads import uses_n_jobs
 from arraywood.ensemble._forest import Forest
@@ -26,12 +18,11 @@ from arraywood.ensemble._quantiles import warn_of_too_few_rows
 class ForestClassifier(TreeClassifierMixin, Forest):
     """Base of the forests that predict classes."""
 
-    _attributes = f"""{CLASS_ATTRIBUTES}\
-    oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
-        NaN for a row that every tree drew.
+    _attributes = """
+        oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
+            NaN for a row that every tree drew.
     """
 
-    criterion: str = class_criterion()
     max_features: float | str | None = "sqrt"
     class_weight: Any = parameter(
         None,
@@ -44,7 +35,6 @@ class ForestClassifier(TreeClassifierMixin, Forest):
         "Average the trees' class shares, or count their votes. `predict_proba` is then the "
         "share of votes.",
     )
-    tie_break: str = class_tie_break()
 
     @uses_n_jobs
     def predict(self, X: Any) -> Array:
@@ -79,20 +69,6 @@ class ForestClassifier(TreeClassifierMixin, Forest):
         """
         return self._predict_means(X)
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
-            Minus infinity where the probability is exactly 0.
-        """
-        return logarithms(self.predict_proba(X))
-
     @property
     def _counts_votes(self) -> bool:
         return self.voting == "hard"
@@ -106,9 +82,7 @@ class ForestRegressor(TreeRegressorMixin, Forest):
         oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             NaN for a row that every tree drew.
     """
-    class_weight = None
 
-    criterion: str = number_criterion()
     max_features: float | str | None = 1.0
     keep_targets: bool = parameter(
         False,
@@ -164,9 +138,7 @@ class ForestRegressor(TreeRegressorMixin, Forest):
         if shares.ndim != 1 or not shares.size or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
         if calibrated:
-            groups = model.sampler.groups
-            has_groups = groups is not None and groups.max() + 1 < len(groups)
-            warn_of_too_few_rows(model.kept_targets, shares, has_groups=has_groups)
+            warn_of_too_few_rows(model.kept_targets, shares, model.sampler.groups)
         result = predict_quantiles(
             model.trees, model.kept_targets, by_row(X), shares, calibrated=calibrated
         )

@@ -1,7 +1,5 @@
 """Judging each tree on the rows that its bootstrap sample left out."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,23 +9,20 @@ from sklearn.metrics import r2_score
 from arraywood._cart import tuning
 from arraywood._cart.criteria import Classes, Target
 from arraywood._cart.draws import RowSampler
-from arraywood._cart.grow import Plan, Training, grow_batch
 from arraywood._cart.node_values import ClassCounts, LeafTable
 from arraywood._cart.predict import add_predictions, elected_classes, in_row_chunks, training_leaves
 from arraywood._cart.trees import Trees
 from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
-from arraywood._utils.arrays import Array, Matrix, rows_at, run_bounds
+from arraywood._utils.arrays import Array, Matrix, rows_at
 from arraywood._utils.output import warn
 from arraywood._utils.threads import in_chunks
-from arraywood.ensemble._importance import permutation_losses
 
 
 def scores(
     model: ForestModel, rows: TrainingRows, means: Array, elected: Array, scorer: Any
 ) -> dict[str, Any]:
     """Return ``oob_score_``, and the `predictions` as users get them. `scorer` may be True."""
-    sampler = model.sampler
     if not (scored := ~np.isnan(means[:, 0])).all():
         warn(
             f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
@@ -38,7 +33,7 @@ def scores(
         predicted, attributes = means.T, {"oob_prediction_": shown}
     else:
         predicted, attributes = elected, {"oob_decision_function_": _stacked(shown)}
-    scored = scored if sampler.weight is None else scored & (sampler.weight > 0)
+    scored &= model.sampler.row_weights > 0
     pair = (each if scored.all() else each[:, scored] for each in (rows.target.y, predicted))
     truth, predicted = (each[0] if len(each) == 1 else each.T for each in pair)
     if not callable(scorer):
@@ -112,51 +107,14 @@ def check_training_rows(model: ForestModel, rows: TrainingRows, *, is_clipped: b
         )
 
 
-def permutation_importance(
-    model: ForestModel,
-    rows: TrainingRows,
-    plans: Callable[[], list[Plan]],
-    scoring: str | None,
-    generator: np.random.RandomState,
-) -> pd.DataFrame:
-    """Return the mean and deviation of what shuffling each column costs the trees.
-
-    `plans` are for growing the trees again, if weights put a class into nearly every bag.
-    """
-    if not isinstance(scoring, str | None):
-        raise TypeError(f"scoring must be the name of a scorer, or None, not {scoring!r}.")
-    sampler = model.sampler
-    regrows = rows.classes and _hides_a_class(sampler, rows.target.y)
-    trainings = [training for training, seeds in plans() for _ in seeds] if regrows else None
-
-    def judged(index: int, own: np.random.Generator) -> tuple[Trees, Array]:
-        seed = model.seeds[index : index + 1]
-        if trainings:
-            return _regrown(trainings[index], seed, own)
-        return model.trees.select(index, index + 1), left_out(sampler, seed)[0].nonzero()[0]
-
-    weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
-    seeds = generator.randint(2**31 - 1, size=model.trees.n_trees)
-    losses = permutation_losses(judged, rows._replace(weight=weight), scoring, seeds)
-    if not len(losses):
-        raise ValueError(
-            "Nothing can be measured: no tree left out of bag any rows that can be scored. "
-            "Lower max_samples; or use the default scoring, which needs no row of each class."
-        )
-    index = pd.Index(model.schema.feature_names, name="feature")
-    return pd.DataFrame({"mean": losses.mean(axis=0), "std": losses.std(axis=0)}, index=index)
-
-
 def _by_given_row(means: Array, repeats: Array | None) -> Array:
     """Average (rows, width) means over each given row's repeats; NaN where none has one."""
     if repeats is None:
         return means
-    is_scored = ~np.isnan(means[:, 0])
-    row = np.arange(len(repeats)).repeat(repeats)[is_scored]
-    totals = np.zeros((len(repeats), means.shape[1]))
-    np.add.at(totals, row, means[is_scored])
-    with np.errstate(invalid="ignore"):
-        return totals / np.bincount(row, minlength=len(repeats))[:, None]
+    given = np.arange(len(repeats))
+    return (
+        pd.DataFrame(means).groupby(given.repeat(repeats)).mean().reindex(given).to_numpy(copy=True)
+    )
 
 
 def _was_grown_on(model: ForestModel, X: Matrix, target: Target, *, is_clipped: bool) -> bool:
@@ -187,34 +145,7 @@ def _was_grown_on(model: ForestModel, X: Matrix, target: Target, *, is_clipped: 
 
 def _lie_among_targets(tree: Trees, leaf: Array, y: Array) -> bool:
     """Whether the mean or median of each of (n,) leaves lies among its (outputs, n) targets."""
-    order = leaf.argsort()
-    starts = run_bounds(leaf.take(order))[:-1]
-    value = tree.values.predictions(leaf.take(order.take(starts)))
-    y = y.take(order, axis=1)
-    lowest, highest = (extreme.reduceat(y, starts, axis=1) for extreme in (np.minimum, np.maximum))
-    slack = 1e-9 * (highest - lowest)
+    by_leaf = pd.DataFrame(y.T).groupby(leaf)
+    lowest, highest = by_leaf.min().to_numpy(), by_leaf.max().to_numpy()
+    value, slack = tree.values.predictions(np.unique(leaf)).T, 1e-9 * (highest - lowest)
     return bool(((lowest - slack <= value) & (value <= highest + slack)).all())
-
-
-def _hides_a_class(sampler: RowSampler, labels: Array) -> bool:
-    """Whether weights put nearly all of some class of (outputs, rows) labels into every bag."""
-    if not sampler.draws_by_weight:
-        return False
-    weight = np.asarray(sampler.weight)
-    out_of_bag = weight * np.exp(-(sampler.n_draws or 0) * weight / weight.sum())
-    return any(
-        (np.bincount(codes, out_of_bag) < 0.05 * np.bincount(codes, weight)).any()
-        for codes in labels
-    )
-
-
-def _regrown(
-    training: Training, seed: Array, generator: np.random.Generator
-) -> tuple[Trees, Array]:
-    """Return the tree of a (1,) seed, grown without a third of the rows, and those (n,) rows."""
-    weight = np.array(training.sampler.weight)
-    weighted = weight.nonzero()[0]
-    rows = np.sort(generator.permutation(weighted)[: len(weighted) // 3])
-    weight[rows] = 0
-    without_rows = replace(training, sampler=replace(training.sampler, weight=weight))
-    return grow_batch(without_rows, seed), rows

@@ -15,7 +15,7 @@ grows with how much the products differ from one pair of trees to the next.
 For classes, the squared error is that of the probabilities: the Brier score.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,9 +68,8 @@ class Judge:
     ) -> None:
         generator = np.random.default_rng(seeds[0])
         is_out = left_out(sampler, seeds)
-        weight = np.ones(sampler.n_rows) if sampler.weight is None else sampler.weight
         # A product of different trees takes two of them.
-        rows = ((is_out.sum(axis=0) > 1) & (weight > 0)).nonzero()[0]
+        rows = ((is_out.sum(axis=0) > 1) & (sampler.row_weights > 0)).nonzero()[0]
         most = max(_JUDGED_CELLS // target.width, _LEAST_JUDGED_ROWS)
         rows = np.sort(generator.permutation(rows)[:most])
         self._X = by_row(X)[rows]
@@ -173,7 +172,7 @@ class Judge:
         return float(self._error(candidate.with_target, candidate.with_others + noise))
 
     def best_mixture(
-        self, candidates: list[Predictions], margins: Array, n_trees: int, n_turns: int
+        self, candidates: Sequence[Predictions], margins: Array, n_trees: int, n_turns: int
     ) -> Array:
         """Return the (candidates,) turns that each gets, when a turn adds an equal share of trees.
 

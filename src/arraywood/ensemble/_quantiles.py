@@ -12,6 +12,7 @@ from arraywood._cart.predict import training_leaves
 from arraywood._cart.quantiles import (
     CALIBRATION_ROWS,
     MIN_CALIBRATION_ROWS,
+    Calibration,
     KeptTargets,
     calibrate,
 )
@@ -20,6 +21,7 @@ from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
 from arraywood._utils.arrays import Array, by_row
 from arraywood._utils.output import warn
+from arraywood.ensemble._drawing import without_rows
 from arraywood.ensemble._groups import FEW_COPIES, copies_as_groups
 from arraywood.ensemble._parallel import grow_forest
 
@@ -31,76 +33,92 @@ _EXTRA_TREES = 0.5
 
 
 def keep_targets(
-    model: ForestModel,
-    rows: TrainingRows,
-    plans: Callable[[], list[Plan]],
-    n_jobs: int | None,
+    model: ForestModel, rows: TrainingRows, plans: Callable[[], list[Plan]], n_jobs: int | None
 ) -> KeptTargets:
     """Return the training targets by leaf, calibrated. `plans` are for extra trees."""
-    X, y, sampler, seeds = by_row(rows.X), rows.target.y, model.sampler, model.seeds
-    weight = np.ones(X.shape[0]) if sampler.weight is None else sampler.weight
-    weighted = (weight > 0).nonzero()[0]
-    # From here on, rows are places among those that are kept.
-    copy = np.arange(len(weighted))
-    if model.repeats is None:
-        copy = copies_as_groups(X if len(weighted) == len(weight) else X[weighted], y[:, weighted])
-    group = copy
-    if sampler.groups is not None:
-        group = np.unique(sampler.groups[weighted], return_inverse=True)[1]
-    n_distinct, n_groups = int(copy.max()) + 1, int(group.max()) + 1
-    generator = np.random.default_rng(seeds[0])
-    judged = generator.permutation(len(weighted))[:CALIBRATION_ROWS]
-
-    def kept_by(
-        trees: Trees, tree_seeds: Array, samplers: list[RowSampler]
-    ) -> tuple[KeptTargets, Array]:
-        """Also flag the (trees, judged rows) whose whole group was left out."""
-        is_out = np.empty((trees.n_trees, len(judged)), dtype=bool)
-
-        def leaves_of(index: int) -> Array:
-            is_drawn = samplers[index].counts(tree_seeds[index : index + 1])[0] > 0
-            is_out[index] = np.bincount(group, is_drawn[weighted])[group[judged]] == 0
-            tree = trees.select(index, index + 1)
-            return training_leaves(tree, X, tree_seeds[index], model.hiding, is_drawn)
-
-        return KeptTargets.of(trees, leaves_of, y, weight), is_out
-
-    kept, is_out = kept_by(model.trees, seeds, [sampler] * len(seeds))
-    if n_distinct < MIN_CALIBRATION_ROWS:
+    keeper = _Keeper(model, rows)
+    kept, is_out = keeper.by_leaf(model.trees, model.seeds, [model.sampler] * len(model.seeds))
+    if keeper.n_distinct < MIN_CALIBRATION_ROWS:
         return replace(kept, n_judged=0)
-    # Rows of great weight, or all rows of a very large sample, are hardly ever out of bag.
-    is_often_out = not sampler.draws_by_weight and 0 < (sampler.n_draws or 0) <= 1.5 * n_groups
-    # The copies that a tree can draw without their original: all, or those in another group.
-    n_apart = len(copy) if sampler.groups is None else len(np.unique(copy * n_groups + group))
-    if is_often_out and n_apart - n_distinct <= FEW_COPIES * len(weighted):
-        calibration = calibrate(kept, judged, is_out, group)
+    if keeper.out_of_bag_rows_are_new():
+        calibration = calibrate(kept, keeper.judged, is_out, keeper.group)
+        n_unseen = int(is_out.any(axis=0).sum())
     else:
-        # The groups in the order in which they are held out; so many to a fold.
-        place = np.random.default_rng(seeds[0]).permutation(n_groups).argsort()[group]
-        fold = np.where(place < _HELD_OUT_GROUPS, place // -(-n_groups // _N_FOLDS), -1)
-        judged = generator.permutation((fold >= 0).nonzero()[0])[:CALIBRATION_ROWS]
-        fewer = [Plan(each, own[: ceil(_EXTRA_TREES * len(own))]) for each, own in plans()]
-        extra_seeds, n_folds = np.concatenate([each.seeds for each in fewer]), fold.max() + 1
-        samplers, withheld = [], []
-        parts: list[Trees] = []
-        for index in range(n_folds):
-            is_withheld, remaining = np.isin(copy, copy[fold == index]), weight.copy()
-            remaining[weighted[is_withheld]] = 0
-            if not remaining.any():
-                return replace(kept, n_judged=0)
-            withheld += [is_withheld] * len(extra_seeds)
-            without_fold = replace(sampler, weight=remaining)
-            on_the_rest = [Plan(replace(each, sampler=without_fold), own) for each, own in fewer]
-            parts.append(grow_forest(on_the_rest, n_jobs))
-            samplers += [without_fold] * len(extra_seeds)
-        extra, _ = kept_by(Trees.concatenate(parts), np.tile(extra_seeds, n_folds), samplers)
-        is_out = np.arange(n_folds).repeat(len(extra_seeds))[:, None] == fold[judged]
-        calibration = calibrate(extra, judged, is_out, group, withheld)
-    n_judged = min(n_distinct, n_groups, int(is_out.any(axis=0).sum())) if calibration else 0
+        calibration, n_unseen = keeper.calibrate_on_folds(plans(), n_jobs)
+    n_judged = min(keeper.n_distinct, keeper.n_groups, n_unseen) if calibration else 0
     return replace(kept, calibration=calibration, n_judged=n_judged)
 
 
-def warn_of_too_few_rows(kept: KeptTargets, levels: Array, *, has_groups: bool) -> None:
+class _Keeper:
+    """A forest's rows of positive weight. `copy` and `group` number them, and `judged` are some."""
+
+    def __init__(self, model: ForestModel, rows: TrainingRows) -> None:
+        self._model, self._X, self._y = model, by_row(rows.X), rows.target.y
+        self._weight = model.sampler.row_weights
+        self._kept = kept = self._weight.nonzero()[0]
+        self.group = self.copy = np.arange(len(kept))
+        if model.repeats is None:
+            X = self._X if self._weight.all() else self._X[kept]
+            self.group = self.copy = copies_as_groups(X, self._y[:, kept])
+        if model.sampler.groups is not None:
+            self.group = np.unique(model.sampler.groups[kept], return_inverse=True)[1]
+        self.n_distinct, self.n_groups = int(self.copy.max()) + 1, int(self.group.max()) + 1
+        self._generator = np.random.default_rng(model.seeds[0])
+        self.judged = self._generator.permutation(len(kept))[:CALIBRATION_ROWS]
+
+    def by_leaf(
+        self, trees: Trees, seeds: Array, samplers: list[RowSampler]
+    ) -> tuple[KeptTargets, Array]:
+        """Return the targets by leaf, and flag the (trees, judged) whose group was left out."""
+        is_out = np.empty((trees.n_trees, len(self.judged)), dtype=bool)
+
+        def leaves_of(index: int) -> Array:
+            is_drawn = samplers[index].counts(seeds[index : index + 1])[0] > 0
+            n_drawn = np.bincount(self.group, is_drawn[self._kept])
+            is_out[index] = n_drawn[self.group[self.judged]] == 0
+            tree = trees.select(index, index + 1)
+            return training_leaves(tree, self._X, seeds[index], self._model.hiding, is_drawn)
+
+        return KeptTargets.of(trees, leaves_of, self._y, self._weight), is_out
+
+    def out_of_bag_rows_are_new(self) -> bool:
+        """Whether every row is often out of bag, and seldom has a copy in the bag."""
+        sampler, n_apart = self._model.sampler, len(self.copy)
+        # Rows of great weight, or all rows of a very large sample, are hardly ever out of bag.
+        if sampler.draws_by_weight or not 0 < (sampler.n_draws or 0) <= 1.5 * self.n_groups:
+            return False
+        # The copies that a tree can draw without their original: all, or those in another group.
+        if sampler.groups is not None:
+            n_apart = len(np.unique(self.copy * self.n_groups + self.group))
+        return n_apart - self.n_distinct <= FEW_COPIES * len(self.copy)
+
+    def calibrate_on_folds(
+        self, plans: list[Plan], n_jobs: int | None
+    ) -> tuple[Calibration | None, int]:
+        """Calibrate on extra trees that are each kept from a fold. Also count the judged rows."""
+        # The groups in the order in which they are held out; so many to a fold.
+        order = np.random.default_rng(self._model.seeds[0]).permutation(self.n_groups)
+        place = order.argsort()[self.group]
+        fold = np.where(place < _HELD_OUT_GROUPS, place // ceil(self.n_groups / _N_FOLDS), -1)
+        judged = self._generator.permutation((fold >= 0).nonzero()[0])[:CALIBRATION_ROWS]
+        fewer = [Plan(each, own[: ceil(_EXTRA_TREES * len(own))]) for each, own in plans]
+        seeds, n_folds = np.concatenate([each.seeds for each in fewer]), fold.max() + 1
+        parts, samplers, withheld = [], [], []
+        for index in range(n_folds):
+            is_withheld = np.isin(self.copy, self.copy[fold == index])
+            if is_withheld.all():
+                return None, 0
+            sampler = without_rows(self._model.sampler, self._kept[is_withheld])
+            on_the_rest = [Plan(replace(each, sampler=sampler), own) for each, own in fewer]
+            parts.append(grow_forest(on_the_rest, n_jobs))
+            samplers += [sampler] * len(seeds)
+            withheld += [is_withheld] * len(seeds)
+        extra, _ = self.by_leaf(Trees.concatenate(parts), np.tile(seeds, n_folds), samplers)
+        is_out = np.arange(n_folds).repeat(len(seeds))[:, None] == fold[judged]
+        return calibrate(extra, judged, is_out, self.group, withheld), len(judged)
+
+
+def warn_of_too_few_rows(kept: KeptTargets, levels: Array, groups: Array | None) -> None:
     """Warn if some of (n,) levels lie further out than the calibration's rows or groups can tell.
 
     A new one is the lowest of n + 1 once in n + 1 times, so it takes 19 to place 5%.
@@ -109,6 +127,7 @@ def warn_of_too_few_rows(kept: KeptTargets, levels: Array, *, has_groups: bool) 
     if kept.n_judged is None or not len(tails):
         return
     needed = int(np.ceil(1 / tails.min() - 1e-6)) - 1
+    has_groups = groups is not None and groups.max() + 1 < len(groups)
     unit, had = "groups" if has_groups else "rows", f"{kept.n_judged:,} distinct ones"
     if not kept.n_judged:
         unit, needed, had = "rows", max(needed, MIN_CALIBRATION_ROWS), "fewer distinct ones"

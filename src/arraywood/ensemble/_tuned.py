@@ -27,7 +27,6 @@ from arraywood.ensemble._calibration import fit_calibration
 from arraywood.ensemble._drawing import drawing_groups
 from arraywood.ensemble._forest import Forest
 from arraywood.ensemble._groups import FEW_COPIES, copies_as_groups
-from arraywood.ensemble._kinds import ForestClassifier, ForestRegressor
 from arraywood.ensemble._search import Grid, Search
 
 #: The shares of the features that "auto" walks along, after their square root. A share is left out
@@ -38,7 +37,11 @@ FEATURE_SHARES, LEAST_STEP = (0.01, 0.03, 0.1, 0.35, 0.6, 1.0), 1.4
 MOST_TIMES_DEFAULT, ALWAYS_ALLOWED = 4, 64
 
 
+# Out-of-bag rows need a bootstrap, and the size of nodes takes the place of pruning.
 @with_parameters
+@without_parameters(
+    bootstrap=True, warm_start=False, feature_sampling="node", max_leaf_nodes=None, ccp_alpha=0.0
+)
 class TunedForest(Forest):
     """Base of the two forests that tune themselves."""
 
@@ -125,8 +128,7 @@ class TunedForest(Forest):
     def _chosen_settings(
         self, rows: TrainingRows, sampler: RowSampler, seeds: Array, progress: Progress
     ) -> tuple[list[TreeSettings], dict[str, Any]]:
-        options = len(seeds), bool(self.calibrate), self.n_jobs, progress.say
-        search = Search(self._grid(rows), self._training, *options)
+        search = Search(self, self._grid(rows), self.calibrate, progress.say)
         settings, table = search.run(rows, sampler, int(seeds[0]))
         return settings, {"cv_results_": table}
 
@@ -145,11 +147,9 @@ class TunedForest(Forest):
                 shares.append(share)
         features = self._candidates("max_features", [self._default_features, *shares], n_drawn)
         splitters = self._candidates("splitter", [], str)
-        nearest = min(
-            features, key=lambda each: abs(n_drawn(each) - n_drawn(self._default_features))
-        )
-        default = TreeSettings(splitters[0], nearest, sizes[0])
-        return Grid(splitters, features, sizes, default, walks=_is_auto(self.max_features))
+        distances = [abs(n_drawn(each) - n_drawn(self._default_features)) for each in features]
+        nearest = int(np.argmin(distances))
+        return Grid(splitters, features, sizes, nearest, walks=_is_auto(self.max_features))
 
     def _candidates(
         self, name: str, automatic: list[Any], meaning: Callable[[Any], Any]
@@ -186,33 +186,3 @@ class TunedForest(Forest):
 
 def _is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
-
-
-#: Out-of-bag rows need a bootstrap, and the size of nodes takes the place of pruning.
-_FIXED = {
-    **{"bootstrap": True, "warm_start": False, "feature_sampling": "node"},
-    **{"max_leaf_nodes": None, "ccp_alpha": 0.0},
-}
-
-
-@with_parameters
-@without_parameters(**_FIXED, voting="soft", tie_break="lowest")
-class TunedForestClassifier(TunedForest, ForestClassifier):
-    """Base of the tuned forest for classes."""
-
-    _default_features = "sqrt"
-
-    class_weight: Any = parameter(
-        None,
-        [dict, list, one_of("balanced"), None],
-        "Multiplies the sample weights, also in the calibration: the probabilities are as if the "
-        "classes were that much more common. A list has one dict for each output.",
-    )
-
-
-@with_parameters
-@without_parameters(**_FIXED, criterion="squared_error")
-class TunedForestRegressor(TunedForest, ForestRegressor):
-    """Base of the tuned forest for numbers."""
-
-    _default_features = 1.0

@@ -16,16 +16,7 @@ from arraywood._columns.targets import row_weights, target_array
 from arraywood._estimator.base import checks_parameters
 from arraywood._estimator.parameters import choice, one_of, parameter, with_parameters
 from arraywood._estimator.training import feature_count, plan_training, read_rows
-from arraywood._estimator.trees import (
-    CLASS_ATTRIBUTES,
-    TreeClassifierMixin,
-    TreeEstimator,
-    TreeRegressorMixin,
-    class_criterion,
-    class_tie_break,
-    logarithms,
-    number_criterion,
-)
+from arraywood._estimator.trees import TreeClassifierMixin, TreeEstimator, TreeRegressorMixin
 from arraywood._interop.to_sklearn import pass_for_sklearns, tree_to_sklearn
 from arraywood._interop.tree_view import TreeView, preferred_sparse_type
 from arraywood._models.trees import TreeModel, TreeSettings
@@ -202,15 +193,12 @@ class DecisionTreeClassifier(TreeClassifierMixin, SingleTree):
 
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
-    _attributes = CLASS_ATTRIBUTES
 
-    criterion: str = class_criterion()
     class_weight: Any = parameter(
         None,
         [dict, list, one_of("balanced"), None],
         "Multiplies the sample weights. A list has one dict for each output.",
     )
-    tie_break: str = class_tie_break()
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """Return the class of each row's leaf.
@@ -244,20 +232,6 @@ class DecisionTreeClassifier(TreeClassifierMixin, SingleTree):
         shares = model.trees.table.predictions
         return model.by_output(look_up(model.trees, shares, self._read(model, X)))
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
-            Minus infinity where the probability is exactly 0.
-        """
-        return logarithms(self.predict_proba(X))
-
 
 @with_parameters
 class DecisionTreeRegressor(TreeRegressorMixin, SingleTree):
@@ -276,9 +250,6 @@ class DecisionTreeRegressor(TreeRegressorMixin, SingleTree):
     """
 
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    class_weight = None
-
-    criterion: str = number_criterion()
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """Return the value of each row's leaf.
