@@ -34,7 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
             stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
     try:
-        return _compile_kernels(options) if options.command == "compile" else _compare(options)
+        if options.command == "compare":
+            return _compare(options)
+        from arraywood.cli._compile import compile_all
+
+        compile_all(portable=options.portable)
+        return 0
     except BrokenPipeError:
         # The reader, such as head, has seen enough. Keep the final flush from failing too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -95,13 +100,6 @@ def _seed(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**32):
         raise argparse.ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}")
     return int(text)
-
-
-def _compile_kernels(options: argparse.Namespace) -> int:
-    from arraywood.cli._compile import compile_all
-
-    compile_all(portable=options.portable)
-    return 0
 
 
 def _compare(options: argparse.Namespace) -> int:

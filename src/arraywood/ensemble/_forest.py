@@ -39,15 +39,17 @@ from arraywood._models.trees import ForestModel, TreeModel, TreeSettings, seeds_
 from arraywood._utils.arrays import Array, Matrix, by_row
 from arraywood._utils.output import warn
 from arraywood._utils.threads import uses_n_jobs
-from arraywood.ensemble import _out_of_bag
+from arraywood.ensemble._calibration import fit_calibration
 from arraywood.ensemble._drawing import draw_count, drawing_groups, have_same_groups
-from arraywood.ensemble._groups import check_group_count
 from arraywood.ensemble._importance import permutation_importance
+from arraywood.ensemble._out_of_bag import OutOfBag, check_training_rows
 from arraywood.ensemble._parallel import grow_batches
 from arraywood.ensemble._quantiles import keep_targets
 from arraywood.tree import SingleTree
 
 _SEEDS = 2**31 - 1
+#: With two groups, a tree has either all the data or no second group to compare with.
+_MIN_GROUPS = 3
 
 
 class _Members(NamedTuple):
@@ -142,8 +144,16 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         kept = None
         if getattr(self, "keep_targets", False):
             kept = keep_targets(model, rows, partial(self._plans_of, model, rows), self.n_jobs)
-        model, scores = self._judged(replace(model, kept_targets=kept), rows)
-        self._install(model, **reports, **scores)
+        model, calibrates = replace(model, kept_targets=kept), getattr(self, "calibrate", False)
+        if calibrates or self.oob_score:
+            unseen = OutOfBag(model, self._table(model), rows)
+            if calibrates:
+                model = replace(
+                    model, calibration=fit_calibration(unseen.means, rows.target, sampler)
+                )
+            if self.oob_score:
+                reports |= unseen.attributes(model, self.oob_score)
+        self._install(model, **reports)
         progress.finish()
         return self
 
@@ -152,13 +162,6 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     ) -> tuple[list[TreeSettings] | None, dict[str, Any]]:
         """Return each tree's settings, if the forest chooses them, and attributes that say why."""
         return None, {}
-
-    def _judged(self, model: ForestModel, rows: TrainingRows) -> tuple[ForestModel, dict[str, Any]]:
-        """Return the finished model, and the attributes that come from its out-of-bag rows."""
-        if not self.oob_score:
-            return model, {}
-        predicted = _out_of_bag.predictions(model, self._table(model), by_row(rows.X))
-        return model, _out_of_bag.scores(model, rows, *predicted, self.oob_score)
 
     def _check_settings(self, n_kept: int) -> None:
         if not self.bootstrap and self.max_samples is not None:
@@ -171,9 +174,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
                 f"len(estimators_)={n_kept} when warm_start==True"
             )
         if self.n_estimators == n_kept:
-            warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.",
-            )
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         if self.warm_start and isinstance(self.class_weight, str):
             warn(
                 f"With warm_start, class_weight={self.class_weight!r} balances each fit's own "
@@ -216,7 +217,12 @@ class Forest(CallbackSupportMixin, TreeEstimator):
             return RowSampler(n_rows, n_draws, weight)
         repeats = np.ones(n_rows, np.intp) if rows.repeats is None else rows.repeats
         sampler = RowSampler(n_rows, None, weight, read_groups(groups, repeats))
-        check_group_count(sampler.n_units)
+        if sampler.n_units < _MIN_GROUPS:
+            raise ValueError(
+                f"There are too few groups: {sampler.n_units}, where each tree draws among at "
+                f"least {_MIN_GROUPS}. Use finer groups, such as months for years, or leave groups "
+                "out."
+            )
         return drawing_groups(sampler, self.max_samples) if self.bootstrap else sampler
 
     def _row_weights(self, rows: TrainingRows) -> Array | None:
@@ -388,7 +394,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         rows = TrainingRows(model.schema, X, target, classes, None)
         if model.repeats is not None and len(model.repeats) == X.shape[0]:
             rows = rows.repeated(model.repeats)
-        _out_of_bag.check_training_rows(model, rows, is_clipped=self.monotonic_cst is not None)
+        check_training_rows(model, rows, is_clipped=self.monotonic_cst is not None)
         plans, generator = partial(self._plans_of, model, rows), check_random_state(random_state)
         return permutation_importance(model, rows, plans, scoring, generator)
 
@@ -438,7 +444,7 @@ class Forest(CallbackSupportMixin, TreeEstimator):
 
     @estimators_.setter
     def estimators_(self, trees: list[SingleTree]) -> None:
-        model: ForestModel = self._model
+        model = cast(ForestModel, super()._fitted())
         trees = trees if isinstance(trees, list) else list(trees)
         models = [tree._fitted() for tree in trees if isinstance(tree, SingleTree)]
         if not (0 < len(models) == len(trees) and all(map(model.takes_member, models))):

@@ -1,4 +1,4 @@
-"""Rows that belong together: the groups that a user names, and rows that are copies of another."""
+"""Finding the rows that belong together because they are copies of one another."""
 
 import numpy as np
 import pandas as pd
@@ -8,21 +8,10 @@ from arraywood._cart.draws import random_bits
 from arraywood._utils.arrays import Array, Matrix
 from arraywood._utils.threads import in_chunks, shared_out
 
-#: With two groups, a tree has either all the data or no second group to compare with.
-MIN_GROUPS = 3
 #: Up to this share of rows may be copies, and out-of-bag rows still count as new.
 FEW_COPIES = 0.05
 #: A row repeats by nature if chance would give it at least this many equals.
 _CHANCE_EQUALS = 0.05
-
-
-def check_group_count(n_groups: int) -> None:
-    """Refuse too few groups of positive weight to draw from."""
-    if n_groups < MIN_GROUPS:
-        raise ValueError(
-            f"There are too few groups: {n_groups}, where each tree draws among at least "
-            f"{MIN_GROUPS}. Use finer groups, such as months for years, or leave groups out."
-        )
 
 
 def copies_as_groups(X: Matrix, y: Array) -> Array:

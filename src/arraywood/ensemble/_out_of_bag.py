@@ -14,53 +14,50 @@ from arraywood._cart.predict import add_predictions, elected_classes, in_row_chu
 from arraywood._cart.trees import Trees
 from arraywood._estimator.training import TrainingRows
 from arraywood._models.trees import ForestModel
-from arraywood._utils.arrays import Array, Matrix, rows_at
+from arraywood._utils.arrays import Array, Matrix, by_row, rows_at
 from arraywood._utils.output import warn
 from arraywood._utils.threads import in_chunks
 
 
-def scores(
-    model: ForestModel, rows: TrainingRows, means: Array, elected: Array, scorer: Any
-) -> dict[str, Any]:
-    """Return ``oob_score_``, and the `predictions` as users get them. `scorer` may be True."""
-    if not (scored := ~np.isnan(means[:, 0])).all():
-        warn(
-            f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
-            "by every tree, and are left out of oob_score_. Grow more trees."
-        )
-    shown = model.by_output(_by_given_row(means, model.repeats))
-    if model.classes is None:
-        predicted, attributes = means.T, {"oob_prediction_": shown}
-    else:
-        predicted, attributes = elected, {"oob_decision_function_": _stacked(shown)}
-    scored &= model.sampler.row_weights > 0
-    pair = (each if scored.all() else each[:, scored] for each in (rows.target.y, predicted))
-    truth, predicted = (each[0] if len(each) == 1 else each.T for each in pair)
-    if not callable(scorer):
-        scorer = r2_score if model.classes is None else _accuracy
-    return attributes | {"oob_score_": scorer(truth, predicted) if scored.any() else np.nan}
+class OutOfBag:
+    """Each training row, as predicted by the trees that left it out.
 
-
-def predictions(model: ForestModel, table: LeafTable, X: Matrix) -> tuple[Array, Array]:
-    """Return the (rows, width) mean of the trees that left each row out; NaN if there are none.
-
-    Also return the (outputs, rows) classes that those trees elect, if there are classes.
+    `means` is (rows, stacked classes or outputs), and NaN for a row that every tree drew.
     """
-    trees, is_out = model.trees, left_out(model.sampler, model.seeds)
-    means = np.empty((X.shape[0], table.predictions.shape[1]))
-    elected = np.empty((len(model.classes or []), X.shape[0]), np.intp)
 
-    def predict(rows: slice) -> None:
-        part, may_vote = rows_at(X, rows), is_out[:, rows]
-        means[rows] = 0
-        add_predictions(trees, table, part, means[rows], may_vote)
-        with np.errstate(invalid="ignore"):
-            means[rows] /= may_vote.sum(axis=0, dtype=np.int32)[:, None]
-        if model.classes:
-            elected[:, rows] = elected_classes(trees, table, part, means[rows], may_vote)
+    def __init__(self, model: ForestModel, table: LeafTable, rows: TrainingRows) -> None:
+        self._table, self._X, self._y = table, by_row(rows.X), rows.target.y
+        self._is_out = left_out(model.sampler, model.seeds)
+        self.means = np.zeros((self._X.shape[0], table.predictions.shape[1]))
 
-    in_row_chunks(predict, trees, X)
-    return means, elected
+        def predict(some: slice) -> None:
+            may_vote = self._is_out[:, some]
+            add_predictions(model.trees, table, rows_at(self._X, some), self.means[some], may_vote)
+            with np.errstate(invalid="ignore"):
+                self.means[some] /= may_vote.sum(axis=0, dtype=np.int32)[:, None]
+
+        in_row_chunks(predict, model.trees, self._X)
+
+    def attributes(self, model: ForestModel, scorer: Any) -> dict[str, Any]:
+        """Return ``oob_score_``, and the finished model's predictions. `scorer` may be True."""
+        means = model.calibrated(self.means)
+        if not (scored := ~np.isnan(means[:, 0])).all():
+            warn(
+                f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows were drawn "
+                "by every tree, and are left out of oob_score_. Grow more trees."
+            )
+        shown = model.by_output(_by_given_row(means, model.repeats))
+        if model.classes is None:
+            predicted, attributes = means.T, {"oob_prediction_": shown}
+        else:
+            predicted = elected_classes(model.trees, self._table, self._X, means, self._is_out)
+            attributes = {"oob_decision_function_": _stacked(shown)}
+        scored &= model.sampler.row_weights > 0
+        pair = (each if scored.all() else each[:, scored] for each in (self._y, predicted))
+        truth, predicted = (each[0] if len(each) == 1 else each.T for each in pair)
+        if not callable(scorer):
+            scorer = r2_score if model.classes is None else _accuracy
+        return attributes | {"oob_score_": scorer(truth, predicted) if scored.any() else np.nan}
 
 
 def left_out(sampler: RowSampler, seeds: Array) -> Array:

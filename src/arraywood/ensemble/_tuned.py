@@ -1,13 +1,11 @@
-"""The forests that tune themselves: their candidates, their draws, and their calibration."""
+"""The forests that tune themselves: their parameters, their candidates and their draws."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from arraywood._cart.criteria import output_slices
 from arraywood._cart.draws import RowSampler
 from arraywood._estimator.base import Progress
 from arraywood._estimator.parameters import (
@@ -22,8 +20,6 @@ from arraywood._estimator.training import TrainingRows, drawn_features, row_coun
 from arraywood._interop.sklearn_private import validate_parameters
 from arraywood._models.trees import ForestModel, TreeSettings
 from arraywood._utils.arrays import Array, by_row
-from arraywood.ensemble import _out_of_bag
-from arraywood.ensemble._calibration import fit_calibration
 from arraywood.ensemble._drawing import drawing_groups
 from arraywood.ensemble._forest import Forest
 from arraywood.ensemble._groups import FEW_COPIES, copies_as_groups
@@ -170,18 +166,6 @@ class TunedForest(Forest):
                 validate_parameters(type(self)(**{name: value}))
         by_meaning = {meaning(value): value for value in reversed(values)}
         return [by_meaning[each] for each in sorted(by_meaning)]
-
-    def _judged(self, model: ForestModel, rows: TrainingRows) -> tuple[ForestModel, dict[str, Any]]:
-        if not self.calibrate:
-            return super()._judged(model, rows)
-        means, _ = _out_of_bag.predictions(model, self._table(model), by_row(rows.X))
-        model = replace(model, calibration=fit_calibration(means, rows.target, model.sampler))
-        if not self.oob_score:
-            return model, {}
-        predicted = model.calibrated(means)
-        outputs = output_slices(model.trees.values.widths)
-        elected = np.array([predicted[:, classes].argmax(axis=1) for classes in outputs])
-        return model, _out_of_bag.scores(model, rows, predicted, elected, self.oob_score)
 
 
 def _is_auto(setting: Any) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from arraywood._cart.criteria import output_slices
+from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import leaves
 from arraywood._columns.tables import as_table
 from arraywood._estimator.trees import TreeEstimator
@@ -232,11 +232,9 @@ def _mean_of_leaves(estimator: TreeEstimator, data: Data) -> Array:
     for index in range(model.trees.n_trees):
         tree = model.trees.select(index, index + 1)
         leaf = leaves(tree, data.test)[0]
-        if getattr(estimator, "voting", "soft") == "soft":
+        if estimator._counts_votes and isinstance(tree.values, ClassCounts):
+            votes = zip(data.widths, tree.values.choices(leaf), strict=True)
+            total += np.vstack([np.arange(width)[:, None] == choice for width, choice in votes])
+        else:
             total += tree.values.predictions(leaf)
-            continue
-        for classes, choice in zip(
-            output_slices(data.widths), tree.values.choices(leaf), strict=True
-        ):
-            total[classes.start + choice, np.arange(len(leaf))] += 1
     return model.calibrated(total.T / model.trees.n_trees)

@@ -136,5 +136,5 @@ def _choice_faults(estimator: LogisticRegressionCV, results: CvResults, data: Da
 
 def _final_fit(estimator: LogisticRegressionCV, results: CvResults) -> LogisticRegression:
     final = estimator._plain()
-    final._install(estimator._model, n_iter_=results.n_iter.max(keepdims=True).ravel())
+    final._install(estimator._fitted(), n_iter_=results.n_iter.max(keepdims=True).ravel())
     return final

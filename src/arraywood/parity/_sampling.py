@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.base import clone
 
 from arraywood._cart.criteria import NUMBER_CRITERIA
@@ -166,5 +166,4 @@ def _ranks(X: Matrix) -> Matrix:
         values = np.unique(np.append(X.data, 0))
         X.data = (values.searchsorted(X.data) - values.searchsorted(0)).astype(np.float64)
         return X
-    ranks = np.column_stack([np.unique(x, return_inverse=True)[1] for x in X.T])
-    return np.where(np.isnan(X), np.nan, ranks)
+    return stats.rankdata(X, "dense", axis=0, nan_policy="omit") - 1
