@@ -19,7 +19,7 @@ EMULATED = [
     "tests/engines/test_background.py",
     "tests/engines/test_cache.py::test_a_user_who_cannot_write_to_the_installation",
     "tests/engines/test_checks.py",
-    "tests/engines/test_same_bits.py::test_large_noisy_nodes_whose_windows_are_cut_up",
+    "tests/engines/test_same_bits.py::test_large_noisy_nodes",
     "tests/engines/test_jit.py::test_each_intrinsic_has_the_meaning_of_its_body",
     "tests/storage/test_released_formats.py",
     "tests/storage/test_round_trip.py",

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
@@ -40,6 +41,10 @@ def other(_, rounds):
             [GridSearchCV(each, grid) for each in forests(50)], *load("digits")
         ),
         "tree prediction": [partial(each.fit(X, y).predict_proba, X) for each in trees()],
+        "forest prediction, digits as a sparse matrix": [
+            partial(each.fit(*load("digits")).predict_proba, sparse.csr_array(load("digits")[0]))
+            for each in forests(100)
+        ],
         "float weights, tree": fits(trees(), X, y, weight),
         "float weights, forest": fits(forests(20), X, y, weight),
         "entropy, tree": fits(trees(criterion="entropy"), X, y),

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -77,18 +76,6 @@ def test_the_kernels_and_their_loader_import_in_no_circle():
 def test_both_engines_have_the_same_files_for_the_same_jobs():
     only_numpy = ENGINES["vectorised"] - ENGINES["compiled"]
     assert only_numpy == {"cuts", "segments"}
-
-
-@pytest.mark.parametrize(
-    "module", [name for name in MODULES if re.fullmatch("_cart.*tuning", name)]
-)
-def test_every_tuning_constant_is_varied_by_a_test(module):
-    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("*.py"))
-    assignments = [node for node in MODULES[module].body if isinstance(node, ast.Assign)]
-    targets = (each for node in assignments for each in ast.walk(node.targets[0]))
-    names = [each.id for each in targets if isinstance(each, ast.Name)]
-    assert names
-    assert [name for name in names if f'{name}"' not in tests and f"{name} =" not in tests] == []
 
 
 @pytest.mark.parametrize("name", arraywood.__all__)

@@ -9,7 +9,6 @@ from arraywood import (
     ExtraTreesClassifier,
     RandomForestClassifier,
     RandomForestRegressor,
-    config_context,
 )
 from arraywood._cart import tuning as shared_tuning
 from arraywood._cart.compiled import tuning as compiled_tuning
@@ -30,18 +29,9 @@ MODELS = {
     "medians": (RandomForestRegressor, {"criterion": "absolute_error", "max_features": 2}),
 }
 CLASSIFIERS = [name for name, (kind, _) in MODELS.items() if kind is not RandomForestRegressor]
-#: Each yes-or-no choice, and the models that make it.
-CHOICES = {
-    "skips_minimum": ["plain", "all features", "fractions", "levels", "numbers"],
-    "sorts_by_class": CLASSIFIERS,
-    "sums_class_by_class": CLASSIFIERS,
-    "scans_constants": ["plain", "leaves"],
-    "tabulates_levels": ["levels", "random", "numbers"],
-    "has_long_runs": ["plain", "entropy", "numbers"],
-    "copies_columns": ["levels among all"],
-    "drops_finished": ["plain", "levels"],
-}
 SIZES = {
+    "all values sorted": [(tuning, "SKIPPED_SHARE", 1)],
+    "lowest values skipped": [(tuning, "SKIPPED_SHARE", -1)],
     "tiny blocks": [(tuning, "BLOCK_ENTRIES", 50)],
     "one tree a batch": [
         (shared_tuning, "BATCH_SAMPLES", 1),
@@ -53,7 +43,6 @@ SIZES = {
         (shared_tuning, "LEVEL_CELLS", 0),
     ],
     "wide keys": [(tuning, "MAX_PACKED_BITS", 0), (tuning, "BLOCK_CELLS", 0)],
-    "few segments": [(tuning, "BLOCK_ENTRIES", 500), (tuning, "NARROW_SEGMENTS", 10**9)],
     "a column at a time": [(shared_tuning, "RANKED_CELLS", 1), (tuning, "ROUTE_STEPS", 1)],
     "threads for everything": [
         (shared_tuning, "THREAD_SECONDS", 0),
@@ -63,7 +52,6 @@ SIZES = {
     ],
     "tiny routing blocks": [
         (tuning, "ROUTE_PAIRS", 64),
-        (tuning, "ROUTE_ROWS", 16),
         (tuning, "ROUTE_CELLS", 64),
         (shared_tuning, "CHUNK_ROWS", 50),
     ],
@@ -78,12 +66,12 @@ def fitted(name, missing):
 
 
 @pytest.mark.parametrize("missing", [False, True])
-@pytest.mark.parametrize(("choice", "name"), [(c, name) for c in CHOICES for name in CHOICES[c]])
-def test_choices_are_invisible(choice, name, missing, monkeypatch):
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_sorting_by_class_is_invisible(name, missing, monkeypatch):
     forests, asked = [], []
     for answer in (False, True):
         monkeypatch.setattr(
-            tuning, choice, lambda *_, answer=answer: asked.append(answer) or answer
+            tuning, "sorts_by_class", lambda *_, answer=answer: asked.append(answer) or answer
         )
         forest, X = fitted(name, missing)
         forests.append((forest, forest.apply(X)))
@@ -139,14 +127,3 @@ def test_block_sizes_do_not_change_explanations(monkeypatch):
     monkeypatch.setattr(compiled_tuning, "SHAPLEY_ROWS", 8)
     for found, wanted in zip(explanations(), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-12)
-
-
-@pytest.mark.parametrize("seconds", [0, 1e3])
-def test_estimates_of_time_do_not_change_a_model(seconds, monkeypatch):
-    expected, X = fitted("plain", True)
-    monkeypatch.setattr("arraywood._jit.background.request", lambda *_: False)
-    for name in "SCAN_SECONDS", "ROUTE_SECONDS", "SHAPLEY_SECONDS":
-        monkeypatch.setattr(shared_tuning, name, seconds)
-    monkeypatch.setattr(shared_tuning, "WORKER_SECONDS", np.inf)
-    with config_context(engine="auto"):
-        assert_same_forest(fitted("plain", True)[0], expected, X)

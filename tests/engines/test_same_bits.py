@@ -128,16 +128,11 @@ TUNINGS = {
     "sorting only": {"PAIRS_UP_TO": 0, "HISTOGRAM_FROM": 10**6, "FEW_KEYS": 2, "FEW_CLASSES": 0},
     "few bins everywhere": {
         **{"PAIRS_UP_TO": 0, "HISTOGRAM_FROM": 3, "BINS_PER_ROOT": 1.0, "MAX_BINS": 9},
-        **{
-            "NARROW_WINDOWS_FROM": 0,
-            "MAX_HISTOGRAM_CLASSES": 3,
-            "MAX_HISTOGRAM_OUTPUTS": 2,
-            "MAX_LOGARITHMS": 5,
-        },
+        **{"MAX_HISTOGRAM_CLASSES": 3, "MAX_HISTOGRAM_OUTPUTS": 2, "MAX_LOGARITHMS": 5},
     },
     "little memory": {
         **{"KEPT_RANKS": 100, "ROUTE_CELLS": 500, "FIRST_NODES": 0},
-        **{"RANKED_CELLS": 50, "CELLS_PER_CALL": 1000, "LARGE_NODE": 99, "CHAINS_FROM": 0},
+        **{"CELLS_PER_CALL": 1000, "LARGE_NODE": 99, "CHAINS_FROM": 0},
     },
     "small chunks": {
         **{"CHUNK_CELLS_PER_NODE": 0, "MIN_CHUNK_ROWS": 3, "CHUNK_NODES": 0},
@@ -173,7 +168,7 @@ def test_threads_grow_the_same_forest(n_jobs):
 
 @pytest.mark.parametrize("missing_share", [0, 0.1])
 @pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
-def test_large_noisy_nodes_whose_windows_are_cut_up(name, missing_share):
+def test_large_noisy_nodes(name, missing_share):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(6000, 3)), rng.integers(0, 2, 6000)
     X[rng.random(X.shape) < missing_share] = np.nan

@@ -53,7 +53,7 @@ def started(monkeypatch):
         monkeypatch.setattr(tuning, name, 200)
     monkeypatch.setattr(tuning, "GAIN_NODES", 500)
     monkeypatch.setattr(quantiles, "_CHUNK_ROWS", 50)
-    monkeypatch.setattr(compiled_tuning, "RANKED_CELLS", 400)
+    monkeypatch.setattr(tuning, "RANKED_CELLS", 400)
     monkeypatch.setattr(compiled_tuning, "SHAPLEY_NODES", 100)
     monkeypatch.setattr(numpy_tuning, "SHAPLEY_CELLS", 1024)
     found = []

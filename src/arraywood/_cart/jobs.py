@@ -45,26 +45,19 @@ class Growing(Job):
 
     def kernels(self) -> "list[AnyKernel]":
         """Import and return the kernels."""
-        from arraywood._cart.compiled import bootstrap, grow, output, ranks
+        from arraywood._cart.compiled import bootstrap, grow, output
 
         growing = grow.kernel_for(self.criterion, self.has_several_outputs, self.cuts)
-        ranking = [] if self.cuts is Cuts.SPARSE else [ranks.VISIT_CELLS]
-        return [growing, output.LAY_OUT, bootstrap.COUNT_DRAWS, *ranking]
+        return [growing, output.LAY_OUT, bootstrap.COUNT_DRAWS]
 
     def rank(self, X: Matrix, on_kernels: bool) -> RankedColumns:
         """Rank a (rows, features) float matrix."""
-        if self.cuts is Cuts.SPARSE:
-            return rank_sparse(X)
-        if not on_kernels:
-            return rank_dense(X)
-        from arraywood._cart.compiled import ranks
-
-        return ranks.rank_dense(X)
+        return rank_sparse(X) if self.cuts is Cuts.SPARSE else rank_dense(X, for_kernels=on_kernels)
 
     def prepare(self, columns: RankedColumns) -> None:
         """Build what the kernels read besides the ranks, or every thread would build its own."""
         if isinstance(columns, DenseRanks):
-            _ = columns.by_row, self.cuts is Cuts.RANDOM and columns.values_by_row
+            _ = columns.by_row, columns.X, self.cuts is Cuts.RANDOM and columns.values_by_row
 
     def counts(self, sampler: RowSampler, seeds: Array, on_kernels: bool) -> Array:
         """Do as `RowSampler.counts`."""
@@ -79,13 +72,12 @@ class Growing(Job):
         task: tuple[RankedColumns, Target, Array, Array, Rules],
         on_kernels: bool,
         stop: Array | None = None,
-        spare: list[Any] | None = None,
     ) -> Trees:
         """Grow unpruned trees. The arguments are as `compiled.grow.grow` takes them."""
         if on_kernels:
             from arraywood._cart.compiled import grow as compiled
 
-            trees = compiled.grow(*task, stop, spare)
+            trees = compiled.grow(*task, stop)
         else:
             from arraywood._cart.vectorised import grow as vectorised
 

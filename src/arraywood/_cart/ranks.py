@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -30,14 +30,6 @@ class RankedColumns:
     n_distinct: Array
     missing_rank: Array
     listed: Array | None
-
-    @classmethod
-    def of(cls, n_rows: int, values: Array, n_distinct: Array, **stored: Any) -> Self:
-        """Return the columns that have these (distinct,) values, and (features,) counts of them."""
-        last = values.take(n_distinct.cumsum() - 1)
-        return cls(
-            n_rows, n_distinct, np.where(np.isnan(last), n_distinct - 1, -1), values, **stored
-        )
 
     @property
     def n_features(self) -> int:
@@ -123,21 +115,31 @@ class DenseRanks(RankedColumns):
         return np.require(X, None, ["C", "A"])
 
 
-def rank_dense(X: Array) -> DenseRanks:
-    """Rank the columns of a (rows, features) float matrix."""
+def rank_dense(X: Array, *, for_kernels: bool = False) -> DenseRanks:
+    """Rank the columns of a (rows, features) float matrix, in the form that one engine reads."""
     n_rows, n_features = X.shape
-    ranks = np.empty((n_features, n_rows), dtype=np.min_scalar_type(n_rows - 1))
-    values, n_distinct = [], []
-    width = max(1, tuning.RANKED_CELLS // n_rows)
-    for first in range(0, n_features, width):
-        part = np.ascontiguousarray(X[:, first : first + width].T)
+    dtype = np.min_scalar_type(n_rows - 1)
+    ranks = np.empty((n_features, n_rows), dtype, order="F" if for_kernels else "C")
+    n_distinct, missing_rank = np.empty((2, n_features), np.intp)
+
+    def rank(some: slice) -> Array:
+        part = np.ascontiguousarray(X.T[some])
         ranked = _rank_constants(part) or _rank_by_counting(part) or rank_by_sorting(part)
-        ranks[first : first + width] = ranked[0]
-        values.append(ranked[1])
-        n_distinct.append(ranked[2])
-    sizes = np.concatenate(n_distinct)
-    ranks = ranks.astype(np.min_scalar_type(sizes.max() - 1), copy=False)
-    return DenseRanks.of(n_rows, np.concatenate(values), sizes, ranks=ranks)
+        ranks[some], values, n_distinct[some] = ranked
+        missing_rank[some] = _missing_ranks(values, n_distinct[some])
+        # The values can take as much memory as X, and the kernels do without them.
+        return np.empty(0) if for_kernels else values
+
+    width = tuning.RANKED_CELLS // n_rows
+    values = np.concatenate(in_chunks(rank, n_features, width // 8, width))
+    ranks = ranks.astype(np.min_scalar_type(n_distinct.max() - 1), copy=False)
+    listed, given = (None, X) if for_kernels else (values, None)
+    return DenseRanks(n_rows, n_distinct, missing_rank, listed, ranks, given)
+
+
+def _missing_ranks(values: Array, n_distinct: Array) -> Array:
+    """Return `missing_rank`, given the columns' (distinct,) values and their (features,) counts."""
+    return np.where(np.isnan(values.take(n_distinct.cumsum() - 1)), n_distinct - 1, -1)
 
 
 def _rank_constants(part: Array) -> tuple[Array, Array, Array] | None:
@@ -242,8 +244,15 @@ def rank_sparse(X: Matrix) -> SparseRanks:
     rank = np.empty(len(order), dtype=np.intp)
     rank[order] = opens.cumsum() - 1 - offsets.take(feature)
     ranks = scipy.sparse.csc_array((rank[: X.nnz], X.indices, X.indptr), shape=X.shape)
-    stored = {"by_column": _compressed(ranks), "by_row": _compressed(ranks.tocsr())}
-    return SparseRanks.of(n_rows, value[opens], n_distinct, zero_rank=rank[X.nnz :], **stored)
+    return SparseRanks(
+        n_rows=n_rows,
+        n_distinct=n_distinct,
+        missing_rank=_missing_ranks(value[opens], n_distinct),
+        listed=value[opens],
+        zero_rank=rank[X.nnz :],
+        by_column=_compressed(ranks),
+        by_row=_compressed(ranks.tocsr()),
+    )
 
 
 def _compressed(ranks: Matrix) -> Compressed:

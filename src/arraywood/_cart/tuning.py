@@ -19,7 +19,7 @@ KERNEL_THREAD_PAIRS, THREAD_PAIRS = 1 << 16, 1 << 19
 THREAD_NODES = 1 << 17
 #: Nodes whose gains are found at once; few enough for the cache.
 GAIN_NODES = 1 << 15
-#: Cells of X that NumPy ranks at once; few enough for the cache.
+#: Cells of X that are ranked at once; few enough for the cache.
 RANKED_CELLS = 1 << 18
 #: Pairs that are held at once: of a new row and a training target, or of a grid point and a node.
 BLOCK_PAIRS = 1 << 21

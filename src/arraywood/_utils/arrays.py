@@ -90,16 +90,6 @@ def rows_at(matrix: Matrix, rows: slice) -> Matrix:
     return matrix if rows.stop - rows.start == matrix.shape[0] else matrix[rows]
 
 
-def places_among(positions: Array, bounds: Array) -> Array:
-    """Return how many of (n,) distinct, ascending positions lie before each of (k,) bounds."""
-    if len(bounds) * 24 < bounds[-1]:
-        return positions.searchsorted(bounds)
-    # For so many bounds, one pass is faster than a search for each.
-    is_listed = np.zeros(bounds[-1] + 1, dtype=np.int32)
-    is_listed[positions] = 1
-    return totals_before(is_listed).take(bounds).astype(np.intp)
-
-
 def inner(one: Array, other: Array) -> Any:
     """Return the sum of the products of two arrays of one shape.
 

@@ -28,15 +28,11 @@ def cost_if_allowed(grower: Grower, draw: int, n_left: int) -> float:
     return criterion.split_cost(grower) if keeps_direction(grower, draw) else inf
 
 
-def try_cut(grower: Grower, draw: int, rank: Buffer[int], cut: int, missing_left: int) -> bool:
-    """Score the one cut that sends left the ranks up to `cut`, and perhaps the missing values.
-
-    Return whether it is allowed.
-    """
+def try_cut(grower: Grower, draw: int, rank: Buffer[int], cut: int, missing_left: int) -> None:
+    """Score the one cut that sends left the ranks up to `cut`, and perhaps the missing values."""
     moved_rank = grower.draws.missing_rank[grower.draws.feature[draw]] if missing_left else -1
     cost = cost_if_allowed(grower, draw, grower.criterion.sum_left(grower, rank, cut, moved_rank))
     consider(grower, cost, draw, missing_left * MISSING_LEFT + cut, 0.0, 0.0)
-    return cost < inf
 
 
 @inline

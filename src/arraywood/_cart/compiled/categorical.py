@@ -86,8 +86,7 @@ def mark_subset(
         else:
             code = level = levels.group_level[group]
             if level != RARE:
-                cell = values.cell(grower, grown.feature, levels.level_sample[level], level)
-                code = int(values.at(cell))
+                code = int(values.at(grower.row_of(levels.level_sample[level]), grown.feature))
             output.level_keys[output.n_level_keys] = number << NODE_SHIFT | code << 1 | is_left
             output.n_level_keys += 1
     for i in range(grower.node.size):

@@ -16,7 +16,6 @@ from arraywood._jit.intrinsics import (
     store,
 )
 from arraywood._jit.structs import (
-    EMPTY,
     Buffer,
     Float32,
     Int32,
@@ -26,7 +25,7 @@ from arraywood._jit.structs import (
     UInt32,
     sized,
 )
-from arraywood._utils.arrays import flat_memory
+from arraywood._utils.arrays import Array, flat_memory
 
 
 class Ranks(Struct):
@@ -64,40 +63,29 @@ def _gather(grower: Grower, column: Buffer[int], rank: Buffer[int]) -> None:
 
 
 class Values(Struct):
-    """X; or if NumPy has ranked it, each column's distinct values. One of two buffers is empty."""
+    """The memory of X. Only the buffer of its own type is not empty."""
 
-    wide: Buffer[float] = EMPTY
-    narrow: Buffer[Float32] = EMPTY
-    #: Where each feature begins; and how far apart two of its rows lie, and two of its ranks.
-    start: Buffer[int] = EMPTY
-    row_step: int = 0
-    rank_step: int = 0
+    wide: Buffer[float]
+    narrow: Buffer[Float32]
+    #: How far apart two rows lie, and two features.
+    row_step: int
+    feature_step: int
 
     @classmethod
-    def of(cls, columns: DenseRanks) -> "Values":
-        """Wrap whichever the columns have."""
-        if columns.given is None:
-            flat, start, row_step = columns.values, columns.offsets, 0
-        else:
-            flat, (row_step, feature_step) = flat_memory(columns.given)
-            start = np.arange(columns.n_features) * feature_step
+    def of(cls, X: Array) -> "Values":
+        """Wrap a (rows, features) float matrix."""
+        flat, (row_step, feature_step) = flat_memory(X)
         return cls(
             wide=flat if flat.dtype == np.float64 else np.empty(0),
             narrow=flat if flat.dtype == np.float32 else np.empty(0, np.float32),
-            start=start,
             row_step=row_step,
-            rank_step=int(columns.given is None),
+            feature_step=feature_step,
         )
 
     @inline
-    def cell(self, grower: Grower, feature: int, i: int, rank: int) -> int:
-        """Return where to find the value of a sample, which has this rank."""
-        row = grower.samples.packed[grower.node.start + i] >> ROW_SHIFT
-        return self.start[feature] + row * self.row_step + rank * self.rank_step
-
-    @inline
-    def at(self, cell: int) -> float:
+    def at(self, row: int, feature: int) -> float:
         """Return a value."""
+        cell = row * self.row_step + feature * self.feature_step
         return self.wide[cell] if len(self.wide) else self.narrow[cell]
 
 
@@ -111,9 +99,9 @@ class DenseReader(Struct):
     constant_to: Buffer[int] = sized(lambda n: n.features)
 
     @classmethod
-    def of(cls, columns: DenseRanks) -> "DenseReader":
-        """Return a reader of these columns."""
-        return cls(ranks=Ranks.of(columns.by_row), values=Values.of(columns))
+    def of(cls, columns: DenseRanks, X: Array) -> "DenseReader":
+        """Return a reader of these columns, whose (rows, features) values are X."""
+        return cls(ranks=Ranks.of(columns.by_row), values=Values.of(X))
 
     @inline
     def is_known_constant(self, node: Node, feature: int) -> bool:
@@ -151,7 +139,7 @@ def _hide_levels(grower: Grower, feature: int, rank: Buffer[int]) -> None:
     node, levels = grower.node, grower.levels
     hidden_rows = levels.hidden_rows[node.tree * grower.settings.n_rows :]
     for i in range(node.size):
-        row = grower.samples.packed[node.start + i] >> ROW_SHIFT
+        row = grower.row_of(i)
         is_hidden = hidden_rows[row] & (rank[i] != grower.draws.missing_rank[feature])
         rank[i] = select(is_hidden, levels.hidden_rank[feature], rank[i])
 

@@ -11,7 +11,6 @@ from arraywood._cart.compiled import state, tuning
 from arraywood._cart.compiled.arithmetic import exponent_for, ldexp, random_bits, two_factors
 from arraywood._cart.compiled.candidates import MISSING_LEFT, winner
 from arraywood._cart.compiled.classes import Entropy, Gini
-from arraywood._cart.compiled.dense import Values
 from arraywood._cart.compiled.draws import draw_features, redraw
 from arraywood._cart.compiled.grower import Criterion, Grower
 from arraywood._cart.compiled.medians import AbsoluteError
@@ -68,7 +67,6 @@ _SPLITTERS: dict[Cuts, Any] = {
     Cuts.RANDOM: RandomSplitter,
     Cuts.SPARSE: SparseSplitter,
 }
-_NO_CELLS = Values()
 
 
 def grow(
@@ -78,18 +76,10 @@ def grow(
     seeds: Array,
     rules: Rules,
     stop: Array | None,
-    spare: list[Grower] | None,
 ) -> Trees:
-    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set.
-
-    `spare` holds the growers that earlier batches of the same fit have left, and gets this one's.
-    """
+    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set."""
     cuts = rules.cuts(is_sparse=isinstance(columns, SparseRanks))
-    try:
-        grower = (spare or []).pop()
-    except IndexError:  # There is none yet, or other threads have them.
-        grower = _new_grower(columns, target, weights, rules, cuts)
-    _begin_batch(grower, weights, seeds, rules)
+    grower = _new_grower(columns, target, weights, seeds, rules, cuts)
     output, kernel = grower.output, kernel_for(target.criterion, len(target.y) > 1, cuts)
     # Python notices Ctrl-C between two calls, but a large node alone can take seconds.
     is_long = stop is None and target.y.size * rules.max_features > tuning.LARGE_NODE
@@ -98,34 +88,13 @@ def grow(
         list(in_threads(partial(_run, kernel), [grower], 1, stop))
     else:
         _run(kernel, grower)
-    splitter = grower.splitter
-    cells = splitter.reader.values if isinstance(splitter, BestSplitter) else _NO_CELLS
-    if spare is None:
-        del grower, splitter  # Its memory can then hold the trees.
-        return collect(output, cells, target, weights, rules)
-    trees = collect(output, cells, target, weights, rules)
-    spare.append(grower)
-    return trees
-
-
-def _begin_batch(grower: Grower, weights: Array, seeds: Array, rules: Rules) -> None:
-    """Set a grower before the first of the trees with these (trees, rows) weights."""
-    output, samples = grower.output, grower.samples
-    grower.seeds, grower.node.tree = seeds.astype(np.int64), -1
-    output.n_nodes = output.n_values = output.n_level_keys = 0
-    make_room(output, len(seeds))
-    grower.settings.n_trees = output.n_nodes = len(seeds)
-    if samples.are_whole:
-        samples.whole_row_weight = weights
-    else:
-        samples.row_weight = weights
-    if rules.hidden_rows is not None:
-        grower.levels.hidden_rows = rules.hidden_rows
+    del grower  # Its memory can then hold the trees.
+    return collect(output, columns, target, weights, rules)
 
 
 def _run(kernel: Kernel[Grower], grower: Grower) -> None:
     while grower.node.tree < grower.settings.n_trees:
-        make_room(grower.output, 2)
+        make_room(grower.output)
         kernel(grower)
         if grower.stop[0]:
             raise CancelledError
@@ -156,16 +125,22 @@ def _sizes(
 
 
 def _new_grower(
-    columns: RankedColumns, target: Target, weights: Array, rules: Rules, cuts: Cuts
+    columns: RankedColumns, target: Target, weights: Array, seeds: Array, rules: Rules, cuts: Cuts
 ) -> Grower:
-    """Return a grower for weights like these (trees, rows)."""
+    """Return a grower of the trees with these (trees, rows) weights and (trees,) seeds."""
     criterion = _CRITERIA[target.criterion][len(target.y) > 1]
     sizes = _sizes(columns, target, rules, criterion)
     no_features = np.zeros(columns.n_features, bool)
+    are_whole = weights.dtype.kind == "i"
     grower = Grower(
-        settings=_settings(columns, target, rules),
+        seeds=seeds.astype(np.int64),
+        settings=_settings(columns, target, rules, len(seeds)),
         node=state.Node(),
-        samples=state.Samples(are_whole=weights.dtype.kind == "i"),
+        samples=state.Samples(
+            are_whole=are_whole,
+            whole_row_weight=weights if are_whole else np.empty(0, np.int32),
+            row_weight=np.empty(0) if are_whole else weights,
+        ),
         draws=state.Draws(
             missing_rank=columns.missing_rank,
             direction=(no_features if rules.monotonic is None else rules.monotonic).astype(
@@ -181,6 +156,7 @@ def _new_grower(
         levels=state.LevelWorkspace(
             is_categorical=no_features if rules.has_levels is None else rules.has_levels,
             is_guarded=no_features if rules.guarded is None else rules.guarded,
+            hidden_rows=np.empty(0, bool) if rules.hidden_rows is None else rules.hidden_rows,
             hidden_rank=columns.n_distinct,
         ),
         queue=state.Queue(),
@@ -189,12 +165,13 @@ def _new_grower(
     return grower.allocate(sizes)
 
 
-def _settings(columns: RankedColumns, target: Target, rules: Rules) -> state.Settings:
+def _settings(columns: RankedColumns, target: Target, rules: Rules, n_trees: int) -> state.Settings:
     with np.errstate(over="ignore"):
         min_gain = np.ldexp(rules.min_impurity_decrease, -target.gain_exponent)
     return state.Settings(
         n_rows=columns.n_rows,
         n_features=columns.n_features,
+        n_trees=n_trees,
         max_features=rules.max_features,
         draws_for_node=rules.feature_draw == "node",
         draws_for_tree=rules.feature_draw == "tree",
@@ -375,7 +352,7 @@ def _partition(grower: Grower, grown: GrownNode, number: int, best: Candidate) -
     """Record a candidate as the node's split, move its left samples first, and return how many."""
     samples, size = grower.samples, grower.node.size
     grown.feature, grown.missing_left = grower.draws.feature[best.draw], best.cut >= MISSING_LEFT
-    grown.threshold, grown.chance = best.threshold, best.chance
+    grown.drawn, grown.chance = best.threshold, best.chance
     grower.splitter.mark_sides(grower, grown, number, best)
 
     packed, n_left = samples.packed[grower.node.start :], 0

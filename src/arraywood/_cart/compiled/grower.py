@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 from arraywood._cart.compiled.arithmetic import random_bits
 from arraywood._cart.compiled.state import (
+    ROW_SHIFT,
     Candidate,
     Candidates,
     Draws,
@@ -100,16 +101,11 @@ class Criterion(Struct):
         for i in range(grower.node.size):
             chosen[n_left] = i
             n_left += (rank[i] <= cut) | (rank[i] == moved_rank)
-        self.sum_listed(grower, chosen, n_left)
-        return n_left
-
-    @inline
-    def sum_listed(self, grower: "Grower", listed: Buffer[int], n_listed: int) -> None:
-        """Put the listed samples in `left`."""
         for k in range(grower.node.n_sums):
             self.left[k] = 0
-        for index in range(n_listed):
-            self.add_sample(grower, self.left, listed[index])
+        for index in range(n_left):
+            self.add_sample(grower, self.left, chosen[index])
+        return n_left
 
     def sum_random_cuts(self, grower: "Grower", cuts: RandomCuts) -> None:
         """Fill `cuts.sums` and `cuts.n_left`."""
@@ -203,7 +199,7 @@ class Grower(Struct):
     """All of the above. The kernel is compiled for each criterion and splitter."""
 
     #: The seeds of the batch's trees.
-    seeds: Buffer[int] = EMPTY
+    seeds: Buffer[int]
     #: One flag, which another thread raises to abandon the fit.
     stop: Buffer[bool] = EMPTY
     settings: Settings
@@ -223,6 +219,11 @@ class Grower(Struct):
     def root_seed(self) -> int:
         """Return the seed of the current tree's root, as `draws.root_seeds` does."""
         return random_bits(self.seeds[self.node.tree], 1)
+
+    @inline
+    def row_of(self, i: int) -> int:
+        """Return the row of one of the node's samples."""
+        return self.samples.packed[self.node.start + i] >> ROW_SHIFT
 
     @inline
     def may_search(self, draw: int) -> bool:

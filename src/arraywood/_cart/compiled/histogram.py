@@ -36,7 +36,6 @@ class Estimate(Struct):
     #: The window in which the bound could be met: the ranks after one and up to the other.
     rank_below: int
     last_rank: int
-    window_weight: int
 
 
 def estimate_by_bins(
@@ -97,37 +96,24 @@ def _exact_gain(
     return grower.node.cost - criterion.split_cost(grower) if is_allowed else NO_GAIN
 
 
-def keep_window(
-    grower: Grower, bins: Histogram, first: int, max_gap: int, estimate: Estimate, sums: Buffer[int]
-) -> int:
-    """Keep the next window of bins that could win, from `first` on. Return its end, or 0.
+def keep_window(grower: Grower, bins: Histogram, estimate: Estimate, sums: Buffer[int]) -> None:
+    """Keep the window from the first bin that could win to the last. There must be such a bin.
 
-    A window goes on over at most `max_gap` bins in a row that cannot win. `sums` gets the sums
-    below the window, and then those of the missing values.
+    `sums` gets the sums below the window, and then those of the missing values.
     """
     node, n_bins = grower.node, bins.n_bins
-    min_gain = node.min_gain()
-    while first < n_bins and bins.gain_bound[first] < min_gain:
+    first, last = 0, n_bins - 1
+    while bins.gain_bound[first] < node.min_gain():
         first += 1
-    if first == n_bins:
-        return 0
-    last = first
-    while True:
-        further = min(last + max_gap + 1, n_bins - 1)
-        while bins.gain_bound[further] < min_gain:
-            further -= 1
-        if further == last:
-            break
-        last = further
+    while bins.gain_bound[last] < node.min_gain():
+        last -= 1
     # A bin of one rank has no cuts inside, and goes below the window.
     first += bins.shift == 0 or first == 0
     estimate.rank_below = min(bins.base + (first << bins.shift) - 1, bins.last_rank)
     estimate.last_rank = min(bins.base + ((last + 1) << bins.shift) - 1, bins.last_rank)
-    estimate.window_weight = bins.weight[last + 1] - bins.weight[first]
     for k in range(node.n_sums):
         sums[k] = bins.sum_before(first, k)
         sums[node.n_sums + k] = grower.criterion.total[k] - bins.sum_before(n_bins, k)
-    return last + 1
 
 
 def scan_kept_window(

@@ -16,7 +16,7 @@ from arraywood._cart.compiled.arithmetic import exponent_of
 from arraywood._cart.compiled.grower import Grower
 from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
 from arraywood._cart.compiled.several_numbers import SeveralNumbers
-from arraywood._cart.compiled.state import LOW_32, RANK_SHIFT, ROW_SHIFT, Node, RandomCuts
+from arraywood._cart.compiled.state import LOW_32, RANK_SHIFT, Node, RandomCuts
 from arraywood._cart.compiled.thresholds import sort_keys
 from arraywood._cart.criteria import Numbers, Target
 from arraywood._cart.rules import SUM_BITS, TIE_TOLERANCE
@@ -65,7 +65,7 @@ class AbsoluteError(SeveralNumbers):
         for output in range(self.n_outputs):
             rank, first = self.rank[output * grower.settings.n_rows :], output * node.size
             for i in range(node.size):
-                row = grower.samples.packed[node.start + i] >> ROW_SHIFT
+                row = grower.row_of(i)
                 sorter.keys[i] = rank[row] << RANK_SHIFT | i
             sort_keys(sorter, node.size, RANK_SHIFT)
             for place in range(node.size):

@@ -13,7 +13,7 @@ from arraywood._cart.compiled.grower import Criterion, Grower
 from arraywood._cart.compiled.histogram import residuals_to_gains
 from arraywood._cart.compiled.pairs import add_up_pairs
 from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
-from arraywood._cart.compiled.state import LOW_32, ROW_SHIFT, Histogram, Node, Pairs, RandomCuts
+from arraywood._cart.compiled.state import LOW_32, Histogram, Node, Pairs, RandomCuts
 from arraywood._cart.criteria import (
     HIGHEST_FLOOR,
     LEAST_CHANGE,
@@ -24,21 +24,15 @@ from arraywood._cart.criteria import (
 from arraywood._cart.rules import SUM_BITS, TIE_TOLERANCE
 from arraywood._jit.intrinsics import (
     Vector,
-    count_bits,
     fastmath,
-    first_lanes,
     float32s,
     inline,
     int64s,
-    load,
-    load_eight,
-    mask_bits,
     rint,
     select,
     sqrt,
     square,
     store,
-    sum_lanes,
     where,
 )
 from arraywood._jit.structs import Buffer, sized
@@ -129,7 +123,7 @@ class NumberCriterion(ShiftedTargets):
         node, shifted_y, weight = grower.node, self.shifted_y, grower.samples.weight
         lowest, highest = inf, -inf
         for i in range(node.size):
-            y = shifted_y[i] = self.y[grower.samples.packed[node.start + i] >> ROW_SHIFT]
+            y = shifted_y[i] = self.y[grower.row_of(i)]
             lowest, highest = y if y < lowest else lowest, y if y > highest else highest
         self.lowest, self.prediction = lowest, lowest + 0.0
         if lowest == highest:
@@ -170,19 +164,6 @@ class NumberCriterion(ShiftedTargets):
         left, left_sum = self.left[0], self.left[1]
         gain = self.gain(left, left_sum, self.total[0] - left, self.total[1] - left_sum)
         return max(grower.node.cost - gain, 0.0)
-
-    def sum_left(self, grower: Grower, rank: Buffer[int], cut: int, moved_rank: int) -> int:
-        """Add up the left side, eight samples at a time."""
-        size, n_left = grower.node.size, 0
-        weight = total = int64s(0)
-        for first in range(0, size, 8):
-            ranks = load_eight(rank, first)
-            goes_left = ((ranks <= cut) | (ranks == moved_rank)) & first_lanes(size - first)
-            weight = where(goes_left, weight + load(grower.samples.weight, first), weight)
-            total = where(goes_left, total + load(self.weighted_y, first), total)
-            n_left += count_bits(mask_bits(goes_left))
-        self.left[0], self.left[1] = sum_lanes(weight), sum_lanes(total)
-        return n_left
 
     @inline
     def sum_random_cuts(self, grower: Grower, cuts: RandomCuts) -> None:

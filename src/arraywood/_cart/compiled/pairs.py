@@ -20,7 +20,6 @@ from arraywood._jit.intrinsics import (
     inline,
     int32s,
     load,
-    mask_bits,
     max_lane,
     maximum,
     min_lane,
@@ -49,7 +48,6 @@ def begin_pairs(grower: Grower, pairs: Pairs) -> bool:
     for i in range(node.size):
         pairs.share[i] = grower.samples.weight[i] * (1 / node.weight)
     grower.criterion.prepare_pairs(grower, pairs)
-    pairs.last_sides = -1
     node.margin += error * pairs.gain_unit * pairs.most_gain
     return True
 
@@ -137,22 +135,15 @@ def try_pairs(
     grower: Grower, pairs: Pairs, draw: int, rank: Buffer[int], estimate: Estimate, least: float
 ) -> None:
     """Score the cuts of one feature whose estimates are at least so many `Pairs.gain_unit`."""
-    node, draws = grower.node, grower.draws
+    node = grower.node
     # Cuts that are not allowed have an estimate of -1.
     min_gain = max(least, -0.5)
     for missing_left in range(1 + estimate.n_missing):
         gain = _gains_of(node, pairs, draw, missing_left)
-        moved_rank = draws.missing_rank[draws.feature[draw]] if missing_left else -1
-        cut = -1
-        while True:
+        cut = _next_cut(rank, gain, node.size, -1, min_gain)
+        while cut < ABOVE_ALL_RANKS:
+            try_cut(grower, draw, rank, cut, missing_left)
             cut = _next_cut(rank, gain, node.size, cut, min_gain)
-            if cut == ABOVE_ALL_RANKS:
-                break
-            # Many features part a few samples in the same way, and only the earliest can win.
-            sides = _sides(rank, node.size, cut, moved_rank)
-            is_new = sides != pairs.last_sides or draws.tie_order[draw] < pairs.last_tie_order
-            if is_new and try_cut(grower, draw, rank, cut, missing_left):
-                pairs.last_sides, pairs.last_tie_order = sides, draws.tie_order[draw]
 
 
 @inline
@@ -181,13 +172,3 @@ def _next_cut(
         is_lower = (load(gain, first) >= min_gain) & (cuts > last_cut) & (cuts < lowest)
         lowest = where(is_lower, cuts, lowest)
     return min_lane(lowest)
-
-
-@inline
-def _sides(rank: Buffer[int], size: int, cut: int, moved_rank: int) -> int:
-    """Return a bit for each sample, which is set if a cut parts it from the first sample."""
-    sides = 0
-    for first in range(0, size, 16):
-        ranks = load(rank, first)
-        sides |= mask_bits((ranks <= cut) | (ranks == moved_rank)) << first
-    return (~sides if sides & 1 else sides) & ((1 << size) - 1)

@@ -6,8 +6,6 @@ missing value is the one that is not equal to itself.
 
 from math import inf, nan
 
-import numpy as np
-
 from arraywood._cart.compiled.arithmetic import cut_seed, random_threshold, uniform
 from arraywood._cart.compiled.candidates import MISSING_LEFT, consider, cost_if_allowed
 from arraywood._cart.compiled.categorical import mark_subset, search_subsets
@@ -21,23 +19,18 @@ from arraywood._jit.intrinsics import (
     float64s,
     inline,
     load,
-    load_eight,
     mask_bits,
     maximum,
     minimum,
     store,
-    to_floats,
     where,
 )
-from arraywood._jit.structs import Buffer, Float32, sized
+from arraywood._jit.structs import Buffer, sized
 
 
 class RandomSplitter(DenseSplitter):
     """Finds the best of one random cut for each drawn feature."""
 
-    #: X, row by row. Only the buffer of its own type is not empty.
-    x: Buffer[float]
-    narrow_x: Buffer[Float32]
     cuts: RandomCuts
     #: The draws that are numeric and not known to be constant.
     n_listed: int = 0
@@ -46,13 +39,7 @@ class RandomSplitter(DenseSplitter):
     @classmethod
     def of(cls, columns: DenseRanks, sizes: Sizes) -> "RandomSplitter":
         """Return a splitter of these columns."""
-        x = columns.values_by_row
-        return cls(
-            reader=DenseReader.of(columns),
-            x=x if x.dtype == np.float64 else np.empty(0),
-            narrow_x=x if x.dtype == np.float32 else np.empty(0, np.float32),
-            cuts=RandomCuts(),
-        )
+        return cls(reader=DenseReader.of(columns, columns.values_by_row), cuts=RandomCuts())
 
     def search(self, grower: Grower, n_draws: int) -> None:
         """Search the categorical features one by one, and the others eight at a time."""
@@ -87,10 +74,11 @@ class RandomSplitter(DenseSplitter):
         """Fill `RandomCuts.feature` and `RandomCuts.values`."""
         for lane in range(n_lanes):
             self.cuts.feature[lane] = grower.draws.feature[draws[lane]]
-        if len(self.x):
-            _copy_lanes(grower, self.cuts, self.x, n_lanes)
+        x = self.reader.values
+        if len(x.wide):
+            _copy_lanes(grower, self.cuts, x.wide, n_lanes)
         else:
-            _copy_lanes(grower, self.cuts, self.narrow_x, n_lanes)
+            _copy_lanes(grower, self.cuts, x.narrow, n_lanes)
 
     @inline
     def _draw_thresholds(self, grower: Grower, draws: Buffer[int], n_lanes: int) -> bool:
@@ -154,15 +142,6 @@ class RandomSplitter(DenseSplitter):
 def _copy_lanes(grower: Grower, cuts: RandomCuts, x: Buffer[float], n_lanes: int) -> None:
     size, n_features = grower.node.size, grower.settings.n_features
     samples, feature = grower.samples.packed[grower.node.start :], cuts.feature
-    are_adjacent = True
-    for lane in range(n_lanes):
-        are_adjacent &= feature[lane] == feature[0] + lane
-    last_cell = (samples[size - 1] >> ROW_SHIFT) * n_features + feature[0]
-    if are_adjacent and last_cell + 8 <= len(x):
-        for i in range(size):
-            values = load_eight(x, (samples[i] >> ROW_SHIFT) * n_features + feature[0])
-            store(cuts.values, 8 * i, to_floats(values))
-        return
     # Four features at a time share a row's trip to memory.
     for a in range(0, n_lanes, 4):
         b, c, d = min(a + 1, n_lanes - 1), min(a + 2, n_lanes - 1), min(a + 3, n_lanes - 1)

@@ -41,7 +41,6 @@ class BestSplitter(DenseSplitter):
     pairs_up_to: int
     histogram_from: int
     max_histogram_sums: int
-    narrow_windows_from: int
     kept_ranks: int
     #: How far apart two draws lie in `rank`; 0 if only the latest is kept.
     rank_stride: int = 0
@@ -53,13 +52,12 @@ class BestSplitter(DenseSplitter):
     def of(cls, columns: DenseRanks, sizes: Sizes) -> "BestSplitter":
         """Return a splitter of these columns."""
         return cls(
-            reader=DenseReader.of(columns),
+            reader=DenseReader.of(columns, columns.X),
             histogram=Histogram(max_bins=tuning.MAX_BINS, bins_per_root=tuning.BINS_PER_ROOT),
             pairs=Pairs(),
             pairs_up_to=min(tuning.PAIRS_UP_TO, MAX_PAIRED),
             histogram_from=tuning.HISTOGRAM_FROM,
             max_histogram_sums=sizes.bin_sums,
-            narrow_windows_from=tuning.NARROW_WINDOWS_FROM,
             kept_ranks=tuning.KEPT_RANKS,
         )
 
@@ -76,13 +74,13 @@ class BestSplitter(DenseSplitter):
                 self._estimate(grower, draw, by_pairs)
         for draw in range(n_draws):
             estimate = self.estimates[draw]
-            could_win = estimate.gain_bound >= node.min_gain()
-            if could_win and grower.may_search(draw):
+            if estimate.gain_bound >= node.min_gain() and grower.may_search(draw):
+                rank = self._ranks(grower, draw)
                 if by_pairs:
                     least = node.min_gain() / self.pairs.gain_unit
-                    try_pairs(grower, self.pairs, draw, self._ranks(grower, draw), estimate, least)
+                    try_pairs(grower, self.pairs, draw, rank, estimate, least)
                 else:
-                    self._scan_windows(grower, draw)
+                    scan_kept_window(grower, draw, rank, estimate, self._sums(grower, draw))
 
     @inline
     def _estimate(self, grower: Grower, draw: int, by_pairs: bool) -> None:
@@ -106,36 +104,21 @@ class BestSplitter(DenseSplitter):
         elif highest == lowest + 1 or node.size == 2:
             try_cut(grower, draw, rank, lowest, 0)
         elif by_bins and grower.criterion.bounds_bins:
-            bins = self.histogram
-            estimate_by_bins(grower, bins, draw, rank, estimate)
+            estimate_by_bins(grower, self.histogram, draw, rank, estimate)
             if estimate.gain_bound >= node.min_gain():
-                keep_window(grower, bins, 0, bins.n_bins, estimate, self._sums(grower, draw))
+                keep_window(grower, self.histogram, estimate, self._sums(grower, draw))
         else:
             scan_all(grower, draw, rank)
 
-    def _scan_windows(self, grower: Grower, draw: int) -> None:
-        """Sort and scan the samples in those bins of a feature that could hold the best cut."""
-        node, bins, estimate = grower.node, self.histogram, self.estimates[draw]
-        rank, sums = self._ranks(grower, draw), self._sums(grower, draw)
-        if node.size < self.narrow_windows_from or estimate.window_weight < node.weight // 8:
-            scan_kept_window(grower, draw, rank, estimate, sums)
-            return
-        # In a noisy node, only the two ends of a wide window may hold a cut that could win.
-        estimate_by_bins(grower, bins, draw, rank, estimate)
-        end = keep_window(grower, bins, 0, bins.n_bins // 32, estimate, sums)
-        while end:
-            scan_kept_window(grower, draw, rank, estimate, sums)
-            end = keep_window(grower, bins, end, bins.n_bins // 32, estimate, sums)
-
     def mark_sides(self, grower: Grower, grown: GrownNode, number: int, best: Candidate) -> None:
         """Send each sample to its side of a cut between ranks, or of a subset of levels."""
-        rank, values = self._ranks(grower, best.draw), self.reader.values
+        rank = self._ranks(grower, best.draw)
         if grower.levels.is_categorical[grown.feature]:
-            mark_subset(grower, values, grown, number, rank, best.cut)
+            mark_subset(grower, self.reader.values, grown, number, rank, best.cut)
         else:
             low, high = mark_ranks(grower, grown, rank, best.cut % MISSING_LEFT)
-            grown.low = values.cell(grower, grown.feature, _first_with(rank, low), low)
-            grown.high = values.cell(grower, grown.feature, _first_with(rank, high), high)
+            grown.low = grower.row_of(_first_with(rank, low))
+            grown.high = grower.row_of(_first_with(rank, high))
 
     @inline
     def _ranks(self, grower: Grower, draw: int) -> Buffer[int]:

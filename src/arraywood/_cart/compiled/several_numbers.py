@@ -19,7 +19,6 @@ from arraywood._cart.compiled.random_cuts import goes_left_of_cuts
 from arraywood._cart.compiled.state import (
     LOW_32,
     RANK_SHIFT,
-    ROW_SHIFT,
     Histogram,
     Node,
     Pairs,
@@ -161,7 +160,7 @@ class SeveralNumbers(ShiftedTargets):
     @inline
     def targets(self, grower: Grower, i: int) -> Buffer[float]:
         """Return a sample's targets as they were given, the first at 1."""
-        return self.y[(grower.samples.packed[grower.node.start + i] >> ROW_SHIFT) * self.n_lanes :]
+        return self.y[grower.row_of(i) * self.n_lanes :]
 
     @inline
     def _above_lowest(self, grower: Grower, i: int, k: int) -> Vector[float]:
@@ -281,15 +280,6 @@ class SeveralSquaredErrors(SeveralNumbers):
             right_sum = to_floats(load(self.total, k) - left_sum)
             store(self.part, k, squared_gain(left, to_floats(left_sum), right, right_sum, 0.0))
         return self.less_parts(grower)
-
-    @inline
-    def sum_listed(self, grower: Grower, listed: Buffer[int], n_listed: int) -> None:
-        """Add up eight sums at a time."""
-        for k in range(0, self.n_lanes, 8):
-            sums = int64s(0)
-            for index in range(n_listed):
-                sums += load(self.addends, listed[index] * self.n_lanes + k)
-            store(self.left, k, sums)
 
     @inline
     def _squared_residuals(self, sums: Buffer[int], weight: int) -> float:

@@ -48,7 +48,7 @@ class _Path(Struct):
     #: The shape is (depths, vectors of rows, points, lanes); `total` has outcomes after depths.
     product: Buffer[float] = sized(lambda n: n.depths * n.points * n.rows)
     total: Buffer[float] = sized(lambda n: n.depths * n.outcomes * n.points * n.rows)
-    has_total: Buffer[bool] = sized(lambda n: n.depths * n.outcomes)
+    has_total: Buffer[bool] = sized(lambda n: n.depths * n.outcomes, zeros=True)
     #: For each point: what a step multiplies the product by, if a row passes it or stops at it.
     if_passed: Buffer[float] = sized(lambda n: n.points)
     if_stopped: Buffer[float] = sized(lambda n: n.points)

@@ -139,7 +139,7 @@ class SparseSplitter(Splitter):
         for draw in range(n_listed):
             draw_of[drawn[draw]], bounds[draw + 2] = draw, 0
         for i in range(node.size):
-            row = grower.samples.packed[node.start + i] >> ROW_SHIFT
+            row = grower.row_of(i)
             for stored in range(rows.bounds[row], rows.bounds[row + 1]):
                 feature = rows.place[stored]
                 if draw_of[feature] < 0 and n_draws == EVERY_FEATURE:
@@ -152,7 +152,7 @@ class SparseSplitter(Splitter):
         for draw in range(n_listed):
             bounds[draw + 2] += bounds[draw + 1]
         for i in range(node.size):
-            row = grower.samples.packed[node.start + i] >> ROW_SHIFT
+            row = grower.row_of(i)
             for stored in range(rows.bounds[row], rows.bounds[row + 1]):
                 draw = draw_of[rows.place[stored]]
                 if draw >= 0:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from arraywood._cart.trees import LEVEL_BITS
 from arraywood._jit.intrinsics import inline
-from arraywood._jit.structs import EMPTY, Buffer, Float32, Int32, Struct, sized
+from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
 
 #: A sample is one integer: its row, then 16 bits for its class and 16 for its weight.
 ROW_SHIFT, CLASS_SHIFT, LOW_16 = 32, 16, 0xFFFF
@@ -22,8 +22,8 @@ ABOVE_ALL_RANKS, ABOVE_ALL_KEYS = 2**31 - 1, 2**63 - 1
 MAX_CANDIDATES = 1 << 15
 #: A level of a split is one integer: its node, shifted by this, its code, and a bit for its side.
 NODE_SHIFT = LEVEL_BITS + 1
-#: The samples of a node that compares pairs must fit the bits of one integer.
-MAX_PAIRED = 62
+#: The most samples in a node that compares pairs.
+MAX_PAIRED = 64
 #: Above this many columns of residuals, times vectors of cuts, sorting is faster than pairs.
 MAX_PAIRED_COLUMNS = 128
 
@@ -54,7 +54,7 @@ class Settings(Struct):
 
     n_rows: int
     n_features: int
-    n_trees: int = 0
+    n_trees: int
     max_features: int
     draws_for_node: bool
     draws_for_tree: bool
@@ -122,8 +122,8 @@ class Samples(Struct):
     """The samples of the current tree."""
 
     #: The (trees, rows) weights, in the buffer of their type. Rows of zero weight are no samples.
-    whole_row_weight: Buffer[Int32] = EMPTY
-    row_weight: Buffer[float] = EMPTY
+    whole_row_weight: Buffer[Int32]
+    row_weight: Buffer[float]
     are_whole: bool
     #: Whether every weight fits its 16 bits of a sample.
     hold_weights: bool = False
@@ -223,9 +223,6 @@ class Pairs(Struct):
     #: A side's first value is ``mean + value_unit * residual / share``.
     mean: float = 0.0
     value_unit: float = 0.0
-    #: The latest candidate: a bit for each sample's side, and its feature's tie order.
-    last_sides: int = 0
-    last_tie_order: int = 0
     #: For each ``i``: its share of the node's weight, and its weighted residual.
     share: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
     residual: Buffer[Float32] = sized(lambda _: MAX_PAIRED)
@@ -239,7 +236,7 @@ class Pairs(Struct):
     #: For each ``i``: its rank, or -1 if its value is missing.
     missing_first: Buffer[Int32] = sized(lambda _: MAX_PAIRED)
     #: For each draw, side of missing values and ``i``: the gain of the cut at that sample's rank.
-    gain: Buffer[Float32] = sized(lambda n: 2 * min(n.kept_ranks, 64 * n.draws))
+    gain: Buffer[Float32] = sized(lambda n: 2 * min(n.kept_ranks, MAX_PAIRED * n.draws))
 
 
 class RandomCuts(Struct):
@@ -294,7 +291,7 @@ class LevelWorkspace(Struct):
     is_guarded: Buffer[bool]
     #: The (trees, rows) whose guarded levels are hidden, or nothing. Such a cell gets its feature's
     #: `hidden_rank`, which is one above all others.
-    hidden_rows: Buffer[bool] = EMPTY
+    hidden_rows: Buffer[bool]
     hidden_rank: Buffer[int]
     #: For each level: its rows, which are zero between uses; its last ``i``; and its group.
     level_rows: Buffer[Int32] = sized(lambda n: n.levels, zeros=True)
@@ -327,8 +324,8 @@ class GrownNode(Struct):
     seed: int
     #: Where its values begin in `Output.value`.
     first_value: int
-    threshold: float
-    #: The values on both sides of the cut. `BestSplitter` leaves their `Values.cell` instead.
+    drawn: float
+    #: The values on both sides of the cut. `BestSplitter` leaves a row of each instead.
     low: float
     high: float
     start: Int32
@@ -346,7 +343,7 @@ class GrownNode(Struct):
 class Output(Struct):
     """All nodes in the order of their making, the roots first. Python enlarges these buffers."""
 
-    n_nodes: int = 0
+    n_nodes: int
     nodes: Buffer[GrownNode]
     #: Under monotonic constraints, each node's lower and upper bound; otherwise empty.
     value_bounds: Buffer[float]

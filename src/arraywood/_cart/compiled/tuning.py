@@ -5,8 +5,6 @@
 PAIRS_UP_TO, HISTOGRAM_FROM = 56, 24
 #: Up to this many keys are sorted by comparing all pairs, which needs no branches.
 FEW_KEYS = 96
-#: From this many samples on, a wide window is cut into narrow ones before it is sorted.
-NARROW_WINDOWS_FROM = 128
 #: A histogram of two classes has about this many bins for each square root of its samples, up to a
 #: limit. With more classes a bin costs more, so there are fewer.
 BINS_PER_ROOT, MAX_BINS = 8.0, 2048
@@ -26,8 +24,6 @@ CELLS_PER_CALL = 1 << 22
 LARGE_NODE = 1 << 20
 #: Nodes of a tree that the output has room for at first.
 FIRST_NODES = 1 << 18
-#: Cells of X that are ranked at once; few enough for the cache.
-RANKED_CELLS = 1 << 17
 
 #: (row, tree) pairs that descend side by side, so that their waits for memory overlap.
 ROUTE_PAIRS = 200

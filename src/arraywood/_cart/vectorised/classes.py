@@ -40,12 +40,9 @@ def counts_before(label: Array, weight: Array, bounds: Array, n_classes: int) ->
     """
     within = slice(bounds[0], bounds[-1])
     running = np.zeros((n_classes, len(bounds)), dtype=weight.dtype)
-    if tuning.has_long_runs(len(bounds), bounds[-1]):
-        run = np.arange(1, len(bounds)).repeat(bounds[1:] - bounds[:-1])
-    else:
-        run = np.zeros(bounds[-1], dtype=np.intp)
-        run[bounds[:-1]] = 1
-        run = np.add.accumulate(run[within], out=run[within])
+    run = np.zeros(bounds[-1], dtype=np.intp)
+    run[bounds[:-1]] = 1
+    run = np.add.accumulate(run[within], out=run[within])
     for output in label:
         cell = output[within].astype(np.intp)
         cell *= len(bounds)
@@ -60,14 +57,8 @@ class ClassScores(Scores):
     def __init__(self, groups: Groups, block: Frontier, target: Classes) -> None:
         super().__init__(groups, block)
         self._target = target
-        n_classes = len(block.sums.totals)
         label, weight, _ = groups.entries
-        if len(label) == 1 and tuning.sums_class_by_class(n_classes):
-            self._running = np.empty((n_classes, len(groups) + 1), dtype=weight.dtype)
-            for index, running in enumerate(self._running):
-                self.before_groups(weight * (label[0] == index), out=running)
-        else:
-            self._running = counts_before(label, weight, groups.entry_bounds, n_classes)
+        self._running = counts_before(label, weight, groups.entry_bounds, len(block.sums.totals))
 
     def costs(self, cuts: Cuts) -> Array:
         """Return the (cuts,) exact costs, from each class's weight on both sides."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from arraywood._cart.vectorised import tuning
 from arraywood._cart.vectorised.segments import Entries, Segments
 from arraywood._cart.vectorised.state import Frontier
 from arraywood._utils.arrays import Array, bounds_of, ranges, totals_before
@@ -184,12 +183,9 @@ class Scores(ABC):
         """Return the (2, cuts) first class's share, or shifted prediction, of both sides."""
         raise NotImplementedError
 
-    def before_groups(self, addend: Array, out: Array | None = None) -> Array:
+    def before_groups(self, addend: Array) -> Array:
         """Return the (groups + 1,) running sums of (entries,) integers."""
-        if tuning.has_long_runs(len(self.groups), len(addend)):
-            sums = np.add.reduceat(addend, self.groups.entry_bounds[:-1], dtype=addend.dtype)
-            return totals_before(sums).take(np.arange(len(sums) + 1), out=out)
-        return totals_before(addend).take(self.groups.entry_bounds, out=out, mode="wrap")
+        return totals_before(addend).take(self.groups.entry_bounds, mode="wrap")
 
     def side_weights(self, cuts: Cuts) -> tuple[Array, Array]:
         """Return the (cuts,) weights on the left and on the right."""

@@ -29,7 +29,7 @@ class DenseReader:
         self._ranks = columns.by_column
         self._not_constant = (columns.n_distinct > 1).nonzero()[0]
         n_cells = max(1, len(self._not_constant) * columns.n_rows)
-        self._skips_minimum = tuning.skips_minimum(1 - np.count_nonzero(self._ranks) / n_cells)
+        self._skips_minimum = 1 - np.count_nonzero(self._ranks) / n_cells > tuning.SKIPPED_SHARE
 
     def scan_sizes(self, node_sizes: Array, n_drawn: int) -> Array:
         """Return about how many entries a scan of `n_drawn` features reads in (nodes,) nodes."""
@@ -126,15 +126,12 @@ class DenseReader:
 
     def _gather(self, block: Frontier, features: Array, table: Array | None = None) -> Array:
         """Return the (draws, samples) ranks, or cells of `table`, in each node's features."""
-        n_rows = self._columns.n_rows
         table = self._ranks if table is None else table
         if features.shape == (len(table), 1):
             # A node that scans every feature takes them in column order.
             return table.take(block.row, axis=1, mode="wrap")
-        if features.shape[1] == 1 and tuning.copies_columns(len(block.row), n_rows):
-            return table.take(features[:, 0], axis=0).take(block.row, axis=1, mode="wrap")
         sizes = block.size if features.shape[1] > 1 else len(block.row)
-        cell = (features * n_rows).repeat(sizes, axis=1)
+        cell = (features * self._columns.n_rows).repeat(sizes, axis=1)
         cell += block.row
         return table.take(cell, mode="wrap")
 

@@ -11,7 +11,6 @@ from arraywood._cart.node_values import ClassCounts, NodeValues
 from arraywood._cart.ranks import DenseRanks, RankedColumns, SparseRanks
 from arraywood._cart.rules import TIE_TOLERANCE, Rules, child_bounds
 from arraywood._cart.trees import NO_LEVELS, RARE, FoundSplits, LevelSets, Trees, build_trees
-from arraywood._cart.vectorised import tuning
 from arraywood._cart.vectorised.candidates import node_costs
 from arraywood._cart.vectorised.dense import DenseReader
 from arraywood._cart.vectorised.search import Search
@@ -286,28 +285,14 @@ def partition(
     if rules.has_levels is not None:
         on_levels = rules.has_levels.take(splits.feature) & (splits.cost < np.inf)
         sample = on_levels.repeat(sizes).nonzero()[0]
-        n_ranks = (columns.n_distinct.take(splits.feature) + 1) * on_levels
-        goes_right[sample] = ~_levels_left(sets, sizes * on_levels, n_ranks, rank.take(sample))
+        node = np.arange(len(frontier)).repeat(sizes * on_levels)
+        goes_right[sample] = ~sets.sends_left(node, rank.take(sample), np.zeros(len(node), bool))
     saw_missing = np.zeros(len(frontier), dtype=bool)
     if columns.has_missing:
         is_missing = rank == columns.missing_rank.take(splits.feature).repeat(sizes)
         saw_missing = np.logical_or.reduceat(is_missing, starts)
         np.copyto(goes_right, ~splits.missing_left.repeat(sizes), where=is_missing)
     return Partition(goes_right, below, above, saw_missing)
-
-
-def _levels_left(sets: LevelSets, sizes: Array, n_ranks: Array, rank: Array) -> Array:
-    """Flag which of (n,) ranks go left, for nodes with (nodes,) sizes and numbers of ranks."""
-    starts = bounds_of(n_ranks)
-    if len(rank) and not tuning.tabulates_levels(starts[-1], len(rank)):
-        node = np.arange(len(sizes)).repeat(sizes)
-        return sets.sends_left(node, rank, np.zeros(len(rank), dtype=bool))
-    is_pool = sets.level == RARE
-    pool_left = np.zeros(len(sizes), dtype=bool)
-    pool_left[sets.node[is_pool]] = sets.goes_left[is_pool]
-    goes_left = pool_left.repeat(n_ranks)
-    goes_left[(starts.take(sets.node) + sets.level)[~is_pool]] = sets.goes_left[~is_pool]
-    return goes_left.take(starts[:-1].repeat(sizes) + rank)
 
 
 class LeafLimit:

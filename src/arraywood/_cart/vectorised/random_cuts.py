@@ -9,7 +9,7 @@ from arraywood._cart.vectorised.candidates import best_cuts, uses_medians
 from arraywood._cart.vectorised.cuts import Cuts, Groups
 from arraywood._cart.vectorised.segments import KeyFormat, Segments, UnsortedSegments
 from arraywood._cart.vectorised.state import Candidates, Frontier, Splits, Task
-from arraywood._utils.arrays import Array, bounds_of, places_among
+from arraywood._utils.arrays import Array, bounds_of
 
 
 def search_random_cuts(
@@ -69,7 +69,7 @@ def _sides_as_groups(
     segments = unsorted.segments
     list_left = uses_medians(target)
     entry = goes_right.nonzero()[0]
-    bounds = places_among(entry, segments.bounds)
+    bounds = entry.searchsorted(segments.bounds)
     sizes = (bounds[1:] - bounds[:-1]).take(kept)
     if list_left:
         place = np.full(len(segments.node), len(kept))

@@ -90,16 +90,12 @@ def _route(trees: Trees, links: Array, X: Array, roots: Array, has_missing: bool
                 trees.follow_levels(node, value, np.isnan(cut).nonzero()[0], goes_right)
             node = link >> FEATURE_BITS
             node += goes_right
-        is_moving = trees.is_split.take(node, mode="wrap")
-        n_moving = int(np.count_nonzero(is_moving))
-        if n_moving and not tuning.drops_finished(n_moving, len(node)):
-            continue
-        moving = is_moving.nonzero()[0]
+        moving = trees.is_split.take(node, mode="wrap").nonzero()[0]
         if pair is None:
             reached, pair = node, moving
         else:
             reached[pair] = node
             pair = pair.take(moving, mode="wrap")
-        if not n_moving:
+        if not len(moving):
             return reached.reshape(len(roots), n_rows)
         node, row_start = node.take(moving, mode="wrap"), row_start.take(moving, mode="wrap")

@@ -116,10 +116,8 @@ class Search:
                 yield search_random_cuts(unsorted, block, task)
             return
         form = KeyFormat.narrowest(block, task.target)
-        sorts_all = isinstance(reader, SparseReader) or n_wanted == wanted.size
-        if self._is_level is None:
-            sorts_all = sorts_all or tuning.scans_constants(n_wanted / wanted.size)
-        if sorts_all and not uses_medians(task.target):
+        are_all_numbers = self._is_level is None or n_wanted == wanted.size
+        if are_all_numbers and not uses_medians(task.target):
             ordered = reader.sorted_segments(block, features, form)
             yield search_thresholds(ordered, block, task) if len(ordered.code) else None
             return
@@ -167,7 +165,6 @@ class Search:
         self, frontier: Frontier, n_drawn: int, *, is_varying: bool = False
     ) -> Iterator[tuple[slice, Frontier]]:
         """Cut a frontier into blocks. With `is_varying`, no feature will be a constant one."""
-        columns, target, _ = self._task
         entries = (
             frontier.size * n_drawn
             if is_varying
@@ -179,10 +176,5 @@ class Search:
         if load.sum() <= 1:
             yield slice(0, len(frontier)), frontier
             return
-        form = KeyFormat.narrowest(frontier, target)
-        if form.weight_bits is not None:
-            codes_per_node = n_drawn * len(columns.values) / columns.n_features
-            most_nodes = tuning.block_nodes(codes_per_node, form.sample_bits, n_drawn)
-            np.maximum(load, 1 / most_nodes, out=load)
         for first, last in pairwise(tuning.block_bounds(load).tolist()):
             yield slice(first, last), frontier.block(first, last)

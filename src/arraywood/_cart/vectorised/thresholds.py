@@ -7,7 +7,7 @@ from arraywood._cart.vectorised.candidates import best_cuts
 from arraywood._cart.vectorised.cuts import Cuts, Groups
 from arraywood._cart.vectorised.segments import SortedSegments
 from arraywood._cart.vectorised.state import FAMILY_SHIFT, Candidates, Frontier, Splits, Task
-from arraywood._utils.arrays import Array, places_among, run_openings
+from arraywood._utils.arrays import Array, run_openings
 
 #: A row lighter than this share of its node may change a cost by less than a tie.
 _MIN_MERGED_SHARE = 2.0**-24
@@ -34,7 +34,7 @@ def search_thresholds(ordered: SortedSegments, block: Frontier, task: Task) -> C
         opens[1:-1] &= ~joins
         opens[segments.bounds] = True
     entry_bounds = opens.nonzero()[0]
-    bounds = places_among(entry_bounds, segments.bounds)
+    bounds = entry_bounds.searchsorted(segments.bounds)
     groups = Groups.of(segments, ordered.entries, entry_bounds, bounds, block)
     groups.is_mirrored, is_whole_node = ordered.is_mirrored, groups.is_whole_node
 
