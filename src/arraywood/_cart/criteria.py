@@ -83,24 +83,16 @@ def class_costs(criterion: str, counts: Array, outputs: list[slice]) -> Array:
 
 
 class NumberCriterion(NamedTuple):
-    """A loss, and what a split gains under it.
+    """A loss, and what a split gains under it."""
 
-    Attributes
-    ----------
-    power : int
-        The loss has the target's units to this power.
-    loss : callable
-        Maps (shifted target, its prediction, floor) to the loss of a row of unit weight.
-    gain : callable or None
-        Maps (left weight, left sum, right weight, right sum, floor) to the cost that is saved.
-        None if a node predicts its median.
-    needs_floor : bool
-        Whether the loss depends on more than differences; otherwise it is given a floor of 0.
-    """
-
+    #: The loss has the target's units to this power.
     power: int
+    #: Maps (shifted target, its prediction, floor) to the loss of a row of unit weight.
     loss: Callable[[Array, Array, Any], Array]
+    #: Maps (left weight, left sum, right weight, right sum, floor) to the cost that is saved. None
+    #: if a node predicts its median.
     gain: Callable[[Array, Array, Array, Array, Any], Array] | None
+    #: Whether the loss depends on more than differences; otherwise it is given a floor of 0.
     needs_floor: bool = False
 
 

@@ -118,22 +118,15 @@ def seeded(seed: int) -> np.random.RandomState:
 
 @dataclass(frozen=True, eq=False)
 class RowSampler:
-    """Draws *units*, which are rows or whole groups of rows, from a tree's seed.
-
-    Attributes
-    ----------
-    n_draws : int or None
-        None without bootstrap: every tree then gets all rows, with their weights.
-    weight : ndarray of shape (rows,) or None
-        With bootstrap, the relative chance of drawing each row; unless groups are drawn.
-    groups : ndarray of shape (rows,) or None
-        Each row's group, numbered from 0. All groups that have any weight are drawn with the same
-        chance, so that each is left out as often, and their rows keep their weights.
-    """
+    """Draws *units*, which are rows or whole groups of rows, from a tree's seed."""
 
     n_rows: int
+    #: None without bootstrap: every tree then gets all rows, with their weights.
     n_draws: int | None
+    #: The (rows,) weights. With bootstrap they are the chances of a draw, unless groups are drawn.
     weight: Array | None
+    #: The (rows,) groups, numbered from 0. All groups that have any weight are drawn with the same
+    #: chance, so that each is left out as often, and their rows keep their weights.
     groups: Array | None = None
 
     @property

@@ -24,16 +24,7 @@ _MOST_CLASSES, _MOST_ROWS = 1 << 16, 1 << 30
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """All that the trees of one fit share.
-
-    Attributes
-    ----------
-    engine : {"numpy", "numba", "auto"}
-        The user's choice, or "numpy" for a fit that has no kernels. Under "auto" each batch
-        chooses anew, in whichever process grows it.
-    density : float
-        The share of the cells of X that are stored.
-    """
+    """All that the trees of one fit share."""
 
     columns: RankedColumns
     target: Target
@@ -42,7 +33,10 @@ class Training:
     hiding: Hiding | None
     balance_each_tree: bool
     job: Growing
+    #: The user's choice, or "numpy" for a fit that has no kernels. Under "auto" each batch chooses
+    #: anew, in whichever process grows it.
     engine: str
+    #: The share of the cells of X that are stored.
     density: float
 
     @classmethod

@@ -104,16 +104,12 @@ class Hiding:
 
     A tree that has split on ``country`` would have no leaves for a country that it never saw. The
     hidden rows go where such a country will go, and grow those leaves from their other columns.
-
-    Attributes
-    ----------
-    columns : ndarray of shape (features,)
-        The guarded columns. The same rows are hidden in all of them; a missing cell stays missing.
-    fixed_rows : ndarray of shape (rows,) or None
-        The rows that a single tree hides. In a forest they depend on each tree's seed.
     """
 
+    #: Flags the (features,) guarded columns. The same rows are hidden in all of them; a missing
+    #: cell stays missing.
     columns: Array
+    #: Flags the (rows,) that a single tree hides. In a forest they depend on each tree's seed.
     fixed_rows: Array | None = None
 
     def rows(self, seeds: Array, n_rows: int) -> Array:

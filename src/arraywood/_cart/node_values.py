@@ -15,24 +15,16 @@ from arraywood._utils.threads import in_chunks
 
 @dataclass(eq=False)
 class ClassCounts:
-    """The nodes of classification trees.
-
-    Attributes
-    ----------
-    widths : tuple of int
-        Each output's number of classes.
-    counts : ndarray of shape (stacked classes, nodes)
-        Class weights.
-    clipped : ndarray of shape (nodes,) or None
-        The first class's share where a monotonic constraint overrides it, else NaN.
-    first_seen : ndarray of shape (outputs, nodes) or None
-        The class that each node predicts, if ties do not go to the lowest.
-    """
+    """The nodes of classification trees."""
 
     criterion: str
+    #: Each output's number of classes.
     widths: tuple[int, ...]
+    #: The (stacked classes, nodes) weights.
     counts: Array
+    #: The first class's (nodes,) share where a monotonic constraint overrides it, else NaN.
     clipped: Array | None = None
+    #: The (outputs, nodes) predicted classes, if ties do not go to the lowest.
     first_seen: Array | None = None
 
     def take(self, node: Array | slice) -> Self:
@@ -118,22 +110,16 @@ class ClassCounts:
 
 @dataclass(eq=False)
 class NumberSummaries:
-    """The nodes of regression trees.
-
-    Attributes
-    ----------
-    weight : ndarray of shape (nodes,)
-    value : ndarray of shape (outputs, nodes)
-        The mean; or under absolute error, the median. A node's outputs lie side by side in memory,
-        as prediction reads them.
-    deviation : ndarray of shape (nodes,)
-        The impurity in the target's own units: under squared error, its square root. The impurity
-        itself would overflow for targets beyond 1e154.
-    """
+    """The nodes of regression trees."""
 
     criterion: str
+    #: The (nodes,) total weights.
     weight: Array
+    #: The (outputs, nodes) means; or under absolute error, medians. A node's outputs lie side by
+    #: side in memory, as prediction reads them.
     value: Array
+    #: The (nodes,) impurities in the target's own units: under squared error, their square roots.
+    #: An impurity itself would overflow for targets beyond 1e154.
     deviation: Array
 
     def __post_init__(self) -> None:
@@ -197,21 +183,15 @@ class LeafTable:
 
     Most leaves of a classifier are pure, and those of one class share an entry. That keeps the
     table small enough for the cache.
-
-    Attributes
-    ----------
-    entry : ndarray of shape (nodes,)
-        Each leaf's entry. Empty for regression, where every node has one of its own.
-    predictions : ndarray of shape (entries, stacked classes or outputs)
-    choices : ndarray of shape (outputs, entries)
-        The predicted classes; empty for regression.
-    n_pure : int
-        Entry k, if it is below this, gives class k a probability of 1.
     """
 
+    #: The (nodes,) entry of each leaf. Empty for regression, where every node has one of its own.
     entry: Array
+    #: What each entry predicts, as (entries, stacked classes or outputs).
     predictions: Array
+    #: The (outputs, entries) predicted classes; empty for regression.
     choices: Array
+    #: Entry k, if it is below this, gives class k a probability of 1.
     n_pure: int
 
     @classmethod

@@ -55,26 +55,17 @@ class Calibration(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KeptTargets:
-    """The training rows of positive weight.
+    """The training rows of positive weight."""
 
-    Attributes
-    ----------
-    y : ndarray of shape (outputs, rows)
-    weight : ndarray of shape (rows,)
-    leaf : ndarray of shape (trees, rows)
-        The leaf that each row reaches, counted within its tree.
-    offsets : ndarray of shape (trees + 1,)
-        As in `Trees`.
-    calibration : Calibration or None
-    n_judged : int or None
-        The distinct rows, or the groups, that the calibration rests on. None if it is not known.
-    """
-
+    #: The (outputs, rows) targets, and the (rows,) weights.
     y: Array
     weight: Array
+    #: The (trees, rows) leaves that they reach, counted within each tree.
     leaf: Array
+    #: As in `Trees`.
     offsets: Array
     calibration: Calibration | None = None
+    #: The distinct rows, or the groups, that the calibration rests on. None if it is not known.
     n_judged: int | None = None
 
     @classmethod

@@ -14,21 +14,14 @@ from arraywood._utils.threads import in_chunks
 
 @dataclass(eq=False)
 class RankedColumns:
-    """What dense and sparse columns share.
-
-    Attributes
-    ----------
-    n_distinct : ndarray of shape (features,)
-        Each column's number of ranks.
-    missing_rank : ndarray of shape (features,)
-        The rank of missing values, which is the last; -1 in a column that has none.
-    listed : ndarray of shape (distinct,) or None
-        The `values`, if ranking has kept them.
-    """
+    """What dense and sparse columns share."""
 
     n_rows: int
+    #: The (features,) numbers of ranks.
     n_distinct: Array
+    #: The (features,) rank of missing values, which is the last; -1 in a column that has none.
     missing_rank: Array
+    #: The `values`, if ranking has kept them.
     listed: Array | None
 
     @property
@@ -62,16 +55,11 @@ class DenseRanks(RankedColumns):
 
     NumPy reads ranks by column, and looks a value up by its rank. The kernels read them by row, and
     look values up in X itself. What the other engine needs is made if a fit changes over.
-
-    Attributes
-    ----------
-    ranks : ndarray of shape (features, rows)
-        Contiguous in either order.
-    given : ndarray of shape (rows, features) or None
-        `X`, if ranking has kept it.
     """
 
+    #: The (features, rows) ranks, contiguous in either order.
     ranks: Array
+    #: `X`, if ranking has kept it.
     given: Array | None = None
 
     @cached_property

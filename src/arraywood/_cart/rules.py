@@ -48,28 +48,10 @@ class Cuts(Enum):
 
 @dataclass(frozen=True)
 class Rules:
-    """The settings of a fit, with fractions already turned into counts.
-
-    Attributes
-    ----------
-    feature_draw : {"all", "node", "tree"}
-        Scan every column in order, draw `max_features` for each node, or for each tree.
-    monotonic : ndarray of shape (features,) or None
-        1 where a node's first value must rise with the feature, -1 where it must fall. The first
-        value is the first class's share, or the predicted number.
-    has_levels : ndarray of shape (features,) or None
-        The columns that hold the codes of levels, which have no order.
-    guarded : ndarray of shape (features,) or None
-        Those of them that are guarded against chance; see `levels`.
-    hidden_rows : ndarray of shape (trees, rows) or None
-        For one batch: the rows whose guarded levels each tree takes for unseen ones.
-    first_seen : bool
-        Record which of a node's tied classes comes first among its rows.
-    most_samples : int or None
-        The most distinct rows that a tree can draw, if that may be fewer than there are.
-    """
+    """The settings of a fit, with fractions already turned into counts."""
 
     max_features: int
+    #: Scan every column in order, draw `max_features` for each node, or for each tree.
     feature_draw: Literal["all", "node", "tree"] = "all"
     random_cuts: bool = False
     max_depth: int | None = None
@@ -79,11 +61,17 @@ class Rules:
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
+    #: For (features,): 1 where a node's first value must rise with it, -1 where it must fall.
     monotonic: Array | None = None
+    #: Flags the (features,) that hold the codes of levels, which have no order.
     has_levels: Array | None = None
+    #: Flags those of them that are guarded against chance; see `levels`.
     guarded: Array | None = None
+    #: For one batch: flags the (trees, rows) whose guarded levels are taken for unseen ones.
     hidden_rows: Array | None = None
+    #: Record which of a node's tied classes comes first among its rows.
     first_seen: bool = False
+    #: The most distinct rows that a tree can draw, if that may be fewer than there are.
     most_samples: int | None = None
 
     @property

@@ -32,26 +32,18 @@ from arraywood._utils.arrays import Array
 
 
 class ShapleyTables(NamedTuple):
-    """How the training weight divides. The first explanation of a model leaves this for the next.
+    """How the training weight divides. A model's first explanation leaves this for the next."""
 
-    Attributes
-    ----------
-    cover : ndarray of shape (nodes,)
-        Each node's share of its parent's weight.
-    place : ndarray of shape (outcomes,)
-        The predictions that are explained. Class probabilities add up to 1, so each output's first
-        class is left out.
-    origin : ndarray of shape (trees, outcomes)
-        What a tree's leaves are measured from: for numbers its mean, and for classes 0.
-    depth : ndarray of shape (trees,)
-    baseline : ndarray of shape (stacked classes or outputs,)
-        The mean prediction over the training weight.
-    """
-
+    #: Each node's (nodes,) share of its parent's weight.
     cover: Array
+    #: The (outcomes,) predictions that are explained. Class probabilities add up to 1, so each
+    #: output's first class is left out.
     place: Array
+    #: What leaves are measured from, as (trees, outcomes): the mean, or for classes 0.
     origin: Array
+    #: The (trees,) greatest depths.
     depth: Array
+    #: The (stacked classes or outputs,) mean prediction over the training weight.
     baseline: Array
 
     @classmethod

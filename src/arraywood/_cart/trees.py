@@ -33,15 +33,9 @@ NODE_DTYPES = {
 
 
 class LevelSets(NamedTuple):
-    """The levels that each categorical split has seen, and where it sends them.
+    """The levels that each categorical split has seen, and where it sends them."""
 
-    Attributes
-    ----------
-    keys : ndarray of shape (n,)
-        ``node << LEVEL_BITS | level``, ascending.
-    goes_left : ndarray of shape (n,)
-    """
-
+    #: The (n,) ascending ``node << LEVEL_BITS | level``, and a flag for each.
     keys: Array
     goes_left: Array
 
@@ -116,34 +110,24 @@ class Trees:
     In that order the children of a tree's k-th split are its nodes 2k + 1 and 2k + 2, so
     `is_split` is the whole shape. A leaf has an infinite threshold and sends missing values
     left, to itself, so routing needs no test for leaves.
-
-    Attributes
-    ----------
-    offsets : ndarray of shape (trees + 1,)
-        Each tree's root, and the number of nodes.
-    values : ClassCounts or NumberSummaries
-        What the nodes predict.
-    is_split, feature, n_rows : ndarray of shape (nodes,)
-    threshold : ndarray of shape (nodes,)
-        Values up to it go left. Infinite where only missing values go right; NaN for a split on
-        levels, which is in `levels`.
-    saw_missing, missing_left : ndarray of shape (nodes,)
-        Whether training rows had missing values here, and the side that such values take.
-    margin_power : ndarray of shape (nodes,)
-        How far printing may round a threshold, as a power of two; see `thresholds`.
-    chance : ndarray of shape (nodes,)
-        The share of a split's gain that is put down to chance.
     """
 
+    #: Each tree's root, and the number of nodes, as (trees + 1,).
     offsets: Array
+    #: What the nodes predict. The arrays below are all (nodes,).
     values: NodeValues
     is_split: Array
     feature: Array
+    #: Values up to it go left. Infinite where only missing values go right; NaN for a split on
+    #: levels, which is in `levels`.
     threshold: Array
+    #: How far printing may round a threshold, as a power of two; see `thresholds`.
     margin_power: Array
+    #: Whether training rows had missing values here, and the side that such values take.
     saw_missing: Array
     missing_left: Array
     n_rows: Array
+    #: The share of a split's gain that is put down to chance.
     chance: Array
     levels: LevelSets = NO_LEVELS
 
@@ -338,23 +322,16 @@ class Trees:
 
 
 class FoundSplits(NamedTuple):
-    """Arrays of shape (splits,).
-
-    Attributes
-    ----------
-    low, high : ndarray
-        The node's values on both sides of the cut.
-    drawn : ndarray
-        The threshold of a random cut.
-    saw_missing, missing_left, chance : ndarray
-        As in `Trees`.
-    """
+    """Arrays of shape (splits,)."""
 
     node: Array
     feature: Array
+    #: The node's values on both sides of the cut.
     low: Array
     high: Array
+    #: The threshold of a random cut.
     drawn: Array
+    #: These three are as in `Trees`.
     saw_missing: Array
     missing_left: Array
     chance: Array

@@ -12,25 +12,18 @@ from arraywood._utils.arrays import Array, bounds_of, ranges, totals_before
 
 @dataclass(slots=True)
 class Groups:
-    """The runs of entries that no cut divides, segment by segment and in order of value.
-
-    Attributes
-    ----------
-    entry_bounds : ndarray of shape (groups + 1,)
-        Where each group's entries begin.
-    bounds : ndarray of shape (segments + 1,)
-        Where each segment's groups begin.
-    is_whole_node : ndarray of shape (segments,)
-        Segments that list every sample, so that their first cut has nothing on its left.
-    is_mirrored : ndarray of shape (segments,) or None
-        Segments in descending order, whose cuts have their sides swapped.
-    """
+    """The runs of entries that no cut divides, segment by segment and in order of value."""
 
     segments: Segments
     entries: Entries
+    #: Where each group's entries begin, as (groups + 1,).
     entry_bounds: Array
+    #: Where each segment's groups begin, as (segments + 1,).
     bounds: Array
+    #: Flags the (segments,) that list every sample, so that their first cut has nothing on its
+    #: left.
     is_whole_node: Array
+    #: Flags the (segments,) in descending order, whose cuts have their sides swapped.
     is_mirrored: Array | None = None
 
     @classmethod
@@ -61,24 +54,17 @@ class Cuts:
     Missing values left       abc, bc or c go right
     One level alone           a, b, c or m goes right
     ========================  ===================================
-
-    Attributes
-    ----------
-    segment, node, sizes : ndarray of shape (n,)
-        Some segments, their nodes, and how many of the cuts each has.
-    group : ndarray of shape (cuts,), or None for all groups
-        The first group on the right.
-    stop : ndarray of shape (n,), or None for one level alone
-        The group after the last on the right.
-    also_right : ndarray of shape (2, n), or None
-        For one level alone: the start and the end of a range of groups that goes right with it.
     """
 
+    #: Some (n,) segments, their nodes, and how many of the cuts each has.
     segment: Array
     node: Array
     sizes: Array
+    #: The (cuts,) first group on the right; None for all groups.
     group: Array | None
+    #: The (n,) group after the last on the right; None for one level alone.
     stop: Array | None
+    #: For one level alone: the (2, n) start and end of a range of groups that goes right with it.
     also_right: Array | None = None
     #: Where each segment's cuts begin, and their number.
     starts: Array = field(init=False)

@@ -18,19 +18,13 @@ from arraywood._utils.arrays import Array, bounds_of
 
 
 class Segments(NamedTuple):
-    """Which feature of which node each segment is, as arrays of shape (segments,).
-
-    Attributes
-    ----------
-    draw : ndarray
-        The feature's place among those that the node scans.
-    bounds : ndarray of shape (segments + 1,)
-        Where each segment's entries begin.
-    """
+    """Which feature of which node each segment is, as arrays of shape (segments,)."""
 
     node: Array
+    #: The feature's place among those that the node scans.
     draw: Array
     feature: Array
+    #: Where each segment's entries begin, as (segments + 1,).
     bounds: Array
 
     def spread(self, per_segment: Array) -> Array:
@@ -66,19 +60,14 @@ class SortedSegments(NamedTuple):
     The samples at a column's lowest value, or at a sparse zero, need not be listed: what is not
     on a cut's right is on its left. Negative sparse values form a segment of their own that is
     *mirrored*: it runs from zero downwards, so that the zeros again come before all its entries.
-
-    Attributes
-    ----------
-    code : ndarray of shape (entries,)
-    zero_code : ndarray of shape (segments,)
-        The code of rank 0.
-    is_mirrored : ndarray of shape (segments,) or None
     """
 
     segments: Segments
     entries: Entries
+    #: The (entries,) codes, and each segment's (segments,) code of rank 0.
     code: Array
     zero_code: Array
+    #: Flags the (segments,) that are mirrored.
     is_mirrored: Array | None = None
 
     def rank(self, entry: Array, segment: Array) -> Array:

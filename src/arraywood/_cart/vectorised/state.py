@@ -26,29 +26,20 @@ FAMILY_SHIFT = 32
 
 
 class NodeSums(NamedTuple):
-    """The sums of some nodes. All shapes end in (nodes,).
+    """The sums of some nodes. All shapes end in (nodes,)."""
 
-    Attributes
-    ----------
-    totals : ndarray of shape (stacked classes or outputs, nodes)
-        The weight of each class, or the sum of weight times shifted target of each output.
-    weight : ndarray
-    is_mixed : ndarray
-        Whether the targets differ, so that a split could help.
-    weight_exponent : ndarray or None
-        Weights have been multiplied by 2 to this power; None if they are whole.
-    lowest, y_exponent : ndarray of shape (outputs, nodes) and (nodes,), or None
-        For numbers: a shifted target is ``(y - lowest) * 2**y_exponent``.
-    prediction, cost : ndarray of shape (outputs, nodes) and (nodes,), or None
-        For numbers: the prediction, in the user's units; and the shifted targets' loss.
-    """
-
+    #: For each stacked class, its weight; or for each output, the sum of weight times shifted
+    #: target.
     totals: Array
     weight: Array
+    #: Whether the targets differ, so that a split could help.
     is_mixed: Array
+    #: Weights have been multiplied by 2 to this power; None if they are whole.
     weight_exponent: Array | None
+    #: For numbers: a shifted target is ``(y - lowest) * 2**y_exponent``. Each output has a lowest.
     lowest: Array | None = None
     y_exponent: Array | None = None
+    #: For numbers: each output's prediction, in the user's units; and the shifted targets' loss.
     prediction: Array | None = None
     cost: Array | None = None
 
@@ -225,32 +216,25 @@ class Frontier:
     """Nodes that may still split. The samples of a node lie side by side, in row order.
 
     A *block* is a run of these nodes that is searched in one go.
-
-    Attributes
-    ----------
-    row : ndarray of shape (samples,)
-    target : ndarray of shape (outputs, samples)
-        The place on the stacked class axis; or for numbers, the weighted shifted target, rounded.
-    weight : ndarray of shape (samples,)
-        Positive integers.
-    size, tree, seed : ndarray of shape (nodes,)
-    start : ndarray of shape (nodes + 1,)
-        Where each node's samples begin.
-    min_weight : ndarray of shape (nodes,) or None
-        Least weight of a child, in the units of `weight`.
-    value_bounds : ndarray of shape (2, nodes) or None
-        Range to which monotonic constraints clip the first value.
     """
 
+    #: The (samples,) rows.
     row: Array
+    #: For (outputs, samples): the place on the stacked class axis; or for numbers, the weighted
+    #: shifted target, rounded.
     target: Array
+    #: The (samples,) positive integers.
     weight: Array
+    #: The (nodes,) numbers of samples, and the (nodes + 1,) places where they begin.
     size: Array
     start: Array
+    #: The (nodes,) trees and seeds.
     tree: Array
     seed: Array
     sums: NodeSums
+    #: The (nodes,) least weight of a child, in the units of `weight`.
     min_weight: Array | None
+    #: The (2, nodes) range to which monotonic constraints clip the first value.
     value_bounds: Array | None
 
     def __len__(self) -> int:
@@ -287,29 +271,20 @@ class Frontier:
 
 @dataclass(slots=True)
 class Splits:
-    """One split for each node of a frontier. All arrays have shape (nodes,).
+    """One split for each node of a frontier. All arrays have shape (nodes,)."""
 
-    Attributes
-    ----------
-    cost : ndarray
-        Summed cost of the children, with `chance` given back; infinite where no cut is allowed.
-    can_divide : ndarray
-        Whether a scanned feature could divide the node, be the cut allowed or not.
-    rank : ndarray
-        Ranks up to this one go left. Not for random cuts, which have a `threshold`.
-    missing_left : ndarray
-        Whether the node holds missing values in `feature` and sends them left.
-    subsets : list of LevelSets
-        For the splits on levels; by rank, not by code.
-    """
-
+    #: Summed cost of the children, with `chance` given back; infinite where no cut is allowed.
     cost: Array
+    #: Whether a scanned feature could divide the node, be the cut allowed or not.
     can_divide: Array
     feature: Array
+    #: Ranks up to this one go left. Not for random cuts, which have a `threshold`.
     rank: Array
     threshold: Array
+    #: Whether the node holds missing values in `feature` and sends them left.
     missing_left: Array
     chance: Array
+    #: For the splits on levels; by rank, not by code.
     subsets: list[LevelSets] = field(default_factory=list)
 
     @classmethod
@@ -323,24 +298,17 @@ class Splits:
 
 
 class Candidates(NamedTuple):
-    """The best cuts that one search has found in a block, as arrays of shape (n,).
-
-    Attributes
-    ----------
-    draw, cut_order : ndarray
-        The feature's place among those that the node drew, and the cut's within the feature.
-    dividable : ndarray
-        The nodes that a searched feature could divide.
-    describe : callable
-        Given `Splits`, (k,) places in it and (k,) candidates, fills in what only this search knows.
-    """
+    """The best cuts that one search has found in a block, as arrays of shape (n,)."""
 
     node: Array
     feature: Array
+    #: The feature's place among those that the node drew, and the cut's within the feature.
     draw: Array
     cut_order: Array
     cost: Array
+    #: The nodes that a searched feature could divide.
     dividable: Array
+    #: Given `Splits`, (k,) places in it and (k,) candidates, fills in what only this search knows.
     describe: Callable[[Splits, Array, Array], None]
 
     @classmethod
