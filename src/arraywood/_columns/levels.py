@@ -207,11 +207,6 @@ class Levels:
             )
 
 
-def is_number(level: Any) -> bool:
-    """Whether a level is a number, or the text of one."""
-    return _meaning(level)[0] == "number"
-
-
 def _meaning(value: Any) -> tuple[str, Any]:
     """Return a value's family, and a key that it keeps in any dtype.
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from arraywood._cart.trees import RARE
 from arraywood._columns.calendar import YEAR, DatePart
-from arraywood._columns.levels import MIN_BATCH, Levels, is_number, learn_levels, ordered_levels
+from arraywood._columns.levels import MIN_BATCH, Levels, learn_levels, ordered_levels
 from arraywood._columns.parsing import CATEGORICAL_KINDS, Reading, read_cells, read_table
 from arraywood._columns.spellings import Spelling, Texts
 from arraywood._columns.tables import (
@@ -134,7 +134,7 @@ class Schema:
         for column in schema.encoded or ():
             if column.spelling and (words := list(column.spelling.markers[:5])):
                 warn(f"In column {column.name!r}, words such as {words} are read as missing cells.")
-        return schema, schema._encode(table, owner, "ignore", [each.values for each in readings])
+        return schema, schema._encode(table, "ignore", [each.values for each in readings])
 
     def extend(self, X: Any, owner: str, categorical_features: Any) -> tuple["Schema", Matrix]:
         """Learn the new levels of further training rows. Known levels keep their codes."""
@@ -154,7 +154,7 @@ class Schema:
             elif is_named and not is_ordered(table[index]):
                 raise ValueError("warm_start needs the same categorical columns as the last fit.")
         schema = self.with_columns(columns)
-        return schema, schema._encode(table, owner, "ignore")
+        return schema, schema._encode(table, "ignore")
 
     def read(self, X: Any, owner: str, handle_unknown: str) -> Matrix:
         """Check X against these columns, and return it as a (rows, features) matrix."""
@@ -209,8 +209,7 @@ class Schema:
             # A batch of unseen levels may call for a warning.
             if None not in cells and (len(rows) < MIN_BATCH or RARE not in cells):
                 return np.array(cells).reshape(len(rows), -1)
-        if self.encoded and _is_row_of_zeros(X, self.n_columns) and self._refuses_numbers:
-            # Tools such as MAPIE predict this row to learn whether a model is fitted.
+        if self.encoded and self._is_probe(X):
             return X
         X = as_fitted_table(X, self.names)
         is_array = isinstance(X, np.ndarray) and not (self.encoded and X.dtype.kind in "OUT")
@@ -222,21 +221,30 @@ class Schema:
             raise ValueError("This model has categorical or date columns, so X cannot be sparse.")
         table = split_columns(X)
         _checked_columns(X, owner, self)
-        return self._encode(table, owner, handle_unknown)
+        return self._encode(table, handle_unknown)
+
+    def _is_probe(self, X: Any) -> bool:
+        """Whether X is a row of zeros that these columns would refuse.
+
+        Tools such as MAPIE predict that row to learn whether a model is fitted.
+        """
+        if not (is_plain_array(X, "f") and X.shape == (1, self.n_columns)) or X.any():
+            return False
+        try:
+            self._encode(split_columns(X), "ignore")
+        except ValueError:
+            return True
+        return False
 
     def _encode(
-        self,
-        table: list[pd.Series],
-        owner: str,
-        handle_unknown: str,
-        known: Sequence[Array | None] = (),
+        self, table: list[pd.Series], handle_unknown: str, known: Sequence[Array | None] = ()
     ) -> Array:
         """Return the columns as a matrix. `known` has the (rows,) values of those already read."""
         X = np.empty((len(table[0]) if table else 0, len(table)), order="F")
         for index, (column, cells, values) in enumerate(zip_longest(self.columns, table, known)):
             X[:, index] = column.encode(cells, handle_unknown) if values is None else values
         # Each column has been checked, so this refuses only a table without rows or columns.
-        return check_array(X, ensure_all_finite=False, input_name="X", estimator=owner)
+        return check_array(X, ensure_all_finite=False, input_name="X")
 
     def named(self, names: Any) -> Self:
         """Return a schema with these names for its columns, or with none."""
@@ -252,15 +260,6 @@ class Schema:
     def has_only_numbers(self) -> bool:
         """Whether an array of numbers can hold the columns."""
         return all(column.kind == "number" for column in self.encoded or ())
-
-    @cached_property
-    def _refuses_numbers(self) -> bool:
-        """Whether there is a column of times, or of levels of which none is a number."""
-        return any(
-            column.kind != "number"
-            and (column.levels is None or not any(map(is_number, column.levels)))
-            for column in self.encoded or ()
-        )
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -325,10 +324,6 @@ def _readings(table: list[pd.Series], setting: Any, order: Order) -> list[Readin
 
 
 _NEEDS_DENSE = "Categorical columns need a dense X, but X is sparse."
-
-
-def _is_row_of_zeros(X: Any, n_columns: int) -> bool:
-    return is_plain_array(X, "f") and X.shape == (1, n_columns) and not X.any()
 
 
 def _is_read_by_column(X: Any, setting: Any) -> bool:

@@ -187,11 +187,20 @@ def row_weights(
     `codes` is (outputs, rows), indexing `classes`. "balanced" evens out the classes' sums of
     sample weight, or with `balance_rows` their numbers of rows.
     """
-    by_class = None
-    if class_weight is not None and classes is not None and codes is not None:
-        counted = None if balance_rows else by_sample
-        by_class = _class_weights(class_weight, Labels(classes, codes), counted)
-    return _combined(by_sample, by_class)
+    weight = by_sample
+    with np.errstate(over="ignore"):
+        if class_weight is not None and classes is not None and codes is not None:
+            counted = None if balance_rows else by_sample
+            by_class = _class_weights(class_weight, Labels(classes, codes), counted)
+            weight = by_class if by_sample is None else by_sample * by_class
+        total = 1 if weight is None else weight.sum()
+    if total == 0:
+        raise ValueError(
+            "All weights are zero: sample_weight and class_weight leave no row to fit."
+        )
+    if not np.isfinite(total):
+        raise ValueError("The weights add up to infinity; divide them by a common factor.")
+    return weight
 
 
 def _class_weights(class_weight: Any, labels: Labels, counted: Array | None) -> Array:
@@ -230,20 +239,3 @@ def _looked_up(weight_of: Any, classes: Array) -> Array:
         if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
             raise ValueError(f"class_weight for {key!r} must be finite and >= 0, not {weight!r}.")
     return np.array([weight_of.get(key, 1) for key in keys], dtype=np.float64)
-
-
-def _combined(by_sample: Array | None, by_class: Array | None) -> Array | None:
-    """Return the product of two optional (rows,) weights, refusing one that is unusable."""
-    with np.errstate(over="ignore"):
-        if by_sample is None or by_class is None:
-            weight = by_class if by_sample is None else by_sample
-        else:
-            weight = by_sample * by_class
-        total = 1 if weight is None else weight.sum()
-    if total == 0:
-        raise ValueError(
-            "All weights are zero: sample_weight and class_weight leave no row to fit."
-        )
-    if not np.isfinite(total):
-        raise ValueError("The weights add up to infinity; divide them by a common factor.")
-    return weight

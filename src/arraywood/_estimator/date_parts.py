@@ -10,6 +10,7 @@ observation however many rows it has, since those share their weather and their 
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage, special
 
 from arraywood._columns.calendar import (
@@ -56,49 +57,61 @@ def choose_date_parts(
             names = [name for name in cycles if np.ptp(part_of(seconds, name))]
         else:
             others = np.delete(X[is_known], index, axis=1)[:, :_TESTED_COLUMNS]
-            names = list(
-                _followed_parts(seconds, components[:, is_known], weight[is_known], others)
-            )
+            target = _Target(components[:, is_known], weight[is_known], others)
+            names = list(_followed_parts(seconds, target))
         yield from (DatePart(index, name, clock) for name in names)
 
 
-def _followed_parts(
-    seconds: Array, components: Array, weight: Array, others: Array
-) -> Iterator[str]:
-    """Yield the parts of (rows,) local seconds that the (k, rows) target follows.
+class _Target:
+    """The views of a (k, rows) target in which a cycle may show.
 
     Other (rows, n) columns can drown a cycle, or turn it round. So the target is also tested less
     what a line through those explains, and with its sign turned where one is above its middle.
     One wild target can drown it too, so the target's ranks are tested as well.
     """
-    ranks, weight = _centred_ranks(others), weight / weight.max()
-    plain, root = components - np.average(components, 1, weight)[:, None], np.sqrt(weight)[:, None]
-    adjusted = plain - (ranks @ np.linalg.lstsq(ranks * root, plain.T * root)[0]).T
-    views = [(each, 1) for each in (plain, adjusted, _centred_ranks(components.T).T)]
-    views += [(adjusted * np.sign(column), len(ranks.T)) for column in ranks.T]
 
-    def is_followed(cell: Array, n_phases: int) -> bool:
+    def __init__(self, components: Array, weight: Array, others: Array) -> None:
+        self.weight = weight / weight.max()
+        plain = components - np.average(components, 1, self.weight)[:, None]
+        ranks, root = _centred_ranks(others), np.sqrt(self.weight)[:, None]
+        slopes = np.linalg.lstsq(ranks * root, plain.T * root)[0]
+        self.adjusted = plain - (ranks @ slopes).T
+        whole = plain, self.adjusted, _centred_ranks(components.T).T
+        turned = [self.adjusted * np.sign(column) for column in ranks.T]
+        #: Each view with the p-value that it needs. The turned ones share their false alarms.
+        self._views = [(view, _FALSE_ALARMS) for view in whole]
+        self._views += [(view, _FALSE_ALARMS / len(turned)) for view in turned]
+
+    def follows(self, cell: Array, n_phases: int) -> bool:
+        """Whether any view repeats with a period of so many of the (rows,) cells."""
         cells, cell_of_row = np.unique(cell, return_inverse=True)
         return any(
-            _cycle_p_value(cells, n_phases, _means(cell_of_row, view, weight)) < _FALSE_ALARMS / n
-            for view, n in views
+            _cycle_p_value(cells, n_phases, _means(cell_of_row, view, self.weight)) < needed
+            for view, needed in self._views
         )
 
-    if is_followed(np.floor(seconds / 3600), 24):
+
+def _followed_parts(seconds: Array, target: _Target) -> Iterator[str]:
+    """Yield the parts of (rows,) local seconds that the target follows."""
+    if target.follows(np.floor(seconds / 3600), 24):
         yield TIME_OF_DAY
-    if is_followed(np.floor(seconds / DAY), 7):
+    if target.follows(day := np.floor(seconds / DAY), 7):
         yield WEEKDAY
-    if np.ptp(seconds) < 330 * DAY:
-        return
-    days, day_of_row = np.unique(np.floor(seconds / DAY), return_inverse=True)
+    if np.ptp(seconds) >= 330 * DAY:
+        yield from _seasonal_parts(day, target)
+
+
+def _seasonal_parts(day: Array, target: _Target) -> Iterator[str]:
+    """Yield the day of the year, and the year, if the target has seasons over (rows,) days."""
+    days, day_of_row = np.unique(day, return_inverse=True)
     month = days.astype("M8[D]").astype("M8[M]").view(np.int64)
-    daily = _means(day_of_row, adjusted, weight)
+    daily = _means(day_of_row, target.adjusted, target.weight)
     season_error, latest_error, level_error = _forecast_errors(month, daily)
     # Under three years, the test of the cycle has too few months. It is then enough that the months
     # differ, and that last year's forecast this year's far better than the level does.
     is_short_season = np.ptp(month) < 36 and season_error < level_error / 2
     months_differ = is_short_season and _p_value(month, daily) < _FALSE_ALARMS
-    if months_differ or is_followed(month[day_of_row], 12):
+    if months_differ or target.follows(month[day_of_row], 12):
         yield DAY_OF_YEAR
         # After a jump in the latest month, only the order can carry the new level forward.
         if max(season_error, latest_error / 4) < level_error:
@@ -107,11 +120,7 @@ def _followed_parts(
 
 def _centred_ranks(X: Array) -> Array:
     """Return the rank of each value in its column of (rows, n) X, from -1 to 1."""
-    ranks = np.zeros(X.shape)
-    for column, ranked in zip(X.T, ranks.T, strict=True):
-        _, place, counts = np.unique(column, return_inverse=True, return_counts=True)
-        ranked[:] = (2 * counts.cumsum() - counts)[place] / len(X) - 1
-    return ranks
+    return (2 * pd.DataFrame(X).rank(na_option="bottom").to_numpy() - 1) / len(X) - 1
 
 
 def _means(cell: Array, values: Array, weight: Array | float = 1.0) -> Array:

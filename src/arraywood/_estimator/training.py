@@ -16,7 +16,7 @@ from arraywood._cart.rules import Rules
 from arraywood._columns.schema import Column, Schema
 from arraywood._columns.targets import encode_labels, numeric_targets
 from arraywood._estimator.date_parts import choose_date_parts
-from arraywood._estimator.trees import TreeEstimator
+from arraywood._estimator.trees import TreeClassifierMixin, TreeEstimator
 from arraywood._interop.sklearn_private import check_sample_weight
 from arraywood._models.trees import SYNONYMS, TreeSettings
 from arraywood._utils.arrays import Array, Matrix, by_row
@@ -94,8 +94,7 @@ def read_target(
     estimator: TreeEstimator, y: Array, n_rows: int
 ) -> tuple[Target, list[Array] | None]:
     """Check and encode a target. Also return each output's classes, if it has any."""
-    name: str = estimator.criterion
-    criterion = SYNONYMS.get(name, name)
+    criterion = SYNONYMS.get(estimator.criterion, estimator.criterion)
     if criterion not in CLASS_CRITERIA:
         numbers = numeric_targets(y, n_rows, are_counts=criterion == "poisson")
         return Numbers(numbers, criterion), None
@@ -137,7 +136,8 @@ def plan_training(
         monotonic=None if directions is None else directions[schema.column_of_feature],
         has_levels=has_levels,
         guarded=guarded,
-        first_seen=getattr(estimator, "tie_break", None) == "first_seen",
+        first_seen=isinstance(estimator, TreeClassifierMixin)
+        and estimator.tie_break == "first_seen",
         most_samples=sampler.n_draws if sampler.groups is None else None,
     )
     rules = with_settings(rules, settings, rows)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Literal, Self, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -228,8 +228,16 @@ class TreeEstimator(TreeKind, MultiOutputMixin, Estimator):
         return tags
 
 
+class FittedClasses:
+    """The types of what a classifier has besides its parameters."""
+
+    classes_: Any
+    n_classes_: Any
+    predict_proba: Callable[..., Any]
+
+
 @with_parameters
-class TreeClassifierMixin(ClassifierMixin):
+class TreeClassifierMixin(FittedClasses, ClassifierMixin):
     """What the trees and forests that predict classes share."""
 
     _attributes = """
@@ -238,7 +246,6 @@ class TreeClassifierMixin(ClassifierMixin):
         n_classes_ : int, or ndarray of shape (n_outputs,)
             Their number.
     """
-    predict_proba: ClassVar[Callable[[Any, Any], Any]]
 
     criterion: str = choice(
         [*CLASS_CRITERIA, "log_loss"], "The impurity to reduce. 'log_loss' is entropy."

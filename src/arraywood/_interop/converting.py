@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from arraywood._interop.from_sklearn import fitted_from_sklearn, our_class, unfitted_from_sklearn
-from arraywood._interop.to_sklearn import sklearn_class, unfitted_equivalent
+from arraywood._interop.to_sklearn import Ours, is_ours, sklearn_class, unfitted_equivalent
 
 #: Our parameters that decide which model a fit gives, and that are lost in scikit-learn's class.
 _LOST = (
@@ -62,12 +62,11 @@ def to_sklearn(estimator: Any) -> Any:
     found = []
 
     def convert(part: Any) -> Any:
-        named = part if isinstance(part, type | FunctionType) else type(part)
-        is_ours = str(named.__module__).partition(".")[0] == "arraywood"
-        if is_ours and isinstance(part, BaseEstimator):
+        if is_ours(part):
             found.append(part)
             return part.to_sklearn() if _is_fitted(part) else unfitted_equivalent(part)
-        if is_ours or (isinstance(part, BaseEstimator) and sklearn_class(part)):
+        named = part if isinstance(part, type | FunctionType) else type(part)
+        if str(named.__module__).partition(".")[0] == "arraywood" or sklearn_class(part):
             raise TypeError(
                 f"to_sklearn cannot convert {named.__module__}.{named.__qualname__}, which needs "
                 "arraywood. It converts instances of arraywood's own estimators, and no subclass."
@@ -128,7 +127,7 @@ def from_sklearn(model: Any) -> Any:
     return converted
 
 
-def _is_fitted(model: BaseEstimator) -> bool:
+def _is_fitted(model: object) -> bool:
     try:
         check_is_fitted(model)
     except NotFittedError:
@@ -136,7 +135,7 @@ def _is_fitted(model: BaseEstimator) -> bool:
     return True
 
 
-def _refuse_lost_settings(model: BaseEstimator) -> None:
+def _refuse_lost_settings(model: Ours) -> None:
     given, defaults = model.get_params(), type(model)().get_params()
     for name in filter(given.__contains__, _LOST):
         if given[name] is not None and str(given[name]) != str(defaults[name]):

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import BaseDecisionTree
 
 from arraywood._cart.criteria import NUMBER_CRITERIA
 from arraywood._cart.draws import RowSampler
@@ -51,13 +52,8 @@ def fitted_from_sklearn(model: Any) -> Any:
     """Return one of scikit-learn's fitted trees, forests or logistic regressions as ours."""
     ours = unfitted_from_sklearn(model)
     schema = Schema(model.n_features_in_, deepcopy(getattr(model, "feature_names_in_", None)))
-    if hasattr(model, "coef_"):
-        reports = {"solver_": getattr(model, "solver_", model.solver), "separable_": False}
-        if hasattr(model, "cv"):
-            reports |= _cv_attributes(model)
-        else:
-            reports["n_iter_"] = np.max(model.n_iter_, keepdims=True).astype(np.int32)
-        ours._install(_logistic(model, schema), **reports)
+    if isinstance(model, LogisticRegression):
+        ours._install(_logistic(model, schema), **_logistic_reports(model))
         return ours
     trees = _trees(model, schema)
     if trees.schema.encoded:
@@ -67,16 +63,19 @@ def fitted_from_sklearn(model: Any) -> Any:
     return ours
 
 
-def _logistic(theirs: BaseEstimator, schema: Schema) -> LogisticModel:
+def _logistic(theirs: LogisticRegression, schema: Schema) -> LogisticModel:
     coef = theirs.coef_.copy()
     intercept = np.zeros(coef.shape[0], coef.dtype) + theirs.intercept_
     return LogisticModel(schema, classes=np.array(theirs.classes_), coef=coef, intercept=intercept)
 
 
-def _cv_attributes(theirs: Search) -> dict[str, Any]:
-    """Return the results of their cross-validation, with what their release leaves out."""
-    stored = {name: storing_name(type(theirs), name) for name in (*CV_RESULTS, "n_iter_")}
-    found = {name: deepcopy(vars(theirs).get(place)) for name, place in stored.items()}
+def _logistic_reports(theirs: LogisticRegression) -> dict[str, Any]:
+    """Return the attributes that report on their fit, with what their release leaves out."""
+    found = {"solver_": getattr(theirs, "solver_", theirs.solver), "separable_": False}
+    if not isinstance(theirs, Search):
+        return found | {"n_iter_": np.max(theirs.n_iter_, keepdims=True).astype(np.int32)}
+    for name in *CV_RESULTS, "n_iter_":
+        found[name] = deepcopy(vars(theirs).get(storing_name(type(theirs), name)))
     found["alphas_"], found["alpha_"] = (
         1 / found[inverse] if found[name] is None else found[name]
         for name, inverse in (("alphas_", "Cs_"), ("alpha_", "C_"))
@@ -87,7 +86,8 @@ def _cv_attributes(theirs: Search) -> dict[str, Any]:
     return found
 
 
-def _trees(theirs: BaseEstimator, schema: Schema) -> TreeModel:
+def _trees(theirs: BaseDecisionTree, schema: Schema) -> TreeModel:
+    """Convert a tree; or a forest, which has the same parameters."""
     if not isinstance(theirs.criterion, str):
         raise ValueError("A model that was grown with a criterion object cannot be converted.")
     criterion = SYNONYMS.get(theirs.criterion, theirs.criterion)

@@ -3,7 +3,7 @@
 import io
 import os
 import zlib
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -16,7 +16,7 @@ from arraywood._interop.container import UnstorableError, from_json, to_json
 from arraywood._interop.formats import FORMAT_VERSION, State
 from arraywood._interop.sklearn_private import validate_parameters
 from arraywood._interop.stored import Stored, require
-from arraywood._interop.to_sklearn import estimator_class
+from arraywood._interop.to_sklearn import estimator_class, is_ours
 from arraywood._models.cv_results import CvResults
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import named_as_dict
@@ -49,13 +49,12 @@ def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     TypeError, ValueError
         For another kind of model, or a value that cannot be stored, such as a callable.
     """
-    if type(model) is not estimator_class(type(model).__name__):
+    if not is_ours(model):
         raise UnstorableError(
             f"save takes one of arraywood's estimators first, and then the path, but got "
             f"{type(model).__module__}.{type(model).__name__}. Pickle a pipeline or a subclass."
         )
     check_is_fitted(model)
-    validate_parameters(model)
     state = model.__getstate__()
     attributes = {name: each for name, each in state["attributes"].items() if name[0] != "_"}
     if "penalty_factor" in attributes:
@@ -142,7 +141,7 @@ def _binary(file: Any) -> BinaryIO:
     return file
 
 
-def _is_distinct(values: Any) -> bool:
+def _is_distinct(values: Any) -> TypeGuard[Array]:
     return isinstance(values, np.ndarray) and values.shape == (len(set(values.tolist())),)
 
 
@@ -154,7 +153,7 @@ def _check_columns(schema: Schema) -> None:
         require(are_names, "feature_names_in_ must hold a text for each column")
     for column in schema.encoded or ():
         if column.kind in CATEGORICAL_KINDS:
-            is_valid = _is_distinct(column.levels) and np.size(column.levels) <= MAX_LEVELS
+            is_valid = _is_distinct(column.levels) and len(column.levels) <= MAX_LEVELS
         else:
             is_valid = column.kind in KINDS and column.levels is None
         require(is_valid, f"column {column.name!r} has an impossible kind or levels")

@@ -70,7 +70,7 @@ def state_of(attributes: State, model: Model | None) -> State:
             "n_draws": sampler.n_draws,
             "row_weight": sampler.weight,
             "groups": None if sampler.groups is None else narrowed(sampler.groups),
-            "settings": model.settings and list(map(tuple, model.settings)),
+            "settings": [tuple(each) for each in model.settings] if model.settings else None,
             "calibration": model.calibration and _packed_calibration(model.calibration),
             "kept_targets": model.kept_targets and _packed_targets(model.kept_targets),
         }

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from copy import deepcopy
 from importlib import import_module
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 import arraywood
 from arraywood._cart.trees import RARE
@@ -48,6 +47,27 @@ _ONLY_OURS = (
 _MOST_LEVELS = N_CODES - 2
 
 
+class Ours(Protocol):
+    """What converting and saving ask of one of our estimators."""
+
+    handle_unknown: str
+
+    def get_params(self) -> dict[str, Any]:
+        """Return its parameters."""
+
+    def to_sklearn(self) -> Any:
+        """Return it as scikit-learn's fitted estimator."""
+
+    def _stored_model(self) -> Model | None: ...
+
+    def __getstate__(self) -> dict[str, Any]: ...
+
+
+def is_ours(value: object) -> TypeGuard[Ours]:
+    """Whether a value is one of our public estimators, and of no subclass."""
+    return type(value) is estimator_class(type(value).__name__)
+
+
 def estimator_class(name: str) -> Any:
     """Return our public estimator of this name, or None."""
     kind = getattr(arraywood, name) if name in arraywood.__all__ else None
@@ -60,7 +80,7 @@ def their_namesake(kind: type) -> Any:
     return getattr(module, kind.__name__, None) or getattr(module, kind.__name__.removesuffix("CV"))
 
 
-def sklearn_class(estimator: BaseEstimator) -> Any:
+def sklearn_class(estimator: object) -> Any:
     """Return `their_namesake` for one of our estimators, or None for another estimator."""
     for base in type(estimator).__mro__:
         if base.__module__.partition(".")[0] == "arraywood" and base.__name__ in arraywood.__all__:
@@ -77,8 +97,8 @@ def pass_for_sklearns(*kinds: type) -> None:
         their_namesake(kind).register(kind)
 
 
-def is_tuned_forest(estimator: Any) -> bool:
-    """Whether one of our estimators, or its class, is a forest that chooses its own settings."""
+def is_tuned_forest(estimator: object) -> bool:
+    """Whether one of our estimators is a forest that chooses its own settings."""
     return hasattr(estimator, "calibrate")
 
 
@@ -87,17 +107,17 @@ def takes_levels(their_class: type) -> bool:
     return "categorical_features" in their_class().get_params()
 
 
-def unfitted_equivalent(estimator: BaseEstimator) -> Any:
+def unfitted_equivalent(estimator: Ours) -> Any:
     """Return scikit-learn's estimator with the same settings, or those for the same objective."""
-    kind, ours = sklearn_class(estimator), estimator.get_params(deep=False)
-    if is_tuned_forest(estimator):
-        if not estimator.__sklearn_is_fitted__():
-            raise ValueError(
-                "scikit-learn has no forest that tunes itself. Fit the model first, with "
-                "calibrate=False, and then convert it."
-            )
+    kind, ours = sklearn_class(estimator), estimator.get_params()
+    if isinstance(model := estimator._stored_model(), ForestModel) and model.settings:
         # Theirs can hold trees of several settings, but name only one.
-        ours |= estimator._fitted().settings[0]._asdict()
+        ours |= model.settings[0]._asdict()
+    elif is_tuned_forest(estimator):
+        raise ValueError(
+            "scikit-learn has no forest that tunes itself. Fit the model first, with "
+            "calibrate=False, and then convert it."
+        )
     if is_automatic(ours.get("alphas")):
         if not hasattr(estimator, "alphas_"):
             raise ValueError(
@@ -160,7 +180,7 @@ def in_our_terms(estimator: Regression | Search) -> dict[str, Any]:
     return parameters
 
 
-def logistic_to_sklearn(estimator: BaseEstimator, model: LogisticModel) -> Any:
+def logistic_to_sklearn(estimator: Ours, model: LogisticModel) -> Any:
     """Return a fitted logistic regression as scikit-learn's."""
     _refuse_encoded_columns(model.schema, "logistic regression")
     if model.terms is not None:
@@ -172,9 +192,9 @@ def logistic_to_sklearn(estimator: BaseEstimator, model: LogisticModel) -> Any:
     return theirs
 
 
-def forest_to_sklearn(estimator: BaseEstimator, model: ForestModel, trees: Sequence[Any]) -> Any:
+def forest_to_sklearn(estimator: Ours, model: ForestModel, trees: Sequence[Any]) -> Any:
     """Return a fitted forest, whose ``estimators_`` are `trees`, as scikit-learn's."""
-    if getattr(estimator, "voting", None) == "hard":
+    if any(tree._fitted().is_voter for tree in trees):
         raise ValueError("scikit-learn's forest cannot represent voting='hard': it averages.")
     if getattr(model.trees.values, "first_seen", None) is not None:
         raise ValueError(
@@ -196,7 +216,7 @@ def forest_to_sklearn(estimator: BaseEstimator, model: ForestModel, trees: Seque
     return theirs
 
 
-def tree_to_sklearn(estimator: BaseEstimator, model: TreeModel, *, encodes: bool = True) -> Any:
+def tree_to_sklearn(estimator: Ours, model: TreeModel, *, encodes: bool = True) -> Any:
     """Return a fitted tree as scikit-learn's. One that `encodes` reads raw columns."""
     theirs = _with_columns(estimator, model, encodes=encodes)
     trees, node = model.trees, model.node_numbers.argsort()
@@ -220,7 +240,7 @@ def tree_to_sklearn(estimator: BaseEstimator, model: TreeModel, *, encodes: bool
     return theirs
 
 
-def _with_attributes(estimator: BaseEstimator, model: Model) -> Any:
+def _with_attributes(estimator: Ours, model: Model) -> Any:
     """Return scikit-learn's estimator with our parameters and plain fitted attributes."""
     theirs = unfitted_equivalent(estimator)
     for name, value in (vars(estimator) | model.attributes()).items():
@@ -229,7 +249,7 @@ def _with_attributes(estimator: BaseEstimator, model: Model) -> Any:
     return theirs
 
 
-def _with_columns(estimator: BaseEstimator, model: TreeModel, *, encodes: bool) -> Any:
+def _with_columns(estimator: Ours, model: TreeModel, *, encodes: bool) -> Any:
     """Return scikit-learn's tree or forest with all but its nodes."""
     allowed = CATEGORICAL_KINDS if takes_levels(sklearn_class(estimator)) else ()
     _refuse_encoded_columns(model.schema, "trees", allowed)

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from arraywood._cart.criteria import output_slices
 from arraywood._cart.draws import RowSampler
@@ -29,6 +28,15 @@ SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _RARE_SHARE = 1e-3
 
 
+class Tree(Protocol):
+    """The estimator of a single tree, ours or scikit-learn's."""
+
+    splitter: str
+    max_features: float | str | None
+    min_samples_split: float
+    random_state: Any
+
+
 class TreeSettings(NamedTuple):
     """The parameters in which the trees of a tuned forest can differ."""
 
@@ -37,7 +45,7 @@ class TreeSettings(NamedTuple):
     min_samples_split: float
 
     @classmethod
-    def of(cls, tree: Any) -> "TreeSettings":
+    def of(cls, tree: Tree) -> "TreeSettings":
         """Return those of a tree's estimator."""
         return cls(tree.splitter, tree.max_features, tree.min_samples_split)
 
@@ -239,7 +247,7 @@ class ForestModel(TreeModel):
         return replace(self, trees=trees, seeds=seeds, features=features, kept_targets=None)
 
 
-def seeds_of(trees: Iterable[BaseEstimator]) -> Array:
+def seeds_of(trees: Iterable[Tree]) -> Array:
     """Return the (trees,) seeds of our trees or scikit-learn's; 0 for one without a whole seed."""
     seeds = (tree.random_state for tree in trees)
     return np.array([seed if isinstance(seed, Integral) else 0 for seed in seeds], np.int64)
