@@ -127,8 +127,7 @@ class Schema:
             if is_plain_array(X, "f"):
                 return cls(X.shape[1]), X
             return _checked_numbers(X, owner, None, "csc")
-        table = split_columns(X)
-        schema = _checked_columns(X, owner, None)
+        schema, table = _checked_table(X, owner, None)
         readings = _readings(table, categorical_features, order)
         schema = schema.with_columns(map(partial(Column.learn, order=order), table, readings))
         for column in schema.encoded or ():
@@ -139,12 +138,9 @@ class Schema:
     def extend(self, X: Any, owner: str, categorical_features: Any) -> tuple["Schema", Matrix]:
         """Learn the new levels of further training rows. Known levels keep their codes."""
         X = as_fitted_table(X, self.names)
-        if not self.has_only_numbers and sparse.issparse(X):
-            raise ValueError(_NEEDS_DENSE)
         if self.has_only_numbers and not _is_read_by_column(X, categorical_features):
             return self, _checked_numbers(X, owner, self, "csc")[1]
-        table = split_columns(X)
-        _checked_columns(X, owner, self)
+        table = _checked_table(X, owner, self)[1]
         setting = None if isinstance(categorical_features, str) else categorical_features
         columns = list(self.columns)
         for index, is_named in enumerate(named_columns(setting, table)):
@@ -212,16 +208,13 @@ class Schema:
         if self.encoded and self._is_probe(X):
             return X
         X = as_fitted_table(X, self.names)
-        is_array = isinstance(X, np.ndarray) and not (self.encoded and X.dtype.kind in "OUT")
-        if self.has_only_numbers and (
-            is_array or not (isinstance(X, np.ndarray) or needs_reading_by_column(X))
-        ):
+        is_array = isinstance(X, np.ndarray)
+        has_text = (
+            self.encoded and X.dtype.kind in "OUT" if is_array else needs_reading_by_column(X)
+        )
+        if self.has_only_numbers and not has_text:
             return _checked_numbers(X, owner, self, "csr")[1]
-        if sparse.issparse(X):
-            raise ValueError("This model has categorical or date columns, so X cannot be sparse.")
-        table = split_columns(X)
-        _checked_columns(X, owner, self)
-        return self._encode(table, handle_unknown)
+        return self._encode(_checked_table(X, owner, self)[1], handle_unknown)
 
     def _is_probe(self, X: Any) -> bool:
         """Whether X is a row of zeros that these columns would refuse.
@@ -323,17 +316,11 @@ def _readings(table: list[pd.Series], setting: Any, order: Order) -> list[Readin
     ]
 
 
-_NEEDS_DENSE = "Categorical columns need a dense X, but X is sparse."
-
-
 def _is_read_by_column(X: Any, setting: Any) -> bool:
     """Whether training rows may hold more than plain numbers, given ``categorical_features``."""
-    names_columns = setting is not None and not isinstance(setting, str) and len(setting) > 0
-    if not sparse.issparse(X):
-        return names_columns or needs_reading_by_column(X)
-    if names_columns and np.asarray(setting).tolist() != [False] * X.shape[1]:
-        raise ValueError(_NEEDS_DENSE)
-    return False
+    if setting is None or isinstance(setting, str) or not len(setting):
+        return needs_reading_by_column(X)
+    return not sparse.issparse(X) or np.asarray(setting).tolist() != [False] * X.shape[1]
 
 
 @cache
@@ -351,8 +338,11 @@ def _validated(X: Any, owner: str, known: Schema | None, **options: Any) -> tupl
     return known or Schema.of_attributes(vars(stand_in)), X
 
 
-def _checked_columns(X: Any, owner: str, known: Schema | None) -> Schema:
-    return _validated(X, owner, known, skip_check_array=True)[0]
+def _checked_table(X: Any, owner: str, known: Schema | None) -> tuple[Schema, list[pd.Series]]:
+    if sparse.issparse(X):
+        raise ValueError("Categorical or date columns need a dense X: it cannot be sparse.")
+    table = split_columns(X)
+    return _validated(X, owner, known, skip_check_array=True)[0], table
 
 
 def _checked_numbers(

@@ -11,11 +11,8 @@ from arraywood._estimator.parameters import choice, one_of, parameter, with_para
 from arraywood._interop.formats import State, migrated
 from arraywood._interop.sklearn_private import (
     FIT_TIME_ATTRIBUTES,
-    QuickParameterCheck,
-    RequestsWeights,
-    callback_metadata,
+    Hooks,
     fit_context,
-    has_callbacks,
     start_callbacks,
 )
 from arraywood._interop.state import model_of, state_of
@@ -24,8 +21,8 @@ from arraywood._utils.arrays import Array, Matrix
 
 #: Public attributes that users may set or delete, and which the model then follows.
 _EDITABLE = ("classes_", "coef_", "intercept_", "feature_names_in_")
-#: What ``estimators_`` leaves on a forest, and callbacks on a fit. Copies and files do without it.
-TRANSIENT = ("_members", *FIT_TIME_ATTRIBUTES)
+#: What a state holds in another form, or what ``estimators_`` and callbacks leave behind.
+_NOT_STORED = ("_model", "coef_", "_members", *FIT_TIME_ATTRIBUTES)
 #: Attributes that one fit may set and the next may not.
 _OPTIONAL = (
     *("feature_names_in_", "loss_curve_", "_members"),
@@ -51,9 +48,7 @@ class FittedColumns:
 
 
 @with_parameters
-class Estimator(
-    FittedColumns, QuickParameterCheck, RequestsWeights, BaseEstimator, metaclass=ABCMeta
-):
+class Estimator(FittedColumns, Hooks, BaseEstimator, metaclass=ABCMeta):
     """Parameters, and once fitted an immutable model in ``_model``.
 
     A fit changes nothing until it calls `_install`, so one that fails leaves the last model whole.
@@ -127,8 +122,7 @@ class Estimator(
 
     def __getstate__(self) -> State:
         model = self._stored_model()
-        left_out = "_model", "coef_", *TRANSIENT
-        attributes = {name: value for name, value in vars(self).items() if name not in left_out}
+        attributes = {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
         return state_of(attributes, model)
 
     def __setstate__(self, state: State) -> None:
@@ -173,13 +167,11 @@ class Progress:
         self._estimator, self._step_name = estimator, step_name
         self.n_steps = 0
         self._latest: Callable[[], dict[str, Any]] | None = None
-        self._context = None
-        if params or has_callbacks(estimator):
+        self._context, metadata = start_callbacks(estimator, max_steps, sample_weight, params)
+        if self._context is not None:
             self._begin, self._end = (
-                {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
-                for metadata in callback_metadata(estimator, sample_weight, params)
+                {"estimator": estimator, "X": X, "y": y, "metadata": each} for each in metadata
             )
-            self._context = start_callbacks(estimator, max_steps)
             self._context.call_on_fit_task_begin(**self._begin)
 
     @property

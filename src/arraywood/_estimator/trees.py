@@ -1,10 +1,8 @@
 """What single trees and forests share: their parameters of growth, and explaining a model."""
 
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -14,7 +12,7 @@ from arraywood._cart.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from arraywood._cart.node_values import LeafTable
 from arraywood._cart.predict import path_contributions, shapley_values
 from arraywood._columns.targets import as_numbers, target_array
-from arraywood._estimator.base import TRANSIENT, Estimator
+from arraywood._estimator.base import Estimator
 from arraywood._estimator.parameters import (
     FRACTION,
     NOT_NEGATIVE,
@@ -24,11 +22,7 @@ from arraywood._estimator.parameters import (
     parameter,
     with_parameters,
 )
-from arraywood._interop.sklearn_private import (
-    Interval,
-    PartialDependenceHook,
-    RealNotInt,
-)
+from arraywood._interop.sklearn_private import Interval, PartialDependenceHook, RealNotInt
 from arraywood._interop.to_onnx import trees_graph
 from arraywood._interop.to_shap import explanation
 from arraywood._models import Contributions, checked_method
@@ -190,16 +184,6 @@ class TreeEstimator(TreeKind, MultiOutputMixin, Estimator):
         for part in schema.date_parts:
             found.setdefault(schema.feature_names[part.column], []).append(part.name)
         return found
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        # Nothing can change the trees, so a copy shares them.
-        if (model := self._stored_model()) is not None:
-            schema, classes = deepcopy((model.schema, model.classes), memo)
-            memo[id(model)] = replace(model, schema=schema, classes=classes)
-        copied = memo[id(self)] = object.__new__(type(self))
-        kept = {name: value for name, value in vars(self).items() if name not in TRANSIENT}
-        copied.__dict__.update(deepcopy(kept, memo))
-        return copied
 
     @property
     def _counts_votes(self) -> bool:

@@ -9,17 +9,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import BaseDecisionTree
 
 from arraywood._cart.criteria import NUMBER_CRITERIA
-from arraywood._cart.draws import RowSampler
 from arraywood._cart.node_values import ClassCounts, NumberSummaries
 from arraywood._cart.thresholds import unrounded_thresholds
 from arraywood._cart.trees import MAX_LEVELS, RARE, LevelSets, Trees
 from arraywood._columns.schema import Column, Schema
 from arraywood._columns.tables import python_values
 from arraywood._interop.sklearn_private import (
-    bootstrap_state,
     left_codes_of,
     storing_name,
     their_categories,
+    their_sampler,
     their_unseen_code,
 )
 from arraywood._interop.to_sklearn import estimator_class, in_our_terms, sklearn_class
@@ -27,7 +26,7 @@ from arraywood._models.cv_results import CV_RESULTS
 from arraywood._models.logistic import LogisticModel
 from arraywood._models.penalties import Grid, Search
 from arraywood._models.trees import SYNONYMS, ForestModel, TreeModel, seeds_of
-from arraywood._utils.arrays import Array, bounds_of
+from arraywood._utils.arrays import Array, ranges
 
 _REPORTS = ("max_features_", "oob_score_", "oob_decision_function_", "oob_prediction_")
 
@@ -110,7 +109,7 @@ def _trees(theirs: BaseDecisionTree, schema: Schema) -> TreeModel:
         "best_first": theirs.max_leaf_nodes is not None,
     }
     if hasattr(theirs, "estimators_"):
-        sampler = RowSampler(*bootstrap_state(theirs))
+        sampler = their_sampler(theirs)
         return ForestModel(schema, **shared, seeds=seeds_of(members), sampler=sampler)
     if classes is not None:
         _keep_rounded_ties(trees, theirs.tree_)
@@ -171,14 +170,13 @@ def _converted_tree(tree: Any, criterion: str, n_levels: Array, unseen_code: flo
     saw_missing = np.isinf(threshold) | (missing_left != (sizes[0] > sizes[1]))
     trees.set_splits(split, feature, threshold, margin_power, saw_missing, missing_left)
     if on_levels.any():
-        sizes_of_sets = n_levels.take(feature[on_levels])
-        level = np.arange(sizes_of_sets.sum()) - bounds_of(sizes_of_sets)[:-1].repeat(sizes_of_sets)
-        goes_left = left_codes_of(tree, theirs[on_levels].repeat(sizes_of_sets), level)
-        trees.levels = LevelSets.of(split[on_levels].repeat(sizes_of_sets), level, goes_left)
+        at, sizes_of_sets = split[on_levels], n_levels.take(feature[on_levels])
+        owner, level = at.repeat(sizes_of_sets), ranges(np.zeros_like(at), sizes_of_sets)
+        trees.levels = LevelSets.of(owner, level, left_codes_of(tree, node[owner], level))
         if not np.isnan(unseen_code):
-            left = left_codes_of(tree, theirs[on_levels], np.full(on_levels.sum(), unseen_code))
-            apart = left != missing_left[on_levels]
-            pools = LevelSets.of(split[on_levels][apart], np.array(RARE), left[apart])
+            left = left_codes_of(tree, node[at], np.full(len(at), unseen_code))
+            apart = left != trees.missing_left[at]
+            pools = LevelSets.of(at[apart], np.array(RARE), left[apart])
             trees.levels = LevelSets.join([trees.levels, pools])
     if isinstance(trees.values, ClassCounts):
         trees.add_up(trees.values.counts)

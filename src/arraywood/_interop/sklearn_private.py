@@ -21,6 +21,7 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.metadata_routing import process_routing
 
+from arraywood._cart.draws import RowSampler
 from arraywood._utils.arrays import Array, Matrix
 
 __all__ = ["Hidden", "Interval", "RealNotInt", "StrOptions", "fit_context"]
@@ -31,22 +32,18 @@ N_CODES = 256
 FIT_TIME_ATTRIBUTES = ("_callback_fit_ctx", "_skl_callbacks_to_teardown", "_parent_callback_ctx")
 
 
-class QuickParameterCheck:
-    """Checks only the parameters that were changed. Checking all is an eighth of a small fit."""
+class Hooks:
+    """What every estimator of ours overrides in ``BaseEstimator``."""
+
+    #: Under metadata routing, ask for weights unbidden, as their own estimators do from 1.10.
+    #: This is what their ``AutoRequestMixin`` sets, which 1.9 lacks.
+    _auto_request_sample_weight = True
 
     def _validate_params(self: Any) -> None:
+        """Check only the parameters that were changed. Checking all is an eighth of a small fit."""
         values = ((each, getattr(self, each.name)) for each in fields(self))
         changed = {each.name: value for each, value in values if value is not each.default}
         validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
-
-
-class RequestsWeights:
-    """Under metadata routing, asks for weights unbidden, as scikit-learn's own do from 1.10.
-
-    This is what their ``AutoRequestMixin`` sets, which 1.9 lacks.
-    """
-
-    _auto_request_sample_weight = True
 
 
 class PartialDependenceHook:
@@ -62,17 +59,20 @@ def validate_parameters(estimator: Any) -> None:
     estimator._validate_params()
 
 
-def has_callbacks(estimator: Any) -> bool:
-    """Whether callbacks are set on `estimator`, or on a meta-estimator that is fitting it."""
-    return hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx")
+def start_callbacks(
+    estimator: Any, max_subtasks: int, sample_weight: Any, params: dict[str, Any]
+) -> tuple[Any, list[Any]]:
+    """Set up the callbacks of a fit, and return its root ``CallbackContext`` and their metadata.
+
+    The context is None unless they are set on `estimator`, or on what is fitting it.
+    """
+    if not (params or vars(estimator).keys() & {"_skl_callbacks", "_parent_callback_ctx"}):
+        return None, []
+    metadata = _callback_metadata(estimator, sample_weight, params)
+    return estimator._init_callback_context(max_subtasks=max_subtasks), metadata
 
 
-def start_callbacks(estimator: Any, max_subtasks: int) -> Any:
-    """Set up the callbacks of a fit, and return its root ``CallbackContext``."""
-    return estimator._init_callback_context(max_subtasks=max_subtasks)
-
-
-def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]) -> list[Any]:
+def _callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]) -> list[Any]:
     """Return the metadata for the callbacks at the beginning of a task, and at its end."""
     can_route = hasattr(estimator, "_get_manual_callback_params")  # From 1.10.
     hooks = "on_fit_task_begin", "on_fit_task_end"
@@ -203,18 +203,19 @@ def their_unseen_code(model: Any) -> float:
     return float(getattr(getattr(model, "_categorical_encoder", None), "unknown_value", np.nan))
 
 
-def set_bootstrap_state(
-    forest: Any, n_rows: int, n_draws: int | None, weight: Array | None
-) -> None:
+def set_sampler(forest: Any, sampler: RowSampler) -> None:
     """Give one of scikit-learn's forests what its ``estimators_samples_`` needs."""
-    forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weight
+    forest._n_samples, forest._sample_weight = sampler.n_rows, sampler.weight
+    # Theirs cannot draw groups again. With no draws, it lists no wrong rows.
+    draws_groups = sampler.groups is not None and sampler.n_draws
+    forest._n_samples_bootstrap = 0 if draws_groups else sampler.n_draws
 
 
-def bootstrap_state(forest: Any) -> tuple[int, int | None, Array | None]:
-    """Return what `set_bootstrap_state` sets."""
+def their_sampler(forest: Any) -> RowSampler:
+    """Return how one of scikit-learn's forests drew its rows."""
     n_draws, weight = forest._n_samples_bootstrap, forest._sample_weight
     weight = None if weight is None else np.array(weight, dtype=np.float64)
-    return int(forest._n_samples), int(n_draws) if n_draws else None, weight
+    return RowSampler(int(forest._n_samples), int(n_draws) if n_draws else None, weight)
 
 
 def knowing_classes(scorer: Any, classes: Array) -> Any:

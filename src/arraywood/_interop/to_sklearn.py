@@ -15,8 +15,8 @@ from arraywood._columns.schema import Schema
 from arraywood._interop.sklearn_private import (
     N_CODES,
     allowed_options,
-    set_bootstrap_state,
     set_columns,
+    set_sampler,
     storing_name,
     their_tree_of,
 )
@@ -209,10 +209,7 @@ def forest_to_sklearn(estimator: Ours, model: ForestModel, trees: Sequence[Any])
     theirs = _with_columns(estimator, model, encodes=True)
     theirs.estimator_ = theirs.estimator
     theirs.estimators_ = [tree_to_sklearn(tree, tree._fitted(), encodes=False) for tree in trees]
-    sampler = model.sampler
-    # Theirs cannot draw groups again. With no draws, its `estimators_samples_` lists no wrong rows.
-    n_draws = sampler.n_draws if sampler.groups is None else sampler.n_draws and 0
-    set_bootstrap_state(theirs, sampler.n_rows, n_draws, sampler.weight)
+    set_sampler(theirs, model.sampler)
     return theirs
 
 
@@ -229,8 +226,7 @@ def tree_to_sklearn(estimator: Ours, model: TreeModel, *, encodes: bool = True) 
         ours[feature] = np.full(N_CODES, float(unseen))
         ours[feature][: len(levels)] = np.nan
         ours[feature][: len(order)] = order
-    is_split = trees.is_split[node]
-    has_levels = is_split & (n_levels.take(trees.feature[node]) >= 0)
+    has_levels = trees.is_split[node] & (n_levels.take(trees.feature[node]) >= 0)
     asked = node[has_levels]
     codes = np.array([ours[each] for each in trees.feature[asked].tolist()], dtype=np.float64)
     goes_left = ~trees.sends_right(asked.repeat(N_CODES), codes.ravel()).reshape(-1, N_CODES)
