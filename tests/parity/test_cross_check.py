@@ -183,6 +183,13 @@ def test_no_false_alarm_on_awkward_data(seed, settings):
     assert report.ok, report
 
 
+def test_a_constrained_split_that_ties_with_a_free_one():
+    X, y = awkward_data(0, 140, n_classes=2)
+    model = DecisionTreeClassifier(monotonic_cst=[1, -1, 0, 0, 1])
+    X, weight = sparse.csr_array(X), np.arange(80) % 4 * 0.1
+    assert_parity(model, X[:80], y[:80], X[80:], sample_weight=weight)
+
+
 def test_several_outputs():
     X, y = awkward_data(0, 200)
     report = assert_parity(DecisionTreeClassifier(), X[:100], np.c_[y, y[::-1]][:100], X[100:])

@@ -114,11 +114,12 @@ def _compare(options: argparse.Namespace) -> int:
     comparison = _comparison.compare(table, options.seed)
     if options.report:
         write_atomically(options.report, [_page.page(comparison).encode()])
-        print(f"Wrote {printable(options.report)}", file=sys.stderr)
     if options.json:
         print_result(json.dumps(_comparison.as_json(comparison), indent=2))
     else:
         print_result(_terminal.text(comparison))
+    if options.report:
+        print(f"Wrote {printable(options.report)}", file=sys.stderr)
     return 0 if comparison.ok else 1
 
 

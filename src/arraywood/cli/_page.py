@@ -122,6 +122,7 @@ def predicted_against_true(ax: Any, comparison: Comparison) -> None:
 
 def tree(ax: Any, comparison: Comparison) -> None:
     """Draw the tree of depth 2."""
+    ax.figure.set_size_inches(5.8, 4.2)
     ax.set_position((0, 0, 1, 1))
     plot_tree(comparison.results[RAW_TREE].report.estimator, ax=ax)
 

@@ -17,10 +17,10 @@ from arraywood.parity._report import Evidence, Verdict
 _ROUNDING = 1e-12
 
 
-def explain(ours: LogisticRegression, theirs: Any, data: Data) -> Evidence:
+def explain(ours: LogisticEstimator, theirs: Any, data: Data) -> Evidence:
     """Give all differing rows the cause that the objectives show."""
     our_value, their_value = objective_value(ours, data), objective_value(theirs, data)
-    tight = LogisticRegression(**ours.get_params()).set_params(
+    tight = LogisticRegression(**ours._plain().get_params()).set_params(
         solver="liblinear" if ours.solver == "liblinear" else "auto",
         learning_rate="auto",
         tol=1e-6,
@@ -84,7 +84,8 @@ def objective_value(model: Any, data: Data) -> float:
     """Return the documented objective at a fitted model's coefficients, ours or theirs."""
     log_proba = special.log_softmax(_scores(model, data.train), axis=1)
     loss = -np.take_along_axis(log_proba, data.labels.codes.T, axis=1)[:, 0]
-    ridge, lasso, intercept_scaling = Penalty.of(model)
+    plain = model._plain() if isinstance(model, LogisticEstimator) else model
+    ridge, lasso, intercept_scaling = Penalty.of(plain)
     W = dense(model.coef_).astype(float).ravel()
     if intercept_scaling is not None:
         W = np.append(W, model.intercept_ / intercept_scaling)
@@ -92,7 +93,7 @@ def objective_value(model: Any, data: Data) -> float:
     return float(loss @ weight + ridge / 2 * (W @ W) + lasso * np.abs(W).sum())
 
 
-def _stopped_short(ours: LogisticRegression, value: float, data: Data) -> bool:
+def _stopped_short(ours: LogisticEstimator, value: float, data: Data) -> bool:
     """Whether coefficients with this objective are where a run that was cut short could end."""
     total = data.weight(ours.class_weight).sum()
     has_improved = value <= total * np.log(len(ours.classes_)) * (1 + 1e-6)
@@ -102,7 +103,7 @@ def _stopped_short(ours: LogisticRegression, value: float, data: Data) -> bool:
         before, last = total * np.array(ours.loss_curve_[-2:])
         return last - 3 * (before - last) - 1e-6 * last <= value <= last * (1 + 1e-6)
     # A rate that is too high can leave the loss anywhere.
-    return has_improved or ours.learning_rate != "auto"
+    return has_improved or ours._plain().learning_rate != "auto"
 
 
 def _scores(model: Any, X: Matrix) -> Array:

@@ -30,6 +30,9 @@ class RoutedTree:
         is_ours = isinstance(self.model, SingleTree)
         self.threshold = self.nodes._threshold if is_ours else self.nodes.threshold
         self.splits_levels = splits_on_levels(self.nodes)
+        self.directions = np.zeros(self.model.n_features_in_)
+        if self.model.monotonic_cst is not None:
+            self.directions[:] = self.model.monotonic_cst
         names = getattr(self.model, "feature_names_in_", None)
         self.names = Schema(self.model.n_features_in_, names).feature_names
 
@@ -47,6 +50,7 @@ class Node:
         self.feature, self.threshold = tree.nodes.feature[number], tree.threshold[number]
         self.splits = bool(tree.nodes.children_left[number] >= 0)
         self.splits_levels = bool(tree.splits_levels[number])
+        self.is_constrained = self.splits and bool(tree.directions[self.feature])
 
     def __str__(self) -> str:
         if not self.splits:
@@ -118,10 +122,8 @@ class Node:
 
     def is_at_monotonic_limit(self) -> bool:
         """Whether a constrained split's sides tie with each other, or with a limit from above."""
-        direction, nodes = self.tree.model.monotonic_cst, self.tree.nodes
-        if direction is None or not np.asarray(direction)[self.feature]:
-            return False
-        sides = nodes.value[:, 0, 0][[nodes.children_left, nodes.children_right],]
+        nodes = self.tree.nodes
+        sides = nodes.value[np.array([nodes.children_left, nodes.children_right]), 0, 0]
         left, right = sides[:, self.number]
         above = [node for node in range(self.number) if self.train[0] in self.tree.train[node]]
         limits = sides[:, above].mean(axis=0)

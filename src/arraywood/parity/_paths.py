@@ -18,7 +18,7 @@ from arraywood._models.cv_results import (
 )
 from arraywood._models.penalties import scoring_of
 from arraywood._utils.arrays import Array
-from arraywood.linear_model import LogisticRegression, LogisticRegressionCV
+from arraywood.linear_model import LogisticRegressionCV
 from arraywood.linear_model._cross_validation import (
     classes_among,
     scored_rows,
@@ -44,10 +44,8 @@ def explain(ours: LogisticRegressionCV, theirs: Any, data: Data) -> Evidence:
     evidence = Evidence()
     is_same_choice = np.allclose(our_results[-3:], their_results[-3:], rtol=1e-9, atol=0)
     if ours.refit:
-        final = _final_fit(ours, our_results)
         # Under another penalty, their fit says nothing of ours, which is then checked by itself.
-        other = _final_fit(theirs, their_results) if is_same_choice else final
-        evidence = _logistic.explain(final, other, data)
+        evidence = _logistic.explain(ours, theirs if is_same_choice else ours, data)
     if not (ours.refit and is_same_choice):
         evidence.verdict = _verdict(our_results, their_results, excess)
     evidence.faults += faults
@@ -132,9 +130,3 @@ def _choice_faults(estimator: LogisticRegressionCV, results: CvResults, data: Da
             coef += (estimator.coef_ - coef).mean(axis=0)
         is_right = np.allclose(estimator.coef_, coef, rtol=1e-5, atol=1e-7 * np.abs(coef).max())
     return [] if is_right else ["Our model is not the one that our scores choose."]
-
-
-def _final_fit(estimator: LogisticRegressionCV, results: CvResults) -> LogisticRegression:
-    final = estimator._plain()
-    final._install(estimator._fitted(), n_iter_=results.n_iter.max(keepdims=True).ravel())
-    return final

@@ -57,6 +57,9 @@ class Pair:
     @cached_property
     def below(self) -> list["Pair"]:
         """The pairs of children, if both nodes divide the training rows alike, or mirrored."""
+        if self.ours.is_constrained != self.theirs.is_constrained:
+            # Only one of the splits puts monotonic limits on the nodes below it.
+            return []
         return [
             Pair(mine, other)
             for mine in self.ours.children
@@ -126,7 +129,7 @@ class Pair:
         return self._said("unexplained", ", and the row goes different ways")
 
     def _judge_splits(self) -> Verdict:
-        """Judge two splits that divide the training rows differently."""
+        """Judge two splits at which the trees fork."""
         mine, other = self.ours.impurity_left, self.theirs.impurity_left
         if abs(mine - other) <= self.ours.rounding:
             return self._said("tie", f"; both leave an impurity of {mine:.6g}")
@@ -154,7 +157,7 @@ class Pair:
         limit = ours.tree.model.min_weight_fraction_leaf * ours.tree.weight.sum()
         if abs(min(each.weight for each in ours.children) - limit) <= ROUNDING * limit:
             return self._said("tie", "; a side of ours weighs exactly min_weight_fraction_leaf")
-        if ours.is_at_monotonic_limit():
+        if ours.is_constrained and ours.is_at_monotonic_limit():
             return self._said("tie", "; a side of ours lies exactly at a monotonic limit")
         return None
 
