@@ -86,12 +86,14 @@ def _kind(content: bytes, path: Path) -> str | None:
         if content.startswith(starts):
             if path.suffix.lower() in ("", *endings):
                 return kind
+            archive = " (or .zip, if it is an archive)" * (kind == "workbook")
             raise InputError(
-                f"{path} is a {kind}, not a text table. Give it a name that ends in {endings[0]}"
-                + " (or .zip, if it is an archive)." * (kind == "workbook")
+                f"{path} is a {kind}, not a text table. End its name in {endings[0]}{archive}."
             )
         if path.suffix.lower() in endings:
-            raise InputError(f"{path} is named like a {kind}, but is not one. Name text .csv.")
+            raise InputError(
+                f"{path} is named like a {kind}, but is not one. If it is text, name it .csv."
+            )
     return None
 
 

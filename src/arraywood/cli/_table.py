@@ -127,23 +127,23 @@ def _typed(
     except ValueError as error:
         raise InputError(str(error)) from None
     # Errors have named rows by their place in the file. From here on only data rows count.
-    frame = pd.DataFrame(columns).set_axis(range(1, len(cells) + 1))
+    rows = pd.RangeIndex(1, len(cells) + 1)
     for name, (kind, _, values) in zip(read, readings, strict=True):
         if values is not None:
-            marked.update(frame[name][np.isnan(values)].dropna().tolist())
-            frame[name] = values
+            marked.update(columns[name][np.isnan(values)].dropna().tolist())
+            columns[name] = pd.Series(values, cells.index, name=name)
         if kind in TIME_KINDS:
-            table.seconds[name] = frame[name]
-            moments = frame[name].dropna().unique()
+            table.seconds[name] = columns[name].set_axis(rows)
+            moments = columns[name].dropna().unique()
             spelled = {each: time_text(Printable.within(each, 1e-6), kind) for each in moments}
-            frame[name] = frame[name].map(spelled).astype(object)
-    for name, column in frame.items():
+            columns[name] = columns[name].map(spelled).astype(object)
+    for name, column in columns.items():
         if column.dtype == object and name not in table.seconds:
-            frame[name] = _in_usual_spellings(column, table.notes)
+            columns[name] = _in_usual_spellings(column, table.notes)
     if marked:
         counted = [f"{text!r} ({count:,})" for text, count in marked.most_common()]
         table.layout_notes.append(f"Cells read as missing: {listed(counted)}.")
-    return frame
+    return pd.DataFrame(columns).set_axis(rows)
 
 
 def _with_stored_numbers(cells: pd.Series) -> pd.Series:

@@ -127,33 +127,25 @@ class Forest(CallbackSupportMixin, TreeEstimator):
         self
         """
         last = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
-        n_new = self.n_estimators - (last.trees.n_trees if last else 0)
-        self._check_settings(self.n_estimators - n_new)
+        n_kept = last.trees.n_trees if last else 0
+        self._check_settings(n_kept)
         rows = self._read_rows(X, y, sample_weight, last)
         sampler = self._row_sampler(rows, groups)
         if last and not have_same_groups(last.sampler, sampler):
             raise ValueError("warm_start needs the groups of the last fit, or none in both fits.")
-        progress = Progress(self, "tree", n_new, X, y, sample_weight, params)
+        progress = Progress(self, "tree", self.n_estimators - n_kept, X, y, sample_weight, params)
         reports: dict[str, Any] = {}
-        if last and not n_new:
+        if last and n_kept == self.n_estimators:
             model = replace(last, schema=rows.schema, sampler=sampler, repeats=rows.repeats)
         else:
-            seeds = self._new_seeds(self.n_estimators - n_new)
+            seeds = self._new_seeds(n_kept)
             settings, reports = self._chosen_settings(rows, sampler, seeds, progress)
             model = self._grow(rows, sampler, seeds, settings, last, progress)
         kept = None
         if getattr(self, "keep_targets", False):
             kept = keep_targets(model, rows, partial(self._plans_of, model, rows), self.n_jobs)
-        model, calibrates = replace(model, kept_targets=kept), getattr(self, "calibrate", False)
-        if calibrates or self.oob_score:
-            unseen = OutOfBag(model, self._table(model), rows)
-            if calibrates:
-                model = replace(
-                    model, calibration=fit_calibration(unseen.means, rows.target, sampler)
-                )
-            if self.oob_score:
-                reports |= unseen.attributes(model, self.oob_score)
-        self._install(model, **reports)
+        model, scores = self._judged(replace(model, kept_targets=kept), rows)
+        self._install(model, **reports, **scores)
         progress.finish()
         return self
 
@@ -162,6 +154,17 @@ class Forest(CallbackSupportMixin, TreeEstimator):
     ) -> tuple[list[TreeSettings] | None, dict[str, Any]]:
         """Return each tree's settings, if the forest chooses them, and attributes that say why."""
         return None, {}
+
+    def _judged(self, model: ForestModel, rows: TrainingRows) -> tuple[ForestModel, dict[str, Any]]:
+        """Return the finished model, and the attributes that come from its out-of-bag rows."""
+        calibrates = getattr(self, "calibrate", False)
+        if not (calibrates or self.oob_score):
+            return model, {}
+        unseen = OutOfBag(model, self._table(model), rows)
+        if calibrates:
+            calibration = fit_calibration(unseen.means, rows.target, model.sampler)
+            model = replace(model, calibration=calibration)
+        return model, unseen.attributes(model, self.oob_score) if self.oob_score else {}
 
     def _check_settings(self, n_kept: int) -> None:
         if not self.bootstrap and self.max_samples is not None:

@@ -5,14 +5,13 @@ from typing import Any
 
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from arraywood._estimator.training import drawn_features, row_count
 from arraywood._utils.output import PALETTE, require_matplotlib
 from arraywood.ensemble._tuned import TunedForest
 
 
-def plot_tuning(model: Any, *, ax: Any = None) -> Any:
+def plot_tuning(model: TunedForest, *, ax: Any = None) -> Any:
     """Draw the estimated error of each candidate that a forest has tried, against its node size.
 
     There is a line for each kind of cut and number of features drawn. A ring marks each candidate
@@ -41,7 +40,6 @@ def plot_tuning(model: Any, *, ax: Any = None) -> Any:
             "plot_tuning takes a RandomForestClassifierCV or a RandomForestRegressorCV, not "
             f"{type(model).__name__}. Of a Pipeline, pass the last step."
         )
-    check_is_fitted(model)
     fitted, table = model._fitted(), pd.DataFrame(vars(model)["cv_results_"])
     if table["error"].isna().all():
         raise ValueError("No candidate was scored: there were too few rows, or a constant target.")

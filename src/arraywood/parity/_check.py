@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from arraywood._cart.node_values import ClassCounts
 from arraywood._cart.predict import leaves
@@ -19,24 +19,14 @@ from arraywood.parity._data import Data, Fit
 from arraywood.parity._report import Evidence, ParityReport, Verdict
 from arraywood.parity._sides import Side, our_side, their_side
 
-#: Our own settings, which scikit-learn has to match by ours giving way.
-_ONLY_OURS = {
-    "categorical_split",
-    "feature_sampling",
-    "penalty_factor",
-    "rule",
-    "standardize",
-    "voting",
-}
-
 
 def cross_check(
-    estimator: Any,
+    estimator: BaseEstimator,
     X_train: Any,
     y_train: Any,
     X_test: Any = None,
     *,
-    reference: Any = None,
+    reference: BaseEstimator | None = None,
     sample_weight: Any = None,
     groups: Any = None,
 ) -> ParityReport:
@@ -115,7 +105,7 @@ def cross_check(
 
 
 def assert_parity(
-    estimator: Any, X_train: Any, y_train: Any, X_test: Any = None, **options: Any
+    estimator: BaseEstimator, X_train: Any, y_train: Any, X_test: Any = None, **options: Any
 ) -> ParityReport:
     """Run `cross_check`, which has the same parameters, and fail if anything is unexplained.
 
@@ -172,7 +162,8 @@ def _explain_settings(ours: Fit, theirs: Fit, asked: dict[str, tuple[Any, Any]])
     Both sides are fitted again with the same settings. A row is put down to the settings only
     if that changes a prediction, and leaves nothing unexplained.
     """
-    changes = {name: _equivalents.MATCHING[name] for name in _ONLY_OURS.intersection(asked)}
+    # Where scikit-learn lacks a setting, ours has to give way.
+    changes = {name: value for name, value in _equivalents.MATCHING.items() if name in asked}
     if "scoring" in asked and ours.model.scoring == "warn":
         # Once it is named, a scorer weighs the classes as the installed scikit-learn does.
         changes["scoring"] = "neg_log_loss"

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from arraywood._cart.levels import FEW_LEVELS
+from arraywood._estimator.base import Estimator
 from arraywood._interop.to_sklearn import (
     in_our_terms,
     sklearn_class,
@@ -59,7 +60,7 @@ def their_class(estimator: BaseEstimator) -> Any:
     return kind
 
 
-def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
+def equivalent_of(estimator: Estimator, searching_like: BaseEstimator | None = None) -> Any:
     """Return the unfitted scikit-learn estimator with the same settings.
 
     It takes its seed and its way of converging from `searching_like`, if that is given.
@@ -72,7 +73,7 @@ def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
             borrowed.add("solver")
         if isinstance(estimator, LogisticRegressionCV):
             equivalent.set_params(scoring=scoring_of(estimator.scoring, chooses=True))
-    elif hasattr(estimator, "feature_kinds_"):
+    else:
         set_level_columns(equivalent, estimator)
     if searching_like is not None:
         names = borrowed & set(equivalent.get_params())
@@ -80,7 +81,7 @@ def equivalent_of(estimator: Any, searching_like: Any = None) -> Any:
     return equivalent
 
 
-def set_level_columns(equivalent: Any, estimator: Any) -> None:
+def set_level_columns(equivalent: Any, estimator: Estimator) -> None:
     """Make scikit-learn's estimator split on levels in the columns where our fitted one does."""
     mask = level_columns(estimator)
     if takes_levels(type(equivalent)):
@@ -89,12 +90,12 @@ def set_level_columns(equivalent: Any, estimator: Any) -> None:
         raise NoTwinError("Its trees split on levels only from 1.10.")
 
 
-def differing_settings(estimator: Any, reference: Any) -> dict[str, tuple[Any, Any]]:
+def differing_settings(estimator: Estimator, reference: Any) -> dict[str, tuple[Any, Any]]:
     """Return ``{parameter: (ours, theirs)}`` where two estimators differ."""
     ours = estimator.get_params()
     theirs = MATCHING | reference.get_params()
     ours.pop("categorical_features", None)
-    if max(map(np.size, estimator.categories_ or [0])) <= FEW_LEVELS:
+    if estimator._fitted().schema.n_levels.max() <= FEW_LEVELS:
         ours.pop("categorical_split", None)
     if isinstance(estimator, LogisticRegression):
         ours = in_our_terms(estimator)
@@ -145,7 +146,7 @@ def _same(ours: Any, theirs: Any) -> bool:
 
 
 def model_settings(
-    estimator: Any, reference: Any, differing: dict[str, tuple[Any, Any]]
+    estimator: Estimator, reference: Any, differing: dict[str, tuple[Any, Any]]
 ) -> dict[str, tuple[Any, Any]]:
     """Return those of the `differing` settings that ask for a different model."""
     incidental = set(_INCIDENTAL)
@@ -159,6 +160,8 @@ def model_settings(
     return {name: pair for name, pair in differing.items() if name not in incidental}
 
 
-def level_columns(model: Any) -> Array | None:
+def level_columns(model: Estimator) -> Array | None:
     """Flag the (features,) columns that are still unordered levels once encoded, if any are."""
-    return None if isinstance(model, LogisticRegression) else model._model.schema.level_features()
+    return (
+        None if isinstance(model, LogisticRegression) else model._fitted().schema.level_features()
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import metrics
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 
 from arraywood._utils.arrays import Array
@@ -18,7 +18,7 @@ NUMBER_SCORES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE"}
 
 
 def compare_models(
-    models: Mapping[str, Any], X_train: Any, y_train: Any, X_test: Any, y_test: Any
+    models: Mapping[str, BaseEstimator], X_train: Any, y_train: Any, X_test: Any, y_test: Any
 ) -> pd.DataFrame:
     """Fit a clone of each model, and tabulate its accuracy, or for regressors its R².
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone, is_regressor
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -52,7 +52,7 @@ class Side(NamedTuple):
         if self.plain is self.given or np.allclose(self.given.outcomes, self.plain.outcomes):
             return []
         # Each fold fills missing numbers in by itself, which the encoded columns cannot show.
-        if hasattr(model, "cv") and _has_missing_numbers(model, X):
+        if hasattr(model, "cv") and _fills_cells(model, X):
             return []
         return ["The table and its encoded columns give different models."]
 
@@ -63,7 +63,7 @@ def _same(one: Matrix, other: Matrix) -> bool:
     return type(one) is type(other) and np.array_equal(one, other, equal_nan=True)
 
 
-def our_side(estimator: Any, raw: Data) -> Side:
+def our_side(estimator: BaseEstimator, raw: Data) -> Side:
     """Fit a clone of our estimator or pipeline."""
     whole = _seeded(estimator)
     model, table = _prepare(whole, raw)
@@ -76,15 +76,16 @@ def our_side(estimator: Any, raw: Data) -> Side:
     # A generator among the parameters moves on during a fit.
     on_numbers = clone(model)
     given = table.fit(model)
-    if model._model.schema.encoded is None and not _fills_cells(model, table):
+    schema, parts = model._fitted().schema, (table.X_train, table.X_test)
+    if schema.encoded is None and not any(_fills_cells(model, X) for X in parts):
         return Side(whole, given, given)
     on_numbers.set_params(categorical_features=level_columns(model), handle_unknown="ignore")
-    if (schema := model._model.schema).date_parts:
+    if schema.date_parts:
         # Each part of a date is now a column of its own.
         on_numbers.max_features = _among_all_features(model.max_features, schema)
         if model.monotonic_cst is not None:
             on_numbers.monotonic_cst = np.asarray(model.monotonic_cst)[schema.column_of_feature]
-    X_train, X_test = _encoded(model, table.X_train), _encoded(model, table.X_test)
+    X_train, X_test = (_encoded(model, X) for X in parts)
     return Side(whole, given, replace(table, X_train=X_train, X_test=X_test).fit(on_numbers))
 
 
@@ -96,20 +97,15 @@ def _among_all_features(max_features: Any, schema: Schema) -> Any:
     return drawn_features(max_features, schema) if is_count else max_features
 
 
-def _fills_cells(estimator: Any, table: Data) -> bool:
+def _fills_cells(estimator: Estimator, X: Any) -> bool:
     """Whether a logistic regression fills in missing numbers, which scikit-learn's would refuse."""
-    model = estimator._model
+    model = estimator._fitted()
     if not isinstance(model, LogisticModel):
         return False
-    return model.terms is not None or _has_missing_numbers(estimator, table.X_test)
-
-
-def _has_missing_numbers(estimator: Any, X: Any) -> bool:
-    model = estimator._model
     return missing_numbers(model.schema, estimator._read(model, X), are_allowed=True) is not None
 
 
-def their_side(ours: Side, reference: Any, raw: Data) -> Side:
+def their_side(ours: Side, reference: BaseEstimator | None, raw: Data) -> Side:
     """Fit a clone of the reference, or else our model's equivalent."""
     plain = ours.plain.model
     if is_tuned_forest(plain):
@@ -133,7 +129,7 @@ def their_side(ours: Side, reference: Any, raw: Data) -> Side:
     return Side(whole, fit, fit)
 
 
-def _seeded(estimator: Any) -> Any:
+def _seeded(estimator: BaseEstimator) -> Any:
     """Return a clone in which every `random_state`, however deep, that was None is set."""
     estimator = clone(estimator)
     for name, value in estimator.get_params().items():

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn.tree
+from sklearn.base import BaseEstimator
 
+from arraywood._estimator.trees import TreeEstimator
 from arraywood._utils.output import require_matplotlib, write_atomically
 from arraywood.tree._labels import (
     Condition,
@@ -23,7 +25,7 @@ _LISTED_LEVELS = 10
 
 
 def format_tree(
-    model: Any,
+    model: TreeEstimator,
     *,
     max_depth: int | None = None,
     feature_names: Sequence[Any] | None = None,
@@ -75,7 +77,7 @@ def format_tree(
 
 
 def tree_rules(
-    model: Any,
+    model: TreeEstimator,
     *,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
@@ -123,7 +125,7 @@ def tree_rules(
 
 
 def export_text(
-    decision_tree: Any,
+    decision_tree: BaseEstimator,
     *,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
@@ -198,7 +200,7 @@ def export_text(
 
 
 def export_graphviz(
-    decision_tree: Any,
+    decision_tree: BaseEstimator,
     out_file: Any = None,
     *,
     max_depth: int | None = None,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
+from arraywood._estimator.trees import TreeEstimator
 from arraywood._utils.arrays import Array
 from arraywood._utils.output import PALETTE, literal_text, printable, require_matplotlib
 from arraywood.tree._labels import TreeLabels, check_box_options, check_depth
@@ -32,7 +33,7 @@ class _Box:
 
 
 def plot_tree(
-    decision_tree: Any,
+    decision_tree: TreeEstimator,
     *,
     max_depth: int | None = None,
     feature_names: Sequence[Any] | None = None,
