@@ -32,7 +32,6 @@ ON_NUMPY = {
     "SCREENED_FROM": (1, {}),
     "FRESH_HESSIAN_SECONDS": (0, {}),
     "HISTORY": (1, {}),
-    "GRADIENT_CHANGE": (0, SCREENED),
     "LONGEST_EXTRAPOLATION": (-3, {}),
     "ADMITTED_SHARE": (1.0, {}),
     "MIN_ADMITTED": (1, SCREENED),
@@ -41,7 +40,6 @@ ON_NUMPY = {
     "SAMPLED_ROWS": (100, SAMPLES),
     "SAMPLED_ROWS_PER_COLUMN": (8, SAMPLES),
     "PATH_SAMPLE_STRIDE": (2, SAMPLES),
-    "RESAMPLED_SHARE": (2, SAMPLES),
     "SMALL_HESSIAN": (1e9, SAMPLES),
     "MAX_HESSIAN_AGE": (2, {}),
     "SHORT_STEP": (1.5, {}),
@@ -72,7 +70,7 @@ ON_KERNELS = {
     "CLOSE_SHARE": (2, {"STEPS_PER_HESSIAN": 1e3}),
     "MOST_GROWTH": (-9, {"STEPS_PER_HESSIAN": 1e3}),
 }
-#: These do not choose a solver's route on a fit that has an optimum. Other tests vary them.
+#: These do not choose a solver's route on a fit that has an optimum. Each has a test below.
 OTHERS = {"CHEAP_SQUARE_ROOT", "DENSE_TERMS", "SCORED_CELLS", "WORKER_CELLS"}
 PROBLEMS = list(product([1, 0], [3, 2], [np.asarray, sparse.csr_array]))
 

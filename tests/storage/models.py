@@ -13,7 +13,9 @@ from arraywood import (
     LogisticRegression,
     LogisticRegressionCV,
     RandomForestClassifier,
+    RandomForestClassifierCV,
     RandomForestRegressor,
+    RandomForestRegressorCV,
 )
 from tests.helpers import penguins
 
@@ -57,10 +59,24 @@ INPUTS_SINCE_3 = {
 INPUTS_OF_FORMAT = {1: dict(INPUTS), 2: INPUTS | INPUTS_SINCE_2}
 INPUTS |= INPUTS_SINCE_2 | INPUTS_SINCE_3
 INPUTS_OF_FORMAT[3] = dict(INPUTS)
-#: A model that format 3 could not hold.
-INPUTS["forest-regressor-groups"] = NUMBERS.assign(
-    seen=pd.date_range("2007", periods=len(FRAME), freq="29h", tz="Europe/Oslo")
-)
+#: The models that format 3 could not hold.
+INPUTS |= {
+    "forest-regressor-groups": NUMBERS.assign(
+        seen=pd.date_range("2007", periods=len(FRAME), freq="29h", tz="Europe/Oslo")
+    ),
+    "forest-tuned": FRAME,
+    "forest-regressor-tuned": NUMBERS.drop(columns="body_mass_g"),
+    "tree-short-years": pd.DataFrame(
+        {
+            "born": [
+                f"{1 + row % 28}/{1 + row % 12}/{(70 + row // 8) % 100:02}" for row in FRAME.index
+            ]
+        }
+    ),
+    "logistic-firth": FRAME,
+    "logistic-cv-factors": FRAME,
+}
+INPUTS_OF_FORMAT[4] = dict(INPUTS)
 
 
 def fitted_models():
@@ -132,6 +148,30 @@ def fitted_models():
                 use_legacy_attributes=True,
             ),
             FRAME["sex"] == "male",
+            None,
+        ),
+        "forest-tuned": (
+            RandomForestClassifierCV(30, max_depth=3, random_state=0),
+            SPECIES,
+            None,
+        ),
+        "forest-regressor-tuned": (
+            RandomForestRegressorCV(30, max_depth=3, keep_targets=True, random_state=0),
+            NUMBERS["body_mass_g"],
+            None,
+        ),
+        "tree-short-years": (DecisionTreeClassifier(max_depth=3), SPECIES, None),
+        "logistic-firth": (LogisticRegression(firth=True), SPECIES == "Gentoo", None),
+        "logistic-cv-factors": (
+            LogisticRegressionCV(
+                alphas=[30, 3],
+                l1_ratios=[1],
+                rule="1se",
+                cv=2,
+                penalty_factor={"year": 0},
+                use_legacy_attributes=False,
+            ),
+            SPECIES == "Adelie",
             None,
         ),
     }

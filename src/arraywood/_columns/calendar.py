@@ -21,17 +21,11 @@ _LAST_CHANGE = 4_102_444_800
 
 
 class Clock(NamedTuple):
-    """A time zone as numbers, so that a stored model and an ONNX graph need no database of zones.
+    """A time zone as numbers, so that stored models and ONNX graphs need no database of zones."""
 
-    Attributes
-    ----------
-    changes : ndarray of shape (n,)
-        When the clocks change, in seconds since 1970 in UTC.
-    offsets : ndarray of shape (n + 1,)
-        The seconds by which they are ahead of UTC before each change, and after the last.
-    """
-
+    #: The (n,) moments when the clocks change, in seconds since 1970 in UTC.
     changes: Array = np.zeros(0)
+    #: The (n + 1,) seconds by which they are ahead of UTC before each change, and after the last.
     offsets: Array = np.zeros(1)
 
     @classmethod

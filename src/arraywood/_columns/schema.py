@@ -97,21 +97,14 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The columns of a fit.
-
-    Attributes
-    ----------
-    names : ndarray of shape (columns,) or None
-        Only if X had column names that were all strings.
-    encoded : tuple of Column, or None
-        Every column, unless all of them were plain numbers, and none was text.
-    date_parts : tuple of DatePart
-        The features that trees get after the columns.
-    """
+    """The columns of a fit."""
 
     n_columns: int
+    #: The (columns,) names, if X had names that were all strings.
     names: Array | None = None
+    #: Every column, unless all of them were plain numbers, and none was text.
     encoded: tuple[Column, ...] | None = None
+    #: The features that trees get after the columns.
     date_parts: tuple[DatePart, ...] = ()
 
     @classmethod

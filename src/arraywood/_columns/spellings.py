@@ -77,30 +77,20 @@ _CENTURY = 36_525 * 86_400
 
 
 class Spelling(NamedTuple):
-    """What a fit has learnt of a column of text. Later rows are read by it.
+    """What a fit has learnt of a column of text. Later rows are read by it."""
 
-    Attributes
-    ----------
-    unit : str
-        Such as "r$#" or "#kg", where # stands for the number.
-    decimal, date_order : str
-        "." or ",", and one of `DATE_ORDERS`. If one is empty, a later cell must show it by itself.
-    may_be_codes : bool
-        Whether the cells might as well be codes, so that a later one need not be like them.
-    markers : tuple of str
-        The further words, in lower case, that stood for missing cells, such as "unknown".
-    ignores_case : bool
-        Whether "MW" is in the unit "#mw".
-    first_year : int or None
-        A year of two digits lies in the hundred from this one on. With None, it cannot be read.
-    """
-
+    #: Such as "r$#" or "#kg", where # stands for the number.
     unit: str = "#"
+    #: "." or ",", and one of `DATE_ORDERS`. If one is empty, a later cell must show it by itself.
     decimal: str = "."
     date_order: str = "ymd"
+    #: Whether the cells might as well be codes, so that a later one need not be like them.
     may_be_codes: bool = False
+    #: The further words, in lower case, that stood for missing cells, such as "unknown".
     markers: tuple[str, ...] = ()
+    #: Whether "MW" is in the unit "#mw".
     ignores_case: bool = False
+    #: A year of two digits lies in the hundred from this one on. With None, it cannot be read.
     first_year: int | None = None
 
 

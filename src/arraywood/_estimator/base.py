@@ -90,6 +90,10 @@ class Estimator(FittedColumns, Hooks, BaseEstimator, metaclass=ABCMeta):
         kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
         self.__dict__ = kept | _attributes_of(model) | reports
 
+    def to_sklearn(self) -> Any:
+        """Return this model as scikit-learn's fitted class."""
+        raise NotImplementedError
+
     def _read(self, model: Model, X: Any) -> Matrix:
         """Return X as the (rows, features) numbers that a model takes."""
         return model.schema.read(X, type(self).__name__, self.handle_unknown)

@@ -23,24 +23,17 @@ from arraywood._utils.arrays import Array, Matrix, by_row
 
 
 class TrainingRows(NamedTuple):
-    """Checked training data.
-
-    Attributes
-    ----------
-    X : ndarray or sparse matrix of shape (rows, features)
-    classes : list of ndarray, or None for a regressor
-        Each output's labels.
-    weight : ndarray of shape (rows,) or None
-        The sample weights, still without any class weights.
-    repeats : ndarray of shape (given rows,) or None
-        For a table of counts, how often each given row stands in `X`.
-    """
+    """Checked training data."""
 
     schema: Schema
+    #: The dense or sparse (rows, features) matrix.
     X: Matrix
     target: Target
+    #: Each output's labels; None for a regressor.
     classes: list[Array] | None
+    #: The (rows,) sample weights, still without any class weights.
     weight: Array | None
+    #: For a table of counts, how often each of the (given rows,) stands in `X`.
     repeats: Array | None = None
 
     def at(self, rows: Array) -> "TrainingRows":

@@ -125,16 +125,11 @@ class DesignMatrix:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """X in the solver's coordinates, and the way back to the user's.
+    """X in the solver's coordinates, and the way back to the user's."""
 
-    Attributes
-    ----------
-    Z : DesignMatrix
-        ``(x - centre) / scale`` for each feature, then ones if there is an intercept.
-    centre, scale : ndarray of shape (features,)
-    """
-
+    #: ``(x - centre) / scale`` for each feature, then ones if there is an intercept.
     Z: DesignMatrix
+    #: These two are (features,).
     centre: Array
     scale: Array
     has_intercept: bool

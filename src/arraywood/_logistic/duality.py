@@ -21,7 +21,6 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywood._logistic.curvature import Cholesky, Curvature, anchor_class_sums
-from arraywood._logistic.design import DesignMatrix
 from arraywood._logistic.objective import Objective, Point, soft_threshold
 from arraywood._utils.arrays import Array, inner
 
@@ -72,13 +71,9 @@ def prove(
     if objective.has_free_intercept:
         allowed[:, -1] = _BALANCED * min(point.value, 1)
     # Without any penalty, the step itself has balanced the features.
-    if objective.is_penalised and objective.has_unpenalised_features:
-        free = objective.unpenalised
-        Z = curvature.Z.of_columns(free)
-        _balance(curvature, Z, change, gradient[:, free], allowed[:, free])
-    elif objective.has_free_intercept:
-        ones = DesignMatrix(np.ones((1, change.shape[1])))
-        _balance(curvature, ones, change, gradient[:, -1:], allowed[:, -1:])
+    intercept = np.arange(step.shape[1] - objective.has_free_intercept, step.shape[1])
+    free = objective.unpenalised if objective.is_penalised and objective.may_separate else intercept
+    _balance(curvature.of_columns(free), change, gradient[:, free], allowed[:, free])
     divergence, keeps_every_class = _make_probabilities(objective, point, curvature, change)
     gradient += curvature.Z.sums(change)
     if not keeps_every_class:
@@ -94,19 +89,19 @@ def prove(
     return Proof(gap, keeps_every_class, point, change, curvature.row)
 
 
-def _balance(
-    curvature: Curvature, Z: DesignMatrix, change: Array, gradient: Array, limit: Array
-) -> None:
-    """Adjust the (scores, rows) change, to cancel the gradient of unpenalised columns Z.
+def _balance(curvature: Curvature, change: Array, gradient: Array, limit: Array) -> None:
+    """Adjust the (scores, rows) change, to cancel the gradient of a curvature's columns.
 
-    The `gradient`, and the `limit` that counts as cancelled, are (scores, columns of Z).
+    Those have no penalty. The `gradient`, and the `limit` that counts as cancelled, are
+    (scores, columns).
     """
-    excess, no_ridge = gradient + Z.sums(change), np.zeros(Z.shape[0])
+    excess, no_ridge = gradient + curvature.Z.sums(change), np.zeros_like(curvature.ridge)
     if (np.abs(excess) > limit).any():
-        hessian = replace(curvature, Z=Z, ridge=no_ridge).matrix()
+        # Its ridge may hold a step's damping.
+        hessian = replace(curvature, ridge=no_ridge).matrix()
         if len(excess) > 1:
             anchor_class_sums(hessian, no_ridge)
-        change += curvature.response(Z.scores(Cholesky(hessian).solve(-excess)))
+        change += curvature.response(curvature.Z.scores(Cholesky(hessian).solve(-excess)))
 
 
 def _make_probabilities(

@@ -23,15 +23,7 @@ _ENOUGH_GROUPS = 200
 
 
 class Covariance:
-    """The inverse of the observed information at (scores, columns) weights.
-
-    Attributes
-    ----------
-    rank : int
-        The number of free coefficients. If columns are dependent, the errors of the others hold.
-    distance : float
-        How far the weights are from the optimum, in standard errors.
-    """
+    """The inverse of the observed information at (scores, columns) weights."""
 
     def __init__(
         self, objective: Objective, design: Design, W: Array, n_rows: float, *, is_singular: bool
@@ -43,7 +35,9 @@ class Covariance:
         self._free[0] = len(W) == 1
         # The covariance is ``spread @ spread.T``, whose sums of squares cannot cancel.
         self._spread = _inverse(self._curvature.root(self._free), is_singular)
+        #: The number of free coefficients. If columns are dependent, the errors of the others hold.
         self.rank = self._spread.shape[1]
+        #: How far the weights are from the optimum, in standard errors.
         self.distance = float(np.linalg.norm(self._point.gradient[self._free] @ self._spread))
         # Row j says what the solver's weight j adds to each of the user's coefficients.
         coef, intercept = design.to_user(np.eye(W.shape[1]))

@@ -49,7 +49,7 @@ def minimise(objective: Objective, W: Array, run: Run, learning_rate: float | No
         gap = 1 - objective.at(best.W).value / max(point.value, 1e-300)
         separating = best.separating
         outcome = "converged" if gap <= max(100 * run.tol**2, 1e-10) else "crawling"
-    elif not objective.is_all_penalised:
+    elif objective.may_separate:
         separating = separating_columns(objective, W, is_finished=False)
     return Solution(W, len(losses), outcome, "gd", gap, separating, losses)
 

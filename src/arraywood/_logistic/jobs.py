@@ -52,7 +52,7 @@ class Descending(Job):
             objective = Objective(Z, target, np.full(40, 1 / 40), n_scores, penalty, penalty, True)
             W = np.zeros((n_scores, 5))
             if on_kernels:
-                solution = self.solver(objective, run).descend(1.0, W, 0.9)
+                solution = self.solver(objective, run).descend(1.0, W)
             else:
                 solution = newton.minimise(objective, W, run)
             found += [solution.W[:, :-1], np.array([solution.outcome == "converged"])]

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from arraywood._logistic import tuning
-from arraywood._logistic.objective import Objective, Point, soft_threshold, steepest
+from arraywood._logistic.objective import soft_threshold, steepest
 from arraywood._utils.arrays import Array, inner
 
 
@@ -28,35 +28,20 @@ class Quadratic(Protocol):
         """
 
 
-def working_set(objective: Objective, point: Point) -> Array:
-    """Flag the (scores, columns) weights that the next step may move.
+def working_set(W: Array, gradient: Array, lasso: Array, is_sparse: bool) -> Array:
+    """Flag the (scores, columns) weights that the next step may move, under a (columns,) lasso.
 
     These are the non-zero ones, and a limited number of the others, by their gradients.
     """
-    if not objective.has_lasso:
-        return np.ones(point.W.shape, dtype=bool)
-    free = (point.W != 0) | (objective.lasso == 0)
-    waiting = (
-        (~free & (np.abs(point.gradient) > tuning.ADMITTED_SHARE * objective.lasso))
-        .ravel()
-        .nonzero()[0]
-    )
-    shares = np.abs(point.gradient.take(waiting)) / objective.lasso.take(waiting % free.shape[1])
-    free.ravel()[largest_violators(objective, waiting, shares, int(free.sum()))] = True
+    in_use, size = (W != 0) | (lasso == 0), np.abs(gradient)
+    free = in_use | (size > tuning.ADMITTED_SHARE * lasso)
+    n_used = int(np.count_nonzero(in_use))
+    n_admitted = tuning.n_admitted(n_used, is_sparse)
+    if np.count_nonzero(free) > n_used + n_admitted:
+        waiting = np.flatnonzero(free & ~in_use)
+        shares = size.take(waiting) / lasso.take(waiting % len(lasso))
+        free.flat[waiting[np.argpartition(-shares, n_admitted)[n_admitted:]]] = False
     return free
-
-
-def largest_violators(objective: Objective, waiting: Array, shares: Array, n_used: int) -> Array:
-    """Return the (n,) places that may join now, by their gradients' (n,) shares of the lasso."""
-    n_admitted = tuning.n_admitted(n_used, objective.Z.is_sparse)
-    if len(waiting) <= n_admitted:
-        return waiting
-    return waiting[np.argpartition(-shares, n_admitted)[:n_admitted]]
-
-
-def signs_of(W: Array, gradient: Array, lasso: Array) -> Array:
-    """Return the side of zero that each weight is on or would go to; 0 if the lasso holds it."""
-    return np.sign(np.where(W == 0, -soft_threshold(gradient, lasso), W))
 
 
 def step_by_signs(model: Quadratic, W: Array, gradient: Array, lasso: Array) -> Array | None:
@@ -66,7 +51,8 @@ def step_by_signs(model: Quadratic, W: Array, gradient: Array, lasso: Array) -> 
     to be zero, and one at zero whose gradient passes its lasso is let go. Near the optimum that
     ends at once. Far from it, the guesses may cycle. All arrays are (size,).
     """
-    sign, is_penalised = signs_of(W, gradient, lasso), lasso > 0
+    # The side of zero that each weight is on or would go to; 0 if the lasso holds it.
+    sign, is_penalised = np.sign(np.where(W == 0, -soft_threshold(gradient, lasso), W)), lasso > 0
     for _ in range(tuning.SIGN_GUESSES):
         is_held = (sign == 0) & is_penalised
         step = -W * is_held
@@ -82,12 +68,7 @@ def step_by_signs(model: Quadratic, W: Array, gradient: Array, lasso: Array) -> 
 
 
 def lasso_step(
-    model: Quadratic,
-    W: Array,
-    gradient: Array,
-    lasso: Array,
-    accuracy: float,
-    n_rounds: int,
+    model: Quadratic, W: Array, gradient: Array, lasso: Array, accuracy: float, n_rounds: int
 ) -> Array:
     """Lower a quadratic model plus the lasso term, until its slope has shrunk by `accuracy`.
 

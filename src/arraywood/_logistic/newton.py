@@ -35,7 +35,7 @@ _IDLE_STEPS = 8
 #: Relative rounding error of the objective.
 ROUNDING = 8 * 2.0**-52
 #: A move of this share of a weight is the solve's rounding.
-_LAST_DIGITS = 1e-13
+_SOLVE_ROUNDING = 1e-13
 _MOST_TRIALS = 80
 #: A line search ends where the slope has eased to this share of the first (Wolfe's condition).
 _EASED = 0.9
@@ -147,14 +147,15 @@ class _Newton:
         self.fallback, self.gap, self.is_stored = 0, 1.0, False
         self._accuracy, self._damping_factor, self._n_idle = tuning.ROUGHEST_SOLVE, 0.0, 0
         self._separating: Array | None = None
-        self._knows_separation = objective.is_all_penalised
+        self._knows_separation = not objective.may_separate
 
     def advance(self, iteration: int) -> Outcome | None:
         """Take one step, and return the outcome if the run is over."""
         if self._has_vanished():
             return "converged"
-        free = working_set(self._objective, self.point)
-        if not (free.any() and self.point.value):
+        objective, point = self._objective, self.point
+        free = working_set(point.W, point.gradient, objective.lasso, objective.Z.is_sparse)
+        if not (free.any() and point.value):
             # The lasso holds every weight at zero, or no loss is left.
             self.gap = 0.0
             return "converged"
@@ -170,7 +171,7 @@ class _Newton:
 
     def _has_vanished(self) -> bool:
         """Whether the objective is all but zero, and has reason to be."""
-        if self._objective.is_all_penalised:
+        if not self._objective.may_separate:
             return self.point.value < _ZERO
         return self.point.value < _VANISHING_LOSS and self.separating() is not None
 
@@ -210,7 +211,7 @@ class _Newton:
         objective, start, is_thorough = self._objective, step.start, step.fallback > 1
         if is_thorough:
             # The slope of moves in a weight's last digits would hide that of a nearly flat one.
-            is_real = np.abs(step.direction) > _LAST_DIGITS * np.abs(start.W)
+            is_real = np.abs(step.direction) > _SOLVE_ROUNDING * np.abs(start.W)
             direction = np.where(is_real, step.direction, 0)
             step = step._replace(direction=direction, slope=objective.slopes(start, direction)[1])
         end, length = line_search(
@@ -313,11 +314,8 @@ class _Newton:
     def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:
         """Return the duality gap relative to the objective, and note if the classes overlap."""
         objective, point = self._objective, self.point
-        rounding = (
-            gradient_rounding(objective, point)
-            if self.fallback or not objective.is_all_penalised
-            else None
-        )
+        needs_rounding = self.fallback or objective.may_separate
+        rounding = gradient_rounding(objective, point) if needs_rounding else None
         proof = prove(objective, point, steps.curvature, step, rounding)
         gap = proof.gap / point.value
         self.proof = proof if gap <= self._wanted_gap else None
@@ -358,7 +356,7 @@ def _start_from_sample(objective: Objective, W: Array) -> Point:
         weight=weight,
         ridge=ridge,
         has_free_intercept=False,
-        has_unpenalised_features=False,
+        has_exempt_features=False,
     )
     newton = _Newton(sample, start := sample.at(W), _FINEST_GAP)
     for iteration in range(tuning.SAMPLE_STEPS):

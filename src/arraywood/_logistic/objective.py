@@ -22,50 +22,36 @@ _LARGEST_EXPONENT = 700.0
 
 
 class Point(NamedTuple):
-    """The objective at some weights.
+    """The objective at some weights."""
 
-    Attributes
-    ----------
-    W, gradient : ndarray of shape (scores, columns)
-        The gradient leaves out the lasso term.
-    proba : ndarray of shape (scores, rows)
-        With one row of scores, the probability of the wrong class, which keeps more digits and
-        gives the same curvature.
-    """
-
+    #: The (scores, columns) weights.
     W: Array
     value: float
+    #: Shaped like them. It leaves out the lasso term.
     gradient: Array
+    #: The (scores, rows) probabilities. With one row of scores, they are those of the wrong class,
+    #: which keep more digits and give the same curvature.
     proba: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Data and penalties.
-
-    Attributes
-    ----------
-    Z : DesignMatrix
-    target, weight : ndarray of shape (rows,)
-        Class indices, and positive weights that sum to 1.
-    ridge, lasso : ndarray of shape (columns,)
-    has_free_intercept : bool
-        Whether the last column is ones, without a penalty.
-    offset : ndarray of shape (columns,), or 0
-        What centring took from each column of Z. It shows how many digits the data has.
-    has_unpenalised_features : bool
-        Whether the penalty leaves out some feature. A ridge of 0 may also be an underflow.
-    """
+    """Data and penalties."""
 
     Z: DesignMatrix
+    #: The (rows,) class indices, and their positive weights, which sum to 1.
     target: Array
     weight: Array
     n_scores: int
+    #: These two are (columns,).
     ridge: Array
     lasso: Array
+    #: Whether the last column is ones, without a penalty.
     has_free_intercept: bool = False
+    #: What centring took from each of the (columns,). It shows how many digits the data has.
     offset: Array | float = 0.0
-    has_unpenalised_features: bool = False
+    #: Whether some feature's penalty has a factor of 0. A ridge of 0 may also be an underflow.
+    has_exempt_features: bool = False
 
     def scaled(self, factor: float) -> Self:
         """Return the objective under a multiple of its penalty."""
@@ -97,6 +83,11 @@ class Objective:
         return bool(self.lasso.any())
 
     @cached_property
+    def is_pure_lasso(self) -> bool:
+        """Whether there is a lasso without any ridge."""
+        return self.has_lasso and not self.ridge.any()
+
+    @cached_property
     def is_penalised(self) -> bool:
         """Whether there is any penalty."""
         return self.has_lasso or bool(self.ridge.any())
@@ -107,9 +98,9 @@ class Objective:
         return ((self.ridge == 0) & (self.lasso == 0)).nonzero()[0]
 
     @cached_property
-    def is_all_penalised(self) -> bool:
-        """Whether every column but a free intercept has a penalty, so that none can separate."""
-        return self.is_penalised and not self.has_unpenalised_features
+    def may_separate(self) -> bool:
+        """Whether some feature has no penalty, so that there need not be an optimum."""
+        return self.has_exempt_features or not self.is_penalised
 
     @cached_property
     def class_weights(self) -> Array:

@@ -5,7 +5,6 @@ one's Hessian, or with its gradient. This is also where the engine is chosen.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from math import log
 from typing import TYPE_CHECKING
 
@@ -13,13 +12,14 @@ import numpy as np
 
 from arraywood._jit import engines
 from arraywood._logistic import newton, screening, tuning
+from arraywood._logistic.diagnosis import dependent_columns
 from arraywood._logistic.jobs import DESCENDING
 from arraywood._logistic.newton import Run, Solution
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.separation import separating_columns
 from arraywood._logistic.stored import StoredSteps
 from arraywood._logistic.ties import Ties
-from arraywood._utils.arrays import Array, inner
+from arraywood._utils.arrays import Array
 
 if TYPE_CHECKING:
     from arraywood._logistic.proximal import ProximalNewton
@@ -38,8 +38,11 @@ def minimise_path(
 
     `start` is the (scores, columns) weights for the first.
     """
-    objective, column = screening.narrowed(objective, start, factors[-1])
-    W, run = start.take(column, axis=1), screening.on_columns(run, column, start)
+    column = np.arange(start.shape[1])
+    # Whoever watches the steps is shown the weights of all columns.
+    if not run.report:
+        objective, column = screening.narrowed(objective, start, factors[-1])
+    W = start.take(column, axis=1)
     suits_kernels = _suits_kernels(objective, W, run, is_path=len(factors) > 1)
     seconds = tuning.path_seconds(objective.Z.product_seconds(len(W)), len(factors))
     on_kernels = suits_kernels and engines.uses_kernels(DESCENDING, seconds, run.engine)
@@ -48,8 +51,7 @@ def minimise_path(
     )
     solved: list[tuple[float, Array]] = []
     with np.errstate(all="ignore"):
-        is_pure_lasso = objective.has_lasso and not objective.ridge.any()
-        ties = Ties(objective, column.argsort()) if is_pure_lasso else None
+        ties = Ties(objective, column.argsort()) if objective.is_pure_lasso else None
     for factor in factors.tolist():
         # A trial step may overflow. The line search then sees that it is no better.
         with (
@@ -57,10 +59,10 @@ def minimise_path(
             engines.working_on(DESCENDING, on_kernels or not suits_kernels),
         ):
             W = _warm_start(solved, factor, objective.lasso > 0) if solved else W
-            solution = solver.minimise(factor, W, _admitted_share(solved, factor))
-        solved = [*solved[-2:], (factor, solution.W)]
+            solution = solver.minimise(factor, W)
+        solved = [*solved[-1:], (factor, solution.W)]
         if ties and solution.outcome == "converged":
-            solution = solution._replace(W=ties.evened(solution.W))
+            solution = solution._replace(W=ties.evened(solution.W, is_thorough=not run.is_fold))
         yield screening.widened(solution, column, start)
 
 
@@ -75,65 +77,47 @@ def _suits_kernels(objective: Objective, W: Array, run: Run, *, is_path: bool) -
         return False
     if not tuning.descent_wins(Z.shape, Z.is_sparse, n_scores, objective.has_lasso, is_path):
         return False
-    # Without an optimum, it takes `newton` to say so.
-    return bool(objective.class_weights.all()) and (
-        objective.is_all_penalised or separating_columns(objective, W, is_finished=True) is None
-    )
+    if objective.may_separate:
+        # It takes `newton` to share a weight evenly among dependent columns, or to find no optimum.
+        is_dependent = len(dependent_columns(objective.of_columns(objective.unpenalised), 1e-9))
+        if is_dependent or separating_columns(objective, W, is_finished=True) is not None:
+            return False
+    return bool(objective.class_weights.all())
 
 
 class _NewtonPath:
     """The NumPy engine's solver, with the interface of `proximal.ProximalNewton`."""
 
     def __init__(self, objective: Objective, run: Run) -> None:
-        self._objective, self._run, self._steps = objective, run, StoredSteps(objective)
-        self._has_begun = False
+        self._objective, self._run = objective, run
+        self._steps, self._has_begun = StoredSteps(objective, is_on_path=True), False
         #: The (columns,) sizes of the gradient at the last optimum, if columns are screened.
         self._gradient: Array | None = None
 
-    def minimise(self, factor: float, W: Array, admitted_share: float) -> Solution:
+    def minimise(self, factor: float, W: Array) -> Solution:
         objective, run = self._objective.scaled(factor), self._run
         is_near, self._has_begun = self._has_begun and factor > 0, True
         if not is_near:
             return newton.minimise(objective, W, run)
-        if not screening.is_screened(objective):
+        if not objective.has_lasso or W.shape[1] < tuning.SCREENED_FROM:
             self._steps.move_to(objective)
             return newton.minimise(objective, W, run, self._steps)
         if self._gradient is None:
             self._gradient = np.abs(objective.at(W).gradient).max(axis=0)
-        solution, self._gradient = screening.minimise_screened(
-            objective, W, run, self._gradient, admitted_share
-        )
+        solution, self._gradient = screening.minimise_screened(objective, W, run, self._gradient)
         return solution
 
 
-def _admitted_share(solved: list[tuple[float, Array]], factor: float) -> float:
-    """Return the share of its lasso that a gradient must have had, for its weight to be tried.
-
-    This is the strong rule (Tibshirani and others, 2012): a gradient seldom changes faster than the
-    penalty.
-    """
-    if not (solved and factor):
-        return tuning.ADMITTED_SHARE
-    return max(0.5, 1 - tuning.GRADIENT_CHANGE * (solved[-1][0] / factor - 1))
-
-
 def _warm_start(solved: list[tuple[float, Array]], factor: float, has_lasso: Array) -> Array:
-    """Return the (scores, columns) weights that up to three earlier optima point to.
+    """Return the (scores, columns) weights that up to two earlier optima point to.
 
-    They go on in a straight line over the penalty's logarithm. If the last move was half as fast
-    as the one before, the next is taken to be half as fast again. `has_lasso` is (columns,).
+    They go on in a straight line over the penalty's logarithm. `has_lasso` is (columns,).
     """
-    factors, weights = zip(*solved, strict=True)
-    if len(solved) < 2 or not factor:
-        return weights[-1]
-    falls = [log(each / after) for each, after in pairwise([*factors, factor])]
-    if not all(0 < each < np.inf for each in falls):
-        return weights[-1]
-    last, change = weights[-1], weights[-1] - weights[-2]
-    length = falls[-1] / falls[-2]
-    if len(solved) > 2 and (size_before := inner(before := weights[1] - weights[0], before)):
-        length *= (inner(change, change) / size_before) ** 0.5 * falls[0] / falls[1]
-    W = last + min(length, tuning.LONGEST_EXTRAPOLATION) * change
+    (earlier_factor, earlier), (last_factor, last) = solved[0], solved[-1]
+    if not earlier_factor > last_factor > factor > 0:
+        return last
+    length = log(last_factor / factor) / log(earlier_factor / last_factor)
+    W = last + min(tuning.LONGEST_EXTRAPOLATION, length) * (last - earlier)
     # Under a lasso, a weight that is at zero, or reaches it, stays there.
     W[(W * last <= 0) & has_lasso] = 0
     return W

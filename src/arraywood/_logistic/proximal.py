@@ -32,15 +32,14 @@ class ProximalNewton:
     def __init__(self, objective: Objective, run: Run) -> None:
         self._objective, self._run, self._data = objective, run, Data.of(objective)
         self._point, self._trial = Fitted.room_for(self._data), Fitted.room_for(self._data)
-        self._working = WorkingSet.room_for(
-            self._point, tuning.n_admitted(0, objective.Z.is_sparse)
-        )
+        least_admitted = tuning.n_admitted(0, objective.Z.is_sparse)
+        self._working = WorkingSet.room_for(self._point, tuning.ADMITTED_SHARE, least_admitted)
         self._naive = NaiveUpdates.room_for(self._working)
-        self._hessian = _Hessian(objective, self._working)
-        sizes = Sizes(len(self._point.W), objective.n_scores * len(objective.unpenalised))
+        sizes = Sizes(len(self._working.index), objective.n_scores * len(objective.unpenalised))
         self._descent = Descent(
             updates=self._naive, weights=np.empty(sizes.weights), inverse=Inverse()
         ).allocate(sizes)
+        self._hessian = _Hessian(objective, self._working, self._descent)
         self._proof = Proof(
             before=self._point,
             after=self._trial,
@@ -48,11 +47,10 @@ class ProximalNewton:
             working=self._working,
             residuals=self._naive.residuals,
         )
-        self._is_pure_lasso = not objective.ridge.any()
         # Under a pure lasso, the gap is about the root of what remains to be gained. So a fold may
         # end on a small estimate of what remains, once the gap rules out an extreme row's fake.
         self._allowed_gap = self._most_divergence = run.wanted_gap
-        if run.is_fold and self._is_pure_lasso:
+        if run.is_fold and objective.is_pure_lasso:
             self._allowed_gap = max(run.wanted_gap, tuning.FOLD_GAP * run.tol)
             # The divergence is a part of that estimate, and gets a margin too.
             self._most_divergence *= 0.3
@@ -60,16 +58,14 @@ class ProximalNewton:
         self._precision = 0.0
         self._is_at_optimum = False
 
-    def minimise(self, factor: float, W: Array, admitted_share: float) -> Solution:
-        """Minimise under a multiple of the penalty, from (scores, columns) weights.
-
-        `admitted_share` is that of the first working set.
-        """
-        first = self.descend(factor, W, admitted_share)
+    def minimise(self, factor: float, W: Array) -> Solution:
+        """Minimise under a multiple of the penalty, from (scores, columns) weights."""
+        first = self.descend(factor, W)
         if first.outcome == "converged":
-            is_small = self._objective.Z.shape[1] * W.size <= tuning.SMALL_CELLS
+            # On a large table, a further step would add up to four fifths to the time.
+            is_small = tuning.is_small(self._objective.Z.shape, len(W))
             return self._polished(first) if is_small and not self._run.is_fold else first
-        self._hessian.drop(self._descent)
+        self._hessian.drop()
         self._working.renews_gradient = True
         # Unless they have come near, the kernels may have run into an extreme row's corner.
         W = first.W if first.gap < 1e-3 else W
@@ -78,15 +74,15 @@ class ProximalNewton:
 
     def _polished(self, proven: Solution) -> Solution:
         """Take one more step, as `newton` does, which doubles the weights' true digits."""
-        self._hessian.drop(self._descent)
+        self._hessian.drop()
         self._precision = _FINEST_PRECISION
         if not self._step():
             return proven
-        return proven._replace(W=np.array(self._trial.W).reshape(proven.W.shape))
+        return proven._replace(W=np.array(self._trial.W))
 
-    def descend(self, factor: float, W: Array, admitted_share: float) -> Solution:
+    def descend(self, factor: float, W: Array) -> Solution:
         """Do as `minimise` with the kernels alone. If they give up, the outcome is "stalled"."""
-        self._start(factor, W, admitted_share)
+        self._start(factor, W)
         n_iter, is_proven = 0, False
         while n_iter < tuning.MOST_PROXIMAL_STEPS and factor and not is_proven:
             # A vanishing objective has no digits left for a proof.
@@ -96,20 +92,19 @@ class ProximalNewton:
             if length := self._step():
                 is_proven = self._prove(length)
             elif self._descent.damping < tuning.LASSO_DAMPING:
-                self._hessian.drop(self._descent)
+                self._hessian.drop()
                 self._prepare_long_step(length, 0.0)
             else:
                 break
         self._is_at_optimum = is_proven
-        W = np.array(self._point.W).reshape(W.shape)
         outcome: Outcome = "converged" if is_proven else "stalled"
-        return Solution(W, n_iter, outcome, "newton", self._proof.gap)
+        return Solution(np.array(self._point.W), n_iter, outcome, "newton", self._proof.gap)
 
-    def _start(self, factor: float, W: Array, admitted_share: float) -> None:
+    def _start(self, factor: float, W: Array) -> None:
         """Go to (scores, columns) weights, unless the last optimum is the better start."""
         working, point, last = self._working, self._point, np.array(self._point.W)
         last_value = point.value + (factor - self._data.factor) * point.penalty
-        self._data.factor, np.asarray(point.W)[:] = factor, W.ravel()
+        self._data.factor, np.asarray(point.W)[:] = factor, W
         EVALUATE(point)
         if self._is_at_optimum and not point.value <= last_value:
             np.asarray(point.W)[:] = last
@@ -117,36 +112,32 @@ class ProximalNewton:
         self._proof.gap = 1.0
         # Along a path, the gradient of the last proof is good enough to choose weights by.
         working.renews_gradient &= self._objective.has_lasso
-        working.admitted_share = admitted_share
         self._descent.damping = tuning.LASSO_DAMPING * working.renews_gradient
         self._precision = 0.1 * self._run.wanted_gap
-        if self._is_pure_lasso:
+        if self._objective.is_pure_lasso:
             self._precision = min(
                 self._precision, max(1e-3 * self._allowed_gap**2, _FINEST_PRECISION)
             )
 
     def _step(self) -> float:
         """Make the trial a better point. Return the share of Newton's step taken, or 0 for none."""
-        working, descent = self._working, self._descent
-        working.point = self._point
-        CHOOSE(working)
-        if not working.fits_hessian:
-            self._hessian.drop(descent)
-            if self._hessian.is_worthwhile(descent.n_passes):
-                self._hessian.store(descent)
-        working.admitted_share = tuning.ADMITTED_SHARE
-        descent.updates = self._hessian.updates if self._hessian.point else self._naive
+        self._working.point = self._point
+        CHOOSE(self._working)
+        if not self._working.fits_hessian:
+            self._hessian.drop()
+            if self._hessian.is_worthwhile():
+                self._hessian.store()
         self._descend()
         return self._backtrack()
 
     def _descend(self) -> None:
-        """Minimise the quadratic in the working set. The cheaper a pass, the more closely."""
+        """Minimise the quadratic in the working set."""
         descent, hessian, value = self._descent, self._hessian, self._point.value
         pass_seconds = hessian.pass_seconds(is_stored=hessian.point is not None)
-        cheapness = min(1, 4 * pass_seconds / hessian.step_seconds())
-        descent.finest = self._precision * value * max(cheapness**2, 1e-3)
+        descent.updates = hessian.updates if hessian.point else self._naive
+        descent.finest = self._precision * value
         is_far = self._working.renews_gradient and not hessian.point
-        descent.roughness = (tuning.FAR_ROUGHNESS if is_far else 1) * cheapness / value
+        descent.roughness = (tuning.FAR_ROUGHNESS if is_far else 1) / value
         descent.most_passes, descent.n_passes = hessian.most_passes(), 0
         while not (descent.n_passes and descent.is_done):
             descent.pause_at = descent.n_passes + 1 + int(_PAUSE_SECONDS / pass_seconds)
@@ -156,10 +147,10 @@ class ProximalNewton:
 
     def _backtrack(self) -> float:
         """Make the trial the first better point at 1, 1/2, 1/4... of the step; return which."""
-        start, end = np.asarray(self._point.W), np.asarray(self._trial.W)
-        index, length = np.asarray(self._working.index)[: self._working.size], 1.0
+        start, end, length = np.asarray(self._point.W), np.asarray(self._trial.W), 1.0
         end[:] = start
-        end[index] = np.asarray(self._descent.weights)[: len(index)]
+        moved = np.asarray(self._working.index)[: self._working.size]
+        end.put(moved, np.asarray(self._descent.weights))
         while length > 1e-3:
             EVALUATE(self._trial)
             if self._trial.value <= self._point.value * (1 + 1e-13):
@@ -180,8 +171,10 @@ class ProximalNewton:
         self._point, self._trial = self._trial, self._point
         if self._trial is hessian.point:
             self._trial = Fitted.room_for(self._data)
-        if proof.divergence > min(self._most_divergence, 10 * self._precision):
-            hessian.age(descent, proof.divergence, gained)
+        # The divergence is about what the step has left to be gained.
+        harmless = min(self._most_divergence, 10 * self._precision)
+        if proof.divergence > max(harmless, tuning.STALE_SHARE * gained):
+            hessian.drop()
         if not proof.divergence < proof.most_divergence:
             self._prepare_long_step(length, gained)
             return False
@@ -192,7 +185,8 @@ class ProximalNewton:
             return proof.gap <= wanted
         if proof.gap > self._allowed_gap:
             # Aim a little below what is missing.
-            shortfall = (0.3 * self._allowed_gap / proof.gap) ** (2 if self._is_pure_lasso else 1)
+            power = 2 if self._objective.is_pure_lasso else 1
+            shortfall = (0.3 * self._allowed_gap / proof.gap) ** power
             precision = min(self._precision, remaining) * max(shortfall, 1e-4)
             self._precision = max(precision, _FINEST_PRECISION)
         return proof.gap <= self._allowed_gap
@@ -209,13 +203,12 @@ class ProximalNewton:
 class _Hessian:
     """The stored Hessian of a working set. It is stored, and renewed, when that saves time."""
 
-    def __init__(self, objective: Objective, working: WorkingSet) -> None:
-        self._objective, self._working = objective, working
-        slopes, product = np.empty((2, len(working.gradient)))
+    def __init__(self, objective: Objective, working: WorkingSet, descent: Descent) -> None:
+        self._objective, self._working, self._descent = objective, working, descent
+        slopes, product = np.empty((2, len(working.index)))
         self.updates = CovarianceUpdates(working=working, slopes=slopes, product=product)
         #: Where it was summed. None if there is none.
         self.point: Fitted | None = None
-        self._seconds_lost = 0.0
         #: The passes of the latest descent without a Hessian.
         self.n_naive_passes = 0
 
@@ -227,11 +220,6 @@ class _Hessian:
         return tuning.naive_pass_seconds(
             working.n_values, working.size, objective.n_scores, objective.Z.is_sparse
         )
-
-    def step_seconds(self) -> float:
-        """Return the rough time of a step, apart from its passes."""
-        n_cells = len(self._working.point.scores)
-        return tuning.evaluation_seconds(n_cells) + 2 * self.pass_seconds(is_stored=False)
 
     def _storing_seconds(self) -> float:
         objective, size = self._objective, self._working.size
@@ -250,51 +238,34 @@ class _Hessian:
         affordable = 10 + self._storing_seconds() / self.pass_seconds(is_stored=False)
         return int(min(affordable, tuning.MOST_PASSES))
 
-    def is_worthwhile(self, n_passes: int) -> bool:
-        """Whether it would repay its cost, if each of the next few steps takes so many passes."""
+    def is_worthwhile(self) -> bool:
+        """Whether it would repay its cost, if the next steps take as many passes as the last."""
         # An inverse hides how many passes naive updates would take.
-        n_passes = max(n_passes, self.n_naive_passes)
+        n_passes = max(self._descent.n_passes, self.n_naive_passes)
         saved = self.pass_seconds(is_stored=False) - self.pass_seconds(is_stored=True)
         n_passes_spared = tuning.STEPS_PER_HESSIAN * (n_passes + self._objective.n_scores / 2)
         return n_passes_spared * saved > self._storing_seconds()
 
-    def store(self, descent: Descent) -> None:
+    def store(self) -> None:
         """Sum the Hessian of the working set, and of a few weights that may soon join it."""
         objective, working, point = self._objective, self._working, self._working.point
-        free = np.asarray(working.is_member).reshape(objective.n_scores, -1)
-        lasso = point.data.factor * objective.lasso
-        is_close = (
-            np.abs(np.asarray(working.gradient)).reshape(free.shape) > tuning.CLOSE_SHARE * lasso
-        )
+        free, lasso = np.asarray(working.is_member), point.data.factor * objective.lasso
+        is_close = np.abs(np.asarray(working.gradient)) > tuning.CLOSE_SHARE * lasso
         if np.count_nonzero(free | is_close) <= tuning.MOST_GROWTH * working.size + 5:
             free |= is_close
-        column = np.flatnonzero(free.any(axis=0))
-        proba = np.asarray(point.proba)
-        curvature = Curvature(objective.Z, proba, objective.weight, 0 * objective.ridge)
+        column, no_ridge = np.flatnonzero(free.any(axis=0)), np.zeros_like(lasso)
+        curvature = Curvature(objective.Z, np.asarray(point.proba), objective.weight, no_ridge)
         self.updates.hessian = curvature.of_columns(column).matrix(free[:, column])
-        self.point, self._seconds_lost = point, 0.0
-        np.asarray(working.is_in_hessian)[:] = free.ravel()
+        self.point, np.asarray(working.is_in_hessian)[:] = point, free
         # Give the added weights their places. The gradient has not changed.
         renews_gradient, working.renews_gradient = working.renews_gradient, False
         CHOOSE(working)
         assert working.fits_hessian
         working.renews_gradient = renews_gradient
-        descent.inverse = Inverse.room_for(working.size)
+        self._descent.inverse = Inverse.room_for(working.size)
 
-    def age(self, descent: Descent, divergence: float, gained: float) -> None:
-        """Drop it if it has misled a step badly, or if misled steps have cost as much as a new one.
-
-        The step's `divergence` is about what it left to be gained.
-        """
-        if not self.point or divergence <= tuning.STALE_SHARE * gained:
-            return
-        passes_seconds = descent.n_passes * self.pass_seconds(is_stored=True)
-        self._seconds_lost += self.step_seconds() + passes_seconds
-        if divergence > gained / 2 or self._seconds_lost > self._storing_seconds():
-            self.drop(descent)
-
-    def drop(self, descent: Descent) -> None:
+    def drop(self) -> None:
         """Go back to naive updates."""
         if self.point:
             self.point, np.asarray(self._working.is_in_hessian)[:] = None, False
-            descent.forget_inverse()
+            self._descent.forget_inverse()

@@ -10,19 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from arraywood._logistic import tuning
-from arraywood._logistic.lasso import largest_violators
+from arraywood._logistic.lasso import working_set
 from arraywood._logistic.newton import Run, Solution, minimise
 from arraywood._logistic.objective import Objective
 from arraywood._logistic.stored import StoredSteps
 from arraywood._utils.arrays import Array
 
 
-def is_screened(objective: Objective) -> bool:
-    """Whether leaving columns out can pay."""
-    return objective.has_lasso and objective.Z.shape[0] >= tuning.SCREENED_FROM
-
-
-def narrowed(objective: Objective, W: Array, least_factor: float = 1) -> tuple[Objective, Array]:
+def narrowed(objective: Objective, W: Array, least_factor: float) -> tuple[Objective, Array]:
     """Return a sparse objective in the columns that can matter, and those (n,) columns.
 
     No residual exceeds its row's weight. So a lasso holds most words of a text at zero, since they
@@ -45,21 +40,21 @@ def narrowed(objective: Objective, W: Array, least_factor: float = 1) -> tuple[O
 
 
 def minimise_screened(
-    objective: Objective, W: Array, run: Run, gradient: Array, least_share: float
+    objective: Objective, W: Array, run: Run, gradient: Array
 ) -> tuple[Solution, Array]:
     """Minimise at one point of a path, from (scores, columns) weights.
 
-    It begins with the columns in use, and those whose `gradient` is over `least_share` of their
-    lasso. Any others that then pass their lasso are added, for another round. `gradient` has the
-    (columns,) largest sizes in any score; the new ones are returned too.
+    It begins with the columns of their working set. Any others that then pass their lasso are
+    added, for another round. `gradient` has the (columns,) largest sizes in any score; the new
+    ones are returned too.
     """
-    n_iter, is_kept = 0, W.any(axis=0) | (objective.lasso == 0)
+    n_iter, is_kept = 0, np.asarray(W.any(axis=0))
     while True:
-        column = kept_columns(objective, is_kept, gradient, least_share)
+        is_kept = working_set(is_kept, gradient, objective.lasso, objective.Z.is_sparse)
+        is_kept[-1] = True  # As in `narrowed`.
+        column = is_kept.nonzero()[0]
         part, rest = objective.of_columns(column), replace(run, max_iter=run.max_iter - n_iter)
-        steps = StoredSteps(part)
-        steps.move_to(part)
-        solution = minimise(part, W.take(column, axis=1), rest, steps)
+        solution = minimise(part, W.take(column, axis=1), rest, StoredSteps(part, is_on_path=True))
         solution = widened(solution, column, W)
         W, n_iter = solution.W, n_iter + solution.n_iter
         if solution.proof is None or solution.is_hard:
@@ -67,38 +62,14 @@ def minimise_screened(
             n_iter += solution.n_iter
             break
         gradient = np.abs(objective.Z.sums(solution.proof.residuals(part))).max(axis=0)
-        least_share = tuning.ADMITTED_SHARE
         if not ((gradient > objective.lasso) & ~is_kept).any():
             break
     return solution._replace(n_iter=n_iter), gradient
 
 
-def kept_columns(
-    objective: Objective, is_kept: Array, gradient: Array, least_share: float
-) -> Array:
-    """Flag more of the (columns,) with large gradients, and return all (n,) that are flagged."""
-    waiting = ((gradient > least_share * objective.lasso) & ~is_kept).nonzero()[0]
-    shares = gradient.take(waiting) / objective.lasso.take(waiting)
-    is_kept[largest_violators(objective, waiting, shares, int(is_kept.sum()))] = True
-    is_kept[-1] = True  # As in `narrowed`.
-    return is_kept.nonzero()[0]
-
-
-def on_columns(run: Run, column: Array, like: Array) -> Run:
-    """Return a run on (n,) columns that reports weights shaped `like` those of all columns."""
-    if run.report is None:
-        return run
-    report = run.report
-    return replace(run, report=lambda value, W: report(value, spread(W, column, like)))
-
-
 def widened(solution: Solution, column: Array, like: Array) -> Solution:
-    """Return a solution on (n,) columns with weights shaped `like` those of all columns."""
-    return solution._replace(W=spread(solution.W, column, like))
-
-
-def spread(W: Array, column: Array, like: Array) -> Array:
-    """Return (scores, columns) weights that are W in the (n,) given columns, and zero elsewhere."""
-    whole = np.zeros(like.shape)
-    whole[:, column] = W
-    return whole
+    """Return a solution on (n,) columns as one on all, whose weights are shaped `like` these."""
+    W = np.zeros(like.shape)
+    W[:, column] = solution.W
+    separating = None if solution.separating is None else column.take(solution.separating)
+    return solution._replace(W=W, separating=separating)

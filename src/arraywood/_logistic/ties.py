@@ -13,6 +13,8 @@ from arraywood._utils.arrays import Array
 
 #: Sums that differ by less than this share differ only by rounding.
 _ROUNDING = 1e-12
+#: Most classes whose subsets are all tried, and most shifts of such subsets.
+_MOST_CLASSES, _MOST_SHIFTS = 10, 200
 
 
 class Ties:
@@ -47,26 +49,56 @@ class Ties:
         self._tied = np.unique(np.concatenate([self._repeated, *self._levels]))
         self._Z = objective.Z.of_columns(self._tied) if len(self._tied) else None
 
-    def _among_columns(self, W: Array) -> Array:
+    def _among_columns(self, W: Array, is_thorough: bool) -> Array:
         W, lasso, label = W.copy(), self._objective.lasso, self._label
         unit = lasso.take(self._repeated) * self._sign
         for weights in W:
             costs = np.bincount(label, weights.take(self._repeated) * unit) / np.bincount(label)
             weights[self._repeated] = costs.take(label) / unit
         for column in self._levels:
-            W[:, column] = _centred((W[:, column] * lasso[column]).T).T / lasso[column]
+            costs = _centred((W[:, column] * lasso[column]).T).T
+            if is_thorough and 1 < len(W) <= _MOST_CLASSES:
+                costs = _evened_table(costs)
+            W[:, column] = costs / lasso[column]
         return W
 
-    def evened(self, W: Array) -> Array:
-        """Return the most even weights that give the same scores as the (scores, columns) W."""
+    def evened(self, W: Array, *, is_thorough: bool) -> Array:
+        """Return the most even weights that give the same probabilities as (scores, columns) W.
+
+        Only if it `is_thorough` does it shift classes and levels together, which takes longer.
+        """
         if self._Z is not None:
-            even = self._among_columns(W)
+            even = self._among_columns(W, is_thorough)
             change = self._Z.scores((even - W).take(self._tied, axis=1))
+            change -= change.mean(axis=0) * (len(W) > 1)
             shift = change[:, 0] * self._objective.has_free_intercept
             even[:, -1] -= shift
             # A vast cell that two columns share would make their hashes equal too.
             W = even if np.abs(change - shift[:, None]).max() < 1e-9 else W
         return W if len(W) % 2 else _centred(W)
+
+
+def _evened_table(costs: Array) -> Array:
+    """Shift the rows and the columns of (classes, levels) costs, until they are most even.
+
+    Each round raises the subset of the classes along which a nearly pure lasso falls fastest. Each
+    level either stays, or is lowered as far, which moves the other classes instead.
+    """
+    subsets = (np.arange(1, 2 ** len(costs) - 1)[:, None] >> np.arange(len(costs))) & 1
+    for _ in range(_MOST_SHIFTS):
+        costs = _centred(costs)
+        # So weak a ridge cannot outweigh the lasso of a single cost.
+        ridge_slope = costs / (2 * np.abs(costs).sum() + 1e-300)
+        corner = np.abs(ridge_slope) < _ROUNDING
+        slope = np.sign(costs) * ~corner + ridge_slope
+        if_staying, if_lowered = subsets @ (corner + slope), (1 - subsets) @ (corner - slope)
+        slopes = np.minimum(if_staying, if_lowered).sum(axis=1)
+        if slopes[best := slopes.argmin()] > -1e-9:
+            break
+        direction = subsets[best, :, None] - (if_lowered[best] < if_staying[best])
+        moves = direction != 0
+        costs[moves] = _centred((costs * direction)[moves]) * direction[moves]
+    return costs
 
 
 def _labels(values: Array, tolerance: float) -> Array:

@@ -19,8 +19,6 @@ SCREENED_FROM = 200
 FRESH_HESSIAN_SECONDS = 3e-4
 #: Steps that L-BFGS remembers.
 HISTORY = 8
-#: Along a path, a column is kept if its gradient could reach the lasso by changing this fast.
-GRADIENT_CHANGE = 0.6
 #: A warm start goes at most this many times as far as the last optimum moved.
 LONGEST_EXTRAPOLATION = 2.0
 #: A weight at zero joins the working set when its gradient passes this share of its penalty.
@@ -33,9 +31,8 @@ MAX_PRODUCTS = 1000
 
 #: A Hessian of sampled rows has at least this many, and this many for each column.
 SAMPLED_ROWS, SAMPLED_ROWS_PER_COLUMN = 2000, 20
-#: A path samples at least one in so many rows, and keeps them until the objective has fallen below
-#: this share.
-PATH_SAMPLE_STRIDE, RESAMPLED_SHARE = 8, 0.6
+#: A path samples at least one in so many rows.
+PATH_SAMPLE_STRIDE = 8
 #: Below this many rows times weights squared, summing all rows costs no more than sampling them.
 SMALL_HESSIAN = 1e7
 #: Most steps on one stored Hessian; and the step length below which its sample seems too small.
@@ -82,7 +79,7 @@ MOST_PASSES, FAR_ROUGHNESS = 2000, 1e4
 FOLD_GAP = 3
 #: A Hessian of the kernels is expected to serve this many steps. It is stale if a step leaves this
 #: share of its gain.
-STEPS_PER_HESSIAN, STALE_SHARE = 3, 0.01
+STEPS_PER_HESSIAN, STALE_SHARE = 3, 0.1
 #: It takes in the weights whose gradient is over this share of their lasso, if that leaves it at
 #: most this many times as large. That spares a new one when they join.
 CLOSE_SHARE, MOST_GROWTH = 0.6, 1.3
@@ -131,11 +128,6 @@ def covariance_pass_seconds(size: int) -> float:
     return 1e-9 * size * (size / 8 + 20) + 1e-8
 
 
-def evaluation_seconds(n_cells: int) -> float:
-    """Return the rough time that the kernels take for the loss and a proof of so many scores."""
-    return 1e-8 * n_cells + 5e-5
-
-
 def storing_seconds(
     density: float, n_rows: int, size: int, n_scores: int, is_sparse: bool
 ) -> float:
@@ -150,13 +142,17 @@ def path_seconds(product_seconds: float, n_penalties: int) -> float:
     return (n_penalties + 3) * (10 * product_seconds + 3e-4)
 
 
+def is_small(shape: tuple[int, int], n_scores: int) -> bool:
+    """Whether Python is the cost of a fit on a (columns, rows) design."""
+    return shape[0] * shape[1] * n_scores <= SMALL_CELLS
+
+
 def descent_wins(
     shape: tuple[int, int], is_sparse: bool, n_scores: int, has_lasso: bool, is_path: bool
 ) -> bool:
     """Whether the kernels beat BLAS and sampled Hessians, on a (columns, rows) design."""
-    n_columns, n_rows = shape
-    if n_columns * n_rows * n_scores <= SMALL_CELLS:
+    if is_small(shape, n_scores):
         return True
     if is_path or is_sparse:
         return has_lasso or n_scores == 1
-    return has_lasso and n_rows < MIN_SAMPLE_STRIDE * sample_size(n_columns)
+    return has_lasso and shape[1] < MIN_SAMPLE_STRIDE * sample_size(shape[0])

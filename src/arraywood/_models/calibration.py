@@ -44,16 +44,11 @@ class ClassCalibration(NamedTuple):
 
     The power sharpens or flattens, the floor says what a class that no tree chose is still worth,
     and the offsets mend a bias against some classes.
-
-    Attributes
-    ----------
-    widths : tuple of int
-        Each output's number of classes.
-    power, floor, offset : ndarray of shape (stacked classes,)
-        The first two are the same for all classes of an output.
     """
 
+    #: Each output's number of classes.
     widths: tuple[int, ...]
+    #: These three are (stacked classes,). The first two are the same within an output.
     power: Array
     floor: Array
     offset: Array

@@ -21,20 +21,14 @@ CV_RESULTS = (
 
 
 class CvResults(NamedTuple):
-    """The fits of every fold under every penalty, and the penalty that was chosen.
+    """The fits of every fold under every penalty, and the penalty that was chosen."""
 
-    Attributes
-    ----------
-    coefs : ndarray of shape (folds, ratios, strengths, scores, terms)
-        Any intercept follows the terms.
-    scores, n_iter : ndarray of shape (folds, ratios, strengths)
-    alphas, Cs, l1_ratios : ndarray
-        Those of the `Grid`.
-    """
-
+    #: Of shape (folds, ratios, strengths, scores, terms). Any intercept follows the terms.
     coefs: Array
+    #: These two are (folds, ratios, strengths).
     scores: Array
     n_iter: Array
+    #: These three are those of the `Grid`.
     alphas: Array
     Cs: Array
     l1_ratios: Array

@@ -20,22 +20,16 @@ class Terms(NamedTuple):
     A column of numbers is one term, and a column of levels has a term of 0 or 1 for each level,
     with missing cells as its last. After all columns comes a term of 0 or 1 for each column of
     numbers that had missing cells. So among numbers, column j always has coefficient j.
-
-    Attributes
-    ----------
-    sizes : ndarray of shape (features,)
-        Each column's number of terms, without that for missing numbers.
-    has_reference : ndarray of shape (features,)
-        The columns whose first level has no term. Without a penalty, it would repeat the intercept.
-    had_missing : ndarray of shape (features,)
-        The columns of numbers that have a term for missing cells.
-    if_unseen : ndarray of shape (terms,) or None
-        The values that an unseen level gets instead of zeros, which would be the reference's.
     """
 
+    #: The (features,) numbers of terms, without those for missing numbers.
     sizes: Array
+    #: Flags the (features,) whose first level has no term. Without a penalty, it would repeat the
+    #: intercept.
     has_reference: Array
+    #: Flags the (features,) of numbers that have a term for missing cells.
     had_missing: Array
+    #: The (terms,) values that an unseen level gets instead of zeros, which are the reference's.
     if_unseen: Array | None = None
 
     @classmethod
@@ -105,30 +99,21 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LogisticModel(Model):
-    """Coefficients, and what it takes to apply and explain them.
-
-    Attributes
-    ----------
-    coef : ndarray or sparse matrix of shape (scores, terms)
-        Two classes have one score, and more classes one each.
-    intercept : ndarray of shape (scores,)
-    terms : Terms or None
-        None if each column is one term.
-    term_means, total_weight : ndarray of shape (terms,) and float, or None
-        Of the training rows. Coefficients that came from elsewhere have none.
-    term_deviations : ndarray of shape (terms,) or None
-        Their standard deviations. They cost a pass, so a plain fit on an array has none.
-    fills_missing : bool
-        Whether a missing number takes its column's mean, as it does after a fit on a data frame.
-    """
+    """Coefficients, and what it takes to apply and explain them."""
 
     classes: Array
+    #: The dense or sparse (scores, terms) coefficients, and the (scores,) intercepts. Two classes
+    #: have one score, and more classes one each.
     coef: Matrix
     intercept: Array
+    #: None if each column is one term.
     terms: Terms | None = None
+    #: The training rows' (terms,) means, and their weight. Coefficients from elsewhere have none.
     term_means: Array | None = None
     total_weight: float | None = None
+    #: Their (terms,) standard deviations. They cost a pass, so a plain fit on an array has none.
     term_deviations: Array | None = None
+    #: Whether a missing number takes its column's mean, as it does after a fit on a data frame.
     fills_missing: bool = False
 
     @property

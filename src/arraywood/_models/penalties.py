@@ -80,20 +80,13 @@ def intercept_scaling(estimator: Logistic) -> float | None:
 
 
 class Grid(NamedTuple):
-    """The penalties that a cross-validation tries: each strength with each ratio.
+    """The penalties that a cross-validation tries: each strength with each ratio."""
 
-    Attributes
-    ----------
-    alphas, Cs : ndarray of shape (strengths,)
-        The strengths and their inverses, in the order given.
-    l1_ratios : ndarray of shape (ratios,)
-    is_given_in_Cs : bool
-        If so, a mean of several strengths is that of their inverses.
-    """
-
+    #: The (strengths,) and their inverses, in the order given; and the (ratios,).
     alphas: Array
     Cs: Array
     l1_ratios: Array
+    #: If so, a mean of several strengths is that of their inverses.
     is_given_in_Cs: bool
 
     @classmethod

@@ -60,28 +60,19 @@ class Membership(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TreeModel(Model):
-    """One or more trees.
-
-    Attributes
-    ----------
-    classes : list of ndarray, or None for a regressor
-        Each output's labels.
-    best_first : bool
-        Whether ``max_leaf_nodes`` was set, which changes how nodes are numbered for users.
-    hiding : Hiding or None
-        The levels that the trees took for unseen ones while they grew.
-    repeats : ndarray of shape (given rows,) or None
-        For a table of counts, how often each row was repeated.
-    calibration : ForestCalibration or None
-        What turns the trees' mean into the prediction, if that is not the mean itself.
-    """
+    """One or more trees."""
 
     trees: Trees
+    #: Each output's labels; None for a regressor.
     classes: list[Array] | None
+    #: Whether ``max_leaf_nodes`` was set, which changes how nodes are numbered for users.
     best_first: bool
+    #: The levels that the trees took for unseen ones while they grew.
     hiding: Hiding | None = None
+    #: For a table of counts, how often each of the (given rows,) was repeated.
     repeats: Array | None = None
     membership: Membership | None = None
+    #: What turns the trees' mean into the prediction, if that is not the mean itself.
     calibration: ForestCalibration | None = None
 
     def __post_init__(self) -> None:
@@ -188,23 +179,16 @@ class TreeModel(Model):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ForestModel(TreeModel):
-    """Trees, and what it takes to draw their rows and columns again.
+    """Trees, and what it takes to draw their rows and columns again."""
 
-    Attributes
-    ----------
-    seeds : ndarray of shape (trees,)
-    features : list of ndarray, or None
-        Each tree's columns, if they were drawn once for each tree.
-    kept_targets : KeptTargets or None
-        What quantiles are read from.
-    settings : list of TreeSettings, or None
-        Each tree's, if the forest has chosen them.
-    """
-
+    #: The (trees,) seeds.
     seeds: Array
     sampler: RowSampler
+    #: Each tree's columns, if they were drawn once for each tree.
     features: list[Array] | None = None
+    #: What quantiles are read from.
     kept_targets: KeptTargets | None = None
+    #: Each tree's, if the forest has chosen them.
     settings: list[TreeSettings] | None = None
 
     @property

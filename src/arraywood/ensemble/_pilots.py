@@ -43,18 +43,13 @@ _MOST_KURTOSIS = 10
 
 
 class Predictions(NamedTuple):
-    """One candidate's out-of-bag predictions, centred, and scaled so that moments are plain sums.
+    """A candidate's out-of-bag predictions, centred, and scaled so that moments are plain sums."""
 
-    Attributes
-    ----------
-    by_tree, by_row : ndarray of shape (directions * pairs,) and (directions * rows,)
-        The prediction for each pair of a row and a tree that left it out; and each row's sum.
-    with_target, with_itself, with_others : float
-        The mean product of a tree's prediction with the target, with itself, and with another's.
-    """
-
+    #: The (directions * pairs,) prediction for each pair of a row and a tree that left it out; and
+    #: each row's (directions * rows,) sum.
     by_tree: Array
     by_row: Array
+    #: The mean product of a tree's prediction with the target, with itself, and with another's.
     with_target: float
     with_itself: float
     with_others: float

@@ -370,7 +370,7 @@ class LogisticEstimator(FittedCoefficients, ClassifierMixin, Estimator):
         return LogisticModel.of_attributes(attributes)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = self.solver != "liblinear"
         return tags

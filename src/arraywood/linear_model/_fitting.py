@@ -235,7 +235,7 @@ class Problem:
             lasso / units,
             is_free,
             np.append(np.abs(self.design.centre) / self.design.scale, [0] * has_intercept),
-            has_unpenalised_features=not factors.all(),
+            has_exempt_features=not factors.all(),
         )
 
     def _units(self) -> Array:

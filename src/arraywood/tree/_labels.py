@@ -32,26 +32,19 @@ _BOX_LEVELS = 8
 
 @dataclass(frozen=True)
 class Condition:
-    """What one or more splits on a path ask of a column.
-
-    Attributes
-    ----------
-    above, at_most : str or None
-        Thresholds, as printed.
-    levels : tuple of str or None
-        The levels that pass, as printed; with `excludes`, the only ones that do not.
-    takes_values, takes_missing : bool
-        Whether any value can pass, and whether a missing one does.
-    saw_missing : bool
-        Whether training rows had missing values here; otherwise they go unmentioned.
-    """
+    """What one or more splits on a path ask of a column."""
 
     column: str
+    #: Whether a missing value passes.
     takes_missing: bool
+    #: Whether training rows had missing values here; otherwise they go unmentioned.
     saw_missing: bool
+    #: Whether any other value can pass.
     takes_values: bool = True
+    #: Thresholds, as printed.
     above: str | None = None
     at_most: str | None = None
+    #: The levels that pass, as printed; with `excludes`, the only ones that do not.
     levels: tuple[str, ...] | None = None
     excludes: bool = False
 

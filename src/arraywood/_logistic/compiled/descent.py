@@ -24,6 +24,8 @@ _SLOW_RATE = 0.3
 #: Conjugate gradients divide each slope by its curvature and this many times its ridge. With only
 #: the ridge itself, early steps would fit single rows with rare words, and later ones undo that.
 _RIDGE_TIMES = 30.0
+#: More conjugate steps than any Hessian waits for its inverse.
+_OVERDUE = 1 << 30
 
 
 class Descent(Quadratic):
@@ -65,7 +67,7 @@ class Descent(Quadratic):
     def forget_inverse(self) -> None:
         """Go back to the diagonal. If this Hessian needed an inverse, the next gets one at once."""
         if self.inverse.is_ready:
-            self.n_since_inverse, self.inverse.is_ready = 1 << 30, False
+            self.n_since_inverse, self.inverse.is_ready = _OVERDUE, False
 
 
 def _sweep(descent: Descent) -> float:

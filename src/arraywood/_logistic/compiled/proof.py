@@ -47,12 +47,8 @@ def _forecast_sigmoid(proof: Proof) -> float:
 
 @fastmath
 def _forecast_softmax(proof: Proof) -> float:
-    before, after, hessian_point, data = (
-        proof.before,
-        proof.after,
-        proof.hessian_point,
-        proof.after.data,
-    )
+    before, after, hessian_point = proof.before, proof.after, proof.hessian_point
+    data = after.data
     n_classes, n_rows, target, divergence = data.n_scores, len(data.weight), data.target, 0.0
     mean_change, others = data.spare, data.spare[n_rows:]
     for row in range(n_rows):

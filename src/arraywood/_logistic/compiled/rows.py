@@ -38,7 +38,7 @@ class Fitted(Struct):
     def room_for(cls, data: Data) -> Self:
         """Return a point whose weights are yet to be set, and evaluated."""
         scores, proba, residuals, curvature = np.empty((4, data.n_scores, len(data.weight)))
-        W = np.empty(data.n_scores * len(data.ridge))
+        W = np.empty((data.n_scores, len(data.ridge)))
         return cls(
             data=data, W=W, scores=scores, proba=proba, residuals=residuals, curvature=curvature
         )

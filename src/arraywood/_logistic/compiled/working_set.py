@@ -22,7 +22,7 @@ class WorkingSet(Struct):
     renews_gradient: bool = True
     #: A weight at zero joins if its gradient is over this share of its lasso. If many more than
     #: `least_admitted` would, and than there are members, the share is raised.
-    admitted_share: float = 1.0
+    admitted_share: float
     least_admitted: int
     #: Whether the stored Hessian has all that must be members. If so, its weights are the members.
     fits_hessian: bool = False
@@ -36,15 +36,17 @@ class WorkingSet(Struct):
     first_cell: Buffer[int]
 
     @classmethod
-    def room_for(cls, point: Fitted, least_admitted: int) -> Self:
+    def room_for(cls, point: Fitted, admitted_share: float, least_admitted: int) -> Self:
         """Return an empty set, with room for all weights."""
-        index, column, first_cell = np.empty((3, len(point.W)), np.int64)
-        is_member, is_in_hessian = np.zeros((2, len(point.W)), bool)
+        shape = np.asarray(point.W).shape
+        index, column, first_cell = np.empty((3, shape[0] * shape[1]), np.int64)
+        is_member, is_in_hessian = np.zeros((2, *shape), bool)
         return cls(
             point=point,
-            gradient=np.zeros(len(point.W)),
+            gradient=np.zeros(shape),
             is_member=is_member,
             is_in_hessian=is_in_hessian,
+            admitted_share=admitted_share,
             least_admitted=least_admitted,
             index=index,
             column=column,
