@@ -71,13 +71,17 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _imported(name: str) -> Any:
     if name in ("ensemble", "linear_model", "parity", "tree"):
         return import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # If mypy saw this, it would let any name be imported.
+    __getattr__ = _imported
 
 
 def __dir__() -> list[str]:

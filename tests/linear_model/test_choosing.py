@@ -25,7 +25,12 @@ def test_the_first_strength_just_holds_every_weight_at_zero(form):
     settings = {"standardize": form == "standardised", "fit_intercept": form != "no intercept"}
     model = LogisticRegressionCV(alphas="auto", l1_ratios=[1], **PLAIN, **settings)
     alphas = model.fit(data, labels, weight).alphas_
-    assert_allclose(alphas, np.geomspace(alphas[0], alphas[0] * 1e-4, 100))
+    assert_allclose(alphas, np.geomspace(alphas[0], alphas[-1], 100))
+    # Only columns of unlike sizes take it further down.
+    is_alike = form in ("standardised", "sparse")
+    assert (
+        alphas[-1] == pytest.approx(alphas[0] * 1e-4) if is_alike else alphas[-1] < 1e-4 * alphas[0]
+    )
     for factor, has_weights in (1.001, False), (0.99, True):
         single = LogisticRegression(alpha=factor * alphas[0], l1_ratio=1, **settings)
         assert single.fit(data, labels, weight).coef_.any() == has_weights
@@ -36,6 +41,15 @@ def test_the_grid_follows_the_units_and_each_new_table():
     alpha, proba = model.fit(X, y).alpha_, model.predict_proba(X)
     assert model.fit(X * 1e6, y).alpha_ == pytest.approx(alpha * 1e6)
     assert_allclose(model.predict_proba(X * 1e6), proba, atol=1e-4)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_grid_reaches_the_columns_beside_a_date(l1_ratio):
+    plain = pd.DataFrame(X).add_prefix("x")
+    dated = plain.assign(day=pd.date_range("2020", periods=200))
+    model = LogisticRegressionCV(alphas="auto", l1_ratios=[l1_ratio], **PLAIN)
+    without, beside = (model.fit(each, y).scores_.mean(axis=0).max() for each in (plain, dated))
+    assert beside == pytest.approx(without, abs=0.03)
 
 
 def test_a_grid_from_the_data_is_stored_and_converted():
@@ -74,7 +88,12 @@ def test_the_cross_check_names_the_rule_and_takes_the_grid(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("alphas", "end"), [([1e4, 1e3, 100], "weakest"), ([0.01, 0.1, 1], "strongest")]
+    ("alphas", "end"),
+    [
+        ([1e4, 1e3, 100], "weakest"),
+        (np.geomspace(300, 100, 60), "weakest"),
+        ([0.01, 0.1, 1], "strongest"),
+    ],
 )
 def test_a_grid_that_ends_while_the_score_rises_is_reported(alphas, end):
     data = np.hstack([X, np.random.default_rng(0).normal(size=(200, 60 * (end == "strongest")))])

@@ -17,6 +17,9 @@ a *guarded* column, at each node:
    an analysis of variance. A split loses the share of its gain that chance explains.
 3. If the spread is within one standard deviation of chance, the column offers no split.
 
+A random cut takes a random subset of a few levels. Of many, any such subset is much like the rest.
+So in a guarded column the levels are sorted as above, and only the place of the cut is drawn.
+
 The evidence is rows: here each counts once, whatever its weight or how often it was drawn.
 
 Three kinds of signal would look like chance at a node, so a fit looks for them first: tables of

@@ -36,6 +36,7 @@ _SAMPLE = 1000
 _FIRST_YEAR, _FIRST_DOUBTFUL_YEAR = 1940, 2030
 _SPAN = 27.5 * 365 * 86_400
 _PARTIAL = rf"(?i)^(\d\d?\W{spellings.MONTH}|{spellings.MONTH}\W\d\d?)$"
+_STOPWATCH = r"^\d+(:\d\d){1,2}(\.\d+)?$"
 #: What to do about a column {x}, in one line of pandas.
 _IF_LEVELS = "If it holds levels, give it the category dtype: {x} = {x}.astype('category')"
 _IF_ODD = "Correct such cells, or empty them: {x} = {x}.replace({{{cell!r}: None}})"
@@ -49,6 +50,10 @@ _IF_OPEN = (
     r"{x} = {x}.str.replace(r'([.,]\d\d\d)', r'\g<1>0', regex=True)"
 )
 _IF_DATES = "Give its format, such as: {x} = pd.to_datetime({x}, format=%r)"
+_IF_DURATIONS = (
+    "For durations, count in their last unit: {x} = {x}.str.split(':').map(lambda parts: "
+    "sum(float(n) * 60**i for i, n in enumerate(parts[::-1])), na_action='ignore')"
+)
 _IF_SHORT_YEARS = (
     "For years up to this one: {x} = (d := pd.to_datetime({x}, format=%(format)r))"
     ".mask(d.dt.year > pd.Timestamp.now().year, d - pd.DateOffset(years=100))"
@@ -181,7 +186,9 @@ class _TextColumn:
         is_unread = np.isnan(values) & ~self._texts.each(is_marker)
         is_odd = (is_unread & self._texts.match(r"\d")) | self._texts.match(r"^0\d+$")
         if is_odd.any() and not spelling.may_be_codes:
-            self._refuse(is_odd, f"cannot be read like the other {_DESCRIBED[kind]}")
+            others = "dates" if kind == "date" else _DESCRIBED[kind]
+            more = f", and nor can {is_odd.sum() - 1:,} more values" if is_odd.sum() > 1 else ""
+            self._refuse(is_odd, f"cannot be read like the other {others}{more}")
         if self._is_few and (is_unread.any() or (kind == "number" and self._would_merge(values))):
             return Reading("levels")
         spelling = spelling._replace(markers=self._missing_words(is_unread, kind))
@@ -274,7 +281,13 @@ class _TextColumn:
         kinds = Counter(kind for kind, _ in map(time_format, self._sample.shapes) if kind)
         kind = max(kinds, key=kinds.__getitem__, default="")
         fits = np.isfinite([*self._sample.readings(kind, given).values()]).any(axis=0)
-        return kind if fits.mean() > 0.5 and not _are_codes(self._sample.texts) else ""
+        if _are_codes(self._sample.texts):
+            return ""
+        is_timed = self._sample.match(_STOPWATCH)
+        if is_timed.mean() > 0.5 and (is_timed & ~fits).sum() > 1 and not self._may_be_codes:
+            cell = self._sample.texts[(is_timed & ~fits).argmax()]
+            self._refuse(np.equal(self._texts.texts, cell), "is no time of day", _IF_DURATIONS)
+        return kind if fits.mean() > 0.5 else ""
 
     def _date_order(self, readings: dict[str, Array]) -> str:
         """Return the order that the sample's readings show for certain; "" if they all agree."""
@@ -320,6 +333,8 @@ class _TextColumn:
 
     def read(self, kind: str, spelling: Spelling | None, handle_unknown: str = "ignore") -> Array:
         """Return the (rows,) values, by what a fit has learnt."""
+        if not self._values:
+            return np.full(len(self._rows), np.nan)
         known, odd = spelling or Spelling(), None
         values = self._texts.read(kind, known)
         is_other_unit = self._texts.amounts(lambda a: a.is_other_unit(known) and not a.is_code)
@@ -331,7 +346,8 @@ class _TextColumn:
             elif is_marker(text) or text.lower() in known.markers:
                 continue
             elif spelling is None or not isinstance(value, str):
-                raise ValueError(f"{said}. " + _IF_LEVELS.format(x=self._code) * (kind == "number"))
+                advice = f" {_IF_LEVELS.format(x=self._code)}, before the fit." * (kind == "number")
+                raise ValueError(f"{said}.{advice}")
             elif kind == "number" and is_other_unit[index] and not spelling.may_be_codes:
                 raise ValueError(f"{said}, in another unit than {spelling.unit.replace('#', '1')}.")
             elif handle_unknown == "error":

@@ -233,6 +233,8 @@ def time_format(shape: str, order: str = "dmy") -> tuple[str, str]:
         return "duration", ""
     if re.fullmatch(r"\d{8}T\d{6}", shape):
         return "date", "%Y%m%dT%H%M%S"
+    if re.fullmatch(r"9999\W?Q9|Q9\W9999", shape):
+        return "date", shape.replace("9999", "%Y").replace("9", "%m")
     date, clock, rest, kind = shape, "", "", "date"
     if match := _CLOCK.search(shape):
         date, rest = shape[: match.start()], shape[match.end() :]
@@ -259,8 +261,9 @@ def _date_format(shape: str, order: str) -> str | None:
     pairs = list(zip(fields, widths, strict=False))
     is_date = all(width in ((2, 4) if field == "y" else (1, 2)) for field, width in pairs)
     is_date &= len(fields) == len(widths) and None not in words and max(n_months, n_weekdays) < 2
-    is_version = "." in shape and 1 in widths and 4 not in widths
-    if not is_date or "%" in shape or is_version:
+    # Such as the version 3.1.10, or the label 2_11-20.
+    is_code = ("." in shape and 1 in widths) or {"_", "-"} <= set(shape.strip("_"))
+    if not is_date or "%" in shape or (is_code and 4 not in widths):
         return None
     codes = iter("%Y" if width == 4 else f"%{field}" for field, width in pairs)
     return re.sub(
@@ -272,6 +275,9 @@ def _parsed_times(texts: Array, pattern: str) -> Array:
     """Return the (n,) seconds of texts in one format, which for durations is empty."""
     if not pattern:
         return as_seconds(pd.to_timedelta(texts).to_numpy())
+    if "Q" in pattern:
+        # A quarter stands for its first month.
+        texts = np.array([re.sub(r"Q(\d)", lambda q: f"Q{3 * int(q[1]) - 2}", t) for t in texts])
     seconds = np.full(len(texts), np.nan)
     if len(texts) > 1:
         moments = pd.to_datetime(texts, format=pattern, utc=True, errors="coerce")

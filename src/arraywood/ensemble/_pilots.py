@@ -142,10 +142,10 @@ class Judge:
         predicted = candidate.by_tree.reshape(self._pair_y.shape) / self._scale
         slope = self._slope(candidate.with_target, candidate.with_others)
         residuals = slope * predicted - self._pair_y
-        table = np.zeros((len(residuals), self._is_out.size))
-        table[:, self._pair] = residuals * self._root_share
-        by_tree = table.reshape(len(table), *self._is_out.shape)
-        products = (by_tree @ by_tree.swapaxes(1, 2)).sum(axis=0)
+        table = np.zeros((self._is_out.size, len(residuals)))
+        table[self._pair] = (residuals * self._root_share).T
+        by_tree = table.reshape(len(self._is_out), -1)
+        products = by_tree @ by_tree.T
         # One mean for each two trees, over the rows that both left out.
         share_rows = self._shared_weight > 0
         means = products[share_rows] / self._shared_weight[share_rows]

@@ -249,8 +249,8 @@ class LogisticEstimator(FittedCoefficients, ClassifierMixin, Estimator):
         model = self._fitted()
         if model.term_deviations is None:
             raise AttributeError(
-                "column_importances_ needs a fit on a data frame, or standardize=True. After "
-                "one on an array, coef_ has an entry for each column."
+                "column_importances_ needs a fit of ours on a data frame, or standardize=True. "
+                "After any other fit, coef_ has an entry for each column."
             )
         return model.importances()
 
@@ -307,7 +307,8 @@ class LogisticEstimator(FittedCoefficients, ClassifierMixin, Estimator):
         ------
         ValueError
             If the fit is penalised, class-weighted, separated or rank-deficient, or is not the
-            optimum for this data; or if the groups can give no error at all.
+            optimum for this data; or if the groups can give no error at all. Terms that only
+            missing cells separate are NaN instead.
         """
         model, plain = self._fitted(), self._plain()
         check_summary(model, plain, alpha)

@@ -48,8 +48,8 @@ _IS_FROM_1_10 = "alphas" in sklearn.linear_model.LogisticRegressionCV().get_para
 _AUTOMATIC_STRENGTHS, _LAST_SHARE, _LAST_SHARE_IF_WIDE = 100, 1e-4, 1e-2
 #: A ridge begins as if it had this share of lasso.
 _LEAST_RATIO = 1e-3
-#: A smaller gain in a score, between the last two strengths, does not count as a rise.
-_LEAST_RISE = 1e-3
+#: A score is still rising if it has gained this much since the strength was this many times off.
+_LEAST_RISE, _FAR_RATIO = 1e-3, 2
 
 
 def cross_validate(
@@ -139,10 +139,12 @@ def _grid_from_data(grid: Grid, problem: Problem) -> Grid:
     entering = gradient[is_penalised] / objective.lasso[is_penalised]
     # No ridge holds a weight at zero, so it begins where a small share of lasso would.
     strongest = (entering.max(initial=0) or 1.0) / max(grid.l1_ratios.min(), _LEAST_RATIO)
-    # A column with a tiny factor enters long before the others, which the grid must still reach.
-    factors = np.append(rows.factors, 1).take(is_penalised.nonzero()[0])
+    # A column with a tiny factor enters long before the others, and so does one in large numbers,
+    # such as a date's seconds. The grid must still reach the others.
+    factors = np.append(rows.factors, 1)[: len(is_penalised)][is_penalised]
     usual = np.median(factors) if len(factors) else 1
-    first_usual_entry = (entering * np.minimum(factors / usual, 1)).max(initial=0) or 1.0
+    head_start = np.maximum(usual / factors, 1) * problem.oversize()[is_penalised]
+    first_usual_entry = (entering / head_start).max(initial=0) or 1.0
     is_wide = np.count_nonzero(rows.weight) < rows.values.shape[1]
     weakest = first_usual_entry * (_LAST_SHARE_IF_WIDE if is_wide else _LAST_SHARE)
     alphas = np.geomspace(strongest, weakest, _AUTOMATIC_STRENGTHS)
@@ -158,8 +160,11 @@ def _warn_of_a_short_grid(scores: Array, grid: Grid, *, is_from_data: bool) -> N
     is_strongest = best == places[-1] and not is_from_data
     if len(distinct) < 3 or not (is_weakest or is_strongest):
         return
-    with np.errstate(invalid="ignore"):
-        rise = scores[:, ratio, best] - scores[:, ratio, places[1 if is_weakest else -2]]
+    # On a fine grid, the next strength would be too near to show any rise.
+    inward = places if is_weakest else places[::-1]
+    with np.errstate(all="ignore"):
+        is_far = np.abs(np.log(grid.alphas[inward] / grid.alphas[best])) > np.log(_FAR_RATIO)
+        rise = scores[:, ratio, best] - scores[:, ratio, inward[is_far.argmax() or -1]]
     if rise.mean() > max(2 * standard_errors(rise), _LEAST_RISE):
         warn(
             f"The best penalty, alpha={grid.alphas[best]:.3g}, is the "

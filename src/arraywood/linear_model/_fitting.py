@@ -258,6 +258,17 @@ class Problem:
     def _deviations(self) -> Array:
         return self.design.Z.deviations(self._weight, self._means)
 
+    def oversize(self) -> Array:
+        """Return the (columns,) standard deviations over the smallest column's scale; at least 1.
+
+        Beside a column of 0 and 1, an income that varies by 20,000 has an oversize of 20,000.
+        Under ``standardize``, no column has any.
+        """
+        scale = np.append(self.design.scale, [1] * self.design.has_intercept)
+        if self.estimator.standardize or not self._deviations.any():
+            return np.ones(len(scale))
+        return np.maximum(scale * self._deviations / scale[self._deviations > 0].min(), 1)
+
     def cold_start(self) -> Array:
         """Return (scores, columns) weights to start from, which give each class its share."""
         W, estimator = np.zeros((self.objective.n_scores, self.design.Z.shape[0])), self.estimator

@@ -62,9 +62,9 @@ def outcome_text(
         )
     if solution.separating is not None:
         return (
-            f"{separation_text(model, solution.separating)}. So without a penalty the weights have "
-            "no finite optimum. They were stopped where the probabilities no longer change, and "
-            "their size means nothing. Use a finite C"
+            f"{separation_text(model, solution.separating)}. Without a penalty, the weights of "
+            "separating terms have no finite optimum. They were stopped where the probabilities no "
+            "longer change, and their size means nothing. Use a finite C"
             + (", or firth=True, which also has a summary." if len(model.classes) == 2 else ".")
         )
     solver = solution.method if estimator.solver == "auto" else estimator.solver

@@ -21,12 +21,8 @@ from arraywood._jit.structs import Buffer
 
 def search_subsets(grower: Grower, draw: int, rank: Buffer[int]) -> None:
     """Score the subsets of the levels that the samples have, given their ranks."""
-    settings, node, criterion, levels = (
-        grower.settings,
-        grower.node,
-        grower.criterion,
-        grower.levels,
-    )
+    settings, node = grower.settings, grower.node
+    criterion, levels = grower.criterion, grower.levels
     feature, n_sums = grower.draws.feature[draw], node.n_sums
     n_groups = _group_levels(grower, feature, rank)
     chance = _chance_share(node, levels, n_groups) if levels.is_guarded[feature] else 0.0
@@ -179,7 +175,7 @@ def _chance_share(node: Node, levels: LevelWorkspace, n_groups: int) -> float:
 
 
 def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
-    """Fill `LevelWorkspace.order` with the groups by their mean; or for a random cut, shuffled."""
+    """Fill `LevelWorkspace.order` with the groups by their mean, or shuffled; see `levels`."""
     node, criterion, levels, sorter = grower.node, grower.criterion, grower.levels, grower.sorter
     for group in range(n_groups):
         sums = levels.group_sums[group * node.n_sums :]
@@ -194,7 +190,7 @@ def _order_groups(grower: Grower, feature: int, n_groups: int) -> None:
         k = _most_varying_sum(grower, n_groups, 0, node.n_sums, scale)
     for group in range(n_groups):
         mean = levels.group_sums[group * node.n_sums + k] / levels.group_weight[group] / scale
-        if grower.settings.random_cuts:
+        if grower.settings.random_cuts and not levels.is_guarded[feature]:
             seed = cut_seed(node.seed, feature)
             mean = uniform(seed, CUT_FIRST_LEVEL + levels.group_level[group])
         sorter.keys[group] = int(rint(mean * (1 << ORDER_BITS))) << LEVEL_BITS | group

@@ -34,8 +34,10 @@ def search_subsets(ordered: SortedSegments, block: Frontier, task: Task) -> Cand
     if rules.random_cuts:
         seed = draws.cut_seeds(block.seed.take(segments.node), segments.feature)
         mean = draws.uniform(seed.take(segment), draws.CUT_FIRST_LEVEL + level)
-        # A random cut has not searched the subsets, so it keeps its whole gain.
-        chance = chance if chance is None else np.floor(chance)
+        if chance is not None:
+            mean = np.where(is_guarded.take(segment), statistics.ordering_means(), mean)
+            # A random cut has not searched the subsets, so it keeps its whole gain.
+            chance = np.floor(chance)
     else:
         mean = statistics.ordering_means()
     keys = segment << (ORDER_BITS + 1) | np.rint(mean * 2.0**ORDER_BITS).astype(np.int64)
