@@ -75,6 +75,7 @@ TABLES = {
     "logistic-lasso": logistic.lasso,
     "logistic-text": logistic.text,
     "logistic-paths": paths.against_sklearn,
+    "logistic-defaults": paths.under_defaults,
     "logistic-loans": paths.on_loans,
     "logistic-p-values": p_values.on_noise,
     "shapley": serving.shapley,

@@ -69,6 +69,46 @@ def test_amounts_in_one_unit_are_numbers(name, n_values, dtype, tmp_path):
         assert_array_equal(read(each, frame(expected)), expected)
 
 
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_of_money_may_be_empty_in_a_batch(table):
+    X = pd.DataFrame({"c": [f"${each}" for each in range(70)], "town": list("ab") * 35})
+    tree = DecisionTreeRegressor().fit(X, np.arange(70))
+    with pytest.warns(UserWarning, match="never saw"):
+        assert np.isnan(read(tree, table({"c": [None] * 20, "town": ["c"] * 20}))).all()
+
+
+@pytest.mark.parametrize("spelling", ["{0}Q{1}", "{0} Q{1}", "{0}-Q{1}", "Q{1} {0}"])
+def test_a_quarter_is_its_first_day(spelling):
+    quarters = pd.period_range("1998Q3", periods=20, freq="Q")
+    texts = [spelling.format(each.year, each.quarter) for each in quarters]
+    tree, seconds = fitted(texts), quarters.start_time.as_unit("s").astype("int64")
+    assert tree.feature_kinds_ == ["date"]
+    assert_array_equal(read(tree, frame(texts * 200)), np.tile(seconds, 200))
+    assert_array_equal([read(tree, {"c": text})[0] for text in texts], seconds)
+
+
+@pytest.mark.parametrize("spelling", ["{}:{:02}", "{}:{:02}:00"])
+@pytest.mark.parametrize("longest", [30, 140])
+def test_a_stopwatch_is_refused_with_a_line_that_mends_it(spelling, longest):
+    parts = [(each % longest, each % 60) for each in range(200)]
+    X = frame([*(spelling.format(*each) for each in parts), None])
+    with pytest.raises(ValueError, match="is no time of day") as refusal:
+        DecisionTreeRegressor().fit(X, np.arange(201))
+    exec(str(refusal.value).splitlines()[1].partition(": ")[2])
+    unit = 60 if spelling.endswith(":00") else 1
+    assert_array_equal(X["c"].astype(float), [*(unit * (60 * a + b) for a, b in parts), np.nan])
+
+
+def test_numbered_labels_are_no_dates():
+    assert fitted(["2_11-20", "3_21-50", "4_51+"] * 9).feature_kinds_ == ["levels"]
+
+
+def test_a_refusal_counts_the_odd_values():
+    ranges = [f"13/01/2020 - {day}/02/2020" for day in range(14, 18)]
+    with pytest.raises(ValueError, match="like the other dates, and nor can 3 more values"):
+        fitted([*DAYS.strftime("%d/%m/%Y"), *ranges])
+
+
 def test_a_word_among_many_numbers_is_missing():
     texts = [*map(str, NUMBERS), "unknown"]
     with pytest.warns(UserWarning, match=r"column 'c', words such as \['unknown'\] are read as"):
@@ -201,8 +241,7 @@ def test_one_error_names_every_ambiguous_column():
         "Column 'mass', row 47: '3 lb' has another unit than '0 kg'.",
         "Column 'month', row 1: '01/02/2020' does not show which of its numbers is the day.",
         "Column 'typo', row 47: '4o.5' cannot be read like the other numbers.",
-        "Column 'day', row 47: '2020-02-31' cannot be read like the other dates without a time "
-        "zone.",
+        "Column 'day', row 47: '2020-02-31' cannot be read like the other dates.",
     ]
 
 

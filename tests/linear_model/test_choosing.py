@@ -48,8 +48,9 @@ def test_the_grid_reaches_the_columns_beside_a_date(l1_ratio):
     plain = pd.DataFrame(X).add_prefix("x")
     dated = plain.assign(day=pd.date_range("2020", periods=200))
     model = LogisticRegressionCV(alphas="auto", l1_ratios=[l1_ratio], **PLAIN)
-    without, beside = (model.fit(each, y).scores_.mean(axis=0).max() for each in (plain, dated))
-    assert beside == pytest.approx(without, abs=0.03)
+    without, beside = (model.fit(each, y).alphas_[-1] for each in (plain, dated))
+    assert beside == pytest.approx(without, rel=0.5)
+    assert np.count_nonzero(model.coef_) > 1
 
 
 def test_a_grid_from_the_data_is_stored_and_converted():

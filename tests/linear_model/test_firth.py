@@ -14,6 +14,7 @@ import arraywood
 from arraywood import LogisticRegression
 from arraywood._logistic import firth
 from arraywood.parity import assert_parity, cross_check
+from tests.helpers import penguins
 
 
 def separated(seed, n_rows=40, n_columns=3):
@@ -134,3 +135,13 @@ def test_what_it_cannot_do_is_named(monkeypatch):
     monkeypatch.setattr(firth, "MAX_TERMS", 3)
     with pytest.raises(ValueError, match="limited to 3 terms"):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("species", ["Gentoo", "Chinstrap"])
+def test_wholly_separated_classes_converge_and_have_every_limit(species):
+    X, y = penguins()
+    X, y = X[complete := X["bill_depth_mm"].notna()], y[complete] == species
+    model = LogisticRegression(firth=True).fit(X, y)
+    assert model.n_iter_[0] < 60
+    table = model.summary(X, y)
+    assert ((table["ci_lower"] < table["coef"]) & (table["coef"] < table["ci_upper"])).all()

@@ -2,7 +2,10 @@
 
 from functools import cache
 from itertools import product
+from pkgutil import resolve_name
+from unittest import mock
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +73,7 @@ ON_KERNELS = {
     "CLOSE_SHARE": (2, {"STEPS_PER_HESSIAN": 1e3}),
     "MOST_GROWTH": (-9, {"STEPS_PER_HESSIAN": 1e3}),
 }
-#: These do not choose a solver's route on a fit that has an optimum. Each has a test below.
+#: These do not choose a solver's route on a fit that has an optimum. They are tested below.
 OTHERS = {"CHEAP_SQUARE_ROOT", "DENSE_TERMS", "SCORED_CELLS", "WORKER_CELLS"}
 PROBLEMS = list(product([1, 0], [3, 2], [np.asarray, sparse.csr_array]))
 
@@ -133,9 +136,28 @@ def test_a_large_fit_without_an_optimum_takes_no_square_root(monkeypatch):
     assert not np.array_equal(found, expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "callee"),
+    [("SCORED_CELLS", "_scoring.slices"), ("WORKER_CELLS", "_cross_validation.Parallel")],
+)
+def test_a_size_changes_how_the_folds_are_shared_out(name, callee, monkeypatch):
+    X, y = make_classification(60, 4, random_state=0)
+    search = LogisticRegressionCV(alphas=[10, 1], cv=2, n_jobs=2, use_legacy_attributes=False)
+    calls, scores, path = [], [], f"arraywood.linear_model.{callee}"
+    for value in getattr(tuning, name), 0:
+        monkeypatch.setattr(tuning, name, value)
+        with mock.patch(path, wraps=resolve_name(path)) as spy, joblib.parallel_config("threading"):
+            scores.append(search.fit(X, y).scores_)
+        calls.append(spy.call_args)
+    assert calls[0] != calls[1]
+    assert_allclose(*scores, rtol=1e-12)
+
+
 def test_dense_and_sparse_terms_give_the_same_model(monkeypatch):
     X = pd.DataFrame({"c": list("abcde") * 20, "x": np.arange(100.0)})
     y = np.arange(100) % 3 == 0
     expected = LogisticRegression(tol=1e-8).fit(X, y).coef_
     monkeypatch.setattr(tuning, "DENSE_TERMS", 0)
-    assert_allclose(LogisticRegression(tol=1e-8).fit(X, y).coef_, expected, atol=1e-7)
+    found = LogisticRegression(tol=1e-8).fit(X, y).coef_
+    assert_allclose(found, expected, atol=1e-7)
+    assert not np.array_equal(found, expected)

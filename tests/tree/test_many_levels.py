@@ -10,12 +10,27 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.metrics import roc_auc_score
 
-from arraywood import DecisionTreeClassifier, RandomForestClassifier, format_tree, tree_rules
+from arraywood import (
+    DecisionTreeClassifier,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+    format_tree,
+    tree_rules,
+)
 from tests.helpers import real_set
 
 
 def named(codes):
     return [f"k{code}" for code in codes]
+
+
+def test_extra_trees_find_the_levels_that_settle_the_class():
+    rng = np.random.default_rng(0)
+    school = rng.integers(0, 150, 1500)
+    X = pd.DataFrame(rng.normal(size=(1500, 2))).add_prefix("x").assign(school=named(school))
+    y = rng.integers(0, 2, 150)[school]
+    forest = ExtraTreesClassifier(30, random_state=0).fit(X[:1200], y[:1200])
+    assert forest.score(X[1200:], y[1200:]) > 0.9
 
 
 def table(name, rng):

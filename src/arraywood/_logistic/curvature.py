@@ -1,6 +1,7 @@
 """The Hessian of the objective, and solving with it: whole, as a square root, or by products."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -151,9 +152,6 @@ class Curvature:
         if Z.is_sparse and Z.density < tuning.DENSE_SHARE:
             yield slice(None), Z.stored
             return
-        if Z.is_sparse and Z.shape[0] * Z.shape[1] <= 8 * tuning.HESSIAN_BLOCK_CELLS:
-            # Slicing a sparse matrix takes longer than making it dense.
-            Z = DesignMatrix(dense(Z.stored))
         for rows, block in Z.blocks(max(512, size, tuning.HESSIAN_BLOCK_CELLS // max(size, 1))):
             yield rows, dense(block)
 
@@ -250,6 +248,29 @@ class SingularValues:
             target = target - self._rounding * np.linalg.lstsq(blurred, parts[is_ignored])[0]
             parts = self._directions @ target * ~is_ignored
         return (parts / self._curvature @ self._directions * self._scale).reshape(vector.shape)
+
+
+class History:
+    """The last few steps, which correct a rough Hessian, as in L-BFGS."""
+
+    def __init__(self) -> None:
+        self.steps: deque[tuple[Array, Array, float]] = deque(maxlen=tuning.HISTORY)
+
+    def add(self, moved: Array, change: Array) -> None:
+        """Remember a move of the weights, and the like-shaped change of the gradient."""
+        if (moved_change := float(np.vdot(moved, change))) > 0:
+            self.steps.append((moved, change, moved_change))
+
+    def corrected(self, target: Array, solve: Callable[[Array], Array]) -> Array:
+        """Solve for a target shaped like the weights, with the two-loop recursion around it."""
+        shares = []
+        for moved, change, moved_change in reversed(self.steps):
+            shares.append(np.vdot(moved, target) / moved_change)
+            target = target - shares[-1] * change
+        step = solve(target)
+        for moved, change, moved_change in self.steps:
+            step += (shares.pop() - np.vdot(change, step) / moved_change) * moved
+        return step
 
 
 def class_sum_anchors(diagonal: Array, ridge: Array) -> Array:

@@ -9,11 +9,14 @@ is a negligible share of a standard error.
 """
 
 from collections.abc import Iterator
+from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit
 
+from arraywood._logistic.curvature import History
 from arraywood._logistic.newton import Outcome, Run, Solution
 from arraywood._logistic.objective import Objective
 from arraywood._utils.arrays import Array, dense, inner
@@ -25,6 +28,7 @@ _PROFILE_STEP, _LIMIT_ACCURACY = 1e-6, 1e-6
 _MOST_STEPS, _MOST_HALVINGS = 1000, 40
 #: Less information than this in some direction, beside the most, is lost in rounding.
 _LEAST_INFORMATION = 1e-14
+_VALUE = attrgetter("value")
 
 
 class _Point(NamedTuple):
@@ -97,11 +101,13 @@ class Firth:
 
         The weights' product with (directions,) `fixed` stays as it is.
         """
+        # Where classes separate, the curvature overstates some directions many times over.
+        history = History()
         while True:
-            step = np.linalg.solve(point.curvature, point.gradient)
+            step = history.corrected(point.gradient, partial(_solve, point.curvature, fixed))
             if fixed is not None:
-                along = np.linalg.solve(point.curvature, fixed)
-                step -= along * (fixed @ step) / (fixed @ along)
+                # A nearly singular curvature may have left the step no digits for that product.
+                step -= fixed * (fixed @ step) / (fixed @ fixed)
             size = float(np.sqrt(abs(step @ point.curvature @ step)))
             for halvings in range(_MOST_HALVINGS):
                 trial = self._at(point.weights + step / 2**halvings)
@@ -109,11 +115,13 @@ class Firth:
                     break
             else:
                 return
+            if np.isfinite(point.value):
+                history.add(trial.weights - point.weights, point.gradient - trial.gradient)
             yield (point := trial), size
 
     def maximise(self, W: Array, run: Run) -> Solution:
         """Find the estimates, from (1, columns) weights."""
-        point = max(self.at(W), self.at(0 * W), key=lambda each: each.value)
+        point = max(self.at(W), self.at(0 * W), key=_VALUE)
         outcome: Outcome = "max_iter"
         n_iter, steps = 0, self._ascent(point)
         while outcome == "max_iter" and n_iter < run.max_iter:
@@ -147,21 +155,33 @@ class Firth:
         return error, lower, upper, float(statistic)
 
     def _limit(self, best: _Point, fixed: Array, reach: float, z: float) -> float:
-        """Return where the profile's statistic is z, by Newton's method from the Wald limit."""
-        estimate, point = fixed @ best.weights, best
+        """Return where the profile's statistic is z, by Newton's method from the Wald limit.
+
+        The search is in multiples of that `reach`. Among several maxima it could go round in
+        circles, so it stays between the last multiples that fell `inside` and `outside`.
+        """
+        estimate, start, multiple, inside, outside = fixed @ best.weights, best, 1.0, 0.0, np.inf
+        # Once another maximum has beaten the one that was followed, each step looks for such.
+        has_rivals = False
         for _ in range(_MOST_STEPS):
-            point = self._moved(point, fixed, estimate + reach)
-            if abs(_statistic(best, point) - z) <= _LIMIT_ACCURACY:
-                other = self._highest_at(best, fixed, estimate + reach)
-                if _statistic(best, other) >= z - 2 * _LIMIT_ACCURACY:
-                    return float(estimate + reach)
-                point = other
-            statistic = _statistic(best, point)
+            point = self._moved(start, fixed, wanted := estimate + multiple * reach)
+            is_narrow = outside - inside <= _LIMIT_ACCURACY
+            if has_rivals or is_narrow or abs(_statistic(best, point) - z) <= _LIMIT_ACCURACY:
+                rival = self._highest_at(best, fixed, wanted)
+                if _statistic(best, rival) < _statistic(best, point) - _LIMIT_ACCURACY:
+                    point, outside, has_rivals = rival, outside if has_rivals else np.inf, True
+            if min(abs(_statistic(best, point) - z), outside - inside) <= _LIMIT_ACCURACY:
+                return float(wanted)
+            if (statistic := _statistic(best, point)) < z:
+                inside, start = multiple, point
+            else:
+                outside = multiple
             # On the profile, all that is left of the gradient points along `fixed`.
             along = np.linalg.solve(point.curvature, fixed)
-            slope = abs(point.gradient @ along / (fixed @ along)) / statistic
+            slope = abs(reach * (point.gradient @ along) / (fixed @ along)) / statistic
             with np.errstate(divide="ignore"):
-                reach *= float(np.clip(1 + (z - statistic) / (slope * abs(reach)), 0.5, 2))
+                newton, furthest = multiple + (z - statistic) / slope, min(outside, 3 * multiple)
+            multiple = newton if inside < newton < furthest else (inside + furthest) / 2
         return np.nan
 
     def _highest_at(self, best: _Point, fixed: Array, wanted: float) -> _Point:
@@ -170,7 +190,7 @@ class Firth:
         for weights in 0 * best.weights, best.weights, 2 * best.weights:
             start = self._at(weights + fixed * (wanted - fixed @ weights) / (fixed @ fixed))
             found.append(self._settled(start, fixed))
-        return max(found, key=lambda each: each.value)
+        return max(found, key=_VALUE)
 
     def _moved(self, point: _Point, fixed: Array, wanted: float) -> _Point:
         """Return the best point at which a coefficient has a wanted value."""
@@ -181,7 +201,7 @@ class Firth:
             self._at(weights + along * (wanted - fixed @ weights))
             for weights in (point.weights, 0 * point.weights)
         )
-        return self._settled(max(starts, key=lambda each: each.value), fixed)
+        return self._settled(max(starts, key=_VALUE), fixed)
 
     def _settled(self, point: _Point, fixed: Array | None) -> _Point:
         steps = self._ascent(point, fixed)
@@ -190,6 +210,14 @@ class Firth:
             if size <= _PROFILE_STEP:
                 break
         return point
+
+
+def _solve(curvature: Array, fixed: Array | None, gradient: Array) -> Array:
+    """Return the (directions,) Newton step that leaves the product with `fixed` as it is."""
+    if fixed is None:
+        return np.linalg.solve(curvature, gradient)
+    step, along = np.linalg.solve(curvature, np.column_stack([gradient, fixed])).T
+    return step - along * (fixed @ step) / (fixed @ along)
 
 
 def _statistic(best: _Point, point: _Point) -> float:

@@ -299,16 +299,15 @@ class _Newton:
             return True
         Z = objective.Z
         n_rows = min(Z.shape[1], tuning.sample_size(min(size, Z.shape[0])))
-        # Few Hessians are left to pay for near the optimum, or once products have given way.
-        is_late = self._is_near or self._stored.size >= 0.8 * size
         n_factors, n_products = 1, tuning.EXPECTED_PRODUCTS
         if objective.has_lasso:
-            n_factors = tuning.NEAR_FACTORS if is_late else tuning.STORED_ROUNDS
+            n_factors = tuning.NEAR_FACTORS if self._is_near else tuning.STORED_ROUNDS
             # A lasso's proof needs twice the digits.
-            n_products *= 1 + is_late
+            n_products *= 1 + self._is_near
         cost = tuning.hessian_seconds(Z.density, n_rows, size)
         cost += n_factors * tuning.factoring_seconds(size)
-        cost *= 1 if is_late else tuning.HESSIANS_PER_RUN
+        # Few Hessians are left to pay for near the optimum.
+        cost *= 1 if self._is_near else tuning.HESSIANS_PER_RUN
         return cost <= self._conjugate.seconds + n_products * Z.product_seconds(len(free))
 
     def _prove(self, steps: StoredSteps | ConjugateSteps, step: Array) -> float:

@@ -10,7 +10,7 @@ scores, for the second class; more classes have one row each.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -59,23 +59,17 @@ class Objective:
             return self
         with np.errstate(over="ignore"):
             ridge, lasso = (np.minimum(each * factor, 1e300) for each in (self.ridge, self.lasso))
-        return self._with_same_rows(ridge=ridge, lasso=lasso)
+        return replace(self, ridge=ridge, lasso=lasso)
 
     def of_columns(self, column: Array) -> Self:
         """Return the objective in (n,) columns, which must end with any intercept's."""
-        return self._with_same_rows(
+        return replace(
+            self,
             Z=self.Z.of_columns(column),
             ridge=self.ridge.take(column),
             lasso=self.lasso.take(column),
-            offset=self.offset if np.isscalar(self.offset) else np.take(self.offset, column),
+            offset=np.broadcast_to(self.offset, len(self.ridge)).take(column),
         )
-
-    def _with_same_rows(self, **changes: Any) -> Self:
-        changed = replace(self, **changes)
-        # What is cached of the rows still holds.
-        shared = "wrong_sign" if self.n_scores == 1 else "_own_cell"
-        vars(changed)[shared] = getattr(self, shared)
-        return changed
 
     @cached_property
     def has_lasso(self) -> bool:

@@ -2,7 +2,7 @@
 
 The Hessian comes from a sample of the rows, and is renewed every few steps. In between, the
 history of the steps corrects it, as in L-BFGS, unless a lasso has corners in their way. Along a
-path, both pass from one run to the next.
+path, the Hessian passes from one run to the next.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ from arraywood._logistic.curvature import (
     JITTER,
     Cholesky,
     Curvature,
+    History,
     SingularValues,
     anchor_class_sums,
     class_sum_anchors,
@@ -100,24 +101,21 @@ class StoredSteps:
         self._objective, self._is_on_path = objective, is_on_path
         #: The number of weights in the last Hessian; 0 before the first.
         self.size = 0
-        self._history: list[tuple[Array, Array, float]] = []
+        self._history = History()
         self._age, self._sample_growth = 0, 1
         self._value_at_renewal = self._renewal_cost = 0.0
         #: Whether the last step came from the Hessian alone: exactly, without damping or history.
         self._is_plain = False
         #: Whether the Hessian is that of all rows, at the present point.
         self._is_exact = False
-        self._has_moved_on = False
 
     def move_to(self, objective: Objective) -> None:
-        """Go on with the same rows and columns under another penalty, and keep what was learnt."""
+        """Go on with the same rows and columns under another penalty, and keep the Hessian."""
         added, self._objective = objective.ridge - self._objective.ridge, objective
-        self._age, self._has_moved_on = min(self._age, 1), self.size > 0
+        self._age = min(self._age, 1)
         if self.size and added.any():
             self._hessian.add_ridge(added.take(self._column))
-            pairs, self._history = self._history, []
-            for moved, change, _ in pairs:
-                self._remember(moved, change + added * moved)
+            self._history = History()
 
     @property
     def is_singular(self) -> bool:
@@ -143,8 +141,8 @@ class StoredSteps:
         # A new damping needs a new factor, so a lower one waits for the next Hessian.
         if not self._age or not is_damped or damping.sum() > 2 * self._hessian.damping.sum():
             self._hessian.damp(damping)
-        self._is_plain = not (self._history or is_damped)
-        return self._corrected(-point.gradient)
+        self._is_plain = not (self._history.steps or is_damped)
+        return self._history.corrected(-point.gradient, self._solve)
 
     def plain_step(self, point: Point, step: Array) -> Array:
         """Return the (scores, columns) step that `curvature` alone gives, without the history."""
@@ -164,22 +162,7 @@ class StoredSteps:
             self._sample_growth = min(4 * self._sample_growth, 1 << 30)
             self._age = tuning.MAX_HESSIAN_AGE
         if not self._objective.has_lasso:
-            self._remember(better.W - point.W, better.gradient - point.gradient)
-
-    def _remember(self, moved: Array, change: Array) -> None:
-        if (moved_change := float(np.vdot(moved, change))) > 0:
-            self._history = [*self._history, (moved, change, moved_change)][-tuning.HISTORY :]
-
-    def _corrected(self, target: Array) -> Array:
-        """Solve for a (scores, columns) target, with the two-loop recursion of L-BFGS around it."""
-        step, shares = target, []
-        for moved, change, moved_change in reversed(self._history):
-            shares.append(np.vdot(moved, step) / moved_change)
-            step -= shares[-1] * change
-        step = self._solve(step)
-        for moved, change, moved_change in self._history:
-            step += (shares.pop() - np.vdot(change, step) / moved_change) * moved
-        return step
+            self._history.add(better.W - point.W, better.gradient - point.gradient)
 
     def _solve(self, target: Array) -> Array:
         return self._hessian.factored(self._free.ravel()).solve(target)
@@ -203,15 +186,12 @@ class StoredSteps:
 
     def _is_due(self, point: Point, free: Array) -> bool:
         """Whether the Hessian lacks a weight that must move, or is old and has repaid its cost."""
-        objective, has_moved_on, self._has_moved_on = self._objective, self._has_moved_on, False
+        objective = self._objective
         if not self.size or self._age >= tuning.MAX_HESSIAN_AGE:
             return True
         if objective.has_lasso and (np.abs(point.gradient) > objective.lasso)[~self._free].any():
             return True
         step_cost = 2 * objective.Z.product_seconds(len(free)) + 5e-5
-        # A fresh Hessian at the start of a run on a path saves a step.
-        if has_moved_on and self._renewal_cost < step_cost:
-            return point.value < 0.999 * self._value_at_renewal
         # A lasso's steps have no history, so they get their digits only from a fresh Hessian.
         is_cheap = self._renewal_cost < tuning.FRESH_HESSIAN_SECONDS
         if objective.has_lasso and is_cheap and not self._is_on_path:
@@ -221,20 +201,16 @@ class StoredSteps:
 
     def _renew(self, point: Point, free: Array, fallback: int) -> None:
         objective = self._objective
-        if free.size <= tuning.ALWAYS_STORED and not self._is_on_path:
-            free = np.ones_like(free)
         self._free, self._column, self._is_exact = free, free.nonzero()[1], fallback > 0
         self.size = len(self._column)
         self.curvature = Curvature.at(objective, point, None if fallback else self._n_sampled())
         self._hessian = _Hessian(objective, self.curvature, free)
         if fallback > 1:
             self._hessian.rounding = gradient_rounding(objective, point)[free]
-        self._age, self._value_at_renewal, self._history = 0, point.value, []
+        self._age, self._value_at_renewal, self._history = 0, point.value, History()
         n_rows = len(self.curvature.weight)
         self._renewal_cost = tuning.hessian_seconds(objective.Z.density, n_rows, self.size)
         self._renewal_cost += tuning.factoring_seconds(self.size)
-        if self.curvature.row is not None:
-            self._renewal_cost += tuning.sampling_seconds(len(objective.weight), len(free))
 
     def _n_sampled(self) -> int | None:
         """Return how many rows are enough for the next Hessian, or None for all of them."""

@@ -112,11 +112,6 @@ def factoring_seconds(size: int) -> float:
     return 1e-9 * size**2 * (size / 70 + 8) + 2e-5
 
 
-def sampling_seconds(n_rows: int, n_scores: int) -> float:
-    """Return the rough time of choosing the rows of a Hessian."""
-    return 1e-9 * n_rows * (10 + 4 * n_scores)
-
-
 def naive_pass_seconds(n_values: int, size: int, n_scores: int, is_sparse: bool) -> float:
     """Return the rough time of a kernel's pass over `size` weights, which have so many values."""
     per_value = (1.5 if is_sparse else 0.35) * (2 if n_scores > 1 else 1)

@@ -127,41 +127,12 @@ def _softmax(fitted: Fitted) -> float:
     return loss
 
 
-def _shift_to_least_penalty(fitted: Fitted, column: int) -> None:
-    """Add the same to a column's weight in every class, until its penalty is least.
-
-    No probability changes, so sweeps would only crawl there. Each shift ends where the ridge
-    balances the lasso, or where a weight reaches zero. Under a lasso alone, 1, 3, 4 go to -2, 0, 1.
-    """
-    data, W = fitted.data, fitted.W[column:]
-    ridge, lasso, n_columns = data.ridge[column], data.lasso[column], len(data.ridge)
-    for _ in range(data.n_scores):
-        slope, corner, above, below = 0.0, 0.0, 1e300, -1e300
-        for k in range(data.n_scores):
-            weight = W[k * n_columns]
-            slope += ridge * weight + select(weight > 0, lasso, select(weight < 0, -lasso, 0.0))
-            corner += select(weight == 0, lasso, 0.0)
-            above = min(above, select(weight > 0, weight, 1e300))
-            below = max(below, select(weight < 0, weight, -1e300))
-        excess = slope - min(max(slope, -corner), corner)
-        if not abs(excess) > 1e-9 * lasso:
-            return
-        balancing = excess / (data.n_scores * ridge)
-        shift = min(max(balancing, below), above) if lasso else balancing
-        for k in range(data.n_scores):
-            W[k * n_columns] -= shift
-        if shift == balancing:
-            return
-
-
 def evaluate(fitted: Fitted) -> None:
     """Fill in all that follows from the weights."""
     data, penalty = fitted.data, 0.0
     for cell in range(len(fitted.scores)):
         fitted.scores[cell] = 0.0
     for column in range(len(data.ridge)):
-        if data.n_scores > 1:
-            _shift_to_least_penalty(fitted, column)
         for k in range(data.n_scores):
             weight = fitted.W[k * len(data.ridge) + column]
             if weight:
