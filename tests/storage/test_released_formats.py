@@ -31,8 +31,8 @@ def test_old_models_predict_as_they_did(folder, suffix, read, name):
     expected = json.loads((folder / "expected.json").read_text())[name]
     model = read(folder / (name + suffix))
     assert_array_equal(model.predict(INPUTS[name])[::9], expected["predict"])
-    # Matrix products round differently from one processor to another; trees do not.
-    exactness = 1e-12 if name.startswith("logistic") else 0
+    # Matrix products and logarithms round differently from one processor to another; trees do not.
+    exactness = 1e-12 if name.startswith("logistic") or name == "forest-tuned" else 0
     assert_allclose(stacked_proba(model, name)[::9], expected["proba"], rtol=exactness)
     if name.startswith("tree"):
         assert format_tree(model) == expected["text"]
