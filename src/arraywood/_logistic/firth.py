@@ -181,7 +181,7 @@ class Firth:
             slope = abs(reach * (point.gradient @ along) / (fixed @ along)) / statistic
             with np.errstate(divide="ignore"):
                 newton, furthest = multiple + (z - statistic) / slope, min(outside, 3 * multiple)
-            multiple = newton if inside < newton < furthest else (inside + furthest) / 2
+            multiple = float(newton) if inside < newton < furthest else (inside + furthest) / 2
         return np.nan
 
     def _highest_at(self, best: _Point, fixed: Array, wanted: float) -> _Point:
