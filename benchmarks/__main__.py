@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from time import perf_counter
 
 from threadpoolctl import threadpool_limits
 
@@ -115,7 +116,7 @@ def main():
     command(["compile"])
     for name in names:
         print(f"\n{TABLES[name].__doc__}")
-        rows = []
+        rows, start = [], perf_counter()
         with threadpool_limits(None if name.startswith(logistic_tables) else 1):
             for row in TABLES[name](asked.sets, asked.rounds):
                 if not rows:
@@ -125,6 +126,7 @@ def main():
         if "set" in rows[0] and "ratio" in rows[0]:
             rows.append(publishing.summary(rows))
             print(publishing.line(rows[-1].values()))
+        print(f"{name} took {perf_counter() - start:.0f} s.", flush=True)
         if asked.write:
             publishing.write_table(name, rows)
     if asked.write and set(names) & set(publishing.CHARTED):
