@@ -96,9 +96,9 @@ def _as_lanes(value: Any, like: Array) -> Array:
     return value.lanes if isinstance(value, Vector) else np.full_like(like, value)
 
 
-def _lanes_at(buffer: Buffer[Number], start: int) -> Array:
+def _lanes_at(buffer: Buffer[Number], start: int, n_lanes: int = 0) -> Array:
     array = np.asarray(buffer)
-    end = start + 64 // array.itemsize
+    end = start + (n_lanes or 64 // array.itemsize)
     if start < 0 or end > len(array):
         raise IndexError(f"The lanes {start} to {end - 1} are not in a buffer of {len(array)}.")
     return array[start:end]
@@ -127,6 +127,11 @@ def float64s(number: float) -> Vector[float]:
 def load(buffer: Buffer[Number], start: int) -> Vector[Number]:
     """Return the vector that begins at ``buffer[start]``."""
     return Vector(_lanes_at(buffer, start).copy())
+
+
+def load_eight(buffer: Buffer[Number], start: int) -> Vector[Number]:
+    """Return only eight numbers of 32 bits, to go with vectors of 64-bit numbers."""
+    return Vector(_lanes_at(buffer, start, 8).copy())
 
 
 def store(buffer: Buffer[Number], start: int, vector: Vector[Number] | Number) -> None:

@@ -24,12 +24,16 @@ from arraywood._cart.criteria import LN_2, Classes
 from arraywood._cart.rules import TIE_TOLERANCE
 from arraywood._jit.intrinsics import (
     Vector,
+    count_bits,
     fastmath,
+    first_lanes,
     float32s,
     inline,
     int64s,
     load,
+    load_eight,
     log2,
+    mask_bits,
     sqrt,
     square,
     store,
@@ -49,8 +53,9 @@ class ClassCriterion(Criterion):
     #: Each row's class in each output, among the stacked classes; and where each output's begin.
     y: Buffer[Int32]
     first_class: Buffer[int]
-    #: For each ``i``: its `n_labels` numbers in the node.
+    #: For each ``i``: its `n_labels` numbers in the node, and its weight if it lies left of a cut.
     label: Buffer[int] = sized(lambda n: n.samples * n.outputs)
+    left_weight: Buffer[int] = sized(lambda n: n.samples)
     #: Each class's number in the node.
     renumbered: Buffer[Int32] = sized(lambda n: n.sums)
     #: The sums on the right of the cut that is being scored.
@@ -97,7 +102,7 @@ class ClassCriterion(Criterion):
         samples = grower.samples.packed[node.start :]
         for first in range(0, node.size, 8):
             store(self.label, first, (load(samples, first) >> CLASS_SHIFT) & LOW_16)
-        self._add_up(grower)
+        self._add_up(grower, grower.samples.weight, node.weight, self.n_classes, self.total)
         node.n_sums = self.keep_present(grower, 0, 0)
         if node.n_sums == 1:
             return False
@@ -148,22 +153,29 @@ class ClassCriterion(Criterion):
         node.margin = share * node.weight
 
     @inline
-    def _add_up(self, grower: Grower) -> None:
+    def _add_up(
+        self,
+        grower: Grower,
+        weight: Buffer[int],
+        all_weight: int,
+        n_classes: int,
+        sums: Buffer[int],
+    ) -> None:
         """Add up the samples' weights by class. A few classes take a pass each, in vectors."""
-        size, weight = grower.node.size, grower.samples.weight
-        if self.n_classes > grower.settings.few_classes:
-            for k in range(self.n_classes):
-                self.total[k] = 0
+        size = grower.node.size
+        if n_classes > grower.settings.few_classes:
+            for k in range(n_classes):
+                sums[k] = 0
             for i in range(size):
-                self.total[self.label[i]] += weight[i]
+                sums[self.label[i]] += weight[i]
             return
-        self.total[0] = grower.node.weight
-        for k in range(1, self.n_classes):
+        for k in range(1, n_classes):
             own = int64s(0)
             for first in range(0, size, 8):
                 own = where(load(self.label, first) == k, own + load(weight, first), own)
-            self.total[k] = sum_lanes(own)
-            self.total[0] -= self.total[k]
+            sums[k] = sum_lanes(own)
+            all_weight -= sums[k]
+        sums[0] = all_weight
 
     @inline
     def add_sample(self, grower: Grower, sums: Buffer[int], i: int) -> None:
@@ -194,6 +206,19 @@ class ClassCriterion(Criterion):
         for k in range(grower.node.n_sums):
             self.right[k] = self.total[k] - self.left[k]
         return self.side_cost(grower, self.left) + self.side_cost(grower, self.right)
+
+    def sum_left(self, grower: Grower, rank: Buffer[int], cut: int, moved_rank: int) -> int:
+        """Zero the weights on the right, and add up the rest by class."""
+        node, n_left, total = grower.node, 0, int64s(0)
+        for first in range(0, node.size, 8):
+            ranks = load_eight(rank, first)
+            goes_left = ((ranks <= cut) | (ranks == moved_rank)) & first_lanes(node.size - first)
+            weights = where(goes_left, load(grower.samples.weight, first), 0)
+            store(self.left_weight, first, weights)
+            n_left += count_bits(mask_bits(goes_left))
+            total = total + weights
+        self._add_up(grower, self.left_weight, sum_lanes(total), node.n_sums, self.left)
+        return n_left
 
     @inline
     def sum_random_cuts(self, grower: Grower, cuts: RandomCuts) -> None:

@@ -24,15 +24,21 @@ from arraywood._cart.criteria import (
 from arraywood._cart.rules import SUM_BITS, TIE_TOLERANCE
 from arraywood._jit.intrinsics import (
     Vector,
+    count_bits,
     fastmath,
+    first_lanes,
     float32s,
     inline,
     int64s,
+    load,
+    load_eight,
+    mask_bits,
     rint,
     select,
     sqrt,
     square,
     store,
+    sum_lanes,
     where,
 )
 from arraywood._jit.structs import Buffer, sized
@@ -164,6 +170,19 @@ class NumberCriterion(ShiftedTargets):
         left, left_sum = self.left[0], self.left[1]
         gain = self.gain(left, left_sum, self.total[0] - left, self.total[1] - left_sum)
         return max(grower.node.cost - gain, 0.0)
+
+    def sum_left(self, grower: Grower, rank: Buffer[int], cut: int, moved_rank: int) -> int:
+        """Add up the left side, eight samples at a time."""
+        size, n_left = grower.node.size, 0
+        weight = total = int64s(0)
+        for first in range(0, size, 8):
+            ranks = load_eight(rank, first)
+            goes_left = ((ranks <= cut) | (ranks == moved_rank)) & first_lanes(size - first)
+            weight = where(goes_left, weight + load(grower.samples.weight, first), weight)
+            total = where(goes_left, total + load(self.weighted_y, first), total)
+            n_left += count_bits(mask_bits(goes_left))
+        self.left[0], self.left[1] = sum_lanes(weight), sum_lanes(total)
+        return n_left
 
     @inline
     def sum_random_cuts(self, grower: Grower, cuts: RandomCuts) -> None:

@@ -1,7 +1,7 @@
 """The criteria for classes in several outputs. A cost is the mean of the outputs' costs."""
 
 from arraywood._cart.compiled.classes import ClassCriterion, Entropy, Gini
-from arraywood._cart.compiled.grower import Grower
+from arraywood._cart.compiled.grower import Criterion, Grower
 from arraywood._cart.compiled.pairs import gains_of_columns
 from arraywood._cart.compiled.state import ROW_SHIFT, Node, Pairs
 from arraywood._jit.intrinsics import Vector, inline
@@ -72,6 +72,8 @@ class SeveralLabels(ClassCriterion):
             first, end = self.first_sum[index], self.first_sum[index + 1]
             cost += self.output_cost(grower, counts[first:], end - first)
         return cost / self.n_outputs
+
+    sum_left = Criterion.sum_left
 
 
 class SeveralGinis(SeveralLabels, Gini):

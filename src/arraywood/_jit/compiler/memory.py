@@ -3,6 +3,7 @@
 import ctypes
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numba
@@ -226,14 +227,14 @@ def _set_item_type(buffer: BufferType, index: Any, value: Any) -> Any:
     return types.none
 
 
-def _load_type(buffer: BufferType, start: Any) -> Any:
+def _load_type(n_lanes: int | None, buffer: BufferType, start: Any) -> Any:
     is_signed = buffer.element in types.signed_domain | types.real_domain
     require(is_signed and start == types.int64, "A vector has signed numbers, from a whole index")
-    return VectorType(buffer.element)
+    return VectorType(buffer.element, n_lanes)
 
 
 def _store_type(buffer: BufferType, start: Any, value: Any) -> Any:
-    require(fits(value, _load_type(buffer, start)), f"A {buffer} cannot take a {value}")
+    require(fits(value, _load_type(None, buffer, start)), f"A {buffer} cannot take a {value}")
     return types.none
 
 
@@ -285,6 +286,7 @@ def takes(*wanted: Any, gives: Any) -> Callable[..., Any]:
 define(operator.getitem, _item_type, _get_item, BufferType)
 define(operator.setitem, _set_item_type, _set_item, BufferType)
 define(len, lambda _: types.int64, lambda code, it: code.builder.extract_value(it, 1), BufferType)
-define(intrinsics.load, _load_type, _load)
+define(intrinsics.load, partial(_load_type, None), _load)
+define(intrinsics.load_eight, partial(_load_type, 8), _load)
 define(intrinsics.store, _store_type, _store)
 define(intrinsics.is_raised, takes(BufferType(types.boolean), gives=types.boolean), _is_raised)
