@@ -68,6 +68,12 @@ plt.show()
 _, ax = plt.subplots(figsize=(6, 5), layout="constrained")
 for name, forest in forests.items():
     CalibrationDisplay.from_estimator(
-        forest, X_test, y_test, n_bins=10, strategy="quantile", name=name, ax=ax
+        forest,
+        X_test,
+        y_test,
+        n_bins=10,
+        strategy="quantile",
+        name=name,
+        ax=ax,
     )
 plt.show()

@@ -142,6 +142,7 @@ def test_what_would_mean_something_else_is_refused_with_its_line(line, tmp_path)
 def test_each_intrinsic_has_the_meaning_of_its_body(tmp_path):
     floats = """
         max_lane(a), min_lane(a), sum_lanes(to_floats(j)),
+        sum_lanes(to_floats(load_eight(small, i))),
         max_lane(minimum(a, b)), min_lane(maximum(b, a)), sum_lanes(a * b - a / 3.0 + 1),
         sum_lanes(f * x[i] + f), max_lane(to_float32s(a) + float32s(0.1)), rint(x[i] / 2),
         sum_lanes(where(a <= b, 0.1, 2)), sum_lanes(where(f >= 0.1, f, 0.3)), square(x[i]),
