@@ -42,7 +42,7 @@ def ratio(theirs, ours):
 
 def duration(seconds):
     """Format the median of some times."""
-    median = np.median(seconds)
+    median = float(f"{np.median(seconds):.3g}")  # rounded first, so that 999.6 ms is 1 s
     return f"{median:.3g} s" if median >= 1 else f"{1000 * median:.3g} ms"
 
 
