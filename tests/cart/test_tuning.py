@@ -32,6 +32,8 @@ CLASSIFIERS = [name for name, (kind, _) in MODELS.items() if kind is not RandomF
 SIZES = {
     "all values sorted": [(tuning, "SKIPPED_SHARE", 1)],
     "lowest values skipped": [(tuning, "SKIPPED_SHARE", -1)],
+    "constants sorted": [(tuning, "VARYING_SHARE", 0)],
+    "constants picked out": [(tuning, "VARYING_SHARE", 1)],
     "tiny blocks": [(tuning, "BLOCK_ENTRIES", 50)],
     "one tree a batch": [
         (shared_tuning, "BATCH_SAMPLES", 1),

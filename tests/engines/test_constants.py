@@ -52,6 +52,10 @@ def levels():
     return stump(X > 0, categorical_features=[0])
 
 
+def beside_constants():
+    return stump(np.column_stack([X, np.zeros((30, 6))]), max_features=7)
+
+
 def quantiles():
     model = RandomForestRegressor(2, max_depth=2, keep_targets=True, random_state=0)
     return model.fit(X, X[:, 0]).predict_quantiles(X, [0.3, 0.5])
@@ -100,6 +104,7 @@ VECTORISED = {
     "SHAPLEY_NODES": (1, "numpy", explain),
     "SHAPLEY_CELLS": (1, "numpy", explain),
     "SKIPPED_SHARE": (0, "numpy", stump),
+    "VARYING_SHARE": (0, "numpy", beside_constants),
 }
 COMPILED = {
     "PAIRS_UP_TO": (0, "numba", stump),

@@ -202,7 +202,11 @@ class _Newton:
         power = 0.5 if objective.ridge.any() or not objective.has_lasso else 1
         self._accuracy = _clipped(0.3 * (self._wanted_gap / self.gap) ** power, 1e-4, 0.1)
         # Near the optimum a step cuts the gap tenfold; a first proof should at least halve it.
-        if self.gap > (0.1 * last_gap if last_gap < 1 else 0.5):
+        is_slow = self.gap > (0.1 * last_gap if last_gap < 1 else 0.5)
+        # While a lasso is still choosing its zeros, the last level's costly digits would not help.
+        W = step.start.W
+        changes_zeros = objective.has_lasso and ((W + step.direction == 0) != (W == 0)).any()
+        if is_slow and not (self.fallback and changes_zeros):
             self.fallback += 1
         return False
 

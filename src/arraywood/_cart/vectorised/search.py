@@ -116,8 +116,10 @@ class Search:
                 yield search_random_cuts(unsorted, block, task)
             return
         form = KeyFormat.narrowest(block, task.target)
-        are_all_numbers = self._is_level is None or n_wanted == wanted.size
-        if are_all_numbers and not uses_medians(task.target):
+        sorts_all = isinstance(reader, SparseReader) or n_wanted == wanted.size
+        if self._is_level is None:
+            sorts_all |= n_wanted > tuning.VARYING_SHARE * wanted.size
+        if sorts_all and not uses_medians(task.target):
             ordered = reader.sorted_segments(block, features, form)
             yield search_thresholds(ordered, block, task) if len(ordered.code) else None
             return

@@ -28,6 +28,9 @@ SHAPLEY_NODES, SHAPLEY_CELLS = 1 << 14, 1 << 17
 #: With more than this share of cells at their column's lowest value, those are left out of the
 #: sort. Filtering costs every entry about a quarter of what sorting and counting it would.
 SKIPPED_SHARE = 0.3
+#: If more than this share of the drawn features vary, sorting the constant ones too costs less than
+#: picking them out.
+VARYING_SHARE = 0.6
 
 
 def sorts_by_class(n_classes: int, n_groups: int, n_entries: int) -> bool:
