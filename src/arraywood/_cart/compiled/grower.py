@@ -101,11 +101,16 @@ class Criterion(Struct):
         for i in range(grower.node.size):
             chosen[n_left] = i
             n_left += (rank[i] <= cut) | (rank[i] == moved_rank)
+        self.sum_listed(grower, chosen, n_left)
+        return n_left
+
+    @inline
+    def sum_listed(self, grower: "Grower", listed: Buffer[int], n_listed: int) -> None:
+        """Put the listed samples in `left`."""
         for k in range(grower.node.n_sums):
             self.left[k] = 0
-        for index in range(n_left):
-            self.add_sample(grower, self.left, chosen[index])
-        return n_left
+        for index in range(n_listed):
+            self.add_sample(grower, self.left, listed[index])
 
     def sum_random_cuts(self, grower: "Grower", cuts: RandomCuts) -> None:
         """Fill `cuts.sums` and `cuts.n_left`."""

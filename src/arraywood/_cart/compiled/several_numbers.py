@@ -282,6 +282,15 @@ class SeveralSquaredErrors(SeveralNumbers):
         return self.less_parts(grower)
 
     @inline
+    def sum_listed(self, grower: Grower, listed: Buffer[int], n_listed: int) -> None:
+        """Add up eight sums at a time."""
+        for k in range(0, self.n_lanes, 8):
+            sums = int64s(0)
+            for index in range(n_listed):
+                sums += load(self.addends, listed[index] * self.n_lanes + k)
+            store(self.left, k, sums)
+
+    @inline
     def _squared_residuals(self, sums: Buffer[int], weight: int) -> float:
         """Return the sum of a side's squared residual sums. Both sides have the same."""
         # The lighter side gives more digits. Minus the right side is the left less the whole.
