@@ -148,14 +148,16 @@ def test_each_intrinsic_has_the_meaning_of_its_body(tmp_path):
         sum_lanes(where(a <= b, 0.1, 2)), sum_lanes(where(f >= 0.1, f, 0.3)), square(x[i]),
         sqrt(x[i]), nearest_float32(x[i] / 3), min(x[i], x[i + 1]), max(x[i], x[i + 1]),
         select(k[i] < 0, x[i], 1.0), float_from_bits(k[i] >> 12), k[i] / k[i + 1], abs(x[i]),
-        float(k[i]), narrow[i] * 0.1, sum_lanes(where(first_lanes(i - 2), a, float64s(1.0)))
+        float(k[i]), narrow[i] * 0.1, sum_lanes(where(first_lanes(i - 2), a, float64s(1.0))),
+        float32_from_bits(k[i] & ~(1 << 30))
     """
     whole = """
         sum_lanes(j), max_lane(s), sum_lanes(s + int32s(1)), min_lane((j >> 3) & int64s(-6)),
         mask_bits((a < b) | (a == b)), mask_bits((s > 0) & (f > 0)), count_bits(k[i]),
         lowest_bit(k[i] | 1 << 40), shift_right(k[i], 7), wrapping_product(k[i], k[i + 1]),
         sum_lanes(to_integers(to_floats(j & 7) / 2)), float_bits(1.0 * k[i]), k[i] // 7, k[i] % 7,
-        int(k[i] / 1024), c.unsigned[i] * 2 - 1, k[i] + k[i + 1], int(k[i] < x[i])
+        int(k[i] / 1024), c.unsigned[i] * 2 - 1, k[i] + k[i + 1], int(k[i] < x[i]),
+        float32_bits(k[i] / 3)
     """
     body = f"""
         for i in range(32):

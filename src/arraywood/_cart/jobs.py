@@ -45,14 +45,21 @@ class Growing(Job):
 
     def kernels(self) -> "list[AnyKernel]":
         """Import and return the kernels."""
-        from arraywood._cart.compiled import bootstrap, grow, output
+        from arraywood._cart.compiled import bootstrap, grow, output, ranks
 
         growing = grow.kernel_for(self.criterion, self.has_several_outputs, self.cuts)
-        return [growing, output.LAY_OUT, bootstrap.COUNT_DRAWS]
+        ranking = [] if self.cuts is Cuts.SPARSE else [ranks.VISIT_CELLS]
+        return [growing, output.LAY_OUT, bootstrap.COUNT_DRAWS, *ranking]
 
     def rank(self, X: Matrix, on_kernels: bool) -> RankedColumns:
         """Rank a (rows, features) float matrix."""
-        return rank_sparse(X) if self.cuts is Cuts.SPARSE else rank_dense(X, for_kernels=on_kernels)
+        if self.cuts is Cuts.SPARSE:
+            return rank_sparse(X)
+        if not on_kernels:
+            return rank_dense(X)
+        from arraywood._cart.compiled import ranks
+
+        return ranks.rank_dense(X)
 
     def prepare(self, columns: RankedColumns) -> None:
         """Build what the kernels read besides the ranks, or every thread would build its own."""

@@ -103,29 +103,25 @@ class DenseRanks(RankedColumns):
         return np.require(X, None, ["C", "A"])
 
 
-def rank_dense(X: Array, *, for_kernels: bool = False) -> DenseRanks:
-    """Rank the columns of a (rows, features) float matrix, in the form that one engine reads."""
+def rank_dense(X: Array) -> DenseRanks:
+    """Rank the columns of a (rows, features) float matrix."""
     n_rows, n_features = X.shape
-    dtype = np.min_scalar_type(n_rows - 1)
-    ranks = np.empty((n_features, n_rows), dtype, order="F" if for_kernels else "C")
-    n_distinct, missing_rank = np.empty((2, n_features), np.intp)
+    ranks = np.empty((n_features, n_rows), np.min_scalar_type(n_rows - 1))
+    n_distinct = np.empty(n_features, np.intp)
 
     def rank(some: slice) -> Array:
         part = np.ascontiguousarray(X.T[some])
         ranked = _rank_constants(part) or _rank_by_counting(part) or rank_by_sorting(part)
         ranks[some], values, n_distinct[some] = ranked
-        missing_rank[some] = _missing_ranks(values, n_distinct[some])
-        # The values can take as much memory as X, and the kernels do without them.
-        return np.empty(0) if for_kernels else values
+        return values
 
     width = tuning.RANKED_CELLS // n_rows
     values = np.concatenate(in_chunks(rank, n_features, width // 8, width))
     ranks = ranks.astype(np.min_scalar_type(n_distinct.max() - 1), copy=False)
-    listed, given = (None, X) if for_kernels else (values, None)
-    return DenseRanks(n_rows, n_distinct, missing_rank, listed, ranks, given)
+    return DenseRanks(n_rows, n_distinct, missing_ranks(values, n_distinct), values, ranks)
 
 
-def _missing_ranks(values: Array, n_distinct: Array) -> Array:
+def missing_ranks(values: Array, n_distinct: Array) -> Array:
     """Return `missing_rank`, given the columns' (distinct,) values and their (features,) counts."""
     return np.where(np.isnan(values.take(n_distinct.cumsum() - 1)), n_distinct - 1, -1)
 
@@ -235,7 +231,7 @@ def rank_sparse(X: Matrix) -> SparseRanks:
     return SparseRanks(
         n_rows=n_rows,
         n_distinct=n_distinct,
-        missing_rank=_missing_ranks(value[opens], n_distinct),
+        missing_rank=missing_ranks(value[opens], n_distinct),
         listed=value[opens],
         zero_rank=rank[X.nnz :],
         by_column=_compressed(ranks),

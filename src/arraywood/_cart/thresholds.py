@@ -15,9 +15,9 @@ import numpy as np
 
 from arraywood._utils.arrays import Array
 
-_BELOW_ALL_FLOATS = -1075
+BELOW_ALL_FLOATS = -1075
 #: For each exponent of a float32, 10 to the power of the decimal places that it can tell apart.
-_DECIMAL_SCALES = 10.0 ** np.clip(np.floor((150 - np.arange(256)) * np.log10(2)), 0, 22)
+DECIMAL_SCALES = 10.0 ** np.clip(np.floor((150 - np.arange(256)) * np.log10(2)), 0, 22)
 
 
 def midpoints(low: Array, high: Array) -> Array:
@@ -39,7 +39,7 @@ def _as_decimals(values: Array) -> Array:
     is_narrow = narrow == values
     if not is_narrow.any():
         return values
-    scale = _DECIMAL_SCALES.take(narrow.view(np.uint32) >> 23 & 255)
+    scale = DECIMAL_SCALES.take(narrow.view(np.uint32) >> 23 & 255)
     decimals = np.rint(values * scale) / scale
     return np.where(is_narrow & (_narrowed(decimals) == narrow), decimals, values)
 
@@ -62,7 +62,7 @@ def for_either_precision(low: Array, threshold: Array, high: Array) -> tuple[Arr
     last_left[reaches_high] = np.nextafter(last_left[reaches_high], -np.float32(inf))
     moved = np.where(is_moved, _highest_rounding_to(last_left), threshold)
     margin = 2 * np.minimum(moved / 2 - low / 2, high / 2 - threshold / 2)
-    return moved, np.where(margin > 0, np.frexp(margin)[1] - 1, _BELOW_ALL_FLOATS).astype(np.int16)
+    return moved, np.where(margin > 0, np.frexp(margin)[1] - 1, BELOW_ALL_FLOATS).astype(np.int16)
 
 
 def unrounded_thresholds(threshold: Array) -> Array:

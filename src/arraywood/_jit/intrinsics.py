@@ -242,6 +242,16 @@ def float_from_bits(integer: int) -> float:
     return _int64(integer).view(np.float64)
 
 
+def float32_bits(number: float) -> int:
+    """Return the 32 bits of the nearest float32, as a signed integer."""
+    return _int64(np.float32(number).view(np.int32))
+
+
+def float32_from_bits(integer: int) -> float:
+    """Return the float32 that has the low 32 of these bits."""
+    return _float64(_int64(integer).astype(np.int32).view(np.float32))
+
+
 def nearest_float32(number: float) -> float:
     """Round to the digits of a float32."""
     return _float64(np.float32(number))

@@ -35,6 +35,7 @@ import numpy as np
 
 Element = TypeVar("Element")
 
+Int16 = Annotated[int, ctypes.c_int16]
 Int32 = Annotated[int, ctypes.c_int32]
 UInt8 = Annotated[int, ctypes.c_uint8]
 UInt16 = Annotated[int, ctypes.c_uint16]

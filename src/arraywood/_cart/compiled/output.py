@@ -1,16 +1,22 @@
 """Room for the nodes that the kernel grows, and putting them into the order of `Trees`."""
 
+from math import inf, nan
+from typing import Any
+
 import numpy as np
 
 from arraywood._cart.compiled import state, tuning
+from arraywood._cart.compiled.dense import Values
+from arraywood._cart.compiled.precision import for_either_precision, midpoint
 from arraywood._cart.criteria import Classes, Target
 from arraywood._cart.node_values import ClassCounts, NodeValues, NumberSummaries
 from arraywood._cart.ranks import DenseRanks, RankedColumns
 from arraywood._cart.rules import Rules
-from arraywood._cart.trees import FoundSplits, LevelSets, Trees, build_trees
-from arraywood._jit.intrinsics import inline
+from arraywood._cart.thresholds import DECIMAL_SCALES
+from arraywood._cart.trees import FEATURE_BITS, NO_LEVELS, NODE_DTYPES, LevelSets, Trees
+from arraywood._jit.intrinsics import inline, select
 from arraywood._jit.kernel import Kernel
-from arraywood._jit.structs import Buffer, Int32, Struct
+from arraywood._jit.structs import Buffer, Float32, Int16, Int32, Struct
 from arraywood._utils.arrays import Array
 
 
@@ -56,19 +62,36 @@ class _Layout(Struct):
     """The grown nodes, and the arrays of `Trees` that they are to fill."""
 
     output: state.Output
+    #: Whether the splits have rows in place of their values; if so, X.
+    has_rows: bool
+    x: Values
+    random_cuts: bool
+    decimal_scales: Buffer[float]
+    #: Which features hold levels; empty if none does.
+    has_levels: Buffer[bool]
+
     offsets: Buffer[int]
+    is_split: Buffer[bool]
+    feature: Buffer[Int32]
+    threshold: Buffer[float]
+    margin_power: Buffer[Int16]
+    saw_missing: Buffer[bool]
+    missing_left: Buffer[bool]
     n_rows: Buffer[Int32]
+    chance: Buffer[Float32]
+    links: Buffer[int]
     #: The (indices, nodes) values, at first all zero. One of these two is empty.
     whole_values: Buffer[Int32]
     values: Buffer[float]
     #: For numbers: the (nodes, outputs) values from index 2 on.
     predictions: Buffer[float]
     n_outputs: int
+
     #: For each grown node: its left child, and its place in `Trees`.
     left: Buffer[Int32]
     place: Buffer[Int32]
-    #: The numbers of the grown nodes, in breadth-first order.
-    queue: Buffer[Int32]
+    #: Numbers of grown nodes: first all in breadth-first order, and later the splits.
+    listed: Buffer[Int32]
 
 
 def collect(
@@ -82,19 +105,26 @@ def collect(
         table, predictions = np.zeros(shape, np.int32 if are_whole else np.float64), np.empty(0)
     else:
         table, predictions = np.empty((2, n_nodes)), np.empty((n_nodes, n_outputs))
-    offsets, n_rows = np.empty(len(weights) + 1, np.intp), np.empty(n_nodes, np.int32)
-    left, place = np.empty((2, n_nodes), np.int32)
+    arrays: dict[str, Any] = {name: np.empty(n_nodes, each) for name, each in NODE_DTYPES.items()}
+    arrays["offsets"], links = np.empty(len(weights) + 1, np.intp), np.empty(n_nodes, np.int64)
+    left, place, listed = np.empty((3, n_nodes + 2), np.int32)
+    X = columns.X if isinstance(columns, DenseRanks) and not rules.random_cuts else None
     layout = _Layout(
         output=output,
-        offsets=offsets,
-        n_rows=n_rows,
+        has_rows=X is not None,
+        x=Values.of(np.zeros((1, 1)) if X is None else X),
+        random_cuts=rules.random_cuts,
+        decimal_scales=DECIMAL_SCALES,
+        has_levels=np.empty(0, bool) if rules.has_levels is None else rules.has_levels,
+        links=links,
         whole_values=table if are_whole else np.empty(0, np.int32),
         values=np.empty(0) if are_whole else table,
         predictions=predictions,
         n_outputs=n_outputs,
         left=left,
         place=place,
-        queue=np.empty(n_nodes + 2, np.int32),
+        listed=listed,
+        **arrays,
     )
     LAY_OUT(layout)
 
@@ -107,34 +137,40 @@ def collect(
         values = NumberSummaries(target.criterion, table[0], predictions.T, table[1])
     if rules.monotonic is not None:
         bounds = np.empty((n_nodes, 2))
-        bounds[place] = np.asarray(output.value_bounds)[: 2 * n_nodes].reshape(-1, 2)
+        bounds[place[:n_nodes]] = np.asarray(output.value_bounds)[: 2 * n_nodes].reshape(-1, 2)
         values.clip(bounds.T)
-
-    number = (left > 0).nonzero()[0]
-    grown = np.asarray(output.nodes).take(number)
-    fields = {name: np.ascontiguousarray(grown[name]) for name in FoundSplits._fields[1:]}
-    if isinstance(columns, DenseRanks) and not rules.random_cuts:
-        for side in "low", "high":
-            fields[side] = columns.X[fields[side].astype(np.intp), fields["feature"]].astype(float)
-    splits = FoundSplits(place.take(number).astype(np.intp), **fields)
     keys = np.asarray(output.level_keys)[: output.n_level_keys]
-    return build_trees(offsets, values, n_rows, splits, LevelSets.unpack(keys), rules)
+    trees = Trees(
+        values=values, levels=LevelSets.unpack(keys) if len(keys) else NO_LEVELS, **arrays
+    )
+    trees.links = links
+    return trees
 
 
 def _lay_out(layout: _Layout) -> None:
     """Fill the arrays. Grown nodes are large, so they are only ever read in order."""
-    output = layout.output
+    output, n_splits = layout.output, 0
     _find_places(layout)
     for number in range(output.n_nodes):
         _copy_values(layout, output.nodes[number], layout.place[number])
+        layout.listed[n_splits] = number
+        n_splits += layout.left[number] > 0
+    # In a loop of their own, the waits for memory overlap.
+    for split in range(n_splits if layout.has_rows else 0):
+        grown = output.nodes[layout.listed[split]]
+        grown.low = layout.x.at(int(grown.low), grown.feature)
+        grown.high = layout.x.at(int(grown.high), grown.feature)
+    for split in range(n_splits):
+        number = layout.listed[split]
+        _set_split(layout, output.nodes[number], layout.place[number])
     for index in range(output.n_level_keys):
         number = output.level_keys[index] >> state.NODE_SHIFT
         output.level_keys[index] += (layout.place[number] - number) << state.NODE_SHIFT
 
 
 def _find_places(layout: _Layout) -> None:
-    """Walk each tree breadth first."""
-    output, queue = layout.output, layout.queue
+    """Walk each tree breadth first, and make every node a leaf until `_set_split` has its turn."""
+    output, queue = layout.output, layout.listed
     for number in range(output.n_nodes):
         layout.left[number] = output.nodes[number].left
     place = n_queued = 0
@@ -142,12 +178,18 @@ def _find_places(layout: _Layout) -> None:
         layout.offsets[tree], queue[place] = place, tree
         n_queued += 1
         while place < n_queued:
-            left, layout.place[queue[place]] = layout.left[queue[place]], place
+            left = layout.left[queue[place]]
+            layout.place[queue[place]], layout.is_split[place] = place, left > 0
+            layout.links[place] = select(left > 0, n_queued, place) << FEATURE_BITS
             # A leaf's children are written too, but not counted, which spares a branch.
             queue[n_queued], queue[n_queued + 1] = left, left + 1
             n_queued += 2 * (left > 0)
             place += 1
         layout.offsets[tree + 1] = place
+    for place in range(output.n_nodes):
+        layout.feature[place], layout.threshold[place], layout.margin_power[place] = 0, inf, 0
+        layout.saw_missing[place], layout.missing_left[place] = False, True
+        layout.chance[place] = 0.0
 
 
 @inline
@@ -163,6 +205,19 @@ def _copy_values(layout: _Layout, grown: state.GrownNode, place: int) -> None:
             layout.values[cell] = output.value[index]
         else:
             layout.whole_values[cell] = int(output.value[index])
+
+
+@inline
+def _set_split(layout: _Layout, grown: state.GrownNode, place: int) -> None:
+    """Do as `build_trees`, for one split."""
+    is_on_levels = len(layout.has_levels) > 0 and layout.has_levels[grown.feature]
+    low, high = select(is_on_levels, 0.0, grown.low), select(is_on_levels, 0.0, grown.high)
+    cut = grown.drawn + 0.0 if layout.random_cuts else midpoint(low, high, layout.decimal_scales)
+    threshold, layout.margin_power[place] = for_either_precision(low, cut, high)
+    layout.threshold[place] = nan if is_on_levels else threshold if high == high else inf
+    layout.feature[place], layout.chance[place] = grown.feature, grown.chance
+    layout.saw_missing[place], layout.missing_left[place] = grown.saw_missing, grown.missing_left
+    layout.links[place] |= grown.feature
 
 
 LAY_OUT = Kernel(_lay_out)

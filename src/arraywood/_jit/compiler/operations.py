@@ -189,6 +189,16 @@ def _rounded(code: Code, number: Any) -> Any:
     return code.builder.fpext(code.builder.fptrunc(number, ir.FloatType()), number.type)
 
 
+def _float32_bits(code: Code, number: Any) -> Any:
+    narrow = code.builder.fptrunc(number, ir.FloatType())
+    return code.builder.sext(code.builder.bitcast(narrow, INT32), INT64)
+
+
+def _float32_from_bits(code: Code, integer: Any) -> Any:
+    narrow = code.builder.bitcast(code.builder.trunc(integer, INT32), ir.FloatType())
+    return code.builder.fpext(narrow, ir.DoubleType())
+
+
 _OF_INT, _OF_INTS = takes(_INT, gives=_INT), takes(_INT, _INT, gives=_INT)
 _OF_FLOAT = takes(_FLOAT, gives=_FLOAT)
 define(intrinsics.select, _select_type, _select)
@@ -198,6 +208,8 @@ define(intrinsics.shift_right, _OF_INTS, lambda code, *both: code.builder.lshr(*
 define(intrinsics.wrapping_product, _OF_INTS, lambda code, *both: code.builder.mul(*both))
 define(intrinsics.float_bits, takes(_FLOAT, gives=_INT), _reinterpret)
 define(intrinsics.float_from_bits, takes(_INT, gives=_FLOAT), _reinterpret)
+define(intrinsics.float32_bits, takes(_FLOAT, gives=_INT), _float32_bits)
+define(intrinsics.float32_from_bits, takes(_INT, gives=_FLOAT), _float32_from_bits)
 define(intrinsics.nearest_float32, _OF_FLOAT, _rounded)
 define(intrinsics.square, _OF_FLOAT, lambda code, it: code.builder.fmul(it, it))
 define(intrinsics.rint, _OF_FLOAT, partial(_call, "llvm.rint.f64"))
