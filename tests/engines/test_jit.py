@@ -116,13 +116,9 @@ def function_of(body, path):
         *("c.n = len(x[2:5])", "x[0] = x[0:8:2][1]", "c.n = len(x[c.n : c.n + 1])"),
         *("x[0] = x[:][1]", "x[0] = x[-1]", "x[-1] = 0.0", "c.n = len(x[-2:])", "x[2:] = 0.0"),
         *("x[0] = select(False, 1, 2.5)", "x[0] = select(c.n, 1.0, 2.5)", "x[0] = max(k[0], 2.5)"),
-        *(
-            "x[0] = k[0] if c.n else 2.5",
-            "k[0] = 2.5",
-            "c.n = x[0]",
-            "x[x[0]] = 1.0",
-            "c.x = floats",
-        ),
+        # Python 3.12 copies a function's short ending into both branches, which then never meet.
+        "x[0] = (k[0] if c.n else 2.5) * x[1] + x[2]",
+        *("k[0] = 2.5", "c.n = x[0]", "x[x[0]] = 1.0", "c.x = floats"),
         *("k[0] = ~(c.n > 0)", "k[0] = (c.n > 0) + (c.n > 1)", "x[0] = x[0] ** 2", "k[0] += 2**63"),
         *("x[0] = np.float32(x[0]) * 0.1", "x[0] = math.sqrt(x[0])", "k[0] = round(x[0])"),
         *("k[0] = float_bits(3)", "k[0] = count_bits(integer=3)", "k[0] = c.n is k[0]"),

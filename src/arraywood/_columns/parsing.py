@@ -227,7 +227,8 @@ class _TextColumn:
         # Bare whole numbers could be IDs. Decimals or a unit show a measurement.
         is_measured = self._texts.amounts(lambda a: a.unit != "#" or bool(a.number.strip("09")))
         is_measured &= ~is_code
-        return (share >= 0.9 or is_measured.mean() > 0.5) and is_code.sum() <= is_measured.sum()
+        are_most_numbers = share >= 0.9 or is_measured.mean() > 0.5
+        return bool(are_most_numbers and is_code.sum() <= is_measured.sum())
 
     def _numbers(self, given: Spelling, shown: set[str], floats: bool) -> tuple[Spelling, Array]:
         """Find the commonest unit and the decimal mark, and read by those. Refuse other units."""

@@ -215,7 +215,7 @@ def _sample(
     weighted = sampler.row_weights.nonzero()[0]
     size = max(SAMPLE_ROWS, SAMPLE_SHARE * len(weighted))
     if isinstance(rows.target, Classes):
-        commonest = min(np.bincount(codes.take(weighted)).max() for codes in rows.target.y)
+        commonest = min(int(np.bincount(codes.take(weighted)).max()) for codes in rows.target.y)
         size = max(size, SAMPLE_MINORITY * len(weighted) / max(len(weighted) - commonest, 1))
     if size >= len(weighted):
         return rows, sampler

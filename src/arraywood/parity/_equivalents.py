@@ -1,5 +1,6 @@
 """scikit-learn's equivalent of one of our estimators, and how their settings differ."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import joblib
@@ -138,7 +139,8 @@ def _choosing_scorer(estimator: Any) -> str:
 
 def _same(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, np.random.RandomState) and isinstance(theirs, np.random.RandomState):
-        return all(map(np.array_equal, ours.get_state(), theirs.get_state()))
+        states: Iterable[tuple[Any, Any]] = zip(ours.get_state(), theirs.get_state(), strict=True)
+        return all(np.array_equal(*both) for both in states)
     if {type(ours), type(theirs)} == {int, float}:
         # As a size, 1 is one row or feature and 1.0 is all of them.
         return bool(ours == theirs != 1)

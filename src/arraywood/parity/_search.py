@@ -44,7 +44,7 @@ class NodeRows:
         if self.has_classes:
             counts = np.bincount(y, weight)
             shares = counts / counts.sum()
-            return (
+            return float(
                 counts @ (1 - shares)
                 if self.criterion == "gini"
                 else -xlogy(counts, shares).sum() / np.log(2)
