@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import make_classification
 
-from arraywood import LogisticRegression, LogisticRegressionCV
+from arraywood import LogisticRegression, LogisticRegressionCV, config_context
 from arraywood._logistic import tuning
+from arraywood._logistic.curvature import Curvature
 
 # Some constants bear only on large tables. These settings make a small one count as large.
 PRODUCTS = {"ALWAYS_STORED": 0, "MAX_STORED": 0}
@@ -134,6 +135,21 @@ def test_a_large_fit_without_an_optimum_takes_no_square_root(monkeypatch):
     found = LogisticRegression(C=np.inf).fit(X, y).predict_proba(X)
     assert_allclose(found, expected, atol=1e-4)
     assert not np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_a_lasso_that_is_slow_to_find_its_zeros_takes_no_square_root(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    levels = [np.minimum(rng.geometric(0.35, 400), 12) - 1 for _ in range(3)]
+    X, y = np.hstack([np.eye(12)[each] for each in levels]), rng.integers(0, 4, 400)
+    # So few rounds are to this table what the default is to one of 800 weights.
+    monkeypatch.setattr(tuning, "STORED_ROUNDS", 8)
+    folds = [(np.arange(350), np.arange(350, 400))]
+    model = LogisticRegressionCV(l1_ratios=[1], Cs=np.logspace(0, 6, 7), cv=folds, refit=False)
+    root = mock.patch.object(Curvature, "root", autospec=True, side_effect=Curvature.root)
+    with config_context(engine="numpy"), root as taken:
+        model.fit(X, y)
+    assert not taken.called
 
 
 @pytest.mark.parametrize(
