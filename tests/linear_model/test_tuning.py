@@ -137,6 +137,7 @@ def test_a_large_fit_without_an_optimum_takes_no_square_root(monkeypatch):
     assert not np.array_equal(found, expected)
 
 
+@pytest.mark.filterwarnings("ignore:The best penalty")  # the classes are noise
 @pytest.mark.parametrize("seed", [0, 2, 3])
 def test_a_lasso_that_is_slow_to_find_its_zeros_takes_no_square_root(seed, monkeypatch):
     rng = np.random.default_rng(seed)
