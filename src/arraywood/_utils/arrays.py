@@ -120,7 +120,8 @@ def flat_memory(matrix: Array) -> tuple[Array, list[int]]:
     if min(matrix.strides) < 0 or not matrix.flags.aligned:
         matrix = matrix.copy()
     steps = [stride // matrix.itemsize for stride in matrix.strides]
-    length = 1 + sum(step * (size - 1) for step, size in zip(steps, matrix.shape, strict=True))
+    last = sum(step * (size - 1) for step, size in zip(steps, matrix.shape, strict=True))
+    length = last + 1 if matrix.size else 0
     return np.lib.stride_tricks.as_strided(matrix, [length], [matrix.itemsize]), steps
 
 

@@ -28,11 +28,12 @@ def compile_all(*, portable: bool) -> None:
         if missing:
             print_result(f"Compiling {len(missing)} kinds of job; this waits for a minute or two.")
         n_workers = max(1, min(_MAX_WORKERS, joblib.cpu_count(), len(missing)))
-        # The compiler's memory grows, so joblib replaces a worker between two tasks, and says so.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         tasks = (joblib.delayed(_build)(job, kinds, folder) for job in missing)
-        for done, _ in enumerate(joblib.Parallel(n_workers, return_as="generator")(tasks), 1):
-            print_result(f"Compiled {done} of {len(missing)}")
+        with warnings.catch_warnings():
+            # The compiler's memory grows, so joblib replaces a worker between tasks, and says so.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            for done, _ in enumerate(joblib.Parallel(n_workers, return_as="generator")(tasks), 1):
+                print_result(f"Compiled {done} of {len(missing)}")
     except BrokenPipeError:
         raise
     except Exception as error:

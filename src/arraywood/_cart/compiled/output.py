@@ -62,8 +62,7 @@ class _Layout(Struct):
     """The grown nodes, and the arrays of `Trees` that they are to fill."""
 
     output: state.Output
-    #: Whether the splits have rows in place of their values; if so, X.
-    has_rows: bool
+    #: X, if the splits have rows in place of their values. Otherwise it is empty.
     x: Values
     random_cuts: bool
     decimal_scales: Buffer[float]
@@ -108,11 +107,10 @@ def collect(
     arrays: dict[str, Any] = {name: np.empty(n_nodes, each) for name, each in NODE_DTYPES.items()}
     arrays["offsets"], links = np.empty(len(weights) + 1, np.intp), np.empty(n_nodes, np.int64)
     left, place, listed = np.empty((3, n_nodes + 2), np.int32)
-    X = columns.X if isinstance(columns, DenseRanks) and not rules.random_cuts else None
+    X = columns.X if isinstance(columns, DenseRanks) and not rules.random_cuts else np.empty((0, 0))
     layout = _Layout(
         output=output,
-        has_rows=X is not None,
-        x=Values.of(np.zeros((1, 1)) if X is None else X),
+        x=Values.of(X),
         random_cuts=rules.random_cuts,
         decimal_scales=DECIMAL_SCALES,
         has_levels=np.empty(0, bool) if rules.has_levels is None else rules.has_levels,
@@ -156,7 +154,7 @@ def _lay_out(layout: _Layout) -> None:
         layout.listed[n_splits] = number
         n_splits += layout.left[number] > 0
     # In a loop of their own, the waits for memory overlap.
-    for split in range(n_splits if layout.has_rows else 0):
+    for split in range(n_splits if len(layout.x.wide) or len(layout.x.narrow) else 0):
         grown = output.nodes[layout.listed[split]]
         grown.low = layout.x.at(int(grown.low), grown.feature)
         grown.high = layout.x.at(int(grown.high), grown.feature)
