@@ -1,7 +1,7 @@
 """Growing a batch of trees, which is also the unit of work that is sent to a worker."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,8 +114,10 @@ def _suits_kernels(X: Matrix, target: Target, rules: Rules) -> bool:
     )
 
 
-def grow_batch(training: Training, seeds: Array, stop: Array | None = None) -> Trees:
-    """Grow and prune the trees with these (trees,) seeds. Raising the (1,) `stop` cancels it.
+def grow_batch(
+    training: Training, seeds: Array, stop: Array | None = None, spare: list[Any] | None = None
+) -> Trees:
+    """Grow and prune the trees with these (trees,) seeds. `compiled.grow.grow` describes the rest.
 
     An engine gets (trees, rows) weights: int32 if they are whole, and float64 otherwise. Rows of
     zero weight take no part in that tree.
@@ -128,9 +130,10 @@ def grow_batch(training: Training, seeds: Array, stop: Array | None = None) -> T
     if training.balance_each_tree:
         weights = balanced(weights, training.target.y)
     task = training.columns, training.target, weights, seeds, rules
-    keep_freed_memory()
+    if not spare:
+        keep_freed_memory()
     with engines.working_on(training.job, on_kernels):
-        trees = training.job.grow(task, on_kernels, stop)
+        trees = training.job.grow(task, on_kernels, stop, spare)
     if rules.ccp_alpha > 0:
         trees = prune(trees, rules.ccp_alpha)
     if isinstance(trees.values, ClassCounts) and weights.dtype.kind == "f":

@@ -79,12 +79,13 @@ class Growing(Job):
         task: tuple[RankedColumns, Target, Array, Array, Rules],
         on_kernels: bool,
         stop: Array | None = None,
+        spare: list[Any] | None = None,
     ) -> Trees:
         """Grow unpruned trees. The arguments are as `compiled.grow.grow` takes them."""
         if on_kernels:
             from arraywood._cart.compiled import grow as compiled
 
-            trees = compiled.grow(*task, stop)
+            trees = compiled.grow(*task, stop, spare)
         else:
             from arraywood._cart.vectorised import grow as vectorised
 

@@ -7,7 +7,7 @@ Kernels run without the interpreter lock, so threads suit them. NumPy's engine n
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -54,9 +54,15 @@ def grow_batches(
     if is_chosen or seconds >= (tuning.THREAD_SECONDS if uses_threads else tuning.WORKER_SECONDS):
         n_workers = joblib.effective_n_jobs(n_jobs)
     size = plans[0].training.trees_per_batch(n_trees, n_workers, uses_threads)
+    spare: list[list[Any]] = [[] for _ in plans]
 
     def grow(batch: _Batch, stop: Array | None = None) -> int:
-        forest.add(batch.first_tree, grow_batch(plans[batch.plan].training, batch.seeds, stop))
+        training, seeds = plans[batch.plan]
+        for finished in spare[: batch.plan]:
+            finished.clear()
+        # A plan that is a single batch has nobody to leave a grower to.
+        own_spare = spare[batch.plan] if len(batch.seeds) < len(seeds) else None
+        forest.add(batch.first_tree, grow_batch(training, batch.seeds, stop, own_spare))
         return batch.first_tree + len(batch.seeds)
 
     def size_for(training: Training, n_left: int) -> int:

@@ -76,10 +76,19 @@ def grow(
     seeds: Array,
     rules: Rules,
     stop: Array | None,
+    spare: list[Grower] | None,
 ) -> Trees:
-    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set."""
+    """Grow one unpruned tree for each seed, or raise CancelledError once (1,) `stop` is set.
+
+    `spare` holds the growers that earlier batches of the same fit have left, and gets this one's.
+    Building a grower holds the interpreter lock, which would keep many threads waiting.
+    """
     cuts = rules.cuts(is_sparse=isinstance(columns, SparseRanks))
-    grower = _new_grower(columns, target, weights, seeds, rules, cuts)
+    try:
+        grower = (spare or []).pop()
+    except IndexError:  # There is none yet, or other threads have them.
+        grower = _new_grower(columns, target, weights, rules, cuts)
+    _begin_batch(grower, weights, seeds, rules)
     output, kernel = grower.output, kernel_for(target.criterion, len(target.y) > 1, cuts)
     # Python notices Ctrl-C between two calls, but a large node alone can take seconds.
     is_long = stop is None and target.y.size * rules.max_features > tuning.LARGE_NODE
@@ -88,13 +97,32 @@ def grow(
         list(in_threads(partial(_run, kernel), [grower], 1, stop))
     else:
         _run(kernel, grower)
-    del grower  # Its memory can then hold the trees.
-    return collect(output, columns, target, weights, rules)
+    if spare is None:
+        del grower  # Its memory can then hold the trees.
+    trees = collect(output, columns, target, weights, rules)
+    if spare is not None:
+        spare.append(grower)
+    return trees
+
+
+def _begin_batch(grower: Grower, weights: Array, seeds: Array, rules: Rules) -> None:
+    """Set a grower before the first of the trees with these (trees, rows) weights."""
+    output, samples = grower.output, grower.samples
+    grower.seeds, grower.node.tree = seeds.astype(np.int64), -1
+    output.n_nodes = output.n_values = output.n_level_keys = 0
+    make_room(output, len(seeds))
+    grower.settings.n_trees = output.n_nodes = len(seeds)
+    if samples.are_whole:
+        samples.whole_row_weight = weights
+    else:
+        samples.row_weight = weights
+    if rules.hidden_rows is not None:
+        grower.levels.hidden_rows = rules.hidden_rows
 
 
 def _run(kernel: Kernel[Grower], grower: Grower) -> None:
     while grower.node.tree < grower.settings.n_trees:
-        make_room(grower.output)
+        make_room(grower.output, 2)
         kernel(grower)
         if grower.stop[0]:
             raise CancelledError
@@ -125,22 +153,16 @@ def _sizes(
 
 
 def _new_grower(
-    columns: RankedColumns, target: Target, weights: Array, seeds: Array, rules: Rules, cuts: Cuts
+    columns: RankedColumns, target: Target, weights: Array, rules: Rules, cuts: Cuts
 ) -> Grower:
-    """Return a grower of the trees with these (trees, rows) weights and (trees,) seeds."""
+    """Return a grower for (trees, rows) weights like these."""
     criterion = _CRITERIA[target.criterion][len(target.y) > 1]
     sizes = _sizes(columns, target, rules, criterion)
     no_features = np.zeros(columns.n_features, bool)
-    are_whole = weights.dtype.kind == "i"
     grower = Grower(
-        seeds=seeds.astype(np.int64),
-        settings=_settings(columns, target, rules, len(seeds)),
+        settings=_settings(columns, target, rules),
         node=state.Node(),
-        samples=state.Samples(
-            are_whole=are_whole,
-            whole_row_weight=weights if are_whole else np.empty(0, np.int32),
-            row_weight=np.empty(0) if are_whole else weights,
-        ),
+        samples=state.Samples(are_whole=weights.dtype.kind == "i"),
         draws=state.Draws(
             missing_rank=columns.missing_rank,
             direction=(no_features if rules.monotonic is None else rules.monotonic).astype(
@@ -156,7 +178,6 @@ def _new_grower(
         levels=state.LevelWorkspace(
             is_categorical=no_features if rules.has_levels is None else rules.has_levels,
             is_guarded=no_features if rules.guarded is None else rules.guarded,
-            hidden_rows=np.empty(0, bool) if rules.hidden_rows is None else rules.hidden_rows,
             hidden_rank=columns.n_distinct,
         ),
         queue=state.Queue(),
@@ -165,13 +186,12 @@ def _new_grower(
     return grower.allocate(sizes)
 
 
-def _settings(columns: RankedColumns, target: Target, rules: Rules, n_trees: int) -> state.Settings:
+def _settings(columns: RankedColumns, target: Target, rules: Rules) -> state.Settings:
     with np.errstate(over="ignore"):
         min_gain = np.ldexp(rules.min_impurity_decrease, -target.gain_exponent)
     return state.Settings(
         n_rows=columns.n_rows,
         n_features=columns.n_features,
-        n_trees=n_trees,
         max_features=rules.max_features,
         draws_for_node=rules.feature_draw == "node",
         draws_for_tree=rules.feature_draw == "tree",

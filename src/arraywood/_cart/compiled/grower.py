@@ -204,7 +204,7 @@ class Grower(Struct):
     """All of the above. The kernel is compiled for each criterion and splitter."""
 
     #: The seeds of the batch's trees.
-    seeds: Buffer[int]
+    seeds: Buffer[int] = EMPTY
     #: One flag, which another thread raises to abandon the fit.
     stop: Buffer[bool] = EMPTY
     settings: Settings

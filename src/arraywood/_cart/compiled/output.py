@@ -21,12 +21,11 @@ from arraywood._utils.arrays import Array
 
 
 def empty_output(n_trees: int, target: Target, rules: Rules, sizes: state.Sizes) -> state.Output:
-    """Return an output that holds the roots of some trees, and has room for their first nodes."""
+    """Return an output with room for the first nodes of some trees."""
     # Memory that is never touched costs nothing, and copying into a larger array does.
     n_nodes = n_trees * (min(2 * sizes.samples, tuning.FIRST_NODES) + 2)
     n_values = n_nodes * (min(target.width, 2 * sizes.outputs) + 2)
     return state.Output(
-        n_nodes=n_trees,
         nodes=np.empty(n_nodes, state.GrownNode.dtype),
         value_bounds=np.empty(0 if rules.monotonic is None else 2 * n_nodes),
         value=np.empty(n_values),
@@ -38,11 +37,11 @@ def empty_output(n_trees: int, target: Target, rules: Rules, sizes: state.Sizes)
     )
 
 
-def make_room(output: state.Output) -> None:
-    """Enlarge the buffers that could not take what one more node adds."""
-    _enlarge(output, "nodes", output.n_nodes, 2)
+def make_room(output: state.Output, n_nodes: int) -> None:
+    """Enlarge the buffers that could not take so many more nodes, and the values of one."""
+    _enlarge(output, "nodes", output.n_nodes, n_nodes)
     if len(output.value_bounds):
-        _enlarge(output, "value_bounds", 2 * output.n_nodes, 4)
+        _enlarge(output, "value_bounds", 2 * output.n_nodes, 2 * n_nodes)
     _enlarge(output, "value", output.n_values, output.values_per_node)
     _enlarge(output, "value_index", output.n_values, output.values_per_node)
     _enlarge(output, "level_keys", output.n_level_keys, output.keys_per_node)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from arraywood._cart.trees import LEVEL_BITS
 from arraywood._jit.intrinsics import inline
-from arraywood._jit.structs import Buffer, Float32, Int32, Struct, sized
+from arraywood._jit.structs import EMPTY, Buffer, Float32, Int32, Struct, sized
 
 #: A sample is one integer: its row, then 16 bits for its class and 16 for its weight.
 ROW_SHIFT, CLASS_SHIFT, LOW_16 = 32, 16, 0xFFFF
@@ -54,7 +54,7 @@ class Settings(Struct):
 
     n_rows: int
     n_features: int
-    n_trees: int
+    n_trees: int = 0
     max_features: int
     draws_for_node: bool
     draws_for_tree: bool
@@ -122,8 +122,8 @@ class Samples(Struct):
     """The samples of the current tree."""
 
     #: The (trees, rows) weights, in the buffer of their type. Rows of zero weight are no samples.
-    whole_row_weight: Buffer[Int32]
-    row_weight: Buffer[float]
+    whole_row_weight: Buffer[Int32] = EMPTY
+    row_weight: Buffer[float] = EMPTY
     are_whole: bool
     #: Whether every weight fits its 16 bits of a sample.
     hold_weights: bool = False
@@ -291,7 +291,7 @@ class LevelWorkspace(Struct):
     is_guarded: Buffer[bool]
     #: The (trees, rows) whose guarded levels are hidden, or nothing. Such a cell gets its feature's
     #: `hidden_rank`, which is one above all others.
-    hidden_rows: Buffer[bool]
+    hidden_rows: Buffer[bool] = EMPTY
     hidden_rank: Buffer[int]
     #: For each level: its rows, which are zero between uses; its last ``i``; and its group.
     level_rows: Buffer[Int32] = sized(lambda n: n.levels, zeros=True)
@@ -343,7 +343,7 @@ class GrownNode(Struct):
 class Output(Struct):
     """All nodes in the order of their making, the roots first. Python enlarges these buffers."""
 
-    n_nodes: int
+    n_nodes: int = 0
     nodes: Buffer[GrownNode]
     #: Under monotonic constraints, each node's lower and upper bound; otherwise empty.
     value_bounds: Buffer[float]
