@@ -162,27 +162,21 @@ class Struct:
             setattr(memory, name, value)
 
     def allocate(self, sizes: Any) -> Self:
-        """Provide the `sized` buffers of this struct and of those in it.
-
-        Each struct gets one block of memory. A single block for all would be too large for the
-        allocator to keep, so a large fit would have to fault it in anew for each batch.
-        """
-        for inner in vars(self).values():
-            if isinstance(inner, Struct):
-                inner.allocate(sizes)
-        if not self._sized:
-            return self
+        """Provide the `sized` buffers of this struct and of those in it, as one block of memory."""
+        structs: list[Struct] = [self]
         buffers, n_bytes = [], 0
-        for name, (length_of, zeros, item_size) in self._sized.items():
-            length = int(length_of(sizes)) + _SPARE_ELEMENTS
-            size = length * item_size
-            buffers.append((name, n_bytes, length, size * zeros))
-            n_bytes += size + -size % _LINE_BYTES
+        for struct in structs:
+            structs += [each for each in vars(struct).values() if isinstance(each, Struct)]
+            memory = struct._memory
+            for name, (length_of, zeros, item_size) in struct._sized.items():
+                length = int(length_of(sizes)) + _SPARE_ELEMENTS
+                size = length * item_size
+                buffers.append((memory, name, n_bytes, length, size * zeros))
+                n_bytes += size + -size % _LINE_BYTES
         block = vars(self)["_block"] = np.empty(n_bytes + _LINE_BYTES, np.uint8)
-        start = _address_of(block)
-        start += -start % _LINE_BYTES
-        for name, offset, length, n_zeros in buffers:
-            setattr(self._memory, name, (start + offset, length))
+        start = _address_of(block) + -_address_of(block) % _LINE_BYTES
+        for memory, name, offset, length, n_zeros in buffers:
+            setattr(memory, name, (start + offset, length))
             if n_zeros:
                 ctypes.memset(start + offset, 0, n_zeros)
         return self
