@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import pickle
 import signal
 import threading
 import weakref
@@ -22,6 +23,7 @@ from arraywood._cart.jobs import KERNEL_CRITERIA
 from arraywood._cart.predict import add_predictions
 from arraywood._columns.schema import Schema
 from arraywood._jit.kernel import Kernel
+from arraywood.ensemble import _parallel
 
 X = np.random.default_rng(0).normal(size=(300, 6)).round()
 y = (X[:, 0] * X[:, 5] > 0).astype(int)
@@ -99,6 +101,29 @@ def test_any_layout_in_memory_gives_the_same_forest(kind):
         *(X.astype(">f8"), X.repeat(2, axis=1)[:, ::2], X.astype(np.int8)),
     ):
         assert_array_equal(forest.fit(same, y).predict(same), expected)
+
+
+def over_a_network(value):
+    """Return a copy whose arrays lie at odd addresses, as Dask can leave them in a message."""
+    buffers = []
+    pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(1) + each.raw())[1:] for each in buffers]
+    return pickle.loads(pickled, buffers=shifted)
+
+
+@pytest.mark.parametrize("stored_as", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesRegressor])
+def test_work_and_models_that_arrive_unaligned(kind, stored_as, monkeypatch):
+    rows, grow_batch = stored_as(X), _parallel.grow_batch
+    forest = kind(3, random_state=0)
+    expected = forest.fit(rows, y).predict(rows)
+    monkeypatch.setattr(
+        _parallel, "grow_batch", lambda *task: grow_batch(*over_a_network(task[:2]))
+    )
+    received = over_a_network(forest.fit(rows, y))
+    assert_array_equal(received.predict(over_a_network(rows)), expected)
+    explained = (each.predict_contributions(X[:9], "shapley") for each in (received, forest))
+    assert_array_equal(*(each.contributions for each in explained))
 
 
 @pytest.fixture

@@ -151,8 +151,10 @@ class Struct:
         for name, value in values.items():
             if (dtype := fields[name].dtype) is not None:
                 flags = value.flags
-                if value.dtype != dtype or not (flags.c_contiguous and flags.aligned):
+                if value.dtype != dtype or not flags.c_contiguous:
                     raise TypeError(f"The field {name} must be a contiguous array of {dtype}.")
+                if not flags.aligned:  # An input can lie anywhere in a file, or in Dask's message.
+                    value = value.copy()
                 # The first way is six times as fast, but would spell out a record's fields.
                 is_plain = flags.writeable and dtype.names is None
                 address = _address_of(value) if is_plain else value.ctypes.data

@@ -84,10 +84,7 @@ def grow(
     Building a grower holds the interpreter lock, which would keep many threads waiting.
     """
     cuts = rules.cuts(is_sparse=isinstance(columns, SparseRanks))
-    try:
-        grower = (spare or []).pop()
-    except IndexError:  # There is none yet, or other threads have them.
-        grower = _new_grower(columns, target, weights, rules, cuts)
+    grower = _take_one(spare or []) or _new_grower(columns, target, weights, rules, cuts)
     _begin_batch(grower, weights, seeds, rules)
     output, kernel = grower.output, kernel_for(target.criterion, len(target.y) > 1, cuts)
     # Python notices Ctrl-C between two calls, but a large node alone can take seconds.
@@ -103,6 +100,13 @@ def grow(
     if spare is not None:
         spare.append(grower)
     return trees
+
+
+def _take_one(spare: list[Grower]) -> Grower | None:
+    try:
+        return spare.pop()
+    except IndexError:  # There is none yet, or other threads have them.
+        return None
 
 
 def _begin_batch(grower: Grower, weights: Array, seeds: Array, rules: Rules) -> None:

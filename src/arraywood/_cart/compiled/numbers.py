@@ -106,7 +106,7 @@ class NumberCriterion(ShiftedTargets):
     @classmethod
     def of(cls, target: Numbers, weights: Array) -> Self:
         """Return the criterion for a target, and (trees, rows) weights."""
-        return cls(n_classes=0, n_outputs=1, y=np.require(target.y, np.float64, ["C", "A"]))
+        return cls(n_classes=0, n_outputs=1, y=np.ascontiguousarray(target.y, np.float64))
 
     def measure_loss(self, grower: Grower) -> None:
         """Set the node's cost and margin."""

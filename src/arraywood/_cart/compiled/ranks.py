@@ -39,7 +39,7 @@ def rank_dense(X: Array) -> DenseRanks:
     chunk_rows = tuning.RANKED_CELLS // (2 * n_features), tuning.RANKED_CELLS // n_features
 
     def visit(stage: int, rows: slice, **more: Array) -> None:
-        VISIT_CELLS(_Table(stage=stage, x=np.require(X[rows], np.float64, ["C", "A"]), **more))
+        VISIT_CELLS(_Table(stage=stage, x=np.ascontiguousarray(X[rows], np.float64), **more))
 
     def range_of(rows: slice) -> Array:
         found = np.full((2, n_features), [[inf], [-inf]])

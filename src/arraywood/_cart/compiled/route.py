@@ -91,7 +91,7 @@ def _dense_rows(trees: Trees, X: Array, results: "_Results") -> "_DenseRows":
     return _DenseRows(
         forest=FlatTrees.of(trees, X.shape[1]),
         results=results,
-        x=_flat(X, np.float64),
+        x=np.ascontiguousarray(X, np.float64),
         chunk_rows=chunk_rows // capacity * capacity or chunk_rows,
         first_steps=(tree_size // 2).bit_length(),
         pairs=_Pairs(capacity=capacity, n_steps=tuning.ROUTE_STEPS).allocate(capacity),
@@ -112,18 +112,13 @@ def _route(trees: Trees, X: Matrix, results: "_Results") -> None:
     sparse = _SparseRows(
         chains=chains,
         results=results,
-        bounds=_flat(X.indptr, np.int64),
-        feature=_flat(X.indices, np.int64),
-        value=_flat(X.data, np.float64),
+        bounds=np.ascontiguousarray(X.indptr, np.int64),
+        feature=np.ascontiguousarray(X.indices, np.int64),
+        value=np.ascontiguousarray(X.data, np.float64),
         row=np.zeros(n_features + 1),
         chunk_trees=1 + tuning.CHUNK_NODES // tree_size,
     )
     ROUTE_SPARSE(sparse)
-
-
-def _flat(array: Array, dtype: type) -> Array:
-    flat: Array = np.ascontiguousarray(array, dtype)
-    return flat if flat.flags.aligned else flat.copy()
 
 
 class _Results(Struct):
